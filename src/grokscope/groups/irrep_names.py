@@ -1,0 +1,56 @@
+"""Stable names for irreps: the family's own where it has one, and otherwise by dimension."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from string import ascii_lowercase
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from grokscope.groups.characters import Character
+
+
+def name_irreps(
+    characters: list[Character],
+    element_orders: Int[np.ndarray, "n"],
+    namer: Callable[[np.ndarray], tuple[str, ...]],
+) -> list[tuple[tuple[str, ...], Character]]:
+    """Each character with its name and aliases, by dimension and then by name."""
+    characters = sorted(characters, key=lambda one: _canonical_key(one, element_orders))
+    names = [("trivial",), *(namer(one.values) for one in characters[1:])]
+    unnamed = Counter(one.dim for one, name in zip(characters, names, strict=True) if not name)
+    lone_sign = sum(one.dim == 1 for one in characters) == 2
+    seen: Counter[int] = Counter()
+    for i, one in enumerate(characters):
+        if names[i]:
+            continue
+        if one.dim == 1 and lone_sign:
+            names[i] = ("sign",)
+        elif unnamed[one.dim] == 1:
+            names[i] = (f"{one.dim}d",)
+        else:
+            names[i] = (f"{one.dim}d_{_letters(seen[one.dim])}",)
+        seen[one.dim] += 1
+    return sorted(zip(names, characters, strict=True), key=lambda pair: _listing_key(*pair))
+
+
+def _canonical_key(one: Character, element_orders: Int[np.ndarray, "n"]) -> tuple[Any, ...]:
+    """Larger values first. The elements' numbering only breaks ties that their orders leave."""
+    # Big-endian unsigned integers compare as bytes, far faster than as lists.
+    descent = np.rint((one.dim - one.values) * 1e5).astype(">u4")
+    by_order = descent[np.lexsort((descent, element_orders))]
+    return one.dim, -one.rank, by_order.tobytes(), descent.tobytes()
+
+
+def _listing_key(names: tuple[str, ...], one: Character) -> tuple[Any, ...]:
+    frequency = re.fullmatch(r"freq_(\d+)", names[0])
+    familiar = {"trivial": -2, "sign": -1}.get(names[0], 0)
+    return one.dim, int(frequency[1]) if frequency else familiar
+
+
+def _letters(index: int) -> str:
+    """a, b, ..., z, aa, ab, ..."""
+    head, last = divmod(index, 26)
+    return (_letters(head - 1) if head else "") + ascii_lowercase[last]
