@@ -1,0 +1,34 @@
+"""AdamW, by the formula of `torch.optim.AdamW`."""
+
+import math
+from typing import NamedTuple
+
+from grokscope.kernels.compiler import kernel
+from grokscope.kernels.host import WIDTH
+from grokscope.kernels.vectors import Floats, load, sqrt, store
+
+
+class AdamW(NamedTuple):
+    lr: float
+    weight_decay: float
+    beta1: float
+    beta2: float
+    eps: float
+
+
+@kernel
+def update(state: Floats, gradient: Floats, adamw: AdamW, step: int) -> None:
+    """Take step number `step`, from 1. `state` stacks the weights and their two moments."""
+    weights, means, squares = state[0], state[1], state[2]
+    decay = 1 - adamw.lr * adamw.weight_decay
+    size = adamw.lr / (1 - adamw.beta1 ** float(step))
+    unbias = 1 / math.sqrt(1 - adamw.beta2 ** float(step))
+    for i in range(weights.shape[0]):
+        for j in range(0, weights.shape[1], WIDTH):
+            g = load(gradient, i, j)
+            mean = adamw.beta1 * load(means, i, j) + (1 - adamw.beta1) * g
+            square = adamw.beta2 * load(squares, i, j) + (1 - adamw.beta2) * g * g
+            change = size * mean / (sqrt(square) * unbias + adamw.eps)
+            store(weights, i, j, decay * load(weights, i, j) - change)
+            store(means, i, j, mean)
+            store(squares, i, j, square)

@@ -1,0 +1,95 @@
+"""The backward pass through `relu(W_a[a] + W_b[b]) @ W_U`, in a quarter of the usual arithmetic.
+
+Fix a neuron j and an element a. Let S be the sum of the logits' gradients over those pairs (a, b)
+for which j fires. Wherever it fires it is linear, so
+
+    gradient of W_a[a, j]  =  S . W_U[j]
+    gradient of W_U[j]    +=  S * W_a[a, j]
+
+and the same with b fixed gives the gradient of W_b and the rest of W_U's. Each S is a plain sum of
+rows. If j fires for most of the pairs, S is the total minus the other rows, so on average only a
+quarter of the rows are read. Two such passes replace two dense matrix products.
+"""
+
+import numpy as np
+
+from grokscope.kernels.compiler import kernel
+from grokscope.kernels.vectors import (
+    BLOCK,
+    Floats,
+    Indices,
+    Masks,
+    count_bits,
+    full_block,
+    lane_sum,
+    load_block,
+    lowest_bit,
+    store,
+)
+
+STRIP_ROWS = BLOCK + 2
+"""A strip holds 64 columns of a tile's rows, then a row of zeros, then minus the rows' total."""
+
+_ONE = np.uint64(1)
+
+
+@kernel
+def backward(
+    row_grad: Floats,
+    unembed_grad: Floats,
+    row: Floats,
+    unembed: Floats,
+    errors: Floats,
+    scales: Floats,
+    tile: Indices,
+    firing: Masks,
+    strip: Floats,
+) -> None:
+    """Add the gradients from a tile: up to 64 pairs that all look up this row of a table.
+
+    Pair i has the gradient `errors[tile[i]] * scales[tile[i]]`, and bit i in each `firing[neuron]`.
+    W_U and its gradient are in panels.
+    """
+    size = len(tile)
+    everyone = ~np.uint64(0) >> np.uint64(BLOCK - size)
+    for p in range(len(unembed)):
+        panel, panel_grad = unembed[p], unembed_grad[p]
+        # Copied side by side, the tile's rows stay in the L1 cache for all the neurons.
+        total = full_block(0)
+        for i in range(size):
+            gradient = load_block(errors, tile[i], p * BLOCK) * scales[tile[i]]
+            store(strip, i, 0, gradient)
+            total -= gradient
+        store(strip, BLOCK + 1, 0, total)
+
+        for neuron in range(np.uint64(len(row))):
+            # Arithmetic in place of a branch, which would be mispredicted half of the time.
+            mostly = np.uint64(2 * count_bits(firing[neuron]) > size)
+            mask, sign = firing[neuron] ^ (everyone * mostly), np.float32(1 - 2 * np.int64(mostly))
+            s = load_block(strip, np.uint64(BLOCK) + mostly, 0)
+            while mask:
+                s += load_block(strip, lowest_bit(mask), 0)
+                mask &= mask - _ONE
+            store(
+                panel_grad, neuron, 0, load_block(panel_grad, neuron, 0) + s * (sign * row[neuron])
+            )
+            row_grad[neuron] += sign * lane_sum(s * load_block(panel, neuron, 0))
+
+
+@kernel
+def masks_by_neuron(firing: Masks, masks: Masks, tile: Indices) -> None:
+    """Turn the tile's masks of neurons, one a pair, into masks of pairs, one a neuron."""
+    for block in range(masks.shape[1]):
+        square = firing[block * BLOCK : (block + 1) * BLOCK]
+        for i in range(BLOCK):
+            square[i] = masks[tile[i], block] if i < len(tile) else np.uint64(0)
+        # To transpose, swap the square's off-diagonal quarters, then each quarter's, and so on.
+        low = np.uint64(0xFFFFFFFF)
+        for size in (32, 16, 8, 4, 2, 1):
+            shift = np.uint64(size)
+            for corner in range(0, BLOCK, 2 * size):
+                for i in range(np.uint64(corner), np.uint64(corner + size)):
+                    swapped = ((square[i] >> shift) ^ square[i + shift]) & low
+                    square[i] ^= swapped << shift
+                    square[i + shift] ^= swapped
+            low ^= low << (shift >> _ONE)

@@ -1,0 +1,85 @@
+"""The fused MLP as Python sees it: the buffers that `mlp_step` works in, and calls to it."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from grokscope.kernels import mlp_step, softmax
+from grokscope.kernels.adamw import AdamW
+from grokscope.kernels.backward import STRIP_ROWS
+from grokscope.kernels.compiler import prepare
+from grokscope.kernels.layout import Pairs, aligned, from_panels, lay_out, padded, to_panels
+from grokscope.kernels.mlp_step import Scratch, Shared, Weights
+from grokscope.kernels.team import new_counters, run_together
+from grokscope.kernels.vectors import BLOCK, Floats
+
+
+class FusedMLP:
+    """A group MLP with its optimiser's state.
+
+    A state maps W_left, W_right, W_in and W_U to stacks of the weights and Adam's two moments.
+    """
+
+    def __init__(self, order: int, d_model: int, d_mlp: int, adamw: AdamW, threads: int) -> None:
+        n, d, h, panels = order, d_model, d_mlp, math.ceil(order / BLOCK)
+        self._order, self._d_mlp, self._threads = order, d_mlp, threads
+        self._adamw = AdamW(*map(float, adamw))
+        self._weights = Weights(
+            padded(4, 2 * d, n), padded(4, 2 * d, h), aligned(3, panels, h, BLOCK)
+        )
+        blank_logits = padded(1, panels * BLOCK)
+        blank_logits[:, n:] = softmax.ABSENT
+        self._shared = Shared(
+            tables=padded(2 * n, h),
+            unembed_grads=aligned(threads, panels, h, BLOCK),
+            table_grads=padded(2 * n, h),
+            table_grads_t=padded(2, h, n),
+            blank_logits=blank_logits,
+        )
+        self._scratch = Scratch(
+            hidden=padded(threads, BLOCK, h),
+            logits=padded(threads, BLOCK, n),
+            strips=aligned(threads, STRIP_ROWS, BLOCK),
+            masks=np.zeros((threads, math.ceil(h / BLOCK) * BLOCK), np.uint64),
+        )
+
+    def write(self, state: Mapping[str, Floats]) -> None:
+        embed, w_in, unembed = self._weights
+        embed[:3] = np.concatenate([state["W_left"], state["W_right"]], axis=2).swapaxes(1, 2)
+        w_in[:3] = state["W_in"]
+        unembed[:] = to_panels(state["W_U"])
+
+    def read(self) -> dict[str, Floats]:
+        """A copy of the state."""
+        embed, w_in, unembed = self._weights
+        left, right = np.split(embed[:3].swapaxes(1, 2), 2, axis=2)
+        return {
+            "W_left": left.copy(),
+            "W_right": right.copy(),
+            "W_in": w_in[:3].copy(),
+            "W_U": from_panels(unembed, self._order).copy(),
+        }
+
+    def pairs(self, a: np.ndarray, b: np.ndarray, labels: np.ndarray) -> Pairs:
+        """Lay out examples for `train` and `evaluate`."""
+        return lay_out(a, b, labels, self._order, self._d_mlp)
+
+    def compile(self, pairs: Pairs, on_compile: Callable[[], None]) -> None:
+        """Load the machine code now. `on_compile` is called first if it has to be compiled."""
+        prepare(mlp_step.run, (new_counters(), *self._arguments(pairs), 0, 0), on_compile)
+
+    def train(self, pairs: Pairs, steps_before: int, steps: int) -> None:
+        """Take full-batch steps."""
+        run_together(mlp_step.run, self._threads, *self._arguments(pairs), steps_before, steps)
+
+    def evaluate(self, pairs: Pairs) -> tuple[float, float]:
+        """Mean loss and accuracy. A tie for the largest logit counts as wrong."""
+        self.train(pairs, 0, 0)
+        with np.errstate(invalid="ignore"):  # the caller looks for NaN
+            loss = softmax.losses(pairs.margins, pairs.rivals).mean()
+        return float(loss), float((pairs.margins > 0).mean())
+
+    def _arguments(self, pairs: Pairs) -> tuple[Any, ...]:
+        return self._weights, self._shared, self._scratch, pairs, self._adamw

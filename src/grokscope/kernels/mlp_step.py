@@ -1,0 +1,205 @@
+"""The training step of `logits = relu(W_a[a] + W_b[b]) @ W_U`, where W_a and W_b are products.
+
+A step is a sequence of phases, which `team` deals out to threads:
+
+    fold       the tables W_a = W_left @ W_in[:d] and W_b = W_right @ W_in[d:]
+    for each patch of the multiplication table (see `layout.Pairs`):
+        side 0     for each a: the forward pass, then W_a's half of the backward pass
+        side 1     for each b: W_b's half
+    collect    sum the parts' gradients of W_U, and update it
+    unfold     carry the tables' gradients back to their factors, and update those
+"""
+
+from typing import NamedTuple
+
+from grokscope.kernels.adamw import AdamW, update
+from grokscope.kernels.backward import backward, masks_by_neuron
+from grokscope.kernels.compiler import entry_point, inline, kernel
+from grokscope.kernels.layout import Pairs
+from grokscope.kernels.products import add, add_sparse_product, fill, multiply, transpose
+from grokscope.kernels.softmax import contest, gradient_scale
+from grokscope.kernels.team import Counters, claim, finish, flush_denormals, set_float_mode, share
+from grokscope.kernels.vectors import BLOCK, Floats, Masks, load_block, maximum, nonzero_mask, store
+
+
+class Weights(NamedTuple):
+    """Each stacks the weights, Adam's two moments and, where there is a fourth, the gradient."""
+
+    embed: Floats  # [4, 2 d, n]: W_left.T above W_right.T, so that each row pairs with one of W_in
+    w_in: Floats  # [4, 2 d, h]
+    unembed: Floats  # [3, panel, h, 64]
+
+
+class Shared(NamedTuple):
+    """What one phase leaves for the next."""
+
+    tables: Floats  # [2 n, h]: W_a above W_b
+    unembed_grads: Floats  # [part, panel, h, 64]
+    table_grads: Floats  # [2 n, h]. A run belongs to one part, so the parts can share these
+    table_grads_t: Floats  # [side, h, n]
+    blank_logits: Floats  # [1, n]: zero, with `softmax.ABSENT` in the padding
+
+
+class Scratch(NamedTuple):
+    """Each part's room for one tile."""
+
+    hidden: Floats  # [part, 64, h]
+    logits: Floats  # [part, 64, n]
+    strips: Floats  # [part, STRIP_ROWS, 64]
+    masks: Masks  # [part, h]
+
+
+@entry_point
+def run(
+    counters: Counters,
+    weights: Weights,
+    shared: Shared,
+    scratch: Scratch,
+    pairs: Pairs,
+    adamw: AdamW,
+    steps_before: int,
+    steps: int,
+) -> None:
+    """One thread's share of `steps` training steps. With 0 steps, of one forward pass."""
+    parts, sides = len(scratch.hidden), 2 * len(pairs.cuts)
+    phases, training = sides + 3, steps > 0
+    mode = flush_denormals()
+    while True:
+        ticket = claim(counters, parts, phases * steps if training else sides + 1)
+        if ticket < 0:
+            break
+        part, phase = ticket % parts, ticket // parts % phases
+        step = steps_before + ticket // parts // phases + 1
+        if phase == 0:
+            _fold(weights, shared, part, parts)
+        elif phase <= sides:
+            patch, side = divmod(phase - 1, 2)
+            _runs(weights.unembed[0], shared, scratch, pairs, patch, side, training, part, parts)
+        elif phase == sides + 1:
+            _collect(weights, shared, adamw, step, part, parts)
+        else:
+            _unfold(weights, shared, adamw, step, part, parts)
+        finish(counters)
+    set_float_mode(mode)
+
+
+@kernel
+def _fold(weights: Weights, shared: Shared, part: int, parts: int) -> None:
+    d, n = weights.embed.shape[1] // 2, weights.embed.shape[2]
+    for side in range(2):
+        start, stop = _share_of_side(n, side, part, parts)
+        rows, factors = slice(side * n + start, side * n + stop), slice(side * d, side * d + d)
+        embed = weights.embed[0, factors, start:stop].T
+        multiply(shared.tables[rows], embed, weights.w_in[0, factors])
+        fill(shared.table_grads[rows], 0.0)
+    for panel in shared.unembed_grads[part]:
+        fill(panel, 0.0)
+
+
+@kernel
+def _runs(
+    unembed: Floats,
+    shared: Shared,
+    scratch: Scratch,
+    pairs: Pairs,
+    patch: int,
+    side: int,
+    training: bool,
+    part: int,
+    parts: int,
+) -> None:
+    """Work through the runs of one side of a patch that start in this part's share of its pairs."""
+    cuts = pairs.cuts[patch, side]
+    origin = cuts[0]
+    first, last = share(cuts[-1] - origin, part, parts)
+    for r in range(len(cuts) - 1):
+        if not first <= cuts[r] - origin < last:
+            continue
+        for start in range(cuts[r], cuts[r + 1], BLOCK):
+            stop = min(start + BLOCK, cuts[r + 1])
+            if side == 0:
+                _forward(unembed, shared, scratch, pairs, slice(start, stop), origin, part)
+            if training:
+                tile = pairs.members[side, start:stop]
+                row = pairs.rows[side, origin + tile[0]]
+                masks_by_neuron(scratch.masks[part], pairs.masks, tile)
+                backward(
+                    shared.table_grads[row],
+                    shared.unembed_grads[part],
+                    shared.tables[row],
+                    unembed,
+                    pairs.errors,
+                    pairs.scales,
+                    tile,
+                    scratch.masks[part],
+                    scratch.strips[part],
+                )
+
+
+@kernel
+def _forward(
+    unembed: Floats,
+    shared: Shared,
+    scratch: Scratch,
+    pairs: Pairs,
+    tile: slice,
+    origin: int,
+    part: int,
+) -> None:
+    """Leave the masks and the logits' gradient of up to 64 consecutive pairs for `backward`."""
+    a, b, tables = pairs.rows[0, tile], pairs.rows[1, tile], shared.tables
+    in_patch = slice(tile.start - origin, tile.stop - origin)
+    hidden, logits = scratch.hidden[part, : len(a)], scratch.logits[part, : len(a)]
+    masks = pairs.masks[in_patch]
+    for i in range(len(a)):
+        for j in range(0, hidden.shape[1], BLOCK):
+            active = maximum(load_block(tables, a[i], j) + load_block(tables, b[i], j), 0)
+            store(hidden, i, j, active)
+            masks[i, j // BLOCK] = nonzero_mask(active)
+        for j in range(0, logits.shape[1], BLOCK):
+            store(logits, i, j, load_block(shared.blank_logits, 0, j))
+    add_sparse_product(logits, hidden, masks, unembed)
+
+    margins, rivals, scales = pairs.margins[tile], pairs.rivals[tile], pairs.scales[in_patch]
+    contest(pairs.errors[in_patch], logits, pairs.labels[tile], margins, rivals)
+    for i in range(len(a)):
+        scales[i] = gradient_scale(margins[i], rivals[i]) / len(pairs.labels)
+
+
+@kernel
+def _collect(
+    weights: Weights, shared: Shared, adamw: AdamW, step: int, part: int, parts: int
+) -> None:
+    _, h, n = shared.table_grads_t.shape
+    for side in range(2):
+        start, stop = _share_of_side(h, side, part, parts)
+        table_grad = shared.table_grads[side * n : side * n + n, start:stop]
+        transpose(shared.table_grads_t[side, start:stop], table_grad)
+    start, stop = share(h, part, parts)
+    for p in range(weights.unembed.shape[1]):
+        grads = shared.unembed_grads[:, p, start:stop]
+        for other in range(1, parts):
+            add(grads[0], grads[other])
+        update(weights.unembed[:, p, start:stop], grads[0], adamw, step)
+
+
+@kernel
+def _unfold(
+    weights: Weights, shared: Shared, adamw: AdamW, step: int, part: int, parts: int
+) -> None:
+    d, n = weights.embed.shape[1] // 2, weights.embed.shape[2]
+    for side in range(2):
+        start, stop = _share_of_side(d, side, part, parts)
+        rows = slice(side * d + start, side * d + stop)
+        embed, w_in = weights.embed[:, rows], weights.w_in[:, rows]
+        multiply(embed[3], w_in[0], shared.table_grads_t[side])
+        multiply(w_in[3], embed[0], shared.table_grads[side * n : side * n + n])
+        update(embed, embed[3], adamw, step)
+        update(w_in, w_in[3], adamw, step)
+
+
+@inline
+def _share_of_side(rows: int, side: int, part: int, parts: int) -> tuple[int, int]:
+    """Deal out the rows of both sides as one range, and return those that lie on this side."""
+    start, stop = share(2 * rows, part, parts)
+    return min(max(start - side * rows, 0), rows), min(max(stop - side * rows, 0), rows)

@@ -1,0 +1,88 @@
+"""Cross-entropy that keeps its relative precision in float32, however small the loss.
+
+The usual gradient of the right class, `p - 1`, cancels to nothing once the loss is near 1e-7. Here
+the right class stays out of the softmax. With m the largest wrong logit,
+
+    margin = right logit - m        rivals = sum over wrong classes of exp(logit - m)
+
+the loss is `log1p(rivals * exp(-margin))` and a wrong class has the probability
+`exp(logit - m) / (exp(margin) + rivals)`. The right class's gradient is minus their sum.
+"""
+
+import math
+
+import numpy as np
+
+from grokscope.kernels.compiler import inline, kernel
+from grokscope.kernels.host import WIDTH
+from grokscope.kernels.vectors import (
+    Floats,
+    Indices,
+    Vector,
+    as_exponent,
+    full,
+    lane_max,
+    lane_sum,
+    load,
+    maximum,
+    store,
+)
+
+ABSENT = -1e30
+"""The logit of a class that takes no part: padding, or the right class. Finite, to avoid NaNs."""
+
+_LN2 = math.log(2)
+_LN2_HIGH = round(_LN2 * 512) / 512  # so short that its product with an exponent is exact
+_ROUNDER = (
+    1.5 * 2**23 + 127
+)  # adding this rounds to an integer, and leaves it biased in the low bits
+
+
+@inline
+def exp(x: Vector) -> Vector:
+    """e^x for x <= 0, to about 2e-7 of its value, and exactly 0 from -88 down."""
+    x = maximum(x, -88)
+    biased = x * (1 / _LN2) + _ROUNDER
+    k = biased - _ROUNDER
+    r = x - k * _LN2_HIGH - k * (_LN2 - _LN2_HIGH)
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return series * as_exponent(biased)
+
+
+@kernel
+def contest(
+    errors: Floats, logits: Floats, labels: Indices, margins: Floats, rivals: Floats
+) -> None:
+    """Fill in each row's margin and rivals, and its unscaled gradient. Spoils the logits.
+
+    Each stage has a loop of its own, so that the processor overlaps the rows.
+    """
+    rows, classes = len(labels), logits.shape[1]
+    for i in range(rows):
+        margins[i] = logits[i, labels[i]]
+        logits[i, labels[i]] = ABSENT
+    for i in range(rows):
+        largest = full(ABSENT)
+        for j in range(0, classes, WIDTH):
+            largest = maximum(largest, load(logits, i, j))
+        rivals[i] = lane_max(largest)
+    for i in range(rows):
+        total, m = full(0), rivals[i]
+        for j in range(0, classes, WIDTH):
+            weights = exp(load(logits, i, j) - m)
+            store(errors, i, j, weights)
+            total += weights
+        margins[i] -= m
+        rivals[i] = lane_sum(total)
+        errors[i, labels[i]] = -rivals[i]
+
+
+@inline
+def gradient_scale(margin: float, rivals: float) -> float:
+    """The factor that makes a row from `contest` the gradient of its loss."""
+    return 1 / (math.exp(margin) + rivals)
+
+
+def losses(margins: Floats, rivals: Floats) -> np.ndarray:
+    """Each row's cross-entropy, in float64."""
+    return np.logaddexp(0, np.log(rivals, dtype=np.float64) - margins)

@@ -1,0 +1,128 @@
+"""Threads that share compiled work, with results that do not depend on their timing.
+
+Work is a sequence of phases, each cut into the same number of parts. Ticket t is part
+`t % parts` of phase `t // parts`, and can be claimed once all earlier phases are finished. Buffers
+belong to parts, not to threads, so it never matters who claims what. A waiting thread holds no
+ticket: when another program takes its core, the others carry on without it.
+
+Numba's own `parallel=True` would reset PyTorch's thread count, and kill forked children.
+"""
+
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numpy.typing import NDArray
+
+from grokscope.kernels.compiler import inline, kernel
+from grokscope.kernels.host import IS_X86
+from grokscope.kernels.vectors import Code, instruction
+
+Counters: TypeAlias = NDArray[np.int64]
+
+_CLAIMED, _FINISHED = 0, 1
+_SPINS = 2000  # tens of microseconds: most waits end sooner than a system call would
+_FLUSH_DENORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR register
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+def run_together(entry: Callable[..., None], threads: int, *arguments: Any) -> None:
+    """Call `entry(counters, *arguments)` on that many threads, this one included."""
+    counters = new_counters()
+    with ThreadPoolExecutor(threads, "grokscope") as pool:
+        helpers = [pool.submit(entry, counters, *arguments) for _ in range(threads - 1)]
+        entry(counters, *arguments)
+    for helper in helpers:
+        helper.result()
+
+
+def new_counters() -> Counters:
+    return np.zeros(2, np.int64)
+
+
+@kernel
+def claim(counters: Counters, parts: int, phases: int) -> int:
+    """Wait for the next ticket. Returns -1 when there are no more."""
+    spins = 0
+    while True:
+        ticket: int = _read(counters, _CLAIMED)
+        if ticket == parts * phases:
+            return -1
+        if _read(counters, _FINISHED) >= ticket - ticket % parts:
+            if _swap(counters, _CLAIMED, ticket, ticket + 1):
+                return ticket
+        elif spins < _SPINS:
+            spins += 1
+            _pause()
+        else:
+            _give_way()
+
+
+@inline
+def finish(counters: Counters) -> None:
+    _increment(counters, _FINISHED)
+
+
+@inline
+def share(count: int, part: int, parts: int) -> tuple[int, int]:
+    """The range that falls to one part when `count` items are dealt out evenly."""
+    return count * part // parts, count * (part + 1) // parts
+
+
+@inline
+def flush_denormals() -> int:
+    """Treat denormal floats as zero on this thread. Returns what `set_float_mode` needs to undo it.
+
+    Weight decay drives unused weights through the denormals, where x86 arithmetic can be many
+    times slower. Arm computes with them at full speed, so there this does nothing.
+    """
+    mode: int = _float_mode()
+    set_float_mode(mode | _FLUSH_DENORMALS)
+    return mode
+
+
+@instruction(types.int64)
+def _float_mode(code: Code) -> ir.Value:
+    slot = cgutils.alloca_once_value(code.builder, _I32(0))
+    if IS_X86:
+        code.call("llvm.x86.sse.stmxcsr", ir.VoidType(), slot)
+    return code.builder.zext(code.builder.load(slot), _I64)
+
+
+@instruction(types.none)
+def set_float_mode(code: Code) -> None:
+    if IS_X86:
+        slot = cgutils.alloca_once_value(code.builder, code.cast(0, types.int32))
+        code.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), slot)
+
+
+@instruction(types.int64)
+def _read(code: Code) -> ir.Value:
+    return code.builder.load_atomic(code.address(_I64), "acquire", 8, typ=_I64)
+
+
+@instruction(types.boolean)
+def _swap(code: Code) -> ir.Value:
+    outcome = code.builder.cmpxchg(code.address(_I64), *code.values[2:], "acq_rel", "acquire")
+    return code.builder.extract_value(outcome, 1)
+
+
+@instruction(types.none)
+def _increment(code: Code) -> None:
+    code.builder.atomic_rmw("add", code.address(_I64), _I64(1), "acq_rel")
+
+
+@instruction(types.none)
+def _pause(code: Code) -> None:
+    if IS_X86:
+        code.call("llvm.x86.sse2.pause", ir.VoidType())
+
+
+@instruction(types.none)
+def _give_way(code: Code) -> None:
+    code.call("SwitchToThread" if sys.platform == "win32" else "sched_yield", _I32)

@@ -1,0 +1,218 @@
+"""SIMD vectors of float32 as a Numba type.
+
+A vector is an LLVM value such as `<16 x float>`, which LLVM splits into the host's registers.
+`+ - * /` work on vectors and broadcast scalars, and `x + y * z` becomes one fused instruction.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
+
+from grokscope.kernels.host import WIDTH
+
+BLOCK = 64
+"""Floats in a block: the vector with one lane for each bit of a mask."""
+
+Floats: TypeAlias = NDArray[np.float32]
+Masks: TypeAlias = NDArray[np.uint64]
+Indices: TypeAlias = NDArray[np.uint32]
+Vector: TypeAlias = Any  # exists only in compiled code
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(name=f"float32x{lanes}")
+
+
+register_model(VectorType)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, ir.VectorType(_FLOAT, kind.lanes))
+)
+_VECTOR, _BLOCK = VectorType(WIDTH), VectorType(BLOCK)
+
+
+class Code:
+    """The call being compiled, with the steps that instructions have in common."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        self.context, self.builder, self.values = context, builder, values
+        self.types, self.result = signature.args, signature.return_type
+
+    def vector(self, index: int, lanes: int | None = None) -> ir.Value:
+        """An argument as a vector, broadcast if it is a scalar."""
+        if isinstance(self.types[index], VectorType):
+            return self.values[index]
+        lanes = lanes or self.result.lanes
+        empty = ir.Constant(ir.VectorType(_FLOAT, lanes), ir.Undefined)
+        first = self.builder.insert_element(empty, self.cast(index, types.float32), _INT(0))
+        return self.builder.shuffle_vector(first, empty, ir.VectorType(_INT, lanes)(None))
+
+    def cast(self, index: int, kind: Any) -> ir.Value:
+        return self.context.cast(self.builder, self.values[index], self.types[index], kind)
+
+    def address(self, target: ir.Type) -> ir.Value:
+        """The place that the leading arguments name: an array, then an index for each axis."""
+        kind = self.types[0]
+        array = self.context.make_array(kind)(self.context, self.builder, self.values[0])
+        indices = [self.cast(1 + axis, types.intp) for axis in range(kind.ndim)]
+        item = cgutils.get_item_pointer(self.context, self.builder, kind, array, indices)
+        return self.builder.bitcast(item, target.as_pointer())
+
+    def call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+        """Call an LLVM intrinsic or a function of the C library."""
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, arguments)
+
+
+Emitter: TypeAlias = Callable[[Code], Any]
+
+
+def instruction(result: Any) -> Callable[[Emitter], Callable[..., Any]]:
+    """Make a function for kernels out of one that emits its LLVM code.
+
+    `result` is the Numba type returned. None stands for the type of the vector among the arguments.
+    """
+
+    def define(emit: Emitter) -> Callable[..., Any]:
+        def typer(_: Any, *kinds: Any) -> Any:
+            def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+                values = cgutils.unpack_tuple(builder, packed[0])
+                value = emit(Code(context, builder, signature.return_type(*kinds), values))
+                return context.get_dummy_value() if value is None else value
+
+            returned: Any = _vector_among(*kinds) if result is None else result
+            return returned(types.StarArgTuple.from_types(kinds)), generate
+
+        typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
+        return cast(Callable[..., Any], intrinsic(typer))
+
+    return define
+
+
+def _vector_among(*kinds: Any) -> VectorType | None:
+    return next((kind for kind in kinds if isinstance(kind, VectorType)), None)
+
+
+def _define_operator(name: str, *spellings: Callable[[Any, Any], Any]) -> None:
+    def emit(*call: Any) -> ir.Value:
+        code = Code(*call)
+        return getattr(code.builder, name)(code.vector(0), code.vector(1), flags=["contract"])
+
+    for spelling in spellings:
+        type_callable(spelling)(lambda _: lambda a, b: _vector_among(a, b))
+        for kinds in (
+            (VectorType, VectorType),
+            (VectorType, types.Number),
+            (types.Number, VectorType),
+        ):
+            lower_builtin(spelling, *kinds)(emit)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv, operator.itruediv)
+
+
+@instruction(_VECTOR)
+def load(code: Code) -> ir.Value:
+    """`load(matrix, i, j)`: the vector `matrix[i, j : j + WIDTH]`. Nothing checks the bounds."""
+    kind = ir.VectorType(_FLOAT, WIDTH)
+    return code.builder.load(code.address(kind), align=4, typ=kind)
+
+
+@instruction(_BLOCK)
+def load_block(code: Code) -> ir.Value:
+    """As `load`, for a block."""
+    kind = ir.VectorType(_FLOAT, BLOCK)
+    return code.builder.load(code.address(kind), align=4, typ=kind)
+
+
+@instruction(types.none)
+def store(code: Code) -> None:
+    """`store(matrix, i, j, x)` writes a vector or a block."""
+    code.builder.store(code.values[-1], code.address(code.values[-1].type), align=4)
+
+
+@instruction(_VECTOR)
+def full(code: Code) -> ir.Value:
+    """`full(x)`: a vector with x in every lane."""
+    return code.vector(0)
+
+
+@instruction(_BLOCK)
+def full_block(code: Code) -> ir.Value:
+    """As `full`, for a block."""
+    return code.vector(0)
+
+
+@instruction(None)
+def maximum(code: Code) -> ir.Value:
+    """`maximum(x, y)`, lane by lane. A NaN in x survives, so divergence cannot hide."""
+    x, y = code.vector(0), code.vector(1)
+    return code.builder.select(code.builder.fcmp_ordered("<", x, y), y, x)
+
+
+@instruction(types.uint64)
+def nonzero_mask(code: Code) -> ir.Value:
+    """`nonzero_mask(block)`: bit i says that lane i is not zero. NaN is not zero."""
+    (x,) = code.values
+    return code.builder.bitcast(
+        code.builder.fcmp_unordered("!=", x, x.type(None)), ir.IntType(BLOCK)
+    )
+
+
+@instruction(None)
+def sqrt(code: Code) -> ir.Value:
+    (x,) = code.values
+    return code.call(f"llvm.sqrt.v{x.type.count}f32", x.type, x)
+
+
+@instruction(None)
+def as_exponent(code: Code) -> ir.Value:
+    """Shift each lane's low bits into its exponent field: 127 + k there makes the float 2^k."""
+    (x,) = code.values
+    integers = ir.VectorType(_INT, x.type.count)
+    shifted = code.builder.shl(code.builder.bitcast(x, integers), integers([23] * x.type.count))
+    return code.builder.bitcast(shifted, x.type)
+
+
+@instruction(types.float32)
+def lane_sum(code: Code) -> ir.Value:
+    return _reduce(code, code.builder.fadd)
+
+
+@instruction(types.float32)
+def lane_max(code: Code) -> ir.Value:
+    builder = code.builder
+    return _reduce(code, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x))
+
+
+def _reduce(code: Code, combine: Callable[[ir.Value, ir.Value], ir.Value]) -> ir.Value:
+    """Combine a vector's two halves until one lane is left."""
+    (x,) = code.values
+    while half := x.type.count // 2:
+        low, high = (ir.VectorType(_INT, half)(list(range(i, i + half))) for i in (0, half))
+        x = combine(code.builder.shuffle_vector(x, x, low), code.builder.shuffle_vector(x, x, high))
+    return code.builder.extract_element(x, _INT(0))
+
+
+@instruction(types.uint64)
+def lowest_bit(code: Code) -> ir.Value:
+    """`lowest_bit(mask)`: the index of the lowest set bit. The mask must not be zero."""
+    return code.builder.cttz(code.values[0], ir.IntType(1)(1))
+
+
+@instruction(types.int64)
+def count_bits(code: Code) -> ir.Value:
+    return code.builder.ctpop(code.values[0])
