@@ -1,0 +1,44 @@
+"""Train small networks on algorithmic tasks, and explain the algorithm that each one learned.
+
+import grokscope as gs
+
+run = gs.train("S5", seed=1)
+print(run.analysis)
+"""
+
+import importlib
+import importlib.metadata
+from typing import TYPE_CHECKING, Any
+
+from grokscope.errors import DivergenceError, GrokscopeError
+from grokscope.groups import Group, Irrep, group
+
+if TYPE_CHECKING:
+    from grokscope.api import MLP, Analysis, Run, analyze, load, train
+
+__version__ = importlib.metadata.version("grokscope")
+
+__all__ = [
+    "MLP",
+    "Analysis",
+    "DivergenceError",
+    "GrokscopeError",
+    "Group",
+    "Irrep",
+    "Run",
+    "analyze",
+    "group",
+    "load",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # These need PyTorch, which takes seconds to import.
+    if name in __all__:
+        return getattr(importlib.import_module("grokscope.api"), name)
+    raise AttributeError(f"module 'grokscope' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,40 @@
+"""When a circuit is clean: the quick preset's reason to stop."""
+
+import math
+from collections.abc import Sequence
+
+from grokscope.analysis.composition.circuit import Circuit
+from grokscope.groups import Group
+from grokscope.models.mlp import MLP
+from grokscope.runs import Checkpoint, Metrics
+
+_EVERY = 100  # steps between checks
+_WINDOW = 300  # steps
+_ACCURACY = 0.999
+_LOSS_RATIO = 2
+_PURITY = 0.95
+
+
+def is_clean(group: Group, checkpoint: Checkpoint, history: Sequence[Metrics]) -> bool:
+    """Whether the network has generalised, has settled, and has shed what it memorised.
+
+    Throughout the last 300 steps, test accuracy is at least 99.9% and test loss stays within a
+    factor of 2, which rules out both a fall and a spike. And 95% of each embedding lies in the key
+    irreps or is constant. With no test pairs, the training pairs stand in.
+    """
+    step = checkpoint.step
+    if step % _EVERY or step < _WINDOW or not history or history[-1].step != step:
+        return False
+    recent = [_held_out(row) for row in history[-_WINDOW:] if row.step >= step - _WINDOW]
+    losses, accuracies = zip(*recent, strict=True)
+    if min(accuracies) < _ACCURACY or max(losses) > _LOSS_RATIO * min(losses):
+        return False
+    circuit = Circuit(MLP.from_weights(checkpoint.weights), group)
+    used = ["trivial", *circuit.key_irreps]
+    return all(sum(circuit.fve[w][name] for name in used) >= _PURITY for w in ("W_a", "W_b"))
+
+
+def _held_out(row: Metrics) -> tuple[float, float]:
+    if math.isnan(row.test_accuracy):
+        return row.train_loss, row.train_accuracy
+    return row.test_loss, row.test_accuracy

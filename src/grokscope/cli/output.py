@@ -1,0 +1,56 @@
+"""What the commands print."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from grokscope import Analysis, Run
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console on which text is only text."""
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=stderr)
+    if hasattr(made.file, "reconfigure"):
+        made.file.reconfigure(errors="replace")  # not every encoding has ρ
+    return made
+
+
+def print_run(run: "Run", report: Path | None, *, as_json: bool) -> None:
+    analysis = run.analysis
+    if as_json:
+        fields = analysis.model_dump() | {
+            "path": str(run.path),
+            "report": report and str(report),
+            "step": run.step,
+            "settings": run.settings.model_dump(),
+        }
+        print(json.dumps(fields, indent=2))
+        return
+
+    out = console()
+    out.print(analysis.headline, style="bold")
+    for finding in analysis.findings:
+        out.print(finding)
+    if analysis.explained:
+        out.print("", _key_irreps(analysis), "")
+    for warning in analysis.warnings:
+        out.print(f"Warning: {warning}", style="yellow")
+    if report:
+        out.print(f"Report: {report}", soft_wrap=True)
+
+
+def _key_irreps(analysis: "Analysis") -> Table:
+    table = Table("key irrep", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title in "dim", "logit similarity", "W_a", "W_b", "W_U", "hidden ρ(ab)":
+        table.add_column(title, justify="right")
+    for irrep in sorted(analysis.irreps, key=lambda irrep: -irrep.logit_similarity):
+        if irrep.name in analysis.key_irreps:
+            shares = irrep.fve.W_a, irrep.fve.W_b, irrep.fve.W_U, irrep.fve.hidden_ab
+            similarity = f"{irrep.logit_similarity:.3f}"
+            table.add_row(irrep.name, str(irrep.dim), similarity, *(f"{x:.1%}" for x in shares))
+    return table

@@ -1,0 +1,1 @@
+"""Train, analyse, save: one run folder, safe to repeat."""

@@ -1,0 +1,1 @@
+"""Plain PyTorch modules. They are the definitions that every fast path is tested against."""

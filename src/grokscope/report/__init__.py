@@ -1,0 +1,1 @@
+"""What users see: charts, the page and the terminal display. Nothing here measures anything."""

@@ -1,0 +1,130 @@
+"""A group run's charts. They share one axis of steps, and an irrep keeps its colour in all."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from grokscope.analysis.composition.result import Analysis
+
+# Okabe and Ito's palette, which suits colour-blind readers. Dashes extend it.
+_COLOURS = ["#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000"]
+_DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3]]
+_GREY = "#b4b8bf"
+_OTHERS = "others"
+_MOST_GREY_LINES = 60
+
+_SERIES = {
+    "train": ("#0072B2", [1, 0]),
+    "test": ("#D55E00", [1, 0]),
+    "restricted": ("#009E73", [6, 3]),
+    "excluded": ("#000000", [2, 2]),
+}
+
+_TITLES = {
+    "logit_similarity": "Logit similarity",
+    "W_a": "Share of the left embedding, W_a",
+    "W_b": "Share of the right embedding, W_b",
+    "W_U": "Share of the unembedding, W_U",
+    "hidden_a": "Share of the hidden layer, as ρ(a)",
+    "hidden_b": "Share of the hidden layer, as ρ(b)",
+    "hidden_ab": "Share of the hidden layer, as ρ(ab)",
+}
+
+Styles = Mapping[str, tuple[str, list[int]]]
+
+
+def losses(history: pd.DataFrame, progress: pd.DataFrame | None = None) -> alt.Chart:
+    """Train and test loss and, if given, the two progress measures."""
+    data = pd.concat([_tidy(table, "_loss") for table in (history, progress) if table is not None])
+    y = (
+        alt.Y("value:Q", title="Loss")
+        .scale(type="log", nice=False, padding=8)
+        .axis(format="~e", tickCount=6)
+    )
+    return _lines(data.query("value > 0"), y, _SERIES)
+
+
+def accuracies(history: pd.DataFrame) -> alt.Chart:
+    y = alt.Y("value:Q", title="Accuracy").scale(domain=[0, 1]).axis(format="%", tickCount=5)
+    return _lines(_tidy(history, "_accuracy"), y, _SERIES)
+
+
+def squared_weights(progress: pd.DataFrame) -> alt.Chart:
+    data = progress[["step"]].assign(series="all weights", value=progress["squared_weights"])
+    y = alt.Y("value:Q", title="Sum of squared weights").axis(format="~s", tickCount=5)
+    return _lines(data, y, {"all weights": ("#555555", [1, 0])})
+
+
+def irreps_over_time(irrep_history: pd.DataFrame, analysis: Analysis, measure: str) -> alt.Chart:
+    """One column of the irreps' history. Key irreps are coloured, and the rest are grey."""
+    styles = irrep_styles(analysis)
+    peaks = irrep_history.groupby("irrep")[measure].max()
+    shown = [*styles, *peaks.drop(list(styles)).nlargest(_MOST_GREY_LINES).index]
+    data = irrep_history.loc[irrep_history["irrep"].isin(shown), ["step", "irrep", measure]]
+    data = data.rename(columns={measure: "value"})
+    data["series"] = data["irrep"].where(data["irrep"].isin(list(styles)), _OTHERS)
+    y = alt.Y("value:Q", title=_TITLES[measure]).scale(nice=False, padding=4)
+    y = y.axis(format="~f" if measure == "logit_similarity" else "~%", tickCount=5)
+    return _lines(data, y, {**styles, _OTHERS: (_GREY, [1, 0])}, line="irrep")
+
+
+def irrep_styles(analysis: Analysis) -> Styles:
+    """The colour and dashes of each key irrep. In a small group they are the same in every run."""
+    names = [irrep.name for irrep in analysis.irreps[1:]]
+    if len(names) > len(_COLOURS):
+        names = analysis.key_irreps
+    styles = itertools.cycle((colour, dash) for dash in _DASHES for colour in _COLOURS)
+    return {name: style for name, style in zip(names, styles) if name in analysis.key_irreps}  # noqa: B905
+
+
+def _tidy(table: pd.DataFrame, suffix: str) -> pd.DataFrame:
+    columns = {name: name.removesuffix(suffix) for name in table.columns if name.endswith(suffix)}
+    renamed = table.rename(columns=columns)
+    return renamed.melt("step", list(columns.values()), var_name="series").dropna()
+
+
+def _lines(data: pd.DataFrame, y: alt.Y, styles: Styles, line: str = "series") -> alt.Chart:
+    names = [name for name in styles if name in set(data["series"])]
+    last = int(data["step"].max()) if len(data) else 0
+    ticks = [0, *(m * 10**k for k in range(1, len(str(last))) for m in (1, 3) if m * 10**k <= last)]
+    # Linear up to about step 10 and logarithmic after it, so that step 0 has a place.
+    x = alt.X("step:Q", title="Step (log scale)").scale(type="symlog", constant=10, nice=False)
+    legend = alt.Legend(title=None, orient="top", columns=4, symbolType="stroke", symbolSize=300)
+    encoding: dict[str, Any] = {
+        "x": x.axis(
+            values=ticks if last >= 10 else list(range(last + 1)), format="~s", labelOverlap=True
+        ),
+        "y": y,
+        "detail": f"{line}:N",
+        "color": alt.Color("series:N", legend=legend).scale(
+            domain=names, range=[styles[n][0] for n in names]
+        ),
+        "strokeDash": alt.StrokeDash("series:N", legend=legend).scale(
+            domain=names, range=[styles[n][1] for n in names]
+        ),
+        "tooltip": [
+            f"{line}:N",
+            alt.Tooltip("step:Q", format=","),
+            alt.Tooltip("value:Q", format=".4~g"),
+        ],
+    }
+    # Four digits are more than a chart shows, and keep the page small.
+    data = data.assign(value=[float(f"{value:.4g}") for value in data["value"]])
+    data = data.sort_values("series", key=lambda series: series != _OTHERS, kind="stable")
+    points = alt.OverlayMarkDef(opacity=1 if last == 0 else 0, size=60)  # to hover over
+    chart: alt.Chart = (
+        alt.Chart(
+            alt.InlineData(
+                data.to_csv(index=False),
+                format=alt.CsvDataFormat(type="csv", parse={"step": "number", "value": "number"}),
+            ),
+            width=400,
+            height=230,
+        )
+        .mark_line(strokeWidth=2, point=points)
+        .encode(**encoding)
+    )
+    return chart

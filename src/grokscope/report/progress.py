@@ -1,0 +1,71 @@
+"""Progress on standard error: a live bar on a terminal, and an occasional line elsewhere."""
+
+import math
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from grokscope.analysis.composition.verdict import percent
+from grokscope.runs import Metrics
+from grokscope.spec import Spec
+
+_REDRAW_SECONDS = 0.2
+_LINE_SECONDS = 10.0
+
+
+class ProgressDisplay:
+    def __init__(self, *, quiet: bool) -> None:
+        self._console = Console(stderr=True, quiet=quiet, force_jupyter=False, soft_wrap=True)
+        # Drawing from the training thread leaves all cores to the kernel in between.
+        self._live = Live(
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._interactive = self._console.is_interactive and self._console.file.isatty()
+        self._first: tuple[float, int] | None = None
+        self._due = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def say(self, message: str) -> None:
+        self._live.stop()
+        self._console.print(Text(message))
+
+    def show(self, step: int, spec: Spec, latest: Metrics) -> None:
+        now = time.monotonic()
+        if self._first is None:
+            self._first, self._due = (now, step), now + (0 if self._interactive else _LINE_SECONDS)
+        if now < self._due:
+            return
+        where = f"step {step:,} of {'at most ' * spec.stop_when_clean}{spec.steps:,}"
+        if step > self._first[1]:
+            pace = (now - self._first[0]) / (step - self._first[1])
+            left = timedelta(seconds=round(pace * (spec.steps - step)))
+            where += f", {'up to ' * spec.stop_when_clean}{left} left"
+        scores = [f"train loss {latest.train_loss:.1e}, accuracy {percent(latest.train_accuracy)}"]
+        if not math.isnan(latest.test_accuracy):
+            scores.append(
+                f"test loss {latest.test_loss:.1e}, accuracy {percent(latest.test_accuracy)}"
+            )
+
+        if self._interactive:
+            bar = Table.grid(padding=(0, 1))
+            bar.add_row(ProgressBar(spec.steps, step, width=30), where)
+            self._live.update(Group(bar, Text(" | ".join(scores))), refresh=True)
+            self._live.start(refresh=True)
+        else:
+            self.say(" | ".join([where, *scores]))
+        self._due = now + (_REDRAW_SECONDS if self._interactive else _LINE_SECONDS)

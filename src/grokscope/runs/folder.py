@@ -1,0 +1,211 @@
+"""One run's folder.
+
+A checkpoint is the commit point. It is written after the history and snapshots that lead up to it,
+and readers ignore whatever lies beyond it, so the folder is consistent wherever a process dies.
+"""
+
+import io
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pandas as pd
+
+from grokscope.errors import GrokscopeError
+from grokscope.groups import Group
+from grokscope.runs import files
+from grokscope.runs.records import FORMAT, FORMAT_VERSION, Checkpoint, Manifest, Metrics, Weights
+
+REPORT_MARK = '<meta name="generator" content="grokscope">'
+
+_LOCK = ".lock"
+_PREFIXES = ("", "adam_mean.", "adam_square.")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.report = path / "report.html"
+        self._manifest = path / "run.json"
+        self._history = path / "history.csv"
+        self._analysis = path / "analysis.json"
+
+    def find_manifest(self) -> Manifest | None:
+        """None if a run could start here. Refuses a place that holds anything else."""
+        with files.reading(self.path):
+            if not self.path.exists():
+                return None
+            if not self.path.is_dir():
+                raise GrokscopeError(f"{self.path} is a file, not a run folder. Name a folder.")
+            names = sorted(path.name for path in self.path.iterdir() if not _is_leftover(path))
+        if not names:
+            return None
+        if self._manifest.name in names:
+            with files.reading(self._manifest):
+                fields = json.loads(self._manifest.read_bytes())
+                if isinstance(fields, dict) and fields.get("format") == FORMAT:
+                    if fields["format_version"] > FORMAT_VERSION:
+                        raise GrokscopeError(
+                            f"{self.path} has format version {fields['format_version']}, and this "
+                            f"grokscope reads up to {FORMAT_VERSION}. Upgrade grokscope."
+                        )
+                    return Manifest.model_validate(fields)
+        raise GrokscopeError(
+            f"{self.path} is not a grokscope run: it holds other things, such as {names[0]!r}. "
+            "Name a run folder, or a new or empty one to train in."
+        )
+
+    def check_report_only(self) -> None:
+        """Refuse to put a report in place of another run's, or of a page that is not ours."""
+        with files.reading(self.report):
+            foreign = self.report.exists() and REPORT_MARK.encode() not in self.report.read_bytes()
+        if foreign or self._manifest.exists():
+            raise GrokscopeError(
+                f"{self.report} belongs to something else. Choose another folder with --out."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer. The operating system frees the lock if the process dies."""
+        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        with files.writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise GrokscopeError(
+                    f"Another process is writing {self.path}. Wait for it, or choose another "
+                    "folder with --out."
+                ) from None
+        try:
+            for partial in self.path.rglob(f".*{files.PARTIAL}"):
+                partial.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        files.write(self._manifest, manifest.model_dump_json(indent=2) + "\n")
+
+    def write_task(self, group: Group, train_mask: np.ndarray) -> None:
+        arrays = {"table": group.table.astype(np.int16), "train_mask": train_mask}
+        files.write_arrays(self.path / "task.safetensors", arrays)
+        files.write(self.path / "labels.json", json.dumps(group.labels) + "\n")
+
+    def read_task(self) -> tuple[np.ndarray, list[str], np.ndarray]:
+        """The table, the elements' labels and the mask of training pairs."""
+        arrays = files.read_arrays(self.path / "task.safetensors")
+        with files.reading(path := self.path / "labels.json"):
+            labels = [str(label) for label in json.loads(path.read_bytes())]
+            if len(labels) != len(arrays["table"]):
+                raise ValueError("it does not have one label for each element")
+        return arrays["table"], labels, arrays["train_mask"]
+
+    def commit(
+        self,
+        checkpoint: Checkpoint,
+        history: Sequence[Metrics],
+        snapshots: Mapping[int, Weights],
+        keep: Collection[int],
+    ) -> None:
+        """Save training up to a checkpoint, adding `snapshots` and dropping those not in `keep`."""
+        for step, weights in snapshots.items():
+            files.write_arrays(self._file("snapshots", step), weights)
+        self._write_table(self._history, pd.DataFrame(history, columns=list(Metrics._fields)))
+        self.write_checkpoint(checkpoint)
+        # The checkpoint before stays, in case this one is damaged later.
+        earlier = [step for step in self._steps("checkpoints") if step < checkpoint.step]
+        self._prune("checkpoints", [*earlier[-1:], checkpoint.step])
+        self._prune("snapshots", keep)
+
+    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        arrays = {
+            prefix + name: array
+            for name, stack in checkpoint.state.items()
+            for prefix, array in zip(_PREFIXES, stack, strict=True)
+        }
+        files.write_arrays(self._file("checkpoints", checkpoint.step), arrays)
+
+    def find_checkpoint(self) -> tuple[Checkpoint | None, list[str]]:
+        """The latest sound checkpoint, None if training never began, and notes on damaged ones."""
+        problems, notes = [], []
+        for step in reversed(self._steps("checkpoints")):
+            try:
+                arrays = files.read_arrays(path := self._file("checkpoints", step))
+            except GrokscopeError as error:
+                problems.append(error)
+                notes.append(f"{path} cannot be read, so an earlier checkpoint is used.")
+                continue
+            names = [name for name in arrays if not name.startswith(_PREFIXES[1:])]
+            state = {name: np.stack([arrays[p + name] for p in _PREFIXES]) for name in names}
+            return Checkpoint(step, state), notes
+        if problems:
+            raise problems[0]
+        if self._history.exists():
+            raise GrokscopeError(
+                f"{self.path / 'checkpoints'} has lost its files. Restore them from a copy, or "
+                "train again in another folder with --out."
+            )
+        return None, []
+
+    def read_history(self, until: int) -> list[Metrics]:
+        if until == 0 and not self._history.exists():
+            return []
+        with files.reading(self._history):
+            table = self._read_table(self._history)[list(Metrics._fields)].astype(float)
+            rows = [Metrics(int(step), *rest) for step, *rest in table.to_numpy().tolist()]
+        return [row for row in rows if row.step <= until]
+
+    def snapshot_steps(self, until: int) -> list[int]:
+        return [step for step in self._steps("snapshots") if step <= until]
+
+    def read_snapshot(self, step: int) -> Weights:
+        return files.read_arrays(self._file("snapshots", step))
+
+    def write_results(self, step: int, analysis: str, tables: Mapping[str, pd.DataFrame]) -> None:
+        """Save the analysis of a step, given as JSON, and its tables. The report is now stale."""
+        with files.writing(self.path):
+            self.report.unlink(missing_ok=True)
+            self._analysis.unlink(missing_ok=True)
+        for name, table in tables.items():
+            self._write_table(self.path / f"{name}.csv", table)
+        fields = {"step": step, **json.loads(analysis)}
+        files.write(self._analysis, json.dumps(fields, indent=2) + "\n")
+
+    def find_results(self, step: int, *tables: str) -> tuple[str, list[pd.DataFrame]] | None:
+        """What `write_results` saved, unless it is absent, damaged or from another step."""
+        with suppress(GrokscopeError), files.reading(self._analysis):
+            analysis = self._analysis.read_text("utf-8")
+            if json.loads(analysis)["step"] == step:
+                return analysis, [self._read_table(self.path / f"{name}.csv") for name in tables]
+        return None
+
+    def _file(self, kind: str, step: int) -> Path:
+        return self.path / kind / f"{step:08d}.safetensors"
+
+    def _steps(self, kind: str) -> list[int]:
+        stems = [path.stem for path in (self.path / kind).glob("*.safetensors")]
+        return sorted(int(s) for s in stems if s.isdecimal() and s == f"{int(s):08d}")
+
+    def _prune(self, kind: str, keep: Collection[int]) -> None:
+        with files.writing(self.path / kind):
+            for step in set(self._steps(kind)) - set(keep):
+                self._file(kind, step).unlink()
+
+    @staticmethod
+    def _write_table(path: Path, table: pd.DataFrame) -> None:
+        files.write(path, table.to_csv(index=False, lineterminator="\n"))
+
+    @staticmethod
+    def _read_table(path: Path) -> pd.DataFrame:
+        if not (content := path.read_bytes()).endswith(b"\n"):
+            raise ValueError("its last line is cut short")
+        return pd.read_csv(io.BytesIO(content), float_precision="round_trip")
+
+
+def _is_leftover(path: Path) -> bool:
+    """Whether this is all that a process left which died before it had written anything."""
+    return path.name == _LOCK or path.match(f".run.json.*{files.PARTIAL}")

@@ -1,0 +1,68 @@
+"""The values that a run folder stores."""
+
+from dataclasses import dataclass
+from typing import Final, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from grokscope.spec import Spec
+
+FORMAT: Final = "grokscope-run"
+FORMAT_VERSION: Final = 1
+
+Weights: TypeAlias = dict[str, NDArray[np.float32]]
+
+
+class Metrics(NamedTuple):
+    """One row of the history. The test figures are NaN if there are no test pairs."""
+
+    step: int
+    train_loss: float
+    test_loss: float
+    train_accuracy: float
+    test_accuracy: float
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """All that training needs in order to go on."""
+
+    step: int
+    state: Weights
+    """For each parameter, a stack of its weights and Adam's first and second moments."""
+
+    @classmethod
+    def initial(cls, weights: Weights) -> Self:
+        return cls(
+            0,
+            {name: np.stack([w, *np.zeros((2, *w.shape), w.dtype)]) for name, w in weights.items()},
+        )
+
+    @property
+    def weights(self) -> Weights:
+        return {name: stack[0] for name, stack in self.state.items()}
+
+
+class Environment(BaseModel):
+    """Where a stretch of training ran. Any change can alter the last bits of the weights."""
+
+    model_config = ConfigDict(frozen=True)
+
+    from_step: int
+    device: str
+    threads: int
+    platform: str
+    versions: dict[str, str]
+
+
+class Manifest(BaseModel):
+    """The contents of run.json."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal["grokscope-run"] = FORMAT
+    format_version: Literal[1] = FORMAT_VERSION
+    settings: Spec
+    environments: tuple[Environment, ...] = ()

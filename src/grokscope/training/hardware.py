@@ -1,0 +1,78 @@
+"""Where training runs: the engine, the device and the number of threads."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import torch
+
+from grokscope.errors import GrokscopeError
+from grokscope.spec import Settings, Spec
+
+
+class Hardware(NamedTuple):
+    engine: Literal["fused", "torch"]
+    device: str
+    threads: int
+
+
+def choose_hardware(settings: Settings) -> Hardware:
+    """MPS is used only when asked for, as it has been known to give wrong results silently."""
+    engine, device = settings.get("engine", "auto"), settings.get("device", "auto")
+    if device == "auto":
+        device = "cuda" if engine != "fused" and torch.cuda.is_available() else "cpu"
+    on_cpu = device.partition(":")[0] == "cpu"
+    if engine == "fused" and not on_cpu:
+        raise GrokscopeError(
+            f"The fused engine runs only on a CPU. For {device}, use engine torch."
+        )
+    try:
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0].partition(". ")[0]
+        raise GrokscopeError(
+            f"PyTorch cannot use the device {device!r} here ({cause}). Use device cpu."
+        ) from None
+    if engine == "auto":
+        engine = "fused" if on_cpu else "torch"
+    return Hardware(engine, device, settings.get("threads") or usable_cores())
+
+
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that this process may run on, or fewer if its container has a smaller quota."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with suppress(OSError, ValueError):  # ValueError: the quota is "max"
+            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
+            if quota > 0:
+                return min(cores, math.ceil(quota / period))
+    return cores
+
+
+def check_memory(spec: Spec, order: int, threads: int) -> None:
+    """Refuse sizes that cannot fit, before anything is allocated."""
+    parameters = 2 * order * spec.d_model + (2 * spec.d_model + order) * spec.d_mlp
+    # Copies of the optimiser's state, each thread's gradient, and the analysis's Gram matrix.
+    needed = 80 * parameters + 4 * threads * order * spec.d_mlp + 8 * spec.d_mlp**2
+    with suppress(AttributeError, ValueError):  # the system does not say
+        present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        if needed > present:
+            raise GrokscopeError(
+                f"This network needs about {needed // 10**9:,} GB of memory, and the machine has "
+                f"{present // 10**9:,} GB. Lower d_model or d_mlp."
+            )
+
+
+@contextmanager
+def torch_threads(threads: int) -> Iterator[None]:
+    previous = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(previous)
