@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import grokscope as gs
+from grokscope.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def published():
+    """The authors' run folders, which carry no licence and so are not in this repository."""
+    folder = Path(os.environ.get("GROKSCOPE_PUBLISHED", "published"), "groups").absolute()
+    if not folder.is_dir():
+        pytest.skip(
+            "Set GROKSCOPE_PUBLISHED to a folder whose groups/ holds the batch_experiments/ "
+            "of github.com/bilal-chughtai/rep-theory-mech-interp."
+        )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def grokked(tmp_path_factory):
+    """A real quick run on A5. Tests must not change it."""
+    return gs.train("A5", out=tmp_path_factory.mktemp("grokked") / "run", threads=2, quiet=True)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run the command line in an empty folder. Returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        try:
+            main([str(argument) for argument in arguments])
+            status = 0
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run

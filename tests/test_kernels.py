@@ -1,0 +1,146 @@
+"""The fused step against float64 autograd. The last test repeats the others at the other width."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import python, weights_of
+from hypothesis import given
+from hypothesis import strategies as st
+
+from grokscope import MLP
+from grokscope.kernels.adamw import AdamW
+from grokscope.kernels.host import IS_X86, WIDTH
+from grokscope.kernels.mlp import FusedMLP
+from grokscope.runs import Checkpoint
+
+# With no learning and no memory, Adam's first moment is the gradient.
+OBSERVE = AdamW(lr=0, weight_decay=0, beta1=0, beta2=0, eps=1e-8)
+
+
+def fuse(model, adamw=OBSERVE, threads=2):
+    fused = FusedMLP(*model.W_left.shape, len(model.W_U), adamw, threads)
+    fused.write(Checkpoint.initial(weights_of(model)).state)
+    return fused
+
+
+def random_examples(order, count, seed=0):
+    return np.random.default_rng(seed).integers(order, size=(3, count))
+
+
+def plain_loss(model, examples):
+    a, b, labels = torch.tensor(examples)
+    logits = model(torch.stack([a, b], dim=1))
+    return torch.nn.functional.cross_entropy(logits, labels), logits
+
+
+def check_gradient(model, examples, threads=2, tolerance=2e-5):
+    fused = fuse(model, threads=threads)
+    pairs = fused.pairs(*examples)
+    fused.train(pairs, 0, 1)
+    exact = MLP.from_weights(weights_of(model)).double()
+    loss, logits = plain_loss(exact, examples)
+    loss.backward()
+    for name, weights in exact.named_parameters():
+        expected = weights.grad.numpy()
+        error = np.abs(fused.read()[name][1] - expected).max()
+        assert error <= tolerance * np.abs(expected).max(), name
+    measured_loss, accuracy = fused.evaluate(pairs)
+    assert measured_loss == pytest.approx(loss.item(), rel=tolerance, abs=0)
+    return accuracy, logits.detach().numpy()
+
+
+@pytest.mark.parametrize("order", [1, 7, 64, 113])
+@pytest.mark.parametrize("d_mlp", [5, 64, 130])
+@pytest.mark.parametrize("count", [1, 61, 1500])
+def test_gradient_on_awkward_shapes(order, d_mlp, count):
+    examples = random_examples(order, count)
+    accuracy, logits = check_gradient(MLP(order, d_model=11, d_mlp=d_mlp), examples)
+    right = logits[np.arange(count), examples[2]]
+    assert accuracy == np.mean((logits >= right[:, None]).sum(1) == 1)
+
+
+@given(
+    order=st.integers(1, 300),
+    d_model=st.integers(1, 20),
+    d_mlp=st.integers(1, 70),
+    count=st.integers(1, 2000),
+    threads=st.sampled_from([1, 2, 3, 16]),
+)
+def test_gradient_on_any_shape(order, d_model, d_mlp, count, threads):
+    model = MLP(order, d_model=d_model, d_mlp=d_mlp)
+    check_gradient(model, random_examples(order, count), threads, tolerance=1e-4)
+
+
+def test_gradient_on_a_whole_table_of_several_patches():
+    a, b = np.divmod(np.arange(130**2), 130)
+    check_gradient(MLP(130, d_model=6, d_mlp=20), np.stack([a, b, (a + b) % 130]), threads=3)
+
+
+@pytest.mark.parametrize("margin", [25, -100])
+@pytest.mark.parametrize("order", [7, 113])
+def test_gradient_at_extreme_margins(order, margin):
+    model, examples = MLP(order, d_model=9, d_mlp=40), np.array([[2], [5], [3]])
+    with torch.no_grad():
+        hidden = (model.W_a[2] + model.W_b[5]).relu()
+        logits = hidden @ model.W_U
+        lift = margin - logits[3] + logits[torch.arange(order) != 3].max()
+        model.W_U[:, 3] += lift * hidden / hidden.square().sum()
+    # At 25 the reference itself has only five digits left: its 1 - p is about 1e-10.
+    _, logits = check_gradient(model, examples, tolerance=1e-4)
+    assert logits[0, 3] - np.delete(logits[0], 3).max() == pytest.approx(margin, abs=1e-3)
+
+
+def test_steps_match_torch_adamw():
+    model, examples = MLP(13, d_model=10, d_mlp=21), random_examples(13, 90)
+    fused = fuse(model, AdamW(lr=0.01, weight_decay=0.7, beta1=0.8, beta2=0.95, eps=1e-4))
+    pairs = fused.pairs(*examples)
+    fused.train(pairs, 0, 7)
+    fused.train(pairs, 7, 13)
+    optimizer = torch.optim.AdamW(model.double().parameters(), 0.01, (0.8, 0.95), 1e-4, 0.7)
+    for _ in range(20):
+        optimizer.zero_grad()
+        plain_loss(model, examples)[0].backward()
+        optimizer.step()
+    for name, expected in weights_of(model).items():
+        np.testing.assert_allclose(fused.read()[name][0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_results_depend_on_neither_timing_nor_grouping(threads):
+    model, examples = MLP(30, d_model=16, d_mlp=32), random_examples(30, 500)
+    states = []
+    for size in 120, 1, 40:
+        fused = fuse(model, AdamW(0.03, 1, 0.9, 0.98, 1e-8), threads)
+        pairs = fused.pairs(*examples)
+        for step in range(0, 120, size):
+            fused.train(pairs, step, size)
+            fused.evaluate(pairs)
+        states.append(b"".join(stack.tobytes() for stack in fused.read().values()))
+    assert states[0] == states[1] == states[2]
+
+
+def test_dead_weights_decay_to_zero_and_the_float_mode_is_restored():
+    model = MLP(5, d_model=4, d_mlp=6)
+    fused = fuse(model, AdamW(0.1, 1, 0.9, 0.9, 1e-8), threads=1)
+    fused.train(fused.pairs(*random_examples(4, 10)), 0, 1000)  # element 4 never appears
+    assert np.float32(1e-38) / np.float32(100) > 0
+    if IS_X86:
+        assert not fused.read()["W_left"][:, 4].any()
+
+
+def test_nan_is_not_hidden_by_the_relu():
+    model = MLP(7, d_model=4, d_mlp=6)
+    model.W_in.data[0, 0] = torch.nan
+    fused = fuse(model)
+    assert np.isnan(fused.evaluate(fused.pairs(*random_examples(7, 9)))[0])
+
+
+def test_elements_out_of_range_never_reach_the_kernel():
+    with pytest.raises(ValueError, match=r"0\.\.6"):
+        fuse(MLP(7)).pairs(*np.array([[0], [7], [0]]))
+
+
+def test_the_other_vector_width():
+    other = {16: 64, 64: 16}[WIDTH]
+    done = python("-m", "pytest", __file__, "-q", "-k", "not other", GROKSCOPE_VECTOR_WIDTH=other)
+    assert "1 deselected" in done.stdout
