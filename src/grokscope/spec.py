@@ -112,9 +112,13 @@ def validate(given: Mapping[str, Any]) -> Settings:
             {k: v for k, v in given.items() if v is not None}
         )
     except ValidationError as error:
-        problems = [
-            f"{one['loc'][0]} cannot be {one['input']!r}: "
-            f"{one['msg'].removeprefix('Value error, ').replace('Input', 'it')}."
-            for one in error.errors()
-        ]
-        raise GrokscopeError("\n".join(problems)) from None
+        raise GrokscopeError(complaint(error)) from None
+
+
+def complaint(error: ValidationError, name: str | None = None) -> str:
+    """Pydantic's findings about settings, in plain words."""
+    return "\n".join(
+        f"{name or one['loc'][0]} cannot be {one['input']!r}: "
+        f"{one['msg'].removeprefix('Value error, ').replace('Input', 'it')}."
+        for one in error.errors()
+    )

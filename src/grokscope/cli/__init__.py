@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from cyclopts import CycloptsError
+from pydantic import ValidationError
 
 from grokscope.cli.commands import app
 from grokscope.cli.output import console
 from grokscope.errors import DivergenceError, GrokscopeError
+from grokscope.spec import complaint
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -25,6 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
+        if isinstance(error.__cause__, ValidationError) and error.argument:
+            fail(2, complaint(error.__cause__, error.argument.name))
         fail(2, f"{error} See --help.")
     except GrokscopeError as error:
         fail(1 if isinstance(error, DivergenceError) else 2, str(error))

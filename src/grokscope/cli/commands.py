@@ -1,20 +1,32 @@
 """The commands. Their docstrings are the help."""
 
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
-from cyclopts import App, Group, Parameter
+from cyclopts import App, ArgumentCollection, Group, Parameter
 
 import grokscope as gs
 from grokscope.cli.output import print_run
 from grokscope.spec import Settings, validate
+
+
+def _refuse_rounding(_app: App, _commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
+    """Cyclopts would quietly read `--seed 1.5` as 2."""
+    for argument in arguments:
+        for token in argument.tokens if argument.hint is int else ():
+            with suppress(ValueError):  # no number at all, which it does refuse
+                if not float(token.value).is_integer():
+                    raise gs.GrokscopeError(f"{argument.name} must be whole, not {token.value}.")
+
 
 app = App(
     name="grokscope",
     help="Train small networks on algorithmic tasks, and explain what they learned.",
     version=gs.__version__,
     default_parameter=Parameter(negative=(), show_default=False),
+    config=_refuse_rounding,
     result_action="return_none",
     suppress_keyboard_interrupt=False,
 )

@@ -42,7 +42,7 @@ def conduct(plan: Plan, watcher: Watcher, render: Callable[[Experiment], str]) -
     )
     with folder.locked(), torch_threads(plan.hardware.threads):
         earlier = plan.find_earlier()  # another process may have held the lock in between
-        if not earlier or not earlier.satisfies(spec):
+        if not (earlier and earlier.manifest.settings == spec and earlier.satisfies(spec)):
             _train(plan, task, earlier, watcher)
         watcher.say("Analysing.")
         experiment = Experiment.open(folder)

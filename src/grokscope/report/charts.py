@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import Any
 
 import altair as alt
 import pandas as pd
@@ -15,6 +14,7 @@ _DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3]]
 _GREY = "#b4b8bf"
 _OTHERS = "others"
 _MOST_GREY_LINES = 60
+_SHORT_NUMBER = "format(datum.value, '~s')"
 
 _SERIES = {
     "train": ("#0072B2", [1, 0]),
@@ -23,13 +23,12 @@ _SERIES = {
     "excluded": ("#000000", [2, 2]),
 }
 
-_TITLES = {
+MEASURES = {
     "logit_similarity": "Logit similarity",
     "W_a": "Share of the left embedding, W_a",
     "W_b": "Share of the right embedding, W_b",
     "W_U": "Share of the unembedding, W_U",
     "hidden_a": "Share of the hidden layer, as ρ(a)",
-    "hidden_b": "Share of the hidden layer, as ρ(b)",
     "hidden_ab": "Share of the hidden layer, as ρ(ab)",
 }
 
@@ -54,7 +53,7 @@ def accuracies(history: pd.DataFrame) -> alt.Chart:
 
 def squared_weights(progress: pd.DataFrame) -> alt.Chart:
     data = progress[["step"]].assign(series="all weights", value=progress["squared_weights"])
-    y = alt.Y("value:Q", title="Sum of squared weights").axis(format="~s", tickCount=5)
+    y = alt.Y("value:Q", title="Sum of squared weights").axis(labelExpr=_SHORT_NUMBER, tickCount=5)
     return _lines(data, y, {"all weights": ("#555555", [1, 0])})
 
 
@@ -66,7 +65,7 @@ def irreps_over_time(irrep_history: pd.DataFrame, analysis: Analysis, measure: s
     data = irrep_history.loc[irrep_history["irrep"].isin(shown), ["step", "irrep", measure]]
     data = data.rename(columns={measure: "value"})
     data["series"] = data["irrep"].where(data["irrep"].isin(list(styles)), _OTHERS)
-    y = alt.Y("value:Q", title=_TITLES[measure]).scale(nice=False, padding=4)
+    y = alt.Y("value:Q", title=MEASURES[measure]).scale(nice=False, padding=4)
     y = y.axis(format="~f" if measure == "logit_similarity" else "~%", tickCount=5)
     return _lines(data, y, {**styles, _OTHERS: (_GREY, [1, 0])}, line="irrep")
 
@@ -87,44 +86,39 @@ def _tidy(table: pd.DataFrame, suffix: str) -> pd.DataFrame:
 
 
 def _lines(data: pd.DataFrame, y: alt.Y, styles: Styles, line: str = "series") -> alt.Chart:
-    names = [name for name in styles if name in set(data["series"])]
+    """A line of `value` against `step` for each `line`, in the style of its `series`."""
     last = int(data["step"].max()) if len(data) else 0
-    ticks = [0, *(m * 10**k for k in range(1, len(str(last))) for m in (1, 3) if m * 10**k <= last)]
-    # Linear up to about step 10 and logarithmic after it, so that step 0 has a place.
-    x = alt.X("step:Q", title="Step (log scale)").scale(type="symlog", constant=10, nice=False)
+    names = [name for name in styles if name in set(data["series"])]
+    colours, dashes = ([styles[name][part] for name in names] for part in (0, 1))
     legend = alt.Legend(title=None, orient="top", columns=4, symbolType="stroke", symbolSize=300)
-    encoding: dict[str, Any] = {
-        "x": x.axis(
-            values=ticks if last >= 10 else list(range(last + 1)), format="~s", labelOverlap=True
-        ),
-        "y": y,
-        "detail": f"{line}:N",
-        "color": alt.Color("series:N", legend=legend).scale(
-            domain=names, range=[styles[n][0] for n in names]
-        ),
-        "strokeDash": alt.StrokeDash("series:N", legend=legend).scale(
-            domain=names, range=[styles[n][1] for n in names]
-        ),
-        "tooltip": [
-            f"{line}:N",
-            alt.Tooltip("step:Q", format=","),
-            alt.Tooltip("value:Q", format=".4~g"),
-        ],
-    }
-    # Four digits are more than a chart shows, and keep the page small.
-    data = data.assign(value=[float(f"{value:.4g}") for value in data["value"]])
+    # Four digits are more than a chart shows, and CSV is the most compact form for them.
     data = data.sort_values("series", key=lambda series: series != _OTHERS, kind="stable")
-    points = alt.OverlayMarkDef(opacity=1 if last == 0 else 0, size=60)  # to hover over
+    numbers = alt.CsvDataFormat(type="csv", parse={"step": "number", "value": "number"})
+    inline = alt.InlineData(data.to_csv(index=False, float_format="%.4g"), format=numbers)
+    to_hover_over = alt.OverlayMarkDef(opacity=1 if last == 0 else 0, size=60)
     chart: alt.Chart = (
-        alt.Chart(
-            alt.InlineData(
-                data.to_csv(index=False),
-                format=alt.CsvDataFormat(type="csv", parse={"step": "number", "value": "number"}),
-            ),
-            width=400,
-            height=230,
+        alt.Chart(inline, width=400, height=230)
+        .mark_line(strokeWidth=2, point=to_hover_over)
+        .encode(
+            x=_step_axis(last),
+            y=y,
+            detail=f"{line}:N",
+            color=alt.Color("series:N", legend=legend).scale(domain=names, range=colours),
+            strokeDash=alt.StrokeDash("series:N", legend=legend).scale(domain=names, range=dashes),
+            tooltip=[
+                f"{line}:N",
+                alt.Tooltip("step:Q", format=","),
+                alt.Tooltip("value:Q", format=".4~g"),
+            ],
         )
-        .mark_line(strokeWidth=2, point=points)
-        .encode(**encoding)
     )
     return chart
+
+
+def _step_axis(last: int) -> alt.X:
+    """Logarithmic but for a linear start, which gives step 0 a place and leaves room to grok."""
+    knee = max(last, 1) ** 0.5
+    round_steps = (m * 10**k for k in range(len(str(last))) for m in (1, 3))
+    ticks = [0, *(step for step in round_steps if knee / 2 <= step <= last)]
+    x = alt.X("step:Q", title="Step (log scale)").scale(type="symlog", constant=knee, nice=False)
+    return x.axis(values=ticks, labelExpr=_SHORT_NUMBER)

@@ -39,7 +39,7 @@ def render(experiment: Experiment) -> str:
         "weights": charts.squared_weights(progress),
     } | {
         measure: charts.irreps_over_time(irrep_history, analysis, measure)
-        for measure in irrep_history.columns[2:]
+        for measure in charts.MEASURES
     }
     return _template().render(
         analysis=analysis,

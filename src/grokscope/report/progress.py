@@ -1,8 +1,8 @@
 """Progress on standard error: a live bar on a terminal, and an occasional line elsewhere."""
 
 import math
-import time
 from datetime import timedelta
+from time import monotonic
 from typing import Self
 
 from rich.console import Console, Group
@@ -45,7 +45,7 @@ class ProgressDisplay:
         self._console.print(Text(message))
 
     def show(self, step: int, spec: Spec, latest: Metrics) -> None:
-        now = time.monotonic()
+        now = monotonic()
         if self._first is None:
             self._first, self._due = (now, step), now + (0 if self._interactive else _LINE_SECONDS)
         if now < self._due:

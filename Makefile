@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: run test test-slow benchmark format
+
+run: .venv/has-package  ## Train on S5, explain the model and write the report
+	$(BIN)/grokscope train S5
+
+test: .venv/has-test  ## Lint, types, the import contract and the quick tests
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/pytest
+
+test-slow: .venv/has-test .venv/has-slow  ## Browser, installation and long runs. Needs chromium
+	$(BIN)/pytest -m slow
+
+benchmark: .venv/has-slow
+	$(BIN)/python benchmarks/step.py
+
+format: .venv/has-test
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "grokscope needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-package: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[$*]'
+	@touch $@ .venv/has-package
