@@ -148,8 +148,8 @@ def test_training_on_the_whole_table(name, tmp_path):
 
 
 def test_clean_needs_accuracy_calm_and_pure_embeddings(grokked):
-    def clean(model=grokked.model, **at_step_900):
-        history = [Metrics(step, 1e-6, 1e-5, 1, 1) for step in range(0, 1001, 100)]
+    def clean(model=grokked.model, loss=1e-3, **at_step_900):
+        history = [Metrics(step, 1e-6, loss, 1, 1) for step in range(0, 1001, 100)]
         history[9] = history[9]._replace(**at_step_900)
         state = {name: weights.numpy()[None] for name, weights in model.state_dict().items()}
         return is_clean(grokked.group, Checkpoint(1000, state), history)
@@ -157,6 +157,7 @@ def test_clean_needs_accuracy_calm_and_pure_embeddings(grokked):
     assert clean()
     assert not clean(test_accuracy=0.998)
     assert not clean(test_loss=1e-4)
+    assert clean(loss=1e-5, test_loss=1e-3)
     assert not clean(gs.MLP(60))
 
 

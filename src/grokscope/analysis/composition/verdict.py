@@ -13,7 +13,7 @@ SOLVED = 0.99
 
 _SUFFICIENT = 0.1  # a restricted loss below this: the key irreps alone give the answer
 _NECESSARY = 0.5  # an excluded loss above this share of a guess's: nothing else does
-_SMALL_ORDER = 20
+_SMALL_ORDER = 16
 
 
 class Verdict(NamedTuple):
