@@ -148,7 +148,7 @@ def test_training_on_the_whole_table(name, tmp_path):
 
 
 def test_clean_needs_accuracy_calm_and_pure_embeddings(grokked):
-    def clean(model=grokked.model, loss=1e-3, **at_step_900):
+    def clean(model=grokked.model, loss=1e-2, **at_step_900):
         history = [Metrics(step, 1e-6, loss, 1, 1) for step in range(0, 1001, 100)]
         history[9] = history[9]._replace(**at_step_900)
         state = {name: weights.numpy()[None] for name, weights in model.state_dict().items()}

@@ -12,7 +12,7 @@ from grokscope.kernels.backward import STRIP_ROWS
 from grokscope.kernels.compiler import prepare
 from grokscope.kernels.layout import Pairs, aligned, from_panels, lay_out, padded, to_panels
 from grokscope.kernels.mlp_step import Scratch, Shared, Weights
-from grokscope.kernels.team import new_counters, run_together
+from grokscope.kernels.team import ROUNDS, new_counters, run_together
 from grokscope.kernels.vectors import BLOCK, Floats
 
 
@@ -25,6 +25,7 @@ class FusedMLP:
     def __init__(self, order: int, d_model: int, d_mlp: int, adamw: AdamW, threads: int) -> None:
         n, d, h, panels = order, d_model, d_mlp, math.ceil(order / BLOCK)
         self._order, self._d_mlp, self._threads = order, d_mlp, threads
+        parts = ROUNDS * threads
         self._adamw = AdamW(*map(float, adamw))
         self._weights = Weights(
             padded(4, 2 * d, n), padded(4, 2 * d, h), aligned(3, panels, h, BLOCK)
@@ -33,16 +34,16 @@ class FusedMLP:
         blank_logits[:, n:] = softmax.ABSENT
         self._shared = Shared(
             tables=padded(2 * n, h),
-            unembed_grads=aligned(threads, panels, h, BLOCK),
+            unembed_grads=aligned(parts, panels, h, BLOCK),
             table_grads=padded(2 * n, h),
             table_grads_t=padded(2, h, n),
             blank_logits=blank_logits,
         )
         self._scratch = Scratch(
-            hidden=padded(threads, BLOCK, h),
-            logits=padded(threads, BLOCK, n),
-            strips=aligned(threads, STRIP_ROWS, BLOCK),
-            masks=np.zeros((threads, math.ceil(h / BLOCK) * BLOCK), np.uint64),
+            hidden=padded(parts, BLOCK, h),
+            logits=padded(parts, BLOCK, n),
+            strips=aligned(parts, STRIP_ROWS, BLOCK),
+            masks=np.zeros((parts, math.ceil(h / BLOCK) * BLOCK), np.uint64),
         )
 
     def write(self, state: Mapping[str, Floats]) -> None:

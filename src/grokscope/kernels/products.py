@@ -18,6 +18,7 @@ from grokscope.kernels.vectors import (
     full_block,
     load,
     load_block,
+    load_one,
     lowest_bit,
     store,
 )
@@ -73,12 +74,12 @@ def add_sparse_product(out: Floats, left: Floats, masks: Masks, right: Floats) -
                 total, spare, mask = load_block(out, i, p * BLOCK), full_block(0), masks[i, b]
                 while mask:
                     k = lowest_bit(mask)
-                    total += columns[i, k] * load_block(piece, k, 0)
+                    total += load_one(columns, i, k) * load_block(piece, k, 0)
                     mask &= mask - _ONE
                     # With AVX-512 a block is 4 registers, too few to hide a multiply-add's latency.
                     if WIDTH == BLOCK and mask:
                         k = lowest_bit(mask)
-                        spare += columns[i, k] * load_block(piece, k, 0)
+                        spare += load_one(columns, i, k) * load_block(piece, k, 0)
                         mask &= mask - _ONE
                 store(out, i, p * BLOCK, total + spare if WIDTH == BLOCK else total)
 

@@ -25,6 +25,9 @@ from grokscope.kernels.vectors import Code, instruction
 
 Counters: TypeAlias = NDArray[np.int64]
 
+ROUNDS = 4
+"""Parts for each thread."""
+
 _CLAIMED, _FINISHED = 0, 1
 _SPINS = 2000  # tens of microseconds: most waits end sooner than a system call would
 _FLUSH_DENORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR register
@@ -70,8 +73,17 @@ def finish(counters: Counters) -> None:
 
 @inline
 def share(count: int, part: int, parts: int) -> tuple[int, int]:
-    """The range that falls to one part when `count` items are dealt out evenly."""
-    return count * part // parts, count * (part + 1) // parts
+    """The range of `count` items that falls to one part.
+
+    Parts come in rounds of one for each thread, and each round's are half the size of the last's.
+    Fast cores take more of the small ones, so that unequal cores still finish together.
+    """
+    threads = parts // ROUNDS
+    turn, place = divmod(part, threads)
+    size = 2 ** (ROUNDS - 1) >> turn
+    start = threads * (2**ROUNDS - 2 * size) + place * size
+    total = threads * (2**ROUNDS - 1)
+    return count * start // total, count * (start + size) // total
 
 
 @inline

@@ -60,11 +60,12 @@ class Code:
         return self.context.cast(self.builder, self.values[index], self.types[index], kind)
 
     def address(self, target: ir.Type) -> ir.Value:
-        """The place that the leading arguments name: an array, then an index for each axis."""
+        """The place that the leading arguments name: an array with contiguous rows, and indices."""
         kind = self.types[0]
         array = self.context.make_array(kind)(self.context, self.builder, self.values[0])
-        indices = [self.cast(1 + axis, types.intp) for axis in range(kind.ndim)]
-        item = cgutils.get_item_pointer(self.context, self.builder, kind, array, indices)
+        *outer, last = [self.cast(1 + axis, types.intp) for axis in range(kind.ndim)]
+        row = cgutils.get_item_pointer(self.context, self.builder, kind, array, [*outer, last.type(0)])
+        item = self.builder.gep(row, [last])
         return self.builder.bitcast(item, target.as_pointer())
 
     def call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
@@ -136,6 +137,12 @@ def load_block(code: Code) -> ir.Value:
     """As `load`, for a block."""
     kind = ir.VectorType(_FLOAT, BLOCK)
     return code.builder.load(code.address(kind), align=4, typ=kind)
+
+
+@instruction(types.float32)
+def load_one(code: Code) -> ir.Value:
+    """As `load`, for one float. Unlike `matrix[i, j]`, it knows that rows are contiguous."""
+    return code.builder.load(code.address(_FLOAT), typ=_FLOAT)
 
 
 @instruction(types.none)

@@ -11,7 +11,7 @@ from grokscope.runs import Checkpoint, Metrics
 _EVERY = 100  # steps between checks
 _WINDOW = 300  # steps
 _ACCURACY = 0.999
-_SMALL_LOSS = 1e-4
+_SMALL_LOSS = 1e-3
 _LOSS_RATIO = 2
 _PURITY = 0.95
 
@@ -19,7 +19,7 @@ _PURITY = 0.95
 def is_clean(group: Group, checkpoint: Checkpoint, history: Sequence[Metrics]) -> bool:
     """Whether the network has generalised, has settled, and has shed what it memorised.
 
-    Test accuracy has been at least 99.9% for 300 steps. Test loss is under 1e-4, or has stayed
+    Test accuracy has been at least 99.9% for 300 steps. Test loss is under 1e-3, or has stayed
     within a factor of 2 for as long, so this is no spike. And 95% of each embedding lies in the key
     irreps or is constant. With no test pairs, the training pairs stand in.
     """
