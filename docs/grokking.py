@@ -12,4 +12,6 @@ run = gs.train("S5")
 similarity = charts.irreps_over_time(run.irrep_history, run.analysis, "logit_similarity")
 picture = alt.hconcat(charts.accuracies(run.history), similarity, spacing=30)
 picture = picture.resolve_scale(color="independent", strokeDash="independent")
-picture.configure(**THEME | {"font": "sans-serif"}).save(Path(__file__).with_suffix(".png"), scale_factor=1.5)
+picture.configure(**THEME | {"font": "sans-serif"}).save(
+    Path(__file__).with_suffix(".png"), scale_factor=1.5
+)

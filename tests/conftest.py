@@ -13,12 +13,12 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def published():
-    """The authors' run folders, which carry no licence and so are not in this repository."""
-    folder = Path(os.environ.get("GROKSCOPE_PUBLISHED", "published"), "groups").absolute()
-    if not folder.is_dir():
+    """Other people's models, which mostly carry no licence and so are not in this repository."""
+    folder = Path(os.environ.get("GROKSCOPE_PUBLISHED", "published")).absolute()
+    if not (folder / "groups").is_dir():
         pytest.skip(
             "Set GROKSCOPE_PUBLISHED to a folder whose groups/ holds the batch_experiments/ "
-            "of github.com/bilal-chughtai/rep-theory-mech-interp."
+            "of github.com/bilal-chughtai/rep-theory-mech-interp. See docs/architecture.md."
         )
     return folder
 

@@ -5,12 +5,20 @@ import time
 
 import numpy as np
 import torch
+from hypothesis import strategies as st
 
 import grokscope as gs
 from grokscope.tasks.composition import Composition
 
 TINY = {"d_model": 8, "d_mlp": 12, "threads": 2}
 ENGINES = ["fused", "torch"]
+SEEDS = st.integers(0, 2**32 - 1)
+
+
+def relabelled(group, seed):
+    """The group with its elements shuffled and nameless, and each new element's old index."""
+    old = np.random.default_rng(seed).permutation(group.order)
+    return gs.Group(np.argsort(old)[group.table[old][:, old]], name="G"), old
 
 
 def train_tiny(out, task="D5", **settings):

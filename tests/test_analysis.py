@@ -74,6 +74,7 @@ def test_every_figure_matches_its_definition(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_the_authors_models(name, published):
+    published /= "groups"
     if not (published / "expected.json").exists():
         pytest.skip("Needs expected.json, the independently recomputed values.")
     expected = json.loads((published / "expected.json").read_text())[name]
@@ -148,8 +149,8 @@ def test_training_on_the_whole_table(name, tmp_path):
 
 
 def test_clean_needs_accuracy_calm_and_pure_embeddings(grokked):
-    def clean(model=grokked.model, loss=1e-2, **at_step_900):
-        history = [Metrics(step, 1e-6, loss, 1, 1) for step in range(0, 1001, 100)]
+    def clean(model=grokked.model, **at_step_900):
+        history = [Metrics(step, 1e-6, 1e-3, 1, 1) for step in range(0, 1001, 100)]
         history[9] = history[9]._replace(**at_step_900)
         state = {name: weights.numpy()[None] for name, weights in model.state_dict().items()}
         return is_clean(grokked.group, Checkpoint(1000, state), history)
@@ -157,7 +158,7 @@ def test_clean_needs_accuracy_calm_and_pure_embeddings(grokked):
     assert clean()
     assert not clean(test_accuracy=0.998)
     assert not clean(test_loss=1e-4)
-    assert clean(loss=1e-5, test_loss=1e-3)
+    assert clean(test_loss=1)
     assert not clean(gs.MLP(60))
 
 

@@ -92,6 +92,20 @@ def test_a_mistake_exits_with_2_names_its_cause_and_writes_nothing(cli, argument
     assert not Path("runs").exists()
 
 
+def test_group_shows_its_structure(cli):
+    result = json.loads(cli("group", "SL(2,3)", "--json")[1])
+    assert (result["order"], result["subgroup_count"]) == (24, 15)
+    quaternionic = {"dim": 4, "type": "quaternionic", "rank": 4, "faithful": True}
+    assert quaternionic.items() <= result["irreps"][-1].items()
+    assert cli("group", "D59")[1].startswith("D59: order 118")
+
+
+def test_a_small_group_is_not_promised_to_grok(cli):
+    _, out, errors = cli("train", "Q8", "--steps=100")
+    assert "may never grok" in errors
+    assert "too small to grok" in out
+
+
 def test_divergence_is_a_message(cli):
     status, _, errors = cli("train", "D5", "--lr=1e9", *flags(TINY))
     assert status == 1

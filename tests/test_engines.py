@@ -23,7 +23,7 @@ def test_paper_preset_starts_as_the_mainline_did(engine, tmp_path):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_paper_preset_follows_the_authors_log(engine, published, tmp_path):
     run = gs.train("S5", preset="paper", seed=2, steps=200, engine=engine, out=tmp_path, quiet=True)
-    log = pd.read_csv(published / "S5_MLP_seed2" / "metrics.csv")
+    log = pd.read_csv(published / "groups" / "S5_MLP_seed2" / "metrics.csv")
     both = run.history.merge(log.assign(step=log.epoch + 1), on="step", suffixes=("", "_theirs"))
     assert len(both) > 40
     for column in "train_loss", "test_loss":

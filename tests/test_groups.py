@@ -1,20 +1,16 @@
 import numpy as np
 import pytest
+from helpers import SEEDS, relabelled
 from hypothesis import given
 from hypothesis import strategies as st
 from sympy.combinatorics import AlternatingGroup, Permutation, PermutationGroup, SymmetricGroup
 
 import grokscope as gs
 
-NAMES = ["C1", "C2", "C7", "C12", "D1", "D2", "D5", "D6", "S1", "S3", "S4", "S5", "A2", "A4", "A5"]
-
-
-def quaternions():
-    """Q8, from the unit quaternions as complex matrices."""
-    i, j = np.array([[1j, 0], [0, -1j]]), np.array([[0, 1], [-1, 0]])
-    units = np.array([s * m for m in (np.eye(2), i, j, i @ j) for s in (1, -1)])
-    distances = np.abs((units[:, None] @ units)[:, :, None] - units).sum((-1, -2))
-    return gs.Group(distances.argmin(-1), name="Q8", labels="abcdefgh")
+NAMES = [
+    *("C1", "C2", "C7", "C12", "D1", "D2", "D5", "D6", "S1", "S3", "S4", "S5", "A2", "A4", "A5"),
+    *("Q8", "Dic3", "SL(2,3)", "C7:C3", "Heis(3)", "C3xS4", "U(21)"),
+]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -104,25 +100,59 @@ def test_known_character_values(name, irrep, element, value):
     assert group.irrep(irrep).character[group.labels.index(element)] == pytest.approx(value)
 
 
-def test_all_three_types_come_from_a_bare_table():
-    found = [(r.dim, r.type, r.rank, r.faithful) for r in quaternions().irreps]
-    assert found == [(1, "real", 1, False)] * 4 + [(4, "quaternionic", 4, True)]
-    assert gs.group("A4").irrep("2d").type == "complex"
+@pytest.mark.parametrize(
+    ("name", "irreps"),
+    [
+        ("Q8", "1r1 1r1 1r1 1r1 4q4"),
+        ("SL(2,3)", "1r1 2c2 3r9 4c8 4q4"),
+        ("PSL(2,7)", "1r1 6c18 6r36 7r49 8r64"),
+        ("C3xS4", "1r1 1r1 2c2 2c2 2r4 3r9 3r9 4c8 6c18 6c18"),
+    ],
+)
+def test_dimensions_types_and_ranks(name, irreps):
+    assert sorted(f"{r.dim}{r.type[0]}{r.rank}" for r in gs.group(name).irreps) == irreps.split()
 
 
-@given(st.sampled_from(NAMES), st.integers(0, 2**32))
+@given(st.sampled_from(NAMES), SEEDS)
 def test_characters_do_not_depend_on_the_numbering(name, seed):
-    group = gs.group(name)
-    old = np.random.default_rng(seed).permutation(group.order)
-    shuffled = gs.Group(np.argsort(old)[group.table[old][:, old]], name="G", labels=old.astype(str))
+    shuffled, old = relabelled(group := gs.group(name), seed)
     expected = {tuple(irrep.character[old].round(6)) for irrep in group.irreps}
     assert {tuple(irrep.character.round(6)) for irrep in shuffled.irreps} == expected
 
 
-@pytest.mark.parametrize("name", ["S12", "C99999999", "D2521", "A8"])
-def test_large_groups_are_refused(name):
-    with pytest.raises(gs.GrokscopeError, match="5,040"):
-        gs.group(name)
+@given(st.sampled_from(["S4", "S5", "A4", "SL(2,3)"]), SEEDS)
+def test_names_do_not_depend_on_the_numbering(name, seed):
+    shuffled, old = relabelled(group := gs.group(name), seed)
+    for irrep in group.irreps:
+        np.testing.assert_allclose(shuffled.irrep(irrep.name).character, irrep.character[old])
+
+
+@given(st.sampled_from(NAMES), SEEDS)
+def test_matrices_are_orthogonal_homomorphisms(name, seed):
+    group, _ = relabelled(gs.group(name), seed)
+    for irrep in group.irreps:
+        rho, one = irrep.matrices, np.eye(irrep.dim)
+        assert np.allclose(rho[:, None] @ rho, rho[group.table])
+        assert np.allclose(rho @ rho.swapaxes(1, 2), one)
+        assert np.linalg.matrix_rank(rho.reshape(group.order, -1), tol=1e-8) == irrep.rank
+        assert list(irrep.kernel) == [g for g, m in enumerate(rho) if np.allclose(m, one)]
+
+
+def test_dihedral_matrices_are_rotations_and_reflections():
+    rho, angle = gs.group("D7").irrep("freq_2").matrices, 4 * np.pi / 7
+    assert np.allclose(rho[1], [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    assert np.allclose(rho[7], [[1, 0], [0, -1]])
+
+
+@given(st.sampled_from(NAMES), SEEDS)
+def test_the_fourier_transform_inverts_and_turns_convolution_into_products(name, seed):
+    group = gs.group(name)
+    f, g = np.random.default_rng(seed).normal(size=(2, group.order))
+    convolution = np.bincount(group.table.ravel(), np.outer(f, g).ravel())
+    of_f, of_g = group.fourier(f), group.fourier(g)
+    assert np.allclose(group.inverse_fourier({r: of_f[r] @ of_g[r] for r in of_f}), convolution)
+    for irrep, block in of_f.items():
+        assert np.allclose(group.inverse_fourier({irrep: block}), group.project(f, irrep))
 
 
 def test_an_unknown_irrep_lists_the_known():

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("name", ["S5", "C113", "D59"])
+@pytest.mark.parametrize("name", ["S5", "C113", "D59", "SL(2,5)", "PSL(2,7)", "D60", "C3xS4"])
 def test_quick_groks_within_the_size_limit(name, tmp_path):
     run = gs.train(name, out=tmp_path, quiet=True)
     assert run.analysis.accuracy.test >= 0.999
@@ -30,7 +30,8 @@ def test_the_wheel_trains_from_anywhere_and_writes_nothing_into_itself(tmp_path,
     environment = {"PYTHONPATH": site, "GROKSCOPE_CACHE_DIR": tmp_path / "cache"}
     assert str(site) in python("-c", "import grokscope; print(grokscope)", **environment).stdout
     first, second = (
-        python("-B", "-m", "grokscope", "train", "S4", "--seed", seed, **environment) for seed in (1, 2)
+        python("-B", "-m", "grokscope", "train", "S4", "--seed", seed, **environment)
+        for seed in (1, 2)
     )
     assert "Compiling" in first.stderr
     assert "Compiling" not in second.stderr

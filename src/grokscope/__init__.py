@@ -11,7 +11,7 @@ import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
 from grokscope.errors import DivergenceError, GrokscopeError
-from grokscope.groups import Group, Irrep, group
+from grokscope.groups import Group, Irrep, Subgroup, group
 
 if TYPE_CHECKING:
     from grokscope.api import MLP, Analysis, Run, analyze, load, train
@@ -26,6 +26,7 @@ __all__ = [
     "Group",
     "Irrep",
     "Run",
+    "Subgroup",
     "analyze",
     "group",
     "load",

@@ -16,7 +16,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.experiment.conduct import conduct, publish
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.stored import Experiment
-from grokscope.groups import Group
+from grokscope.groups import Group, GroupSpec
 from grokscope.models.mlp import MLP
 from grokscope.report.page import render
 from grokscope.report.progress import ProgressDisplay
@@ -114,7 +114,7 @@ class Run:
 
 
 def train(
-    task: str | Group,
+    task: GroupSpec,
     *,
     out: PathLike | None = None,
     quiet: bool = False,
@@ -125,7 +125,7 @@ def train(
     Repeating a call resumes its run, or just returns it if it is finished.
 
     Args:
-        task: A group, or its name.
+        task: A group, or anything that `group` makes one from.
         out: The run's folder. Default: `runs/GROUP-MODEL-SEED`, plus `-paper` for that preset.
         quiet: Print nothing. Otherwise progress goes to standard error.
         **settings: preset, seed, split_seed, steps, train_fraction, model, d_model, d_mlp, lr,
@@ -141,14 +141,14 @@ def load(path: PathLike) -> Run:
     return Run(Experiment.open(RunFolder(_path(path))))
 
 
-def analyze(subject: Run | PathLike | MLP, *, group: str | Group | None = None) -> Analysis:
+def analyze(subject: Run | PathLike | MLP, *, group: GroupSpec = None) -> Analysis:
     """Explain a run, a run folder, or an `MLP` together with its `group`."""
     if isinstance(subject, str | os.PathLike):
         subject = load(subject)
     if isinstance(subject, Run):
         if group is not None and not np.array_equal(groups.group(group).table, subject.group.table):
             raise GrokscopeError(
-                f"{subject.path} was trained on {subject.group.name}, not {group}."
+                f"{subject.path} was trained on {subject.group.name}, not that group."
             )
         return subject.analysis
     if not isinstance(subject, MLP):

@@ -8,7 +8,9 @@ from typing import Annotated, Any, TypeAlias
 from cyclopts import App, ArgumentCollection, Group, Parameter
 
 import grokscope as gs
-from grokscope.cli.output import print_run
+from grokscope.cli.group import describe, print_group
+from grokscope.cli.output import console, print_json, print_run
+from grokscope.groups.tables.export import write_table
 from grokscope.spec import Settings, validate
 
 
@@ -52,13 +54,13 @@ def train(
     Repeating the command resumes the run, and a larger `--steps` extends it.
 
     Args:
-        task: A group, such as S5, A5, C113 or D59.
+        task: A group: a name such as S5, C113 or D59, or anything that `grokscope group` takes.
         out: The run's folder. Default: `runs/GROUP-MODEL-SEED`.
         config: A TOML file of settings, such as `lr = 0.01`. Flags override it.
     """
     # Mistakes are caught here, before the wait for PyTorch.
-    group, chosen = gs.group(task), validate(_read_config(config) | (settings or {}))
-    run = gs.train(group, out=out, **chosen)
+    made, chosen = gs.group(task), validate(_read_config(config) | (settings or {}))
+    run = gs.train(made, out=out, **chosen)
     print_run(run, run.path / "report.html", as_json=json)
 
 
@@ -83,6 +85,33 @@ def report(path: Path, /, *, json: Json = False) -> None:
     """
     page = gs.load(path).write_report()
     print_run(gs.load(path), page, as_json=json)
+
+
+@app.command(sort_key=3)
+def group(
+    spec: str,
+    /,
+    *,
+    out: Path | None = None,
+    everything: Annotated[bool, Parameter(name="--all")] = False,
+    json: Json = False,
+) -> None:
+    """Show a group's order, classes, irreps, characters and subgroups.
+
+    Args:
+        spec: A name such as `S5`, `Z/113`, `SL(2,5)`, `C3xS4` or `SmallGroup(21,1)`, generators
+            such as `(1 2 3), (1 2)`, or a file with a multiplication table.
+        out: Also write the table to this new file: .csv, .tsv, .txt, .md, .json, .npy or .xlsx.
+        everything: Do not shorten long lists.
+    """
+    made = gs.group(spec)
+    if out:
+        write_table(made, out)
+        console(stderr=True).print(f"Wrote {out}.")
+    if json:
+        print_json(describe(made))
+    else:
+        print_group(made, everything=everything)
 
 
 def _read_config(path: Path | None) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """What the commands print."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -20,6 +21,20 @@ def console(*, stderr: bool = False) -> Console:
     return made
 
 
+def plain_table(*left: str, right: Sequence[str]) -> Table:
+    """Columns of text, then columns of numbers."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+    for title in left:
+        table.add_column(title, overflow="fold")
+    for title in right:
+        table.add_column(title, justify="right", no_wrap=True)
+    return table
+
+
+def print_json(fields: dict[str, Any]) -> None:
+    print(json.dumps(fields, indent=2))
+
+
 def print_run(run: "Run", report: Path | None, *, as_json: bool) -> None:
     analysis = run.analysis
     if as_json:
@@ -29,7 +44,7 @@ def print_run(run: "Run", report: Path | None, *, as_json: bool) -> None:
             "step": run.step,
             "settings": run.settings.model_dump(),
         }
-        print(json.dumps(fields, indent=2))
+        print_json(fields)
         return
 
     out = console()
@@ -45,9 +60,9 @@ def print_run(run: "Run", report: Path | None, *, as_json: bool) -> None:
 
 
 def _key_irreps(analysis: "Analysis") -> Table:
-    table = Table("key irrep", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for title in "dim", "logit similarity", "W_a", "W_b", "W_U", "hidden ρ(ab)":
-        table.add_column(title, justify="right")
+    table = plain_table(
+        "key irrep", right=["dim", "logit similarity", "W_a", "W_b", "W_U", "hidden ρ(ab)"]
+    )
     for irrep in sorted(analysis.irreps, key=lambda irrep: -irrep.logit_similarity):
         if irrep.name in analysis.key_irreps:
             shares = irrep.fve.W_a, irrep.fve.W_b, irrep.fve.W_U, irrep.fve.hidden_ab

@@ -6,6 +6,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Protocol
 
+from grokscope.analysis.composition.verdict import SMALL_ORDER
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.stored import Experiment, should_stop
 from grokscope.groups import Group
@@ -64,6 +65,8 @@ def _train(plan: Plan, task: Composition, earlier: Experiment | None, watcher: W
     for note in earlier.notes if earlier else ():
         watcher.say(note)
     watcher.say(_announcement(plan, task, start.step))
+    if group.order < SMALL_ORDER and task.test:
+        watcher.say("A group this small may never grok. With train_fraction 1 it learns its table.")
     if not environments or environments[-1].model_copy(update={"from_step": start.step}) != here:
         if environments:
             watcher.say("Threads, device or versions have changed, so rounding may differ.")

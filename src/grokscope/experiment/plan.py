@@ -1,7 +1,10 @@
 """A request to train, and whether its folder allows it."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple, Self
+
+import numpy as np
 
 from grokscope import presets
 from grokscope.errors import GrokscopeError
@@ -39,6 +42,11 @@ class Plan(NamedTuple):
                 "choose another folder with --out."
             )
         earlier = Experiment.find(self.folder)
+        if earlier and not np.array_equal(earlier.task.group.table, self.group.table):
+            raise GrokscopeError(
+                f"{path} was trained on another table of the same name, {self.group.name}. Restore "
+                "that table, or choose another folder with --out."
+            )
         if earlier and earlier.checkpoint.step > self.spec.steps and not self.spec.stop_when_clean:
             raise GrokscopeError(
                 f"{path} has already trained for {earlier.checkpoint.step:,} steps, more than "
@@ -50,4 +58,5 @@ class Plan(NamedTuple):
 
 def _default_folder(spec: Spec) -> Path:
     suffix = "" if spec.preset == "quick" else f"-{spec.preset}"
-    return Path("runs", f"{spec.group}-{spec.model}-{spec.seed}{suffix}")
+    group = re.sub(r"[^\w.^-]+", "_", spec.group).strip("_.")  # safe in any shell and file system
+    return Path("runs", f"{group}-{spec.model}-{spec.seed}{suffix}")

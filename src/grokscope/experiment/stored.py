@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
-import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from grokscope import groups
 from grokscope.analysis.composition.clean import is_clean
 from grokscope.analysis.composition.explain import explain, trace
 from grokscope.analysis.composition.result import Analysis
@@ -51,7 +49,7 @@ class Experiment:
         if not checkpoint:
             return None
         table, labels, train_mask = folder.read_task()
-        task = Composition(_stored_group(manifest.settings.group, table, labels), train_mask)
+        task = Composition(Group(table, name=manifest.settings.group, labels=labels), train_mask)
         return cls(folder, manifest, task, checkpoint, folder.read_history(checkpoint.step), notes)
 
     @classmethod
@@ -105,11 +103,3 @@ class Experiment:
 
 def should_stop(spec: Spec, group: Group, at: Checkpoint, history: Sequence[Metrics]) -> bool:
     return spec.stop_when_clean and is_clean(group, at, history)
-
-
-def _stored_group(name: str, table: np.ndarray, labels: list[str]) -> Group:
-    """The stored table decides. The name only brings its family's names for the irreps."""
-    with suppress(GrokscopeError):
-        if np.array_equal((named := groups.group(name)).table, table):
-            return named
-    return Group(table, name=name, labels=labels)

@@ -1,6 +1,8 @@
 """Finite groups as multiplication tables, and their real representation theory. NumPy only."""
 
-from grokscope.groups.group import Group, Irrep
-from grokscope.groups.names import group
+from grokscope.groups.group import Group
+from grokscope.groups.irreps import Irrep
+from grokscope.groups.specs import GroupSpec, group
+from grokscope.groups.subgroups import Subgroup
 
-__all__ = ["Group", "Irrep", "group"]
+__all__ = ["Group", "GroupSpec", "Irrep", "Subgroup", "group"]

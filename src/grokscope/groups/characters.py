@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from jaxtyping import Float, Int
 
+from grokscope.groups.cayley import Cayley, frozen
+
 IrrepType: TypeAlias = Literal["real", "complex", "quaternionic"]
 
 # By Frobenius-Schur indicator: the type, and the dimension of the matrices that commute with it.
@@ -27,32 +29,21 @@ class Character(NamedTuple):
     rank: int
 
 
-def conjugacy_classes(
-    table: Int[np.ndarray, "n n"], inverses: Int[np.ndarray, "n"]
-) -> Int[np.ndarray, "n"]:
-    """For each element, the first element of its class."""
-    first = np.full(len(table), -1)
-    for g in range(len(table)):
-        if first[g] < 0:
-            first[table[table[:, g], inverses]] = g
-    return first
-
-
-def real_characters(
-    table: Int[np.ndarray, "n n"], inverses: Int[np.ndarray, "n"], classes: Int[np.ndarray, "n"]
-) -> list[Character]:
+def real_characters(group: Cayley) -> list[Character]:
     """The character of every real irrep, in no particular order."""
-    n, identity = len(table), table[0, inverses[0]]
+    table, n, identity = group.table, group.order, group.identity
+    classes = np.zeros(n, np.int64)
+    for members in group.conjugacy_classes:
+        classes[members] = members[0]
     characters = []
-    for unit in _unit_characters(table, np.minimum(classes, classes[inverses])):
+    for unit in _unit_characters(table, np.minimum(classes, classes[group.inverses])):
         unit *= np.sign(unit[identity])
         kind, commutant = _TYPES[round(unit[table.diagonal()].mean())]
         values = unit * np.sqrt(commutant)
         # Most character values are integers, and nicer to read without their rounding error.
         values = np.where(np.abs(values - values.round()) < 1e-9, values.round() + 0.0, values)
-        values.flags.writeable = False
         dim = round(values[identity])
-        characters.append(Character(values, dim, kind, dim**2 // commutant))
+        characters.append(Character(frozen(values), dim, kind, dim**2 // commutant))
     if sum(character.rank for character in characters) != n:
         raise ArithmeticError(f"The irreps' ranks do not add up to the order, {n}.")
     return characters
@@ -61,7 +52,10 @@ def real_characters(
 def _unit_characters(
     table: Int[np.ndarray, "n n"], classes: Int[np.ndarray, "n"]
 ) -> Float[np.ndarray, "k n"]:
-    """The real characters scaled to a mean square of 1, given classes closed under inversion."""
+    """The real characters scaled to a mean square of 1, given classes closed under inversion.
+
+    `classes` gives each element one member of its class.
+    """
     firsts, class_of, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     roots, rng = np.sqrt(sizes), np.random.default_rng(0)
     while True:

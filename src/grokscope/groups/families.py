@@ -1,36 +1,96 @@
-"""Cyclic and dihedral groups."""
+"""Families of groups, as tables. The order of their elements is frozen."""
 
-from functools import partial
+import itertools
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 
-from grokscope.groups.group import Group
+from grokscope.groups.cayley import Cayley, tabulate
+
+Entries: TypeAlias = tuple[int, ...]
 
 
-def cyclic(n: int) -> Group:
+def cyclic(n: int) -> Cayley:
     """The integers mod n under addition."""
-    k = np.arange(n)
-    labels = [str(i) for i in k]
-    return Group((k[:, None] + k) % n, name=f"C{n}", labels=labels, namer=partial(_frequency, n))
+    return tabulate(range(n), lambda a, b: (a + b) % n, str)
 
 
-def dihedral(m: int) -> Group:
-    """The 2m symmetries of an m-gon. Element k + m f is r^k s^f, and s r s = r⁻¹."""
-    f, k = np.divmod(np.arange(2 * m), m)
-    table = (k[:, None] + (1 - 2 * f[:, None]) * k) % m + m * (f[:, None] ^ f)
-    labels = [word(r=turns, s=flips) for turns, flips in zip(k, f, strict=True)]
-    return Group(table, name=f"D{m}", labels=labels, namer=partial(_frequency, m))
+def units(n: int) -> Cayley:
+    """The integers prime to n under multiplication mod n."""
+    return tabulate([a for a in range(n) if math.gcd(a, n) == 1], lambda a, b: a * b % n, str)
 
 
-def word(**powers: int) -> str:
-    """`word(r=2, s=1)` is "r^2 s"."""
-    factors = [x if power == 1 else f"{x}^{power}" for x, power in powers.items() if power]
-    return " ".join(factors) or "e"
+def dihedral(m: int) -> Cayley:
+    """The 2m symmetries of an m-gon."""
+    return metacyclic(m, 2, twist=-1)
 
 
-def _frequency(m: int, character: np.ndarray) -> tuple[str, ...]:
-    """Name an irrep of a group whose first m elements are the rotations."""
-    k = int(np.abs(np.fft.rfft(character[:m])).argmax())
-    if character[0] == 2:
-        return (f"freq_{k}",)
-    return ("sign",) if k == 0 else ()
+def dicyclic(m: int) -> Cayley:
+    """Of order 4m: the reflections square to the half turn. For m = 2 these are the quaternions."""
+    made = metacyclic(2 * m, 2, twist=-1, carry=m)
+    return Cayley(made.table, ["1", "i", "-1", "-i", "j", "k", "-j", "-k"]) if m == 2 else made
+
+
+def metacyclic(m: int, k: int, *, twist: int, carry: int = 0) -> Cayley:
+    """Element i + m j is r^i s^j, where r^m = e, s^k = r^carry and s r s⁻¹ = r^twist."""
+
+    def product(x: Entries, y: Entries) -> Entries:
+        overflow, j = divmod(x[1] + y[1], k)
+        return (x[0] + pow(twist, x[1], m) * y[0] + overflow * carry) % m, j
+
+    def word(x: Entries) -> str:
+        factors = [g if n == 1 else f"{g}^{n}" for g, n in zip("rs", x, strict=True) if n]
+        return " ".join(factors) or "e"
+
+    elements: list[Entries] = [(i, j) for j in range(k) for i in range(m)]
+    return tabulate(elements, product, word)
+
+
+def heisenberg(n: int) -> Cayley:
+    """The matrices [[1, a, c], [0, 1, b], [0, 0, 1]] mod n, labelled (a;b;c)."""
+
+    def product(x: Entries, y: Entries) -> Entries:
+        return (x[0] + y[0]) % n, (x[1] + y[1]) % n, (x[2] + y[2] + x[0] * y[1]) % n
+
+    return tabulate(list(itertools.product(range(n), repeat=3)), product, _tuple_label)
+
+
+def linear(d: int, p: int, *, special: bool, projective: bool) -> Cayley:
+    """GL, SL, PGL or PSL of d x d matrices mod a prime, by their entries in lexicographic order.
+
+    A projective element is represented by the first of its scalar multiples.
+    """
+    scalars = [s for s in range(1, p) if not special or pow(s, d, p) == 1] if projective else [1]
+
+    def normalise(matrix: Sequence[int]) -> Entries:
+        return min(tuple(s * entry % p for entry in matrix) for s in scalars)
+
+    def product(x: Entries, y: Entries) -> Entries:
+        cells = itertools.product(range(d), repeat=2)
+        return normalise([sum(x[i * d + k] * y[k * d + j] for k in range(d)) for i, j in cells])
+
+    def label(x: Entries) -> str:
+        return f"[{'; '.join(' '.join(map(str, x[i * d : i * d + d])) for i in range(d))}]"
+
+    matrices = np.indices((p,) * d**2).reshape(d**2, -1).T
+    determinants = np.rint(np.linalg.det(matrices.reshape(-1, d, d))) % p
+    chosen = matrices[determinants == 1 if special else determinants != 0]
+    return tabulate(sorted({normalise(matrix) for matrix in chosen.tolist()}), product, label)
+
+
+def direct_product(factors: Sequence[Cayley]) -> Cayley:
+    """Tuples of elements, with the last varying fastest."""
+
+    def combine(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        table: np.ndarray = left[:, None, :, None] * len(right) + right[None, :, None, :]
+        return table.reshape(len(left) * len(right), -1)
+
+    labels = [_tuple_label(parts) for parts in itertools.product(*(f.labels for f in factors))]
+    return Cayley(reduce(combine, (factor.table for factor in factors)), labels)
+
+
+def _tuple_label(parts: Sequence[object]) -> str:
+    return f"({';'.join(map(str, parts))})"  # with commas, it would read as a cycle

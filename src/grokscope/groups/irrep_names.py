@@ -1,25 +1,24 @@
-"""Stable names for irreps: the family's own where it has one, and otherwise by dimension."""
+"""Stable names for irreps: familiar ones where they apply, and otherwise by dimension."""
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
+from grokscope.groups.cayley import Cayley
 from grokscope.groups.characters import Character
+from grokscope.groups.familiar import familiar_names
 
 
 def name_irreps(
-    characters: list[Character],
-    element_orders: Int[np.ndarray, "n"],
-    namer: Callable[[np.ndarray], tuple[str, ...]],
+    group: Cayley, characters: list[Character]
 ) -> list[tuple[tuple[str, ...], Character]]:
     """Each character with its name and aliases, by dimension and then by name."""
-    characters = sorted(characters, key=lambda one: _canonical_key(one, element_orders))
-    names = [("trivial",), *(namer(one.values) for one in characters[1:])]
+    characters = sorted(characters, key=lambda one: _canonical_key(one, group.element_orders))
+    names = [("trivial",), *familiar_names(group, characters[1:])]
     unnamed = Counter(one.dim for one, name in zip(characters, names, strict=True) if not name)
     lone_sign = sum(one.dim == 1 for one in characters) == 2
     seen: Counter[int] = Counter()
@@ -31,7 +30,7 @@ def name_irreps(
         elif unnamed[one.dim] == 1:
             names[i] = (f"{one.dim}d",)
         else:
-            names[i] = (f"{one.dim}d_{_letters(seen[one.dim])}",)
+            names[i] = (f"{one.dim}d_{letters(seen[one.dim])}",)
         seen[one.dim] += 1
     return sorted(zip(names, characters, strict=True), key=lambda pair: _listing_key(*pair))
 
@@ -50,7 +49,7 @@ def _listing_key(names: tuple[str, ...], one: Character) -> tuple[Any, ...]:
     return one.dim, int(frequency[1]) if frequency else familiar
 
 
-def _letters(index: int) -> str:
+def letters(index: int) -> str:
     """a, b, ..., z, aa, ab, ..."""
     head, last = divmod(index, 26)
-    return (_letters(head - 1) if head else "") + ascii_lowercase[last]
+    return (letters(head - 1) if head else "") + ascii_lowercase[last]

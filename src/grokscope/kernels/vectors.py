@@ -64,7 +64,9 @@ class Code:
         kind = self.types[0]
         array = self.context.make_array(kind)(self.context, self.builder, self.values[0])
         *outer, last = [self.cast(1 + axis, types.intp) for axis in range(kind.ndim)]
-        row = cgutils.get_item_pointer(self.context, self.builder, kind, array, [*outer, last.type(0)])
+        row = cgutils.get_item_pointer(
+            self.context, self.builder, kind, array, [*outer, last.type(0)]
+        )
         item = self.builder.gep(row, [last])
         return self.builder.bitcast(item, target.as_pointer())
 

@@ -1,6 +1,7 @@
 """Progress on standard error: a live bar on a terminal, and an occasional line elsewhere."""
 
 import math
+from collections import deque
 from datetime import timedelta
 from time import monotonic
 from typing import Self
@@ -31,7 +32,7 @@ class ProgressDisplay:
             redirect_stderr=False,
         )
         self._interactive = self._console.is_interactive and self._console.file.isatty()
-        self._first: tuple[float, int] | None = None
+        self._samples: deque[tuple[float, int]] = deque()
         self._due = 0.0
 
     def __enter__(self) -> Self:
@@ -46,14 +47,21 @@ class ProgressDisplay:
 
     def show(self, step: int, spec: Spec, latest: Metrics) -> None:
         now = monotonic()
-        if self._first is None:
-            self._first, self._due = (now, step), now + (0 if self._interactive else _LINE_SECONDS)
+        if not self._samples:
+            self._samples.append((now, step))
+            self._due = now + (0 if self._interactive else _LINE_SECONDS)
         if now < self._due:
             return
+        # The first steps are all measured, and so slower: only the recent pace counts.
+        while len(self._samples) > 1 and self._samples[1][0] < now - _LINE_SECONDS:
+            self._samples.popleft()
+        then, earlier_step = self._samples[0]
+        self._samples.append((now, step))
         where = f"step {step:,} of {'at most ' * spec.stop_when_clean}{spec.steps:,}"
-        if step > self._first[1]:
-            pace = (now - self._first[0]) / (step - self._first[1])
-            left = timedelta(seconds=round(pace * (spec.steps - step)))
+        if step > earlier_step:
+            left = timedelta(
+                seconds=round((now - then) / (step - earlier_step) * (spec.steps - step))
+            )
             where += f", {'up to ' * spec.stop_when_clean}{left} left"
         scores = [f"train loss {latest.train_loss:.1e}, accuracy {percent(latest.train_accuracy)}"]
         if not math.isnan(latest.test_accuracy):

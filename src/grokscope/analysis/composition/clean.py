@@ -11,7 +11,6 @@ from grokscope.runs import Checkpoint, Metrics
 _EVERY = 100  # steps between checks
 _WINDOW = 300  # steps
 _ACCURACY = 0.999
-_SMALL_LOSS = 1e-3
 _LOSS_RATIO = 2
 _PURITY = 0.95
 
@@ -19,17 +18,16 @@ _PURITY = 0.95
 def is_clean(group: Group, checkpoint: Checkpoint, history: Sequence[Metrics]) -> bool:
     """Whether the network has generalised, has settled, and has shed what it memorised.
 
-    Test accuracy has been at least 99.9% for 300 steps. Test loss is under 1e-3, or has stayed
-    within a factor of 2 for as long, so this is no spike. And 95% of each embedding lies in the key
-    irreps or is constant. With no test pairs, the training pairs stand in.
+    Test accuracy has been at least 99.9% for 300 steps. Test loss is within a factor of 2 of its
+    lowest in that time, so this is no spike. And 95% of each embedding lies in the key irreps or
+    is constant. With no test pairs, the training pairs stand in.
     """
     step = checkpoint.step
     if step % _EVERY or step < _WINDOW or not history or history[-1].step != step:
         return False
     recent = [_held_out(row) for row in history[-_WINDOW:] if row.step >= step - _WINDOW]
     losses, accuracies = zip(*recent, strict=True)
-    settled = losses[-1] < _SMALL_LOSS or max(losses) <= _LOSS_RATIO * min(losses)
-    if min(accuracies) < _ACCURACY or not settled:
+    if min(accuracies) < _ACCURACY or losses[-1] > _LOSS_RATIO * min(losses):
         return False
     circuit = Circuit(MLP.from_weights(checkpoint.weights), group)
     used = ["trivial", *circuit.key_irreps]

@@ -11,9 +11,11 @@ from grokscope.runs import Metrics
 SOLVED = 0.99
 """The accuracy at which a set of pairs counts as learned."""
 
+SMALL_ORDER = 16
+"""Groups below this order often fail to grok."""
+
 _SUFFICIENT = 0.1  # a restricted loss below this: the key irreps alone give the answer
 _NECESSARY = 0.5  # an excluded loss above this share of a guess's: nothing else does
-_SMALL_ORDER = 16
 
 
 class Verdict(NamedTuple):
@@ -105,7 +107,7 @@ def _timeline(history: Sequence[Metrics]) -> list[str]:
 def _advice(outcome: Outcome, order: int) -> str:
     if outcome == "unfitted":
         return "More steps, a smaller learning rate or a wider network may help."
-    if order < _SMALL_ORDER:
+    if order < SMALL_ORDER:
         return (
             f"With only {order**2} pairs, this group is probably too small to grok. "
             "A train fraction of 1 shows how a network fits its whole table."

@@ -1,0 +1,124 @@
+"""Recognising cyclic, dihedral, symmetric and alternating groups, whose irreps have usual names.
+
+The table decides. Labels only settle what an automorphism leaves open: which element is the unit
+rotation, and which of two like irreps is `standard`.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Int
+
+from grokscope.groups.cayley import Cayley, Elements, powers
+from grokscope.groups.characters import Character
+
+_PAPER_NAMES = {
+    (2, 2, 1): "5d_a",
+    (3, 2): "5d_b",
+    (3, 1, 1): "6d",
+    (3, 3): "5d_a",
+    (2, 2, 2): "5d_b",
+}
+
+
+def familiar_names(group: Cayley, characters: list[Character]) -> list[tuple[str, ...]]:
+    """For each non-trivial irrep, its usual name and then its aliases. Empty if it has none."""
+    turns = rotations(group)
+    labelled = _fixed_points_by_label(group, characters)
+    fixed = _fixed_points_by_count(group, characters) if labelled is None else labelled
+    names = []
+    for one in characters:
+        as_rotation = () if turns is None else _rotation_name(one, turns)
+        as_permutation = () if fixed is None else _permutation_names(one, fixed)
+        both = as_rotation + as_permutation if labelled is None else as_permutation + as_rotation
+        names.append(tuple(dict.fromkeys(both)))
+    return names
+
+
+def rotations(group: Cayley) -> Elements | None:
+    """The powers of the unit rotation, if the group is cyclic, or dihedral of order 6 or more."""
+    orders = group.element_orders
+    m = orders.max()
+    candidates = np.flatnonzero(orders == m).tolist()
+    turns = powers(
+        group, next((g for g in candidates if group.labels[g] in ("1", "r")), candidates[0])
+    )
+    is_dihedral = m >= 3 and group.order == 2 * m and np.all(np.delete(orders, turns) == 2)
+    return turns if m == group.order or is_dihedral else None
+
+
+def frequency(character: np.ndarray, turns: Elements) -> int:
+    return int(np.abs(np.fft.rfft(character[turns])).argmax())
+
+
+def _rotation_name(one: Character, turns: Elements) -> tuple[str, ...]:
+    k = frequency(one.values, turns)
+    return (f"freq_{k}",) if one.dim == 2 else ("sign",) if k == 0 else ()
+
+
+def _fixed_points_by_label(
+    group: Cayley, characters: list[Character]
+) -> Int[np.ndarray, "n"] | None:
+    """How many points each element fixes, if the labels are cycles that give a standard irrep."""
+    if not all(re.fullmatch(r"(\([0-9, ]*\))+", label) for label in group.labels):
+        return None
+    moved = [re.findall(r"[0-9]+", label) for label in group.labels]
+    fixed = len(set().union(*moved)) - np.array([len(points) for points in moved])
+    return fixed if any(np.array_equal(one.values, fixed - 1) for one in characters) else None
+
+
+def _fixed_points_by_count(
+    group: Cayley, characters: list[Character]
+) -> Int[np.ndarray, "n"] | None:
+    """The same from a character that takes each value as often as S_k's or A_k's standard one."""
+    for one in characters:
+        k = one.dim + 1
+        if k > 7 or group.order not in (math.factorial(k), math.factorial(k) // 2):
+            continue
+        even_only = group.order < math.factorial(k)
+        expected = [math.comb(k, f) * _derangements(k - f, even_only) for f in range(k + 1)]
+        if [np.sum(one.values == f - 1) for f in range(k + 1)] == expected:
+            return one.values.astype(np.int64) + 1
+    return None
+
+
+def _derangements(m: int, even_only: bool) -> int:
+    count: int = sum((-1) ** i * math.factorial(m) // math.factorial(i) for i in range(m + 1))
+    return (count + (m - 1) * (1 if m % 2 else -1)) // 2 if even_only else count
+
+
+def _permutation_names(one: Character, fixed: Int[np.ndarray, "n"]) -> tuple[str, ...]:
+    """In S_k, find the Young diagram from the dimension and the character on a transposition.
+
+    The hook length formula gives the first. By Frobenius, the second is the dimension times the
+    sum of (column - row) over the diagram's boxes, over the number of transpositions.
+    """
+    k = int(fixed.max())
+    if len(fixed) != math.factorial(k):
+        return ("standard",) if np.array_equal(one.values, fixed - 1) else ()
+    content = round(one.values[np.argmax(fixed == k - 2)] * math.comb(k, 2) / one.dim)
+    (shape,) = (shape for shape in _partitions(k, k) if _invariants(shape) == (one.dim, content))
+    written = f"[{','.join(map(str, shape))}]"
+    if len(shape) == k:
+        return "sign", written
+    if shape == (k - 1, 1):
+        return "standard", written
+    if len(shape) == k - 1:
+        return "standard_sign", written
+    return (written, _PAPER_NAMES[shape]) if shape in _PAPER_NAMES else (written,)
+
+
+def _invariants(shape: tuple[int, ...]) -> tuple[int, int]:
+    boxes = [(row, column) for row, length in enumerate(shape) for column in range(length)]
+    hooks = [shape[i] - j + sum(length > j for length in shape[i + 1 :]) for i, j in boxes]
+    return math.factorial(len(boxes)) // math.prod(hooks), sum(j - i for i, j in boxes)
+
+
+def _partitions(n: int, largest: int) -> Iterator[tuple[int, ...]]:
+    if n == 0:
+        yield ()
+    for first in range(min(n, largest), 0, -1):
+        for rest in _partitions(n - first, first):
+            yield (first, *rest)

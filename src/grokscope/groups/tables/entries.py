@@ -1,0 +1,95 @@
+"""Which element each row, column and entry of a table stands for."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from grokscope.errors import GrokscopeError
+from grokscope.groups.cayley import Cayley, check_order
+from grokscope.groups.tables.layout import Layout, Row
+
+_IDENTITIES = ("e", "E", "1", "0", "()", "id", "Id", "I", "ε")
+
+
+def decode(layout: Layout, what: str) -> Cayley:
+    """The elements keep the user's labels, in the order of the columns."""
+    body, n = layout.body, len(layout.body)
+    check_order(n, what)
+    counts = Counter(cell for row in body for cell in row.cells)
+    symbols = {symbol for symbol, _ in counts.most_common(n)}  # which leaves out stray typos
+    numbering = _numbering(counts, n)
+    columns, rows = (_unless_line_numbers(labels, symbols) for labels in layout[1:])
+    if columns and rows and symbols == set(rows) and symbols.isdisjoint(columns):
+        columns = None  # placeholders, such as R's V1, V2...
+
+    labels = columns or rows or numbering or _unheaded_labels(body, what)
+    for kind, header in ("columns", columns), ("rows", rows):
+        label, count = Counter(header or [""]).most_common(1)[0]
+        if count > 1:
+            raise GrokscopeError(f"In {what}, {count} {kind} have the label {label}. Rename one.")
+    if stray := [label for label in rows or [] if label not in set(labels)][:1]:
+        raise GrokscopeError(
+            f"In {what}, a row has the label {stray[0]} but no column has. Rows and columns need "
+            "the same labels, in any order."
+        )
+
+    # Numbers under a header of names count along that header.
+    index = {
+        key: i
+        for i, key in enumerate(numbering if numbering and symbols.isdisjoint(labels) else labels)
+    }
+    position = {label: i for i, label in enumerate(labels)}
+    table = np.zeros((n, n), np.int64)
+    for label, row in zip(rows or labels, body, strict=True):
+        try:
+            table[position[label]] = [index[cell] for cell in row.cells]
+        except KeyError as error:
+            shown = ", ".join(list(index)[:8]) + ", ..." * (n > 8)
+            raise GrokscopeError(
+                f"In {what}, {row.place} holds {error.args[0]!r}, which is not one of the {n} "
+                f"elements ({shown})."
+            ) from None
+    return Cayley(table, labels)
+
+
+def _numbering(counts: Counter[str], n: int) -> list[str] | None:
+    """0..n-1 or 1..n, whichever fits better, if nearly all the entries are such numbers."""
+    options = [[str(i) for i in range(base, base + n)] for base in (0, 1)]
+    best = max(options, key=lambda numbers: sum(counts[number] for number in numbers))
+    misfits = counts.total() - sum(counts[number] for number in best)
+    return best if misfits < n else None
+
+
+def _unless_line_numbers(labels: list[str] | None, symbols: set[str]) -> list[str] | None:
+    """pandas, R and spreadsheets number rows and columns, whatever the entries are."""
+    if labels is None or set(labels) == symbols or len(symbols) < len(labels):
+        return labels
+    counts_up = any(labels == [str(base + i) for i in range(len(labels))] for base in (0, 1))
+    return None if counts_up else labels
+
+
+def _unheaded_labels(body: list[Row], what: str) -> list[str]:
+    """With no header, the identity's row is one. It equals its column, as central rows do."""
+    square = [row.cells for row in body]
+    columns = [list(column) for column in zip(*square, strict=True)]
+    fitting = [i for i, row in enumerate(square) if row == columns[i] and len(set(row)) == len(row)]
+    in_order = [i for i in fitting if square[i] == sorted(square[i], key=_natural)]
+    named = [i for i in fitting if square[i][i] in _IDENTITIES]
+    if len(square) == 1 and not named:
+        raise GrokscopeError(f"{what} holds no table.")
+    if 0 in in_order + named:
+        return square[0]
+    for candidates in fitting, in_order, named:
+        if len(candidates) == 1:
+            return square[candidates[0]]
+    problem = "several rows could be the identity's" if fitting else "no row is the identity's"
+    raise GrokscopeError(
+        f"{what} has no headers, and {problem}, so the order of its elements is not clear. Add a "
+        "first row and column of labels."
+    )
+
+
+def _natural(label: str) -> list[tuple[int, str]]:
+    """g2 sorts before g10."""
+    return [(len(part) * part.isdecimal(), part) for part in re.split(r"([0-9]+)", label)]

@@ -1,0 +1,143 @@
+"""Finding a table among rows of cells: past titles and notes, with or without headers."""
+
+import re
+import sys
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from grokscope.errors import GrokscopeError
+from grokscope.groups.cayley import MAX_ORDER, check_order
+
+
+class Row(NamedTuple):
+    place: str
+    """Where the user will find it, such as "line 3"."""
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    body: list[Row]
+    column_labels: list[str] | None = None
+    row_labels: list[str] | None = None
+
+
+class NoTable(GrokscopeError):
+    """The rows do not make a square. `size` says how much of a table they looked like."""
+
+    def __init__(self, message: str, size: int = 0) -> None:
+        super().__init__(message)
+        self.size = size
+
+
+def make_rows(raw: Iterable[tuple[str, Iterable[str]]], what: str) -> list[Row]:
+    """Tidy the cells, and drop empty ones and ruled lines. Stops early if there are too many."""
+    rows = []
+    for place, cells in raw:
+        tidied = list(filter(None, map(_tidy, cells)))
+        if tidied and not _is_rule(" ".join(tidied)):
+            rows.append(Row(place, tidied))
+        if max(len(tidied) - 1, len(rows) - 100) > MAX_ORDER:
+            check_order(MAX_ORDER + 1, what)
+    return rows
+
+
+def _is_rule(line: str) -> bool:
+    return (
+        not line.strip("-=─═+|:┼├┤┬┴┌┐└┘ ") and re.search("---|===|──|══|:-|-:", line) is not None
+    )
+
+
+@lru_cache(maxsize=4 * MAX_ORDER)
+def _tidy(cell: str) -> str:
+    cell = " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", cell)).split())
+    if re.fullmatch(r"-?[0-9]+\.[0-9]*(e[+-][0-9]{1,2})?", cell) and float(cell).is_integer():
+        return str(int(float(cell)))  # as NumPy and spreadsheets write whole numbers
+    if wrapped := re.fullmatch(r"""(\*\*|["'`$])(.+)\1""", cell):
+        cell = wrapped[2].strip()
+    # An apostrophe keeps a spreadsheet from reading a formula. Interning keeps large tables small.
+    return sys.intern(re.sub(r"^'(?=[=+@-])", "", cell))
+
+
+def find_layout(rows: list[Row], what: str, *, titles_have_cells: bool = False) -> Layout:
+    """`titles_have_cells` says that a title's words were split too, and could pass for labels."""
+    above, rows = _table_rows(rows, what)
+    (first, *rest), count = rows, len(rows)
+    widths = Counter(len(row.cells) for row in rest or rows)
+    width = max(widths, key=lambda one: (widths[one], one == len(first.cells)))
+    size = count * width
+    if any(cell in ("...", "…") for row in rows[:8] for cell in row.cells):
+        raise NoTable(
+            f"{what} was printed with '...' in place of entries. Save the whole table, such as "
+            "with numpy.savetxt.",
+            size,
+        )
+    if len(first.cells) == width + 1 and count == width + 1:  # a corner, but no row labels under it
+        first = Row(first.place, first.cells[1:])
+    has_blank_corner = len(first.cells) == width - 1 and len(_symbols(rest, 1)) != width
+    for row in rest if has_blank_corner else [first, *rest]:
+        if len(row.cells) != width:
+            raise NoTable(
+                f"In {what}, {row.place} has {len(row.cells)} entries where others have {width}. "
+                "Fill in or remove cells so that the table is square.",
+                size,
+            )
+
+    # A row of other words just above may be a header that names numbered elements.
+    words = above.cells if above and not titles_have_cells else []
+    if has_blank_corner and count == width:
+        return _with_row_labels(rest, first.cells)
+    if not has_blank_corner and count == width:
+        if _has_corner(rows):
+            return _with_row_labels(rest, first.cells[1:])
+        return Layout(rows, words if len(set(words)) == len(words) == width else None)
+    if not has_blank_corner and count == width + 1 and len(_symbols(rest, 0)) == width:
+        return Layout(rest, first.cells)
+    if not has_blank_corner and count == width - 1 and len(_symbols(rows, 1)) == count:
+        words = above.cells if above and len(above.cells) in (count, width) else []
+        labels = {row.cells[0] for row in rows}
+        is_header = words and (not titles_have_cells or labels == set(words[-count:]))
+        return _with_row_labels(rows, words[-count:] if is_header else None)
+    raise NoTable(
+        f"{what} is not a square table: from {first.place} to {rows[-1].place} it has {count} rows "
+        f"of {width} entries.",
+        size,
+    )
+
+
+def _table_rows(rows: list[Row], what: str) -> tuple[Row | None, list[Row]]:
+    """The rows from the first to the last that is mostly elements, and the row above them."""
+    if not rows:
+        raise NoTable(f"{what} holds no table.")
+    # A table's elements come back in most of its rows. A title's words do not.
+    appearances = Counter(cell for row in rows for cell in set(row.cells))
+    most = max(appearances.values())
+    elements = {cell for cell, count in appearances.items() if 2 * count > most}
+    inside = [
+        i for i, row in enumerate(rows) if 2 * len(elements.intersection(row.cells)) > len(elements)
+    ]
+    if most == 1 or not inside:
+        return None, rows
+    chosen = rows[inside[0] : inside[-1] + 1]
+    chosen[1:] = [row for row in chosen[1:] if row.cells[0][0] != "#" or row.cells[0] in elements]
+    return rows[inside[0] - 1] if inside[0] else None, chosen
+
+
+def _has_corner(rows: list[Row]) -> bool:
+    """Whether a square's first row and column are headers. In a bare table the corner recurs."""
+    corner, inner = rows[0].cells[0], _symbols(rows[1:], 1)
+    header, stub = rows[0].cells[1:], [row.cells[0] for row in rows[1:]]
+    if corner in inner:
+        return len(inner) == len(rows) - 1 and set(header) == set(stub) == inner
+    return len(rows) > 1 and corner not in header and (len(rows) > 2 or header == [*inner])
+
+
+def _symbols(rows: list[Row], skip: int) -> set[str]:
+    return set().union(*(row.cells[skip:] for row in rows))
+
+
+def _with_row_labels(rows: list[Row], columns: list[str] | None) -> Layout:
+    body = [Row(row.place, row.cells[1:]) for row in rows]
+    return Layout(body, columns, [row.cells[0] for row in rows])

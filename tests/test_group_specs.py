@@ -1,0 +1,166 @@
+"""Names, generators, SymPy and GAP."""
+
+import hashlib
+import shutil
+
+import numpy as np
+import pytest
+from against_gap import ask, disagreements
+from helpers import SEEDS, relabelled
+from hypothesis import given
+from hypothesis import strategies as st
+from sympy.combinatorics import DihedralGroup, Permutation, SymmetricGroup
+
+import grokscope as gs
+from grokscope.groups.identify import identify, is_isomorphic
+
+SPELLINGS = {
+    ("S5", 120): [
+        "s_5",
+        "Sym(5)",
+        "S_{5}",
+        "S₅",
+        " S 5 ",
+        "SymmetricGroup(5)",
+        r"$\mathfrak{S}_5$",
+    ],
+    ("C113", 113): ["Z/113", "Z113", "C_{113}", "Z/113Z", "ℤ₁₁₃", r"\mathbb{Z}_{113}", "Zmod(113)"],
+    ("D59", 118): ["d59", "Dih(59)", "dihedral 59"],
+    ("A5", 60): ["Alt(5)", "a_5"],
+    ("Q8", 8): ["Q_8", "Dic2", "quaternion"],
+    ("Dic3", 12): ["Q12", "dicyclic(3)"],
+    ("V4", 4): ["K4", "Klein four-group"],
+    ("SL(2,5)", 120): ["SL2(5)", "sl(2, 5)", "SL_2(F_5)", "SL(2,GF(5))", "SL(2,Z/5Z)"],
+    ("GL(2,3)", 48): ["GL2(3)"],
+    ("PSL(2,7)", 168): ["PSL_2(7)"],
+    ("Heis(3)", 27): ["Heisenberg(3)", "He3", "H3"],
+    ("U(15)", 8): ["(Z/15Z)*", "Z15*", "(Z/15)^x", "units mod 15"],
+    ("C3xS4", 72): ["C3 × S4", "Z3*S4", r"C_3 \times S_4"],
+    ("C2^5", 32): ["Z2^5", "(Z/2)⁵", "C2xC2xC2xC2xC2"],
+    ("C7:C3", 21): ["C7 ⋊ C3", "Z7 : Z3", "C7:C3[2]"],
+}
+
+
+@pytest.mark.parametrize(("name", "order"), SPELLINGS)
+def test_spellings(name, order):
+    group = gs.group(name)
+    assert (group.name, group.order) == (name, order)
+    for spelling in SPELLINGS[name, order]:
+        other = gs.group(spelling)
+        assert other.name == name, spelling
+        assert np.array_equal(other.table, group.table)
+
+
+def test_the_order_of_elements_is_frozen():
+    tables = b"".join(gs.group(name).table.astype("<i2").tobytes() for name, _ in SPELLINGS)
+    assert hashlib.sha256(tables).hexdigest()[:16] == "523719322b392332"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("PSL(2,5)", "A5", True),
+        ("PGL(2,5)", "S5", True),
+        ("GL(3,2)", "PSL(2,7)", True),
+        ("Heis(2)", "D4", True),
+        ("C3:C4", "Dic3", True),
+        ("U(15)", "C4xC2", True),
+        ("SL(2,3)", "S4", False),
+        ("C4:C4", "Q8xC2", False),  # with the same number of elements of each order
+        ("C8:C2[3]", "C8:C2[5]", False),
+    ],
+)
+def test_known_isomorphisms(one, other, expected):
+    assert is_isomorphic(gs.group(one), gs.group(other)) == expected
+
+
+@given(st.sampled_from(["S4", "D7", "Q16", "SL(2,3)", "C6xC2", "C7:C3", "S3xC3", "A5"]), SEEDS)
+def test_a_shuffled_table_is_identified(name, seed):
+    assert identify(relabelled(gs.group(name), seed)[0]) == name
+
+
+@pytest.mark.parametrize(
+    ("spec", "order"),
+    [
+        ("(0 1 2 3), (0 1)", 24),
+        ("(1,2,3,4),(1,2)", 24),
+        ("Group([ (1,2,3)(4,5), (1,2) ])", 12),
+        ("<(123), (12)>", 6),
+        (["(10 20 30)", "(40 50)"], 6),
+        ([Permutation(0, 1, 2, 3), Permutation(0, 2)], 8),
+        ("()", 1),
+    ],
+)
+def test_generators(spec, order):
+    assert gs.group(spec).order == order
+
+
+def test_generators_keep_their_points_and_apply_the_left_factor_first():
+    group = gs.group("(1 2), (2 3)")
+    a, b = group.labels.index("(1 2)"), group.labels.index("(2 3)")
+    assert group.labels[group.table[a, b]] == "(1 3 2)"
+
+
+def test_a_sympy_group_keeps_its_order():
+    elements = list(DihedralGroup(5).generate())
+    table = [[elements.index(a * b) for b in elements] for a in elements]
+    assert gs.group(DihedralGroup(5)).table.tolist() == table
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("Symetric(5)", r"Did you mean Symmetric\(5\)"),
+        ("PLS(2,7)", r"Did you mean PSL\(2,7\)"),
+        ("SL(2,4)", "needs a prime"),
+        ("C0", "positive"),
+        ("C8:C2", r"several groups.*C8:C2\[3\]"),
+        ("C5:C3", "C5xC3"),
+        ("(1 2 2)", "2 appears twice"),
+        ("(1 2), (a b)", "Cannot read"),
+        ("absent.csv", "no file"),
+        (7, "no group"),
+        *[
+            (huge, "5,040")
+            for huge in ("S12", "C99999999", "D2521", "A8", "C2^99999", "GL(99,97)", "S5xS5")
+        ],
+        (f"({' '.join(map(str, range(50)))}), (0 1)", "5,040"),
+        (SymmetricGroup(100), "5,040"),
+        ("SmallGroup(99999,1)", "5,040"),
+        ('SmallGroup(8,1);Exec("x")', "not a group"),
+    ],
+)
+def test_refusals(spec, message):
+    with pytest.raises(gs.GrokscopeError, match=message):
+        gs.group(spec)
+
+
+@given(st.lists(st.sampled_from([*"SCDQU0123(),x^:/[]_ -\n", "SL", "Z"]), max_size=7).map("".join))
+def test_any_text_gives_a_group_or_our_own_error(text):
+    try:
+        group = gs.group(text)
+    except gs.GrokscopeError:
+        return
+    assert group.table.shape == (group.order, group.order)
+
+
+def test_without_gap_the_message_says_how_to_install_it(monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda _: None)
+    with pytest.raises(gs.GrokscopeError, match="apt install gap-core gap-smallgrp"):
+        gs.group("SmallGroup(8,4)")
+
+
+@pytest.mark.slow
+def test_small_groups_come_from_gap():
+    ((_, table, *_),) = ask([[24, 3]])
+    assert gs.group("SmallGroup(24, 3)").table.tolist() == table
+    assert gs.group("SmallGroup(1,1)").order == 1
+    with pytest.raises(gs.GrokscopeError, match="end at 5"):
+        gs.group("SmallGroup(8,6)")
+
+
+@pytest.mark.slow
+def test_irreps_and_subgroups_agree_with_gap():
+    answers = ask("Concatenation(List([8, 16, 24, 27, 60], n -> List([1..5], i -> [n, i])))")
+    assert len(answers) == 25
+    assert list(disagreements(answers)) == []
