@@ -11,6 +11,8 @@ from typing import NamedTuple
 from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import MAX_ORDER, check_order
 
+_FLOAT = r"-?[0-9]+(\.[0-9]*|(\.[0-9]*)?[eE][+-][0-9]{1,2})"
+
 
 class Row(NamedTuple):
     place: str
@@ -53,7 +55,7 @@ def _is_rule(line: str) -> bool:
 @lru_cache(maxsize=4 * MAX_ORDER)
 def _tidy(cell: str) -> str:
     cell = " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", cell)).split())
-    if re.fullmatch(r"-?[0-9]+\.[0-9]*(e[+-][0-9]{1,2})?", cell) and float(cell).is_integer():
+    if re.fullmatch(_FLOAT, cell) and float(cell).is_integer():
         return str(int(float(cell)))  # as NumPy and spreadsheets write whole numbers
     if wrapped := re.fullmatch(r"""(\*\*|["'`$])(.+)\1""", cell):
         cell = wrapped[2].strip()
@@ -131,6 +133,9 @@ def _has_corner(rows: list[Row]) -> bool:
     header, stub = rows[0].cells[1:], [row.cells[0] for row in rows[1:]]
     if corner in inner:
         return len(inner) == len(rows) - 1 and set(header) == set(stub) == inner
+    counts = Counter(cell for row in rows for cell in row.cells)
+    if sum(count > 2 for count in counts.values()) == len(rows):  # a typo in a bare table's corner
+        return False
     return len(rows) > 1 and corner not in header and (len(rows) > 2 or header == [*inner])
 
 
