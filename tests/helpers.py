@@ -8,7 +8,6 @@ import torch
 from hypothesis import strategies as st
 
 import grokscope as gs
-from grokscope.tasks.composition import Composition
 
 TINY = {"d_model": 8, "d_mlp": 12, "threads": 2}
 ENGINES = ["fused", "torch"]
@@ -65,11 +64,17 @@ def wait_until(condition, seconds=120):
         time.sleep(0.01)
 
 
-def authors_model(folder, settings):
-    """One of the authors' MLPs, and its task."""
-    letter = settings["group"][0]
-    group = gs.group(f"{letter}{settings['group_parameter']}")
-    saved = torch.load(folder / "model.pt", weights_only=True, map_location="cpu")
-    names = {"W_left": "W_x", "W_right": "W_y", "W_in": "W", "W_U": "W_U"}
-    model = gs.MLP.from_weights({ours: saved[theirs] for ours, theirs in names.items()})
-    return model, Composition.split(group, settings["frac_train"], settings["seed"])
+def all_pairs(order):
+    return torch.cartesian_prod(torch.arange(order), torch.arange(order))
+
+
+def perturbed(model, size=0.3):
+    """In float64, with noise on every weight, so that no bias is 0 and no gain is 1."""
+    generator = torch.Generator().manual_seed(0)
+    for weights in model.double().requires_grad_(False).parameters():
+        weights += size * torch.randn(weights.shape, generator=generator)
+    return model
+
+
+def similarities(analysis):
+    return {irrep.name: irrep.logit_similarity for irrep in analysis.irreps}

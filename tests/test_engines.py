@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,9 +33,12 @@ def test_paper_preset_follows_the_authors_log(engine, published, tmp_path):
     np.testing.assert_allclose(both.train_accuracy, both.train_acc, atol=5e-3)
 
 
-def test_engines_agree(tmp_path, monkeypatch):
+@pytest.mark.parametrize("variation", [{}, {"bias": True}, {"activation": "square", "bias": True}])
+def test_engines_agree(variation, tmp_path, monkeypatch):
     monkeypatch.setattr(autograd, "_CHUNK", 200)  # as on a large group
-    fused, plain = (train_tiny(tmp_path / e, engine=e, steps=30, lr=0.01) for e in ENGINES)
+    fused, plain = (
+        train_tiny(tmp_path / e, engine=e, steps=30, lr=0.01, **variation) for e in ENGINES
+    )
     pd.testing.assert_frame_equal(fused.history, plain.history, rtol=1e-4)
     torch.testing.assert_close(
         fused.model.state_dict(), plain.model.state_dict(), atol=1e-4, rtol=0
@@ -85,6 +90,27 @@ def test_presets_of_the_papers_groups(name, seed, fraction, steps):
     quick = presets.complete(gs.group(name), {"seed": seed}, "fused")
     assert (paper.train_fraction, paper.steps, paper.split_seed) == (fraction, steps, seed)
     assert paper.conflicts(quick).keys() == {"preset", "lr"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        f"{g}_{m}_seed1"
+        for g in ("C113", "C118", "D59", "D61", "S5", "S6", "A5")
+        for m in ("MLP", "T")
+    ],
+)
+def test_the_paper_preset_is_what_the_authors_ran(name, published):
+    theirs = json.loads((published / "groups" / name / "cfg.json").read_text())
+    settings = {"preset": "paper", "model": "transformer" if "_T_" in name else "mlp"}
+    ours = presets.complete(gs.group(name.partition("_")[0]), settings, "torch")
+    assert [
+        ours.train_fraction,
+        ours.steps,
+        ours.lr,
+        ours.weight_decay,
+        [ours.beta1, ours.beta2],
+    ] == [theirs[key] for key in ("frac_train", "num_epochs", "lr", "weight_decay", "betas")]
 
 
 def test_other_groups_get_the_mainline_settings():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sympy.combinatorics import DihedralGroup, Permutation, SymmetricGroup
 
 import grokscope as gs
-from grokscope.groups.identify import identify, is_isomorphic
+from grokscope.groups.identify import identify, isomorphism
 
 SPELLINGS = {
     ("S5", 120): [
@@ -71,7 +71,7 @@ def test_the_order_of_elements_is_frozen():
     ],
 )
 def test_known_isomorphisms(one, other, expected):
-    assert is_isomorphic(gs.group(one), gs.group(other)) == expected
+    assert (isomorphism(gs.group(one), gs.group(other)) is not None) == expected
 
 
 @given(st.sampled_from(["S4", "D7", "Q16", "SL(2,3)", "C6xC2", "C7:C3", "S3xC3", "A5"]), SEEDS)

@@ -1,5 +1,7 @@
 """The fused step against float64 autograd. The last test repeats the others at the other width."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -18,9 +20,7 @@ OBSERVE = AdamW(lr=0, weight_decay=0, beta1=0, beta2=0, eps=1e-8)
 
 
 def fuse(model, adamw=OBSERVE, threads=2):
-    fused = FusedMLP(*model.W_left.shape, len(model.W_U), adamw, threads)
-    fused.write(Checkpoint.initial(weights_of(model)).state)
-    return fused
+    return FusedMLP(Checkpoint.initial(weights_of(model)).state, model.activation, adamw, threads)
 
 
 def random_examples(order, count, seed=0):
@@ -37,7 +37,7 @@ def check_gradient(model, examples, threads=2, tolerance=2e-5):
     fused = fuse(model, threads=threads)
     pairs = fused.pairs(*examples)
     fused.train(pairs, 0, 1)
-    exact = MLP.from_weights(weights_of(model)).double()
+    exact = copy.deepcopy(model).double()
     loss, logits = plain_loss(exact, examples)
     loss.backward()
     for name, weights in exact.named_parameters():
@@ -65,9 +65,13 @@ def test_gradient_on_awkward_shapes(order, d_mlp, count):
     d_mlp=st.integers(1, 70),
     count=st.integers(1, 2000),
     threads=st.sampled_from([1, 2, 3, 16]),
+    activation=st.sampled_from(["relu", "square"]),
+    bias=st.booleans(),
 )
-def test_gradient_on_any_shape(order, d_model, d_mlp, count, threads):
-    model = MLP(order, d_model=d_model, d_mlp=d_mlp)
+def test_gradient_on_any_shape(order, d_model, d_mlp, count, threads, activation, bias):
+    model = MLP(order, d_model=d_model, d_mlp=d_mlp, activation=activation, bias=bias)
+    if bias:
+        model.b_in.data = torch.linspace(-0.1, 0.2, d_mlp)
     check_gradient(model, random_examples(order, count), threads, tolerance=1e-4)
 
 
@@ -90,8 +94,9 @@ def test_gradient_at_extreme_margins(order, margin):
     assert logits[0, 3] - np.delete(logits[0], 3).max() == pytest.approx(margin, abs=1e-3)
 
 
-def test_steps_match_torch_adamw():
-    model, examples = MLP(13, d_model=10, d_mlp=21), random_examples(13, 90)
+@pytest.mark.parametrize("variation", [{}, {"bias": True}, {"activation": "square"}])
+def test_steps_match_torch_adamw(variation):
+    model, examples = MLP(13, d_model=10, d_mlp=21, **variation), random_examples(13, 90)
     fused = fuse(model, AdamW(lr=0.01, weight_decay=0.7, beta1=0.8, beta2=0.95, eps=1e-4))
     pairs = fused.pairs(*examples)
     fused.train(pairs, 0, 7)

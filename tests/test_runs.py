@@ -30,12 +30,15 @@ def latest_checkpoint(folder):
     return max(folder.glob("checkpoints/*.safetensors"), default=None)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_an_extended_run_equals_a_straight_one(engine, tmp_path):
+@pytest.mark.parametrize(
+    "settings",
+    [{"engine": "fused", "bias": True}, {"engine": "torch"}, {"model": "transformer", "d_head": 4}],
+)
+def test_an_extended_run_equals_a_straight_one(settings, tmp_path):
     for steps in 0, 37, 130:
-        extended = train_tiny(tmp_path / "extended", engine=engine, steps=steps)
+        extended = train_tiny(tmp_path / "extended", steps=steps, **settings)
         assert extended.step == extended.history.step.iloc[-1] == steps
-    assert_same_run(extended, train_tiny(tmp_path / "straight", engine=engine, steps=130))
+    assert_same_run(extended, train_tiny(tmp_path / "straight", steps=130, **settings))
 
 
 def test_a_finished_run_is_left_alone(grokked):
@@ -209,7 +212,9 @@ def test_format_1_opens_and_extends(tmp_path):
     run = gs.load(out)
     assert (run.step, run.group.name, run.snapshot_steps) == (12, "S3", [0, 10, 12])
     assert run.analysis.loss.train == pytest.approx(run.history.train_loss.iloc[-1], rel=1e-5)
-    assert gs.analyze(run.model, group="S3").loss.all == pytest.approx(run.analysis.loss.all)
+    assert gs.analyze(run.model, group="S3", as_is=True).loss.all == pytest.approx(
+        run.analysis.loss.all
+    )
     assert len(run.irrep_history) == 3 * len(run.progress) == 9
     assert run.write_report().exists()
     settings = run.settings.model_dump(exclude={"group", "steps", "stop_when_clean"})

@@ -21,6 +21,25 @@ def test_quick_groks_within_the_size_limit(name, tmp_path):
     assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < 50e6
 
 
+@pytest.mark.parametrize(
+    "settings", [{"model": "transformer"}, {"activation": "square"}, {"bias": True}]
+)
+def test_quick_groks_with_the_other_models(settings, tmp_path):
+    result = gs.train("A5", out=tmp_path, quiet=True, **settings).analysis
+    assert (result.outcome, result.explained) == ("generalised", True)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem)
+def test_the_notebooks_run(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = (
+        "import nbclient, nbformat, sys; from jupyter_client import AsyncKernelManager as Manager;"
+        "book = nbformat.read(sys.argv[1], 4);"
+        "nbclient.execute(book, km=Manager(transport='ipc')); print(book)"
+    )
+    assert "The network generalised" in python("-c", script, path).stdout
+
+
 def test_the_wheel_trains_from_anywhere_and_writes_nothing_into_itself(tmp_path, monkeypatch):
     site = tmp_path / "site"
     python("-m", "build", "--outdir", tmp_path, ROOT)

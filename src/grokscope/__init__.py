@@ -14,22 +14,45 @@ from grokscope.errors import DivergenceError, GrokscopeError
 from grokscope.groups import Group, Irrep, Subgroup, group
 
 if TYPE_CHECKING:
-    from grokscope.api import MLP, Analysis, Run, analyze, load, train
+    from grokscope.api import (
+        MLP,
+        Ablation,
+        Analysis,
+        Circuit,
+        Run,
+        Study,
+        Transformer,
+        analyze,
+        build_mlp,
+        keep,
+        load,
+        remove,
+        study,
+        train,
+    )
 
 __version__ = importlib.metadata.version("grokscope")
 
 __all__ = [
     "MLP",
+    "Ablation",
     "Analysis",
+    "Circuit",
     "DivergenceError",
     "GrokscopeError",
     "Group",
     "Irrep",
     "Run",
+    "Study",
     "Subgroup",
+    "Transformer",
     "analyze",
+    "build_mlp",
     "group",
+    "keep",
     "load",
+    "remove",
+    "study",
     "train",
 ]
 

@@ -1,37 +1,116 @@
 """What `import grokscope` offers."""
 
 import os
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
 from grokscope import groups
-from grokscope.analysis.composition.explain import explain
+from grokscope.analysis.composition.ablation import Ablation, keep, remove
+from grokscope.analysis.composition.circuit import Circuit
+from grokscope.analysis.composition.curves import Curves
 from grokscope.analysis.composition.result import Analysis
 from grokscope.errors import GrokscopeError
+from grokscope.experiment.case import Case
 from grokscope.experiment.conduct import conduct, publish
+from grokscope.experiment.imported import Imported
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.stored import Experiment
 from grokscope.groups import Group, GroupSpec
+from grokscope.interop.authors import is_authors_folder
+from grokscope.models.build import model_with
+from grokscope.models.by_hand import build_mlp
+from grokscope.models.folded import Model
 from grokscope.models.mlp import MLP
+from grokscope.models.transformer import Transformer
 from grokscope.report.page import render
 from grokscope.report.progress import ProgressDisplay
 from grokscope.runs import Metrics, RunFolder, files
-from grokscope.spec import Settings, Spec, validate
+from grokscope.spec import Hints, Settings, Spec, validate
 
-__all__ = ["MLP", "Analysis", "Run", "analyze", "load", "train"]
+__all__ = [
+    "MLP",
+    "Ablation",
+    "Analysis",
+    "Circuit",
+    "Run",
+    "Study",
+    "Transformer",
+    "analyze",
+    "build_mlp",
+    "keep",
+    "load",
+    "remove",
+    "study",
+    "train",
+]
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-class Run:
+class Study:
+    """A model under analysis, as `study` returns it. Each part is computed when first used."""
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
+
+    @property
+    def analysis(self) -> Analysis:
+        """The verdict and every figure behind it."""
+        return self._case.analysis
+
+    @property
+    def circuit(self) -> Circuit:
+        """Ablations, neurons, recovered matrices, embeddings and attention."""
+        return self._case.circuit
+
+    @property
+    def group(self) -> Group:
+        return self.circuit.group
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """Train and test loss and accuracy, by step."""
+        return self._curves().history.copy()
+
+    @property
+    def progress(self) -> pd.DataFrame:
+        """The progress measures, by snapshot."""
+        return self._curves().progress.copy()
+
+    @property
+    def irrep_history(self) -> pd.DataFrame:
+        """Logit similarity, fractions of variance and progress measures, by snapshot and irrep."""
+        return self._curves().irrep_history.copy()
+
+    def write_report(self, out: PathLike, *, deep: bool = False) -> Path:
+        """Write `report.html` in the folder `out`, and return its path. `deep` adds t-SNE."""
+        folder = RunFolder(_path(out))
+        folder.check_report_only()
+        files.write(folder.report, render(self._case, deep=deep))
+        return folder.report
+
+    def _curves(self) -> Curves:
+        if not self._case.curves:
+            raise GrokscopeError("Curves over training need the model's `checkpoints`.")
+        return self._case.curves
+
+    def __repr__(self) -> str:
+        return f"<Study of a model on {self.group.name}>"
+
+    def _repr_html_(self) -> str:
+        return self.analysis._repr_html_()
+
+
+class Run(Study):
     """A training run, as `train` and `load` return it."""
 
     def __init__(self, experiment: Experiment) -> None:
+        super().__init__(experiment)
         self._experiment = experiment
 
     @property
@@ -48,69 +127,44 @@ class Run:
         return self._experiment.checkpoint.step
 
     @property
-    def group(self) -> Group:
-        return self._experiment.task.group
-
-    @property
     def train_mask(self) -> Bool[np.ndarray, "n n"]:
         """`train_mask[a, b]` says whether that pair was trained on."""
         return self._experiment.task.train_mask.copy()
 
     @cached_property
-    def model(self) -> MLP:
+    def model(self) -> Model:
         """The latest model, on the CPU. Changing it changes nothing else about the run."""
-        return MLP.from_weights(self._experiment.checkpoint.weights)
+        return self.snapshot(self.step)
 
     @property
     def snapshot_steps(self) -> list[int]:
         """The steps whose weights were kept."""
         return [*self._experiment.folder.snapshot_steps(self.step - 1), self.step]
 
-    def snapshot(self, step: int) -> MLP:
+    def snapshot(self, step: int) -> Model:
         """The model at one of `snapshot_steps`."""
         if step not in (steps := self.snapshot_steps):
             raise GrokscopeError(f"There is no snapshot of step {step}. The run has {steps}.")
         if step == self.step:
-            return MLP.from_weights(self._experiment.checkpoint.weights)
-        return MLP.from_weights(self._experiment.folder.read_snapshot(int(step)))
+            return model_with(self.settings, self._experiment.checkpoint.weights)
+        return model_with(self.settings, self._experiment.folder.read_snapshot(int(step)))
 
     @property
     def history(self) -> pd.DataFrame:
         """Train and test loss and accuracy, by step."""
         return pd.DataFrame(self._experiment.history, columns=list(Metrics._fields))
 
-    @property
-    def progress(self) -> pd.DataFrame:
-        """Restricted loss, excluded loss and the sum of squared weights, by snapshot."""
-        return self._experiment.results.progress.copy()
-
-    @property
-    def irrep_history(self) -> pd.DataFrame:
-        """Logit similarity and fractions of variance, by snapshot and irrep."""
-        return self._experiment.results.irrep_history.copy()
-
-    @property
-    def analysis(self) -> Analysis:
-        """The analysis of the latest model."""
-        return self._experiment.analysis
-
-    def write_report(self, out: PathLike | None = None) -> Path:
+    def write_report(self, out: PathLike | None = None, *, deep: bool = False) -> Path:
         """Build `report.html` anew, in the run's folder or in `out`, and return its path."""
         own = self._experiment.folder
-        if out is None or _path(out).resolve() == own.path.resolve():
-            with own.locked():
-                publish(Experiment.open(own), render)
-            return own.report
-        other = RunFolder(_path(out))
-        other.check_report_only()
-        files.write(other.report, render(self._experiment))
-        return other.report
+        if out is not None and _path(out).resolve() != own.path.resolve():
+            return super().write_report(out, deep=deep)
+        with own.locked():
+            publish(Experiment.open(own), partial(render, deep=deep))
+        return own.report
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self.group.name} at step {self.step:,}>"
-
-    def _repr_html_(self) -> str:
-        return self.analysis._repr_html_()
 
 
 def train(
@@ -128,10 +182,10 @@ def train(
         task: A group, or anything that `group` makes one from.
         out: The run's folder. Default: `runs/GROUP-MODEL-SEED`, plus `-paper` for that preset.
         quiet: Print nothing. Otherwise progress goes to standard error.
-        **settings: preset, seed, split_seed, steps, train_fraction, model, d_model, d_mlp, lr,
-            weight_decay, beta1, beta2, eps, engine, device, threads. See docs/reference.md.
+        **settings: preset, model, seed, steps, lr and the others in docs/reference.md.
     """
-    plan = Plan.make(groups.group(task), validate(settings), None if out is None else _path(out))
+    chosen = validate(settings, Settings)
+    plan = Plan.make(groups.group(task), chosen, None if out is None else _path(out))
     with ProgressDisplay(quiet=quiet) as display:
         return Run(conduct(plan, display, render))
 
@@ -141,23 +195,50 @@ def load(path: PathLike) -> Run:
     return Run(Experiment.open(RunFolder(_path(path))))
 
 
-def analyze(subject: Run | PathLike | MLP, *, group: GroupSpec = None) -> Analysis:
-    """Explain a run, a run folder, or an `MLP` together with its `group`."""
-    if isinstance(subject, str | os.PathLike):
-        subject = load(subject)
-    if isinstance(subject, Run):
-        if group is not None and not np.array_equal(groups.group(group).table, subject.group.table):
-            raise GrokscopeError(
-                f"{subject.path} was trained on {subject.group.name}, not that group."
-            )
-        return subject.analysis
-    if not isinstance(subject, MLP):
-        raise GrokscopeError(
-            f"Cannot analyse a {type(subject).__name__}. Pass a run, its folder or a grokscope.MLP."
-        )
-    if group is None:
-        raise GrokscopeError('Say which group the model multiplies in, such as group="S5".')
-    return explain(subject, groups.group(group))
+def study(
+    model: Any,
+    *,
+    group: GroupSpec = None,
+    train_split: Any = None,
+    checkpoints: Any = None,
+    **hints: Unpack[Hints],
+) -> Study:
+    """Take up any model of a group, to explain, ablate or report on. See docs/own-model.md.
+
+    Args:
+        model: A run, a run folder, a checkpoint file, a state dict, an `nn.Module`, a function or
+            an array of logits. It is left as it was.
+        group: What it multiplies in. Without one, the table is read off its predictions.
+        train_split: Its training pairs: an n x n mask, rows of (a, b), indices a n + b, or a file.
+        checkpoints: The model across training: a dictionary by step, a list, or a folder of files.
+        **hints: activation, template, hidden, as_is and the others in that page.
+    """
+    chosen, named = validate(hints, Hints), None if group is None else groups.group(group)
+    if isinstance(model, str | os.PathLike):
+        model = _path(model)
+        if os.path.isdir(model) and not is_authors_folder(model):  # noqa: PTH112 (Path may raise)
+            model = load(model)
+    if not isinstance(model, Study):
+        return Study(Imported(model, named, train_split, checkpoints, chosen))
+    if named and not np.array_equal(named.table, model.group.table):
+        raise GrokscopeError(f"That model was trained on {model.group.name}, not that group.")
+    if chosen or train_split is not None or checkpoints is not None:
+        raise GrokscopeError("A run already knows its model, split and checkpoints. Pass it alone.")
+    return model
+
+
+def analyze(
+    model: Any,
+    *,
+    group: GroupSpec = None,
+    train_split: Any = None,
+    checkpoints: Any = None,
+    **hints: Unpack[Hints],
+) -> Analysis:
+    """Explain any model of a group in one call: `study(...).analysis`."""
+    return study(
+        model, group=group, train_split=train_split, checkpoints=checkpoints, **hints
+    ).analysis
 
 
 def _path(path: PathLike) -> Path:

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
@@ -20,14 +20,17 @@ _Int: TypeAlias = Annotated[int, BeforeValidator(_not_a_bool)]
 _Float: TypeAlias = Annotated[float, BeforeValidator(_not_a_bool), Field(allow_inf_nan=False)]
 _Seed: TypeAlias = Annotated[_Int, Field(ge=0, lt=2**32)]  # PyTorch ignores a seed's higher bits
 _Size: TypeAlias = Annotated[_Int, Field(ge=1)]
-_Steps: TypeAlias = Annotated[_Int, Field(ge=0)]
+_Count: TypeAlias = Annotated[_Int, Field(ge=0)]
 _Fraction: TypeAlias = Annotated[_Float, Field(gt=0, le=1)]
 _Positive: TypeAlias = Annotated[_Float, Field(gt=0)]
 _Decay: TypeAlias = Annotated[_Float, Field(ge=0)]
 _Beta: TypeAlias = Annotated[_Float, Field(ge=0, lt=1)]
 _Epsilon: TypeAlias = Annotated[_Float, Field(ge=1e-30)]  # must stay above zero in float32
 
+Options = TypeVar("Options")
 Preset: TypeAlias = Literal["quick", "paper"]
+Architecture: TypeAlias = Literal["mlp", "transformer"]
+Activation: TypeAlias = Literal["relu", "square"]
 
 
 class Settings(TypedDict, total=False):
@@ -35,20 +38,32 @@ class Settings(TypedDict, total=False):
 
     preset: Preset
     """`quick` (the default) groks soonest and stops by itself. `paper` is what the authors ran."""
-    model: Literal["mlp"]
-    """The architecture."""
+    model: Architecture
+    """`mlp` (the default) or `transformer`."""
     seed: _Seed
     """Seed of the initial weights. Default: 1."""
     split_seed: _Seed
     """Seed of the choice of training pairs. Default: the same as `seed`."""
-    steps: _Steps
+    steps: _Count
     """Train for exactly this many steps. A larger number extends an existing run."""
     train_fraction: _Fraction
     """The share of the multiplication table to train on."""
     d_model: _Size
-    """Width of each embedding. Default: 256."""
-    d_mlp: _Size
-    """Number of hidden neurons. Default: 128."""
+    """Width of each embedding. Default: 256, or 128 in a transformer."""
+    d_mlp: _Count
+    """Neurons in a hidden layer. Default: 128, or 512 in a transformer, where 0 means none."""
+    activation: Activation
+    """`relu` (the default) or `square`."""
+    bias: bool
+    """Add biases: in the MLP, one before the activation."""
+    layers: _Count
+    """A transformer's layers. Default: 1."""
+    heads: _Size
+    """A transformer's attention heads in each layer. Default: 4."""
+    d_head: _Size
+    """Width of each head. Default: 32."""
+    layer_norm: bool
+    """Give a transformer LayerNorm."""
     lr: _Positive
     """AdamW's learning rate."""
     weight_decay: _Decay
@@ -60,11 +75,32 @@ class Settings(TypedDict, total=False):
     eps: _Epsilon
     """AdamW's epsilon. Default: 1e-8."""
     engine: Literal["auto", "fused", "torch"]
-    """`auto` (the default) takes `fused` on a CPU and `torch` elsewhere."""
+    """`auto` (the default) takes `fused` for an MLP on a CPU, and `torch` otherwise."""
     device: str
     """A PyTorch device. Default: `cuda` if present, else `cpu`."""
     threads: Annotated[_Size, Field(le=1024)]
     """CPU threads. Default: all the cores that the process may use."""
+
+
+class Hints(TypedDict, total=False):
+    """What a checkpoint or module cannot say about itself. Whatever is left out is worked out."""
+
+    activation: Literal["relu", "square", "gelu", "gelu_new", "silu", "tanh"]
+    """The neurons' activation. Default: `relu`, unless another fits clearly better."""
+    layer_norm: bool
+    """Whether a transformer has LayerNorm without weights, as TransformerLens's `LNPre`."""
+    heads: _Size
+    """A transformer's heads, which TransformerLens 4 does not save."""
+    template: str
+    """A transformer's input, such as `a b =`, `a op b =` or, with token numbers, `a 114 b 113`."""
+    input_offset: _Count
+    """The token of the first element. Default: 0."""
+    output_offset: _Count
+    """The logit of the first element. Default: 0."""
+    hidden: str
+    """The layer of a module whose output is the neurons. Default: the input of its last Linear."""
+    as_is: bool
+    """Take the model to number the elements as the group does, however badly it fits."""
 
 
 class Spec(BaseModel):
@@ -73,20 +109,26 @@ class Spec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     group: str
-    model: Literal["mlp"]
+    model: Architecture
     preset: Preset
     seed: _Seed
     split_seed: _Seed
     train_fraction: _Fraction
     d_model: _Size
-    d_mlp: _Size
+    d_mlp: _Count
+    activation: Activation
+    bias: bool
+    layers: _Count | None = None
+    heads: _Size | None = None
+    d_head: _Size | None = None
+    layer_norm: bool | None = None
     lr: _Positive
     weight_decay: _Decay
     beta1: _Beta
     beta2: _Beta
     eps: _Epsilon
     engine: Literal["fused", "torch"]
-    steps: _Steps
+    steps: _Count
     stop_when_clean: bool
     """Whether `steps` is only a limit."""
 
@@ -99,18 +141,16 @@ class Spec(BaseModel):
         }
 
 
-def validate(given: Mapping[str, Any]) -> Settings:
-    """Check a user's settings. None counts as not given."""
-    known = list(Settings.__annotations__)
+def validate(given: Mapping[str, Any], kind: type[Options]) -> Options:
+    """Check a user's settings or hints. None counts as not given."""
+    known = list(kind.__annotations__)
     for name in given:
         if name not in known:
             close = difflib.get_close_matches(name.replace("learning_rate", "lr"), known, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(known)}."
             raise GrokscopeError(f"There is no setting {name!r}. {hint}")
     try:
-        return TypeAdapter(Settings).validate_python(
-            {k: v for k, v in given.items() if v is not None}
-        )
+        return TypeAdapter(kind).validate_python({k: v for k, v in given.items() if v is not None})
     except ValidationError as error:
         raise GrokscopeError(complaint(error)) from None
 

@@ -9,9 +9,9 @@ from cyclopts import App, ArgumentCollection, Group, Parameter
 
 import grokscope as gs
 from grokscope.cli.group import describe, print_group
-from grokscope.cli.output import console, print_json, print_run
+from grokscope.cli.output import console, print_json, print_study
 from grokscope.groups.tables.export import write_table
-from grokscope.spec import Settings, validate
+from grokscope.spec import Hints, Settings, validate
 
 
 def _refuse_rounding(_app: App, _commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
@@ -35,8 +35,12 @@ app = App(
 
 Json: TypeAlias = Annotated[bool, Parameter(help="Print one JSON object on standard output.")]
 Flags: TypeAlias = Annotated[
-    Settings | None, Parameter(name="*", group=Group("Settings", sort_key=1))
+    Settings | None, Parameter(name="*", negative=None, group=Group("Settings", sort_key=1))
 ]
+HintFlags: TypeAlias = Annotated[
+    Hints | None, Parameter(name="*", negative=None, group=Group("Hints", sort_key=1))
+]
+Deep: TypeAlias = Annotated[bool, Parameter(help="Add the slow analyses to the report: t-SNE.")]
 
 
 @app.command(sort_key=0)
@@ -59,32 +63,49 @@ def train(
         config: A TOML file of settings, such as `lr = 0.01`. Flags override it.
     """
     # Mistakes are caught here, before the wait for PyTorch.
-    made, chosen = gs.group(task), validate(_read_config(config) | (settings or {}))
+    made, chosen = gs.group(task), validate(_read_config(config) | (settings or {}), Settings)
     run = gs.train(made, out=out, **chosen)
-    print_run(run, run.path / "report.html", as_json=json)
+    print_study(run, run.path / "report.html", as_json=json)
 
 
 @app.command(sort_key=1)
-def analyze(path: Path, /, *, out: Path | None = None, json: Json = False) -> None:
-    """Explain a run, finished or not.
+def analyze(
+    path: Path,
+    /,
+    *,
+    group: str | None = None,
+    train_split: Path | None = None,
+    checkpoints: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    out: Path | None = None,
+    deep: Deep = False,
+    json: Json = False,
+    hints: HintFlags = None,
+) -> None:
+    """Explain a run, finished or not, or a model that was trained elsewhere.
 
     Args:
-        path: A run folder. Nothing in it changes.
+        path: A run folder, ours or the paper's authors', a checkpoint, or an array of logits.
+            Nothing there changes.
+        group: What the model multiplies in. Default: read the table off its predictions.
+        train_split: A file with its training pairs: a mask, rows of a and b, or indices.
+        checkpoints: Its files across training, or their folder. Their names give the steps.
         out: A folder to write the report in.
     """
-    run = gs.load(path)
-    print_run(run, run.write_report(out) if out else None, as_json=json)
+    study = gs.study(
+        path, group=group, train_split=train_split, checkpoints=checkpoints, **hints or {}
+    )
+    print_study(study, study.write_report(out, deep=deep) if out else None, as_json=json)
 
 
 @app.command(sort_key=2)
-def report(path: Path, /, *, json: Json = False) -> None:
+def report(path: Path, /, *, deep: Deep = False, json: Json = False) -> None:
     """Rebuild a run's report.html.
 
     Args:
         path: A run folder.
     """
-    page = gs.load(path).write_report()
-    print_run(gs.load(path), page, as_json=json)
+    page = gs.load(path).write_report(deep=deep)
+    print_study(gs.load(path), page, as_json=json)
 
 
 @app.command(sort_key=3)

@@ -3,14 +3,13 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-if TYPE_CHECKING:
-    from grokscope import Analysis, Run
+import grokscope as gs
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -35,14 +34,15 @@ def print_json(fields: dict[str, Any]) -> None:
     print(json.dumps(fields, indent=2))
 
 
-def print_run(run: "Run", report: Path | None, *, as_json: bool) -> None:
-    analysis = run.analysis
+def print_study(study: "gs.Study", report: Path | None, *, as_json: bool) -> None:
+    analysis = study.analysis
     if as_json:
+        run = study if isinstance(study, gs.Run) else None
         fields = analysis.model_dump() | {
-            "path": str(run.path),
+            "path": run and str(run.path),
             "report": report and str(report),
-            "step": run.step,
-            "settings": run.settings.model_dump(),
+            "step": run and run.step,
+            "settings": run and run.settings.model_dump(),
         }
         print_json(fields)
         return
@@ -53,13 +53,15 @@ def print_run(run: "Run", report: Path | None, *, as_json: bool) -> None:
         out.print(finding)
     if analysis.explained:
         out.print("", _key_irreps(analysis), "")
+    for note in analysis.notes:
+        out.print(f"Note: {note}", style="dim")
     for warning in analysis.warnings:
         out.print(f"Warning: {warning}", style="yellow")
     if report:
         out.print(f"Report: {report}", soft_wrap=True)
 
 
-def _key_irreps(analysis: "Analysis") -> Table:
+def _key_irreps(analysis: "gs.Analysis") -> Table:
     table = plain_table(
         "key irrep", right=["dim", "logit similarity", "W_a", "W_b", "W_U", "hidden ρ(ab)"]
     )
@@ -67,5 +69,6 @@ def _key_irreps(analysis: "Analysis") -> Table:
         if irrep.name in analysis.key_irreps:
             shares = irrep.fve.W_a, irrep.fve.W_b, irrep.fve.W_U, irrep.fve.hidden_ab
             similarity = f"{irrep.logit_similarity:.3f}"
-            table.add_row(irrep.name, str(irrep.dim), similarity, *(f"{x:.1%}" for x in shares))
+            cells = ("-" if share is None else f"{share:.1%}" for share in shares)
+            table.add_row(irrep.name, str(irrep.dim), similarity, *cells)
     return table

@@ -10,7 +10,7 @@ from grokscope.analysis.composition.verdict import SMALL_ORDER
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.stored import Experiment, should_stop
 from grokscope.groups import Group
-from grokscope.models.mlp import MLP
+from grokscope.models.build import initial_model
 from grokscope.runs import Checkpoint, Environment, Manifest, Metrics, files
 from grokscope.spec import Spec
 from grokscope.tasks.composition import Composition
@@ -84,7 +84,7 @@ def _train(plan: Plan, task: Composition, earlier: Experiment | None, watcher: W
 
 
 def _initial_checkpoint(spec: Spec, group: Group) -> Checkpoint:
-    model = MLP(group.order, d_model=spec.d_model, d_mlp=spec.d_mlp, seed=spec.seed)
+    model = initial_model(spec, group.order)
     return Checkpoint.initial({name: w.numpy() for name, w in model.state_dict().items()})
 
 

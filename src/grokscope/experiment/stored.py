@@ -4,29 +4,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import pandas as pd
 from pydantic import ValidationError
 
+from grokscope.analysis.composition.circuit import Circuit
 from grokscope.analysis.composition.clean import is_clean
-from grokscope.analysis.composition.explain import explain, trace
+from grokscope.analysis.composition.curves import Curves, trace
+from grokscope.analysis.composition.explain import explain
 from grokscope.analysis.composition.result import Analysis
 from grokscope.errors import GrokscopeError
+from grokscope.experiment.case import Origin
 from grokscope.groups import Group
-from grokscope.models.mlp import MLP
-from grokscope.runs import Checkpoint, Manifest, Metrics, RunFolder
+from grokscope.models.build import model_with
+from grokscope.models.folded import freeze
+from grokscope.models.network import Network
+from grokscope.runs import Checkpoint, Manifest, Metrics, RunFolder, Weights
 from grokscope.spec import Spec
 from grokscope.tasks.composition import Composition
 
-
-class Results(NamedTuple):
-    analysis: Analysis
-    progress: pd.DataFrame
-    irrep_history: pd.DataFrame
-
-
-_TABLES = Results._fields[1:]
+_TABLES = Curves._fields[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,39 +65,59 @@ class Experiment:
             spec, self.task.group, self.checkpoint, self.history
         )
 
+    @property
+    def origin(self) -> Origin:
+        spec, step = self.manifest.settings, self.checkpoint.step
+        length = f"{step:,} steps{'' if self.satisfies(spec) else ', unfinished'}"
+        context = [spec.model.replace("mlp", "MLP"), f"{spec.preset} preset", f"seed {spec.seed}"]
+        settings = spec.model_dump(exclude_none=True)
+        return Origin([*context, length], settings, self.manifest.environments)
+
     @cached_property
-    def stored_results(self) -> Results | None:
+    def stored_results(self) -> tuple[Analysis, list[pd.DataFrame]] | None:
         if found := self.folder.find_results(self.checkpoint.step, *_TABLES):
             with suppress(ValidationError):
-                return Results(Analysis.model_validate_json(found[0]), *found[1])
+                return Analysis.model_validate_json(found[0]), found[1]
         return None
 
     @cached_property
-    def analysis(self) -> Analysis:
-        if self.stored_results:
-            return self.stored_results.analysis
-        model = MLP.from_weights(self.checkpoint.weights)
-        return explain(model, self.task.group, self.task.train_mask, self.history)
+    def circuit(self) -> Circuit:
+        return Circuit(self._network, self.task.group, self.task.train_mask)
 
     @cached_property
-    def results(self) -> Results:
-        """As stored or, for a run that was cut short, computed now."""
+    def curves(self) -> Curves:
+        """As stored or, for a run that was cut short, computed now. Likewise `analysis`."""
+        history = pd.DataFrame(self.history, columns=list(Metrics._fields))
         if self.stored_results:
-            return self.stored_results
-        return Results(self.analysis, *trace(self._models(), self.task, self.analysis.key_irreps))
+            return Curves(history, *self.stored_results[1])
+        return trace(self._networks(), self.circuit)._replace(history=history)
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        return self.stored_results[0] if self.stored_results else explain(self.circuit, self.curves)
 
     def save_results(self) -> None:
         if not self.stored_results:
-            tables = {name: getattr(self.results, name) for name in _TABLES}
+            tables = {name: getattr(self.curves, name) for name in _TABLES}
             self.folder.write_results(self.checkpoint.step, self.analysis.model_dump_json(), tables)
 
-    def _models(self) -> Iterator[tuple[int, MLP]]:
+    @cached_property
+    def _network(self) -> Network:
+        return _frozen(self.manifest.settings, self.checkpoint.weights)
+
+    def _networks(self) -> Iterator[tuple[int, Network]]:
         for step in self.folder.snapshot_steps(self.checkpoint.step - 1):
             # A curve can do without a snapshot that is damaged, or that a writer has just dropped.
             with suppress(GrokscopeError):
-                yield step, MLP.from_weights(self.folder.read_snapshot(step))
-        yield self.checkpoint.step, MLP.from_weights(self.checkpoint.weights)
+                yield step, _frozen(self.manifest.settings, self.folder.read_snapshot(step))
+        yield self.checkpoint.step, self._network
 
 
 def should_stop(spec: Spec, group: Group, at: Checkpoint, history: Sequence[Metrics]) -> bool:
-    return spec.stop_when_clean and is_clean(group, at, history)
+    return spec.stop_when_clean and is_clean(
+        group, at.step, lambda: _frozen(spec, at.weights), history
+    )
+
+
+def _frozen(spec: Spec, weights: Weights) -> Network:
+    return freeze(model_with(spec, weights))

@@ -1,13 +1,13 @@
 """A familiar name for a table. Each is proven by an isomorphism, and is one that `group` reads."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Int
 
-from grokscope.groups.cayley import Cayley, spanning_tree
+from grokscope.groups.cayley import Cayley, Elements, spanning_tree
 from grokscope.groups.familiar import rotations
 from grokscope.groups.names import parse_name
 
@@ -27,33 +27,35 @@ def identify(group: Cayley) -> str | None:
         return "S3" if group.order == 6 else f"D{group.order // 2}"
     profile = np.sort(_profile(group))
     for name in _candidates(group.order):
-        if np.array_equal(profile, _sorted_profile(name)) and is_isomorphic(group, _build(name)):
+        is_alike = np.array_equal(profile, _sorted_profile(name))
+        if is_alike and isomorphism(group, _build(name)) is not None:
             return name
     return None
 
 
-def is_isomorphic(one: Cayley, other: Cayley) -> bool:
-    """Try the images of one's generators in turn, dropping a choice once it breaks a product."""
+def isomorphism(one: Cayley, other: Cayley) -> Elements | None:
+    """Each element's image. Generators' images are tried in turn, until one breaks a product."""
     ours, theirs = _profile(one), _profile(other)
     if not np.array_equal(np.sort(ours), np.sort(theirs)):
-        return False
+        return None
     # An inner automorphism moves the first image anywhere in its class.
     first_choices = [members[0] for members in other.conjugacy_classes]
 
-    def extend(images: list[int]) -> bool:
-        if len(images) == len(one.generators):
-            return True
+    def extend(images: list[int]) -> Elements | None:
+        image = _embedding(one, other, images)
+        if image is None or len(images) == len(one.generators):
+            return image
         alike = theirs == ours[one.generators[len(images)]]
         choices = (
             np.flatnonzero(alike).tolist() if images else [g for g in first_choices if alike[g]]
         )
-        return any(_embeds(one, other, [*images, g]) and extend([*images, g]) for g in choices)
+        return next((found for g in choices if (found := extend([*images, g])) is not None), None)
 
     return extend([])
 
 
-def _embeds(one: Cayley, other: Cayley, images: Sequence[int]) -> bool:
-    """Whether these images of the first generators extend to an injective homomorphism."""
+def _embedding(one: Cayley, other: Cayley, images: list[int]) -> Elements | None:
+    """The injective homomorphism with these images of the first generators, if there is one."""
     rows, image_rows = one.table[list(one.generators[: len(images)])], other.table[images]
     image = np.full(one.order, -1)
     image[one.identity] = other.identity
@@ -61,7 +63,7 @@ def _embeds(one: Cayley, other: Cayley, images: Sequence[int]) -> bool:
         image[h] = image_rows[s, image[g]]
     domain = np.flatnonzero(image >= 0)
     respects_products = np.array_equal(image[rows[:, domain]], image_rows[:, image[domain]])
-    return respects_products and len(set(image[domain])) == len(domain)
+    return image if respects_products and len(set(image[domain])) == len(domain) else None
 
 
 def _profile(group: Cayley) -> Int[np.ndarray, "n"]:

@@ -9,16 +9,23 @@ for which j fires. Wherever it fires it is linear, so
 and the same with b fixed gives the gradient of W_b and the rest of W_U's. Each S is a plain sum of
 rows. If j fires for most of the pairs, S is the total minus the other rows, so on average only a
 quarter of the rows are read. Two such passes replace two dense matrix products.
+
+A square in place of the ReLU has the same form, with each pair weighted in S by the neuron's input,
+and a factor of 2 in the gradient of W_a.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from grokscope.kernels.compiler import kernel
+from grokscope.kernels.compiler import inline, kernel
+from grokscope.kernels.products import multiply
 from grokscope.kernels.vectors import (
     BLOCK,
     Floats,
     Indices,
     Masks,
+    Vector,
     count_bits,
     full_block,
     lane_sum,
@@ -33,36 +40,33 @@ STRIP_ROWS = BLOCK + 2
 _ONE = np.uint64(1)
 
 
+class Layer(NamedTuple):
+    """The row of W_a or W_b that a tile looks up, and W_U in panels, with their gradients."""
+
+    row: Floats
+    row_grad: Floats
+    unembed: Floats
+    unembed_grad: Floats
+
+
+class Tile(NamedTuple):
+    """Up to 64 pairs. Pair i has the gradient `errors[members[i]] * scales[members[i]]`."""
+
+    members: Indices
+    errors: Floats
+    scales: Floats
+    strip: Floats
+
+
 @kernel
-def backward(
-    row_grad: Floats,
-    unembed_grad: Floats,
-    row: Floats,
-    unembed: Floats,
-    errors: Floats,
-    scales: Floats,
-    tile: Indices,
-    firing: Masks,
-    strip: Floats,
-) -> None:
-    """Add the gradients from a tile: up to 64 pairs that all look up this row of a table.
-
-    Pair i has the gradient `errors[tile[i]] * scales[tile[i]]`, and bit i in each `firing[neuron]`.
-    W_U and its gradient are in panels.
-    """
-    size = len(tile)
+def relu_backward(layer: Layer, tile: Tile, firing: Masks) -> None:
+    """Add the gradients from a tile. Pair i has bit i in each `firing[neuron]`."""
+    size, strip = len(tile.members), tile.strip
     everyone = ~np.uint64(0) >> np.uint64(BLOCK - size)
-    for p in range(len(unembed)):
-        panel, panel_grad = unembed[p], unembed_grad[p]
-        # Copied side by side, the tile's rows stay in the L1 cache for all the neurons.
-        total = full_block(0)
-        for i in range(size):
-            gradient = load_block(errors, tile[i], p * BLOCK) * scales[tile[i]]
-            store(strip, i, 0, gradient)
-            total -= gradient
-        store(strip, BLOCK + 1, 0, total)
-
-        for neuron in range(np.uint64(len(row))):
+    for p in range(len(layer.unembed)):
+        _fill_strip(tile, p)
+        panel, panel_grad = layer.unembed[p], layer.unembed_grad[p]
+        for neuron in range(np.uint64(len(layer.row))):
             # Arithmetic in place of a branch, which would be mispredicted half of the time.
             mostly = np.uint64(2 * count_bits(firing[neuron]) > size)
             mask, sign = firing[neuron] ^ (everyone * mostly), np.float32(1 - 2 * np.int64(mostly))
@@ -70,10 +74,38 @@ def backward(
             while mask:
                 s += load_block(strip, lowest_bit(mask), 0)
                 mask &= mask - _ONE
-            store(
-                panel_grad, neuron, 0, load_block(panel_grad, neuron, 0) + s * (sign * row[neuron])
-            )
-            row_grad[neuron] += sign * lane_sum(s * load_block(panel, neuron, 0))
+            _add_to_row(panel_grad, neuron, s * (sign * layer.row[neuron]))
+            layer.row_grad[neuron] += sign * lane_sum(s * load_block(panel, neuron, 0))
+
+
+@kernel
+def square_backward(layer: Layer, tile: Tile, pre: Floats, sums: Floats) -> None:
+    """Add the gradients from a tile, given its neurons' inputs. `sums` is room for each S."""
+    for p in range(len(layer.unembed)):
+        _fill_strip(tile, p)
+        multiply(sums, pre.T, tile.strip)
+        panel, panel_grad = layer.unembed[p], layer.unembed_grad[p]
+        for neuron in range(np.uint64(len(layer.row))):
+            s = load_block(sums, neuron, 0)
+            _add_to_row(panel_grad, neuron, s * layer.row[neuron])
+            layer.row_grad[neuron] += 2 * lane_sum(s * load_block(panel, neuron, 0))
+
+
+@inline
+def _fill_strip(tile: Tile, panel: int) -> None:
+    """Copied side by side, the tile's rows stay in the L1 cache for all the neurons."""
+    total = full_block(0)
+    for i in range(len(tile.members)):
+        pair = tile.members[i]
+        gradient = load_block(tile.errors, pair, panel * BLOCK) * tile.scales[pair]
+        store(tile.strip, i, 0, gradient)
+        total -= gradient
+    store(tile.strip, BLOCK + 1, 0, total)
+
+
+@inline
+def _add_to_row(panel: Floats, row: int, block: Vector) -> None:
+    store(panel, row, 0, load_block(panel, row, 0) + block)
 
 
 @kernel

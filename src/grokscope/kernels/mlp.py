@@ -19,17 +19,27 @@ from grokscope.kernels.vectors import BLOCK, Floats
 class FusedMLP:
     """A group MLP with its optimiser's state.
 
-    A state maps W_left, W_right, W_in and W_U to stacks of the weights and Adam's two moments.
+    A state maps W_left, W_right, W_in, W_U and perhaps b_in to stacks of the weights and Adam's two
+    moments.
     """
 
-    def __init__(self, order: int, d_model: int, d_mlp: int, adamw: AdamW, threads: int) -> None:
-        n, d, h, panels = order, d_model, d_mlp, math.ceil(order / BLOCK)
-        self._order, self._d_mlp, self._threads = order, d_mlp, threads
+    def __init__(
+        self, state: Mapping[str, Floats], activation: str, adamw: AdamW, threads: int
+    ) -> None:
+        (n, d), h = state["W_left"].shape[1:], state["W_U"].shape[1]
+        panels = math.ceil(n / BLOCK)
+        self._order, self._d_mlp, self._threads = n, h, threads
         parts = ROUNDS * threads
         self._adamw = AdamW(*map(float, adamw))
         self._weights = Weights(
-            padded(4, 2 * d, n), padded(4, 2 * d, h), aligned(3, panels, h, BLOCK)
+            embed=padded(4, 2 * d, n),
+            w_in=padded(4, 2 * d, h),
+            bias=padded(4, 1, h),
+            unembed=aligned(3, panels, h, BLOCK),
+            has_bias="b_in" in state,
+            square={"relu": False, "square": True}[activation],
         )
+        self._write(state)
         blank_logits = padded(1, panels * BLOCK)
         blank_logits[:, n:] = softmax.ABSENT
         self._shared = Shared(
@@ -43,25 +53,27 @@ class FusedMLP:
             hidden=padded(parts, BLOCK, h),
             logits=padded(parts, BLOCK, n),
             strips=aligned(parts, STRIP_ROWS, BLOCK),
+            sums=aligned(parts, h, BLOCK),
             masks=np.zeros((parts, math.ceil(h / BLOCK) * BLOCK), np.uint64),
         )
 
-    def write(self, state: Mapping[str, Floats]) -> None:
-        embed, w_in, unembed = self._weights
+    def _write(self, state: Mapping[str, Floats]) -> None:
+        embed, w_in, bias, unembed, *_ = self._weights
+        bias[:3, 0] = state.get("b_in", 0)
         embed[:3] = np.concatenate([state["W_left"], state["W_right"]], axis=2).swapaxes(1, 2)
         w_in[:3] = state["W_in"]
         unembed[:] = to_panels(state["W_U"])
 
     def read(self) -> dict[str, Floats]:
         """A copy of the state."""
-        embed, w_in, unembed = self._weights
+        embed, w_in, bias, unembed, has_bias, _ = self._weights
         left, right = np.split(embed[:3].swapaxes(1, 2), 2, axis=2)
         return {
             "W_left": left.copy(),
             "W_right": right.copy(),
             "W_in": w_in[:3].copy(),
             "W_U": from_panels(unembed, self._order).copy(),
-        }
+        } | ({"b_in": bias[:3, 0].copy()} if has_bias else {})
 
     def pairs(self, a: np.ndarray, b: np.ndarray, labels: np.ndarray) -> Pairs:
         """Lay out examples for `train` and `evaluate`."""

@@ -1,8 +1,8 @@
-"""The training step of `logits = relu(W_a[a] + W_b[b]) @ W_U`, where W_a and W_b are products.
+"""The training step of `logits = f(W_a[a] + W_b[b]) @ W_U`, where f is a ReLU or a square.
 
 A step is a sequence of phases, which `team` deals out to threads:
 
-    fold       the tables W_a = W_left @ W_in[:d] and W_b = W_right @ W_in[d:]
+    fold       the tables W_a = W_left @ W_in[:d] + b_in and W_b = W_right @ W_in[d:]
     for each patch of the multiplication table (see `layout.Pairs`):
         side 0     for each a: the forward pass, then W_a's half of the backward pass
         side 1     for each b: W_b's half
@@ -13,13 +13,22 @@ A step is a sequence of phases, which `team` deals out to threads:
 from typing import NamedTuple
 
 from grokscope.kernels.adamw import AdamW, update
-from grokscope.kernels.backward import backward, masks_by_neuron
+from grokscope.kernels.backward import Layer, Tile, masks_by_neuron, relu_backward, square_backward
 from grokscope.kernels.compiler import entry_point, inline, kernel
 from grokscope.kernels.layout import Pairs
 from grokscope.kernels.products import add, add_sparse_product, fill, multiply, transpose
 from grokscope.kernels.softmax import contest, gradient_scale
 from grokscope.kernels.team import Counters, claim, finish, flush_denormals, set_float_mode, share
-from grokscope.kernels.vectors import BLOCK, Floats, Masks, load_block, maximum, nonzero_mask, store
+from grokscope.kernels.vectors import (
+    BLOCK,
+    Floats,
+    Indices,
+    Masks,
+    load_block,
+    maximum,
+    nonzero_mask,
+    store,
+)
 
 
 class Weights(NamedTuple):
@@ -27,7 +36,10 @@ class Weights(NamedTuple):
 
     embed: Floats  # [4, 2 d, n]: W_left.T above W_right.T, so that each row pairs with one of W_in
     w_in: Floats  # [4, 2 d, h]
+    bias: Floats  # [4, 1, h]
     unembed: Floats  # [3, panel, h, 64]
+    has_bias: bool
+    square: bool
 
 
 class Shared(NamedTuple):
@@ -46,6 +58,7 @@ class Scratch(NamedTuple):
     hidden: Floats  # [part, 64, h]
     logits: Floats  # [part, 64, n]
     strips: Floats  # [part, STRIP_ROWS, 64]
+    sums: Floats  # [part, h, 64]
     masks: Masks  # [part, h]
 
 
@@ -74,7 +87,7 @@ def run(
             _fold(weights, shared, part, parts)
         elif phase <= sides:
             patch, side = divmod(phase - 1, 2)
-            _runs(weights.unembed[0], shared, scratch, pairs, patch, side, training, part, parts)
+            _runs(weights, shared, scratch, pairs, patch, side, training, part, parts)
         elif phase == sides + 1:
             _collect(weights, shared, adamw, step, part, parts)
         else:
@@ -92,13 +105,15 @@ def _fold(weights: Weights, shared: Shared, part: int, parts: int) -> None:
         embed = weights.embed[0, factors, start:stop].T
         multiply(shared.tables[rows], embed, weights.w_in[0, factors])
         fill(shared.table_grads[rows], 0.0)
+        for row in range(start, stop if weights.has_bias and side == 0 else start):
+            add(shared.tables[row : row + 1], weights.bias[0])
     for panel in shared.unembed_grads[part]:
         fill(panel, 0.0)
 
 
 @kernel
 def _runs(
-    unembed: Floats,
+    weights: Weights,
     shared: Shared,
     scratch: Scratch,
     pairs: Pairs,
@@ -118,27 +133,15 @@ def _runs(
         for start in range(cuts[r], cuts[r + 1], BLOCK):
             stop = min(start + BLOCK, cuts[r + 1])
             if side == 0:
-                _forward(unembed, shared, scratch, pairs, slice(start, stop), origin, part)
+                _forward(weights, shared, scratch, pairs, slice(start, stop), origin, part)
             if training:
                 tile = pairs.members[side, start:stop]
-                row = pairs.rows[side, origin + tile[0]]
-                masks_by_neuron(scratch.masks[part], pairs.masks, tile)
-                backward(
-                    shared.table_grads[row],
-                    shared.unembed_grads[part],
-                    shared.tables[row],
-                    unembed,
-                    pairs.errors,
-                    pairs.scales,
-                    tile,
-                    scratch.masks[part],
-                    scratch.strips[part],
-                )
+                _backward(weights, shared, scratch, pairs, tile, origin, side, part)
 
 
 @kernel
 def _forward(
-    unembed: Floats,
+    weights: Weights,
     shared: Shared,
     scratch: Scratch,
     pairs: Pairs,
@@ -146,24 +149,52 @@ def _forward(
     origin: int,
     part: int,
 ) -> None:
-    """Leave the masks and the logits' gradient of up to 64 consecutive pairs for `backward`."""
+    """Leave the masks and the logits' gradient of up to 64 consecutive pairs for `_backward`."""
     a, b, tables = pairs.rows[0, tile], pairs.rows[1, tile], shared.tables
     in_patch = slice(tile.start - origin, tile.stop - origin)
     hidden, logits = scratch.hidden[part, : len(a)], scratch.logits[part, : len(a)]
     masks = pairs.masks[in_patch]
     for i in range(len(a)):
         for j in range(0, hidden.shape[1], BLOCK):
-            active = maximum(load_block(tables, a[i], j) + load_block(tables, b[i], j), 0)
+            pre = load_block(tables, a[i], j) + load_block(tables, b[i], j)
+            active = pre * pre if weights.square else maximum(pre, 0)
             store(hidden, i, j, active)
             masks[i, j // BLOCK] = nonzero_mask(active)
         for j in range(0, logits.shape[1], BLOCK):
             store(logits, i, j, load_block(shared.blank_logits, 0, j))
-    add_sparse_product(logits, hidden, masks, unembed)
+    add_sparse_product(logits, hidden, masks, weights.unembed[0])
 
     margins, rivals, scales = pairs.margins[tile], pairs.rivals[tile], pairs.scales[in_patch]
     contest(pairs.errors[in_patch], logits, pairs.labels[tile], margins, rivals)
     for i in range(len(a)):
         scales[i] = gradient_scale(margins[i], rivals[i]) / len(pairs.labels)
+
+
+@kernel
+def _backward(
+    weights: Weights,
+    shared: Shared,
+    scratch: Scratch,
+    pairs: Pairs,
+    members: Indices,
+    origin: int,
+    side: int,
+    part: int,
+) -> None:
+    tables, row = shared.tables, pairs.rows[side, origin + members[0]]
+    tile = Tile(members, pairs.errors, pairs.scales, scratch.strips[part])
+    unembed, unembed_grad = weights.unembed[0], shared.unembed_grads[part]
+    layer = Layer(tables[row], shared.table_grads[row], unembed, unembed_grad)
+    if not weights.square:
+        masks_by_neuron(scratch.masks[part], pairs.masks, members)
+        relu_backward(layer, tile, scratch.masks[part])
+        return
+    pre = scratch.hidden[part, : len(members)]
+    for i in range(len(members)):
+        other = pairs.rows[1 - side, origin + members[i]]
+        for j in range(0, pre.shape[1], BLOCK):
+            store(pre, i, j, load_block(tables, row, j) + load_block(tables, other, j))
+    square_backward(layer, tile, pre, scratch.sums[part])
 
 
 @kernel
@@ -196,6 +227,11 @@ def _unfold(
         multiply(w_in[3], embed[0], shared.table_grads[side * n : side * n + n])
         update(embed, embed[3], adamw, step)
         update(w_in, w_in[3], adamw, step)
+    if weights.has_bias and part == parts - 1:  # the smallest part
+        fill(weights.bias[3], 0.0)
+        for row in range(n):
+            add(weights.bias[3], shared.table_grads[row : row + 1])
+        update(weights.bias, weights.bias[3], adamw, step)
 
 
 @inline

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import altair as alt
 import pandas as pd
 
-from grokscope.analysis.composition.result import Analysis
+from grokscope.analysis.composition.result import Analysis, Dynamics
 
 # Okabe and Ito's palette, which suits colour-blind readers. Dashes extend it.
-_COLOURS = ["#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000"]
+PALETTE = ["#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000"]
 _DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3]]
-_GREY = "#b4b8bf"
+GREY = "#b4b8bf"
 _OTHERS = "others"
 _MOST_GREY_LINES = 60
 _SHORT_NUMBER = "format(datum.value, '~s')"
@@ -19,6 +19,7 @@ _SHORT_NUMBER = "format(datum.value, '~s')"
 _SERIES = {
     "train": ("#0072B2", [1, 0]),
     "test": ("#D55E00", [1, 0]),
+    "all": ("#555555", [1, 0]),
     "restricted": ("#009E73", [6, 3]),
     "excluded": ("#000000", [2, 2]),
 }
@@ -29,7 +30,10 @@ MEASURES = {
     "W_b": "Share of the right embedding, W_b",
     "W_U": "Share of the unembedding, W_U",
     "hidden_a": "Share of the hidden layer, as ρ(a)",
+    "hidden_b": "Share of the hidden layer, as ρ(b)",
     "hidden_ab": "Share of the hidden layer, as ρ(ab)",
+    "restricted_loss": "Loss with only one irrep's ρ(ab)",
+    "excluded_loss": "Train loss without one irrep's ρ(ab)",
 }
 
 Styles = Mapping[str, tuple[str, list[int]]]
@@ -38,12 +42,27 @@ Styles = Mapping[str, tuple[str, list[int]]]
 def losses(history: pd.DataFrame, progress: pd.DataFrame | None = None) -> alt.Chart:
     """Train and test loss and, if given, the two progress measures."""
     data = pd.concat([_tidy(table, "_loss") for table in (history, progress) if table is not None])
-    y = (
-        alt.Y("value:Q", title="Loss")
-        .scale(type="log", nice=False, padding=8)
-        .axis(format="~e", tickCount=6)
-    )
-    return _lines(data.query("value > 0"), y, _SERIES)
+    return _lines(data.query("value > 0"), _log_axis("Loss"), _SERIES)
+
+
+def loss_ratio(progress: pd.DataFrame) -> alt.Chart:
+    data = progress[["step"]].assign(series="ratio", value=progress["test_over_restricted"])
+    y = _log_axis("Test loss over restricted loss")
+    return _lines(data.dropna(), y, {"ratio": _SERIES["all"]})
+
+
+def with_phases(chart: alt.Chart, dynamics: Dynamics | None) -> alt.Chart | alt.LayerChart:
+    """Mark the step at which each phase begins."""
+    starts = dict(dynamics or ())
+    rows = [
+        {"step": starts[phase], "phase": phase.replace("_", " ")}
+        for phase in ("circuit_formation", "cleanup", "stable")
+        if starts.get(phase) is not None
+    ]
+    marks = alt.Chart(alt.InlineData(rows)).encode(x="step:Q")
+    rules = marks.mark_rule(color=GREY)
+    names = marks.mark_text(angle=270, align="left", dx=4, dy=-6, color="#5b626d", y="height")
+    return alt.LayerChart(layer=[chart, rules, names.encode(text="phase:N")]) if rows else chart
 
 
 def accuracies(history: pd.DataFrame) -> alt.Chart:
@@ -54,7 +73,7 @@ def accuracies(history: pd.DataFrame) -> alt.Chart:
 def squared_weights(progress: pd.DataFrame) -> alt.Chart:
     data = progress[["step"]].assign(series="all weights", value=progress["squared_weights"])
     y = alt.Y("value:Q", title="Sum of squared weights").axis(labelExpr=_SHORT_NUMBER, tickCount=5)
-    return _lines(data, y, {"all weights": ("#555555", [1, 0])})
+    return _lines(data, y, {"all weights": _SERIES["all"]})
 
 
 def irreps_over_time(irrep_history: pd.DataFrame, analysis: Analysis, measure: str) -> alt.Chart:
@@ -63,20 +82,34 @@ def irreps_over_time(irrep_history: pd.DataFrame, analysis: Analysis, measure: s
     peaks = irrep_history.groupby("irrep")[measure].max()
     shown = [*styles, *peaks.drop(list(styles)).nlargest(_MOST_GREY_LINES).index]
     data = irrep_history.loc[irrep_history["irrep"].isin(shown), ["step", "irrep", measure]]
-    data = data.rename(columns={measure: "value"})
+    data = data.rename(columns={measure: "value"}).dropna()
     data["series"] = data["irrep"].where(data["irrep"].isin(list(styles)), _OTHERS)
     y = alt.Y("value:Q", title=MEASURES[measure]).scale(nice=False, padding=4)
     y = y.axis(format="~f" if measure == "logit_similarity" else "~%", tickCount=5)
-    return _lines(data, y, {**styles, _OTHERS: (_GREY, [1, 0])}, line="irrep")
+    if measure.endswith("_loss"):
+        data, y = data.query("value > 0"), _log_axis(MEASURES[measure])
+    return _lines(data, y, {**styles, _OTHERS: (GREY, [1, 0])}, line="irrep")
 
 
 def irrep_styles(analysis: Analysis) -> Styles:
     """The colour and dashes of each key irrep. In a small group they are the same in every run."""
     names = [irrep.name for irrep in analysis.irreps[1:]]
-    if len(names) > len(_COLOURS):
+    if len(names) > len(PALETTE):
         names = analysis.key_irreps
-    styles = itertools.cycle((colour, dash) for dash in _DASHES for colour in _COLOURS)
+    styles = itertools.cycle((colour, dash) for dash in _DASHES for colour in PALETTE)
     return {name: style for name, style in zip(names, styles) if name in analysis.key_irreps}  # noqa: B905
+
+
+def inline(data: pd.DataFrame) -> alt.InlineData:
+    """Four digits are more than a chart shows, and CSV is the most compact form for them."""
+    numbers = dict.fromkeys(data.select_dtypes("number").columns, "number")
+    text = data.to_csv(index=False, float_format="%.4g")
+    return alt.InlineData(text, format=alt.CsvDataFormat(type="csv", parse=numbers))
+
+
+def _log_axis(title: str) -> alt.Y:
+    y = alt.Y("value:Q", title=title).scale(type="log", nice=False, padding=8)
+    return y.axis(format="~e", tickCount=6)
 
 
 def _tidy(table: pd.DataFrame, suffix: str) -> pd.DataFrame:
@@ -91,13 +124,10 @@ def _lines(data: pd.DataFrame, y: alt.Y, styles: Styles, line: str = "series") -
     names = [name for name in styles if name in set(data["series"])]
     colours, dashes = ([styles[name][part] for name in names] for part in (0, 1))
     legend = alt.Legend(title=None, orient="top", columns=4, symbolType="stroke", symbolSize=300)
-    # Four digits are more than a chart shows, and CSV is the most compact form for them.
     data = data.sort_values("series", key=lambda series: series != _OTHERS, kind="stable")
-    numbers = alt.CsvDataFormat(type="csv", parse={"step": "number", "value": "number"})
-    inline = alt.InlineData(data.to_csv(index=False, float_format="%.4g"), format=numbers)
     to_hover_over = alt.OverlayMarkDef(opacity=1 if last == 0 else 0, size=60)
     chart: alt.Chart = (
-        alt.Chart(inline, width=400, height=230)
+        alt.Chart(inline(data), width=400, height=230)
         .mark_line(strokeWidth=2, point=to_hover_over)
         .encode(
             x=_step_axis(last),

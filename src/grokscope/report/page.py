@@ -1,17 +1,16 @@
 """`report.html`: one file, with its scripts and data inside."""
 
 from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import altair as alt
 import jinja2
-import pandas as pd
 import vl_convert
 
-from grokscope.analysis.composition.verdict import percent
-from grokscope.experiment.stored import Experiment
-from grokscope.report import charts
-from grokscope.runs import Metrics
+from grokscope.analysis.result import percent
+from grokscope.experiment.case import Case
+from grokscope.report import charts, figures, pictures
 from grokscope.runs.folder import REPORT_MARK
 
 THEME = {
@@ -29,33 +28,44 @@ THEME = {
 }
 
 
-def render(experiment: Experiment) -> str:
-    analysis, progress, irrep_history = experiment.results
-    history = pd.DataFrame(experiment.history, columns=list(Metrics._fields))
-    figures = {
-        "loss": charts.losses(history),
-        "accuracy": charts.accuracies(history),
-        "progress": charts.losses(history, progress),
-        "weights": charts.squared_weights(progress),
-    } | {
-        measure: charts.irreps_over_time(irrep_history, analysis, measure)
-        for measure in charts.MEASURES
-    }
-    return _template().render(
+def render(case: Case, *, deep: bool = False) -> str:
+    analysis = case.analysis
+    return _page(
+        "composition.html",
+        figures.sections(case, deep=deep),
         analysis=analysis,
-        manifest=experiment.manifest,
-        step=experiment.checkpoint.step,
-        finished=experiment.satisfies(experiment.manifest.settings),
+        origin=case.origin,
+        context=[f"{analysis.group}, order {analysis.order}", *case.origin.context],
         styles=charts.irrep_styles(analysis),
-        aliases={irrep.name: irrep.aliases for irrep in experiment.task.group.irreps},
-        charts={name: _specification(chart) for name, chart in figures.items()},
-        theme=THEME,
-        mark=REPORT_MARK,
-        vega=vl_convert.javascript_bundle(),  # type: ignore[call-arg]  # its stub lacks the default
+        aliases={irrep.name: irrep.aliases for irrep in case.circuit.group.irreps},
+        corner=pictures.CORNER,
+        deep=deep,
     )
 
 
-def _specification(chart: alt.Chart) -> dict[str, Any]:
+def _page(template: str, sections: dict[str, list[figures.Figure]], **values: Any) -> str:
+    specifications: list[dict[str, Any]] = []
+
+    def place(figure: figures.Figure) -> dict[str, Any]:
+        specifications.append(_specification(figure.chart))
+        return {"index": len(specifications) - 1, "caption": figure.caption}
+
+    return (
+        _environment()
+        .get_template(template)
+        .render(
+            sections={name: [*map(place, section)] for name, section in sections.items()},
+            charts=specifications,
+            theme=THEME,
+            mark=REPORT_MARK,
+            version=version("grokscope"),
+            vega=vl_convert.javascript_bundle(),  # type: ignore[call-arg]  # its stub lacks the default
+            **values,
+        )
+    )
+
+
+def _specification(chart: alt.Chart | alt.LayerChart) -> dict[str, Any]:
     fitted = chart.properties(
         width="container", autosize=alt.AutoSizeParams(type="fit-x", contains="padding")
     )
@@ -63,13 +73,17 @@ def _specification(chart: alt.Chart) -> dict[str, Any]:
 
 
 @cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("grokscope.report", "."),
+        loader=jinja2.PackageLoader("grokscope.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["percent"] = percent
-    return environment.get_template("run.html")
+    environment.filters |= {"percent": percent, "number": _number}
+    return environment
+
+
+def _number(value: float | None, style: str, unknown: str = "\N{EN DASH}") -> str:
+    return unknown if value is None else format(value, style)

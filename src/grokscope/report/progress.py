@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from grokscope.analysis.composition.verdict import percent
+from grokscope.analysis.result import percent
 from grokscope.runs import Metrics
 from grokscope.spec import Spec
 

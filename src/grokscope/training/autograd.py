@@ -9,20 +9,23 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn import functional
 
-from grokscope.models.mlp import MLP
+from grokscope.models.build import model_with
+from grokscope.models.folded import fold
 from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import Spec
 from grokscope.tasks.composition import Composition
 
-_CHUNK = 2**25  # logits at a time, which bounds the memory for large groups
+_CHUNK = 2**25  # activations at a time, which bounds the memory for large groups
 _FLUSH_EVERY = 50  # steps: too few for a decaying moment to get from _TINY to the denormals
 _TINY = 1e-30
 
 
 class TorchEngine:
     def __init__(self, spec: Spec, task: Composition, start: Checkpoint, device: str) -> None:
-        self._model = MLP.from_weights(start.weights).to(device)
+        self._model = model_with(spec, start.weights).to(device)
         self._step = start.step
+        widest = max(task.group.order, spec.d_mlp, 3 * spec.d_model * (spec.layers or 0))
+        self._chunk = max(1, _CHUNK // widest)
         self._train = torch.tensor(np.stack(task.train), device=device)
         self._test = torch.tensor(np.stack(test), device=device) if (test := task.test) else None
         self._optimizer = torch.optim.AdamW(
@@ -61,11 +64,8 @@ class TorchEngine:
         return {name: torch.stack(three).cpu().numpy() for name, three in self._tensors().items()}
 
     def _forward(self, examples: Int[Tensor, "3 pairs"]) -> Iterator[tuple[Tensor, Tensor]]:
-        model = self._model
-        for a, b, labels in torch.split(examples, _CHUNK // max(model.W_U.shape), dim=1):
-            # Unlike indexing, `embedding` has a deterministic backward pass on a CPU.
-            hidden = functional.embedding(a, model.W_a) + functional.embedding(b, model.W_b)
-            yield hidden.relu() @ model.W_U, labels
+        for a, b, labels in torch.split(examples, self._chunk, dim=1):
+            yield fold(self._model).run(a, b).logits, labels
 
     def _tensors(self) -> dict[str, list[Tensor]]:
         state = self._optimizer.state

@@ -22,8 +22,7 @@ class FusedEngine:
         say: Callable[[str], None],
     ) -> None:
         adamw = AdamW(spec.lr, spec.weight_decay, spec.beta1, spec.beta2, spec.eps)
-        self._mlp = FusedMLP(task.group.order, spec.d_model, spec.d_mlp, adamw, threads)
-        self._mlp.write(start.state)
+        self._mlp = FusedMLP(start.state, spec.activation, adamw, threads)
         self._step = start.step
         self._train = self._mlp.pairs(*task.train)
         self._test = self._mlp.pairs(*test) if (test := task.test) else None

@@ -22,6 +22,10 @@ class Hardware(NamedTuple):
 def choose_hardware(settings: Settings) -> Hardware:
     """MPS is used only when asked for, as it has been known to give wrong results silently."""
     engine, device = settings.get("engine", "auto"), settings.get("device", "auto")
+    if settings.get("model", "mlp") != "mlp":
+        if engine == "fused":
+            raise GrokscopeError("The fused engine trains only the MLP. Use engine torch.")
+        engine = "torch"
     if device == "auto":
         device = "cuda" if engine != "fused" and torch.cuda.is_available() else "cpu"
     on_cpu = device.partition(":")[0] == "cpu"
@@ -57,7 +61,9 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 def check_memory(spec: Spec, order: int, threads: int) -> None:
     """Refuse sizes that cannot fit, before anything is allocated."""
     parameters = 2 * order * spec.d_model + (2 * spec.d_model + order) * spec.d_mlp
-    # Copies of the optimiser's state, each thread's gradient, and the analysis's Gram matrix.
+    attention = 4 * spec.d_model * (spec.heads or 0) * (spec.d_head or 0)
+    parameters += (spec.layers or 0) * (attention + 2 * spec.d_model * spec.d_mlp)
+    # Copies of the optimiser's state, each thread's gradient, and the probe's Gram matrix.
     needed = 80 * parameters + 4 * threads * order * spec.d_mlp + 8 * spec.d_mlp**2
     with suppress(AttributeError, ValueError):  # the system does not say
         present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -1,12 +1,13 @@
 """When a circuit is clean: the quick preset's reason to stop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from grokscope.analysis.composition.circuit import Circuit
+from grokscope.analysis.composition.spectrum import Spectrum
+from grokscope.analysis.composition.survey import Survey
 from grokscope.groups import Group
-from grokscope.models.mlp import MLP
-from grokscope.runs import Checkpoint, Metrics
+from grokscope.models.network import Network
+from grokscope.runs import Metrics
 
 _EVERY = 100  # steps between checks
 _WINDOW = 300  # steps
@@ -15,23 +16,24 @@ _LOSS_RATIO = 2
 _PURITY = 0.95
 
 
-def is_clean(group: Group, checkpoint: Checkpoint, history: Sequence[Metrics]) -> bool:
+def is_clean(
+    group: Group, step: int, network: Callable[[], Network], history: Sequence[Metrics]
+) -> bool:
     """Whether the network has generalised, has settled, and has shed what it memorised.
 
     Test accuracy has been at least 99.9% for 300 steps. Test loss is within a factor of 2 of its
     lowest in that time, so this is no spike. And 95% of each embedding lies in the key irreps or
     is constant. With no test pairs, the training pairs stand in.
     """
-    step = checkpoint.step
     if step % _EVERY or step < _WINDOW or not history or history[-1].step != step:
         return False
     recent = [_held_out(row) for row in history[-_WINDOW:] if row.step >= step - _WINDOW]
     losses, accuracies = zip(*recent, strict=True)
     if min(accuracies) < _ACCURACY or losses[-1] > _LOSS_RATIO * min(losses):
         return False
-    circuit = Circuit(MLP.from_weights(checkpoint.weights), group)
-    used = ["trivial", *circuit.key_irreps]
-    return all(sum(circuit.fve[w][name] for name in used) >= _PURITY for w in ("W_a", "W_b"))
+    survey = Survey(network(), Spectrum(group))
+    used = ["trivial", *survey.key_irreps]
+    return all(sum(survey.fve[w][name] for name in used) >= _PURITY for w in ("W_a", "W_b"))
 
 
 def _held_out(row: Metrics) -> tuple[float, float]:

@@ -36,7 +36,7 @@ def read_file(path: Path) -> Cayley:
                 _check_size(len(content := content + chunk), what)
     except OSError as error:
         raise GrokscopeError(f"Cannot read {path}: {error.strerror or error}.") from None
-    return read_text(_decode_text(content, what), what)
+    return read_text(decode_text(content, what), what)
 
 
 def read_object(table: Any, what: str = "The table") -> Cayley:
@@ -68,7 +68,7 @@ def _check_size(size: int, what: str) -> None:
         )
 
 
-def _decode_text(content: bytes, what: str) -> str:
+def decode_text(content: bytes, what: str) -> str:
     start = content[:200]
     if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         encodings = ["utf-32"]

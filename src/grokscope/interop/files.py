@@ -1,0 +1,83 @@
+"""Checkpoint files. Their content decides their format, not their name."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import safetensors.torch
+
+from grokscope.errors import GrokscopeError
+from grokscope.interop.pickles import ForeignObject, PickledArray, load_plain, load_torch
+
+_LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")  # torch.save before version 1.6
+
+_RESAVE = """If you trust the file, save its weights again where its classes can be imported:
+    x = torch.load("OLD", map_location="cpu", weights_only=False)  # or pickle.load
+    torch.save(x.state_dict(), "weights.pt")  # or x["model"], if x is a dictionary"""
+
+
+def read_file(path: Path) -> Any:
+    """Tensors and arrays, in plain containers."""
+    try:
+        with path.open("rb") as file:
+            return _unwrapped(_read(file, path))
+    except GrokscopeError:
+        raise
+    except ForeignObject as error:
+        raise GrokscopeError(
+            f"{path} holds {error}, which is not a tensor or a plain container. Loading that could "
+            f"run code, so it is refused. {_RESAVE}"
+        ) from None
+    except Exception as error:  # each format's reader raises its own kinds
+        if isinstance(error, OSError) and error.filename:
+            raise GrokscopeError(f"Cannot read {path}: {error.strerror}.") from None
+        cause = (str(error).splitlines() or [type(error).__name__])[0].partition(". ")[0][:120]
+        raise GrokscopeError(
+            f"{path} is truncated or damaged ({cause}). Copy or save it again."
+        ) from None
+
+
+def _read(file: IO[bytes], path: Path) -> Any:
+    start = file.read(64)
+    file.seek(0)
+    if not start:
+        raise GrokscopeError(f"{path} is empty. Copy or save it again.")
+    if start.startswith(b"version https://git-lfs"):
+        raise GrokscopeError(
+            f"{path} is a Git LFS pointer, not the file itself. Fetch that with `git lfs pull`."
+        )
+    if start[8:9] == b"{" and not any(start[4:8]):
+        return safetensors.torch.load(file.read())
+    if start.startswith(b"PK"):
+        is_numpy = all(name.endswith(".npy") for name in zipfile.ZipFile(file).namelist())
+        file.seek(0)
+        return _read_numpy(file) if is_numpy else load_torch(file)
+    if start.startswith(b"\x93NUMPY"):
+        return _read_numpy(file)
+    if start.startswith(b"\x80"):
+        return load_torch(file) if _LEGACY_MAGIC in start else load_plain(file)
+    is_page = start.lstrip().lower().startswith((b"<!doctype", b"<html"))
+    raise GrokscopeError(
+        f"{path} is {'a web page, ' * is_page}not a checkpoint. grokscope reads safetensors, .npz, "
+        ".npy, PyTorch's .pt and .pth, and pickles of a state dict."
+    )
+
+
+def _read_numpy(file: IO[bytes]) -> Any:
+    try:
+        loaded = np.load(file, allow_pickle=False)
+        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+    except ValueError as error:
+        if "allow_pickle" in str(error):
+            raise ForeignObject("a NumPy array of objects") from None
+        raise
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, PickledArray):
+        return value.value
+    if isinstance(value, Mapping):
+        return {key: _unwrapped(one) for key, one in value.items()}
+    return [_unwrapped(one) for one in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,89 @@
+"""A model's checkpoints across training."""
+
+import copy
+import numbers
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from grokscope.errors import GrokscopeError
+from grokscope.interop.files import read_file
+from grokscope.interop.state_dicts import as_tensor, find_state_dict, is_array
+
+_SUFFIXES = (".pt", ".pth", ".pkl", ".npy", ".npz", ".safetensors", ".ckpt", ".bin")
+
+
+def by_step(checkpoints: Any, saved: Any) -> dict[int, Any]:
+    """The checkpoints, unread and in order. If none are given, those in the model's own file."""
+    if checkpoints is None:
+        return _saved_within(saved)
+    if isinstance(checkpoints, str | os.PathLike):
+        checkpoints = [checkpoints]
+    if isinstance(checkpoints, Iterable) and not isinstance(checkpoints, Mapping):
+        sources = [one for source in checkpoints for one in _expanded(source)]
+        checkpoints = dict(zip(_steps(sources), sources, strict=True))
+    if not (isinstance(checkpoints, Mapping) and checkpoints and all(map(_is_step, checkpoints))):
+        raise GrokscopeError(
+            "checkpoints must be a dictionary by step, a list or a folder of files, and not empty."
+        )
+    return {int(step): checkpoints[step] for step in sorted(checkpoints)}
+
+
+def opened(checkpoint: Any, like: Any) -> Any:
+    """Read a file. If the final model is a module, put the weights in a copy of it."""
+    if isinstance(checkpoint, str | os.PathLike):
+        checkpoint = read_file(Path(checkpoint).expanduser())
+    if not (isinstance(like, nn.Module) and isinstance(checkpoint, Mapping)):
+        return checkpoint
+    module = copy.deepcopy(like)
+    own, weights = module.state_dict(), find_state_dict(checkpoint)
+    # Prefixes that all the names share were dropped from `weights`.
+    names = {name: full for name in weights for full in own if f".{full}".endswith(f".{name}")}
+    names |= {name: name for name in weights if name in own}
+    shapes = {names.get(name, name): w.shape for name, w in weights.items()}
+    needed = {name for name, w in own.items() if w.ndim and w.is_floating_point()}
+    if wrong := sorted(
+        name
+        for name in needed | {*shapes}
+        if name not in own or own[name].shape != shapes.get(name)
+    ):
+        raise GrokscopeError(f"It does not match the module in {', '.join(wrong)}.")
+    module.load_state_dict(own | {names[name]: w for name, w in weights.items()})
+    return module
+
+
+def _saved_within(saved: Any) -> dict[int, Any]:
+    """As Nanda et al. and Stander et al. save them."""
+    if not isinstance(saved, Mapping) or not isinstance(found := saved.get("checkpoints"), list):
+        return {}
+    steps = saved.get("checkpoint_epochs", range(len(found)))
+    steps = as_tensor(steps).tolist() if is_array(steps) else steps
+    if not isinstance(steps, list | range) or len(steps) != len(found):
+        return {}
+    return by_step(dict(zip(steps, found, strict=True)), None) if found else {}
+
+
+def _is_step(key: object) -> bool:
+    return isinstance(key, numbers.Integral) and int(key) >= 0
+
+
+def _expanded(source: Any) -> list[Any]:
+    if not isinstance(source, str | os.PathLike):
+        return [source]
+    path = Path(source).expanduser()
+    files = sorted(one for one in path.glob("*") if one.suffix in _SUFFIXES)
+    # A final or best model beside the numbered ones has no step.
+    return [one for one in files if re.search("[0-9]", one.stem)] or files or [path]
+
+
+def _steps(sources: list[Any]) -> list[int]:
+    """The last number in the files' names that tells them all apart. Otherwise 0, 1, 2..."""
+    found = [re.findall("[0-9]+", one.stem) if isinstance(one, Path) else [] for one in sources]
+    for place in zip(*map(reversed, found), strict=False):
+        if len({*map(int, place)}) == len(sources):
+            return [*map(int, place)]
+    return [*range(len(sources))]

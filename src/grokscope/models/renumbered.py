@@ -1,0 +1,30 @@
+"""A network whose tokens are not numbered as the group's elements are."""
+
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from grokscope.groups.latin import Numbering
+from grokscope.models.network import Activations, Network, Readout
+
+
+class Renumbered(Network):
+    def __init__(self, inner: Network, numbering: Numbering) -> None:
+        self._inner, self._numbering = inner, numbering
+        self._left, self._right, self._out = (torch.from_numpy(one.copy()) for one in numbering)
+        self.order, self.positions = inner.order, inner.positions
+        self.squared_weights = inner.squared_weights
+        if inner.embeddings:
+            self.embeddings = inner.embeddings[0][self._left], inner.embeddings[1][self._right]
+
+    def run(self, a: Int[Tensor, "pairs"], b: Int[Tensor, "pairs"]) -> Activations:
+        seen = self._inner.run(self._left[a], self._right[b])
+        return seen._replace(logits=seen.logits[:, self._out])
+
+    def readout(self) -> Readout | None:
+        inner = self._inner.readout()
+        return inner and inner._replace(W_U=inner.W_U[:, self._out], b_U=inner.b_U[self._out])
+
+    def with_embeddings(self, w_a: Tensor, w_b: Tensor) -> Network:
+        edited = self._inner.with_embeddings(w_a[self._left.argsort()], w_b[self._right.argsort()])
+        return Renumbered(edited, self._numbering)
