@@ -1,6 +1,6 @@
 """Time the whole of `grokscope train`, from launch to report, over groups and seeds.
 
-python benchmarks/quick.py [--seeds 5] [GROUP ...]
+python benchmarks/quick.py [--seeds 5] [--model mlp] [GROUP ...]
 """
 
 import argparse
@@ -14,19 +14,9 @@ from pathlib import Path
 
 def train(group, *flags):
     with tempfile.TemporaryDirectory() as out:
-        command = [
-            sys.executable,
-            "-m",
-            "grokscope",
-            "train",
-            group,
-            "--json",
-            "--out",
-            out,
-            *flags,
-        ]
+        command = [sys.executable, "-m", "grokscope", "train", group, "--json", f"--out={out}"]
         began = time.perf_counter()
-        done = subprocess.run(command, capture_output=True, check=True)
+        done = subprocess.run([*command, *flags], capture_output=True, check=True)
         seconds = time.perf_counter() - began
         size = sum(path.stat().st_size for path in Path(out).rglob("*"))
     return json.loads(done.stdout), seconds, size
@@ -41,12 +31,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("groups", nargs="*", default=["S5", "A5", "C113", "D59"])
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--model", default="mlp")
     arguments = parser.parse_args()
 
     train("C5", "--steps=1")  # compiles the kernel, if need be
     print("| Group | Explained | Test accuracy | Steps | Seconds | MB |\n" + "|---" * 6 + "|")
     for group in arguments.groups:
-        runs = [train(group, f"--seed={seed + 1}") for seed in range(arguments.seeds)]
+        model = f"--model={arguments.model}"
+        runs = [train(group, model, f"--seed={seed + 1}") for seed in range(arguments.seeds)]
         results, seconds, sizes = zip(*runs, strict=True)
         cells = [
             group,

@@ -14,6 +14,7 @@ _WINDOW = 300  # steps
 _ACCURACY = 0.999
 _LOSS_RATIO = 2
 _PURITY = 0.95
+_TRANSFORMER_PURITY = 0.85  # the authors' fully trained ones have as little as 90%
 
 
 def is_clean(
@@ -22,8 +23,8 @@ def is_clean(
     """Whether the network has generalised, has settled, and has shed what it memorised.
 
     Test accuracy has been at least 99.9% for 300 steps. Test loss is within a factor of 2 of its
-    lowest in that time, so this is no spike. And 95% of each embedding lies in the key irreps or
-    is constant. With no test pairs, the training pairs stand in.
+    lowest in that time, so this is no spike. And nearly all of each embedding lies in the key
+    irreps or is constant. With no test pairs, the training pairs stand in.
     """
     if step % _EVERY or step < _WINDOW or not history or history[-1].step != step:
         return False
@@ -33,7 +34,8 @@ def is_clean(
         return False
     survey = Survey(network(), Spectrum(group))
     used = ["trivial", *survey.key_irreps]
-    return all(sum(survey.fve[w][name] for name in used) >= _PURITY for w in ("W_a", "W_b"))
+    purity = _TRANSFORMER_PURITY if survey.network.positions else _PURITY
+    return all(sum(survey.fve[w][name] for name in used) >= purity for w in ("W_a", "W_b"))
 
 
 def _held_out(row: Metrics) -> tuple[float, float]:
