@@ -8,11 +8,18 @@ import grokscope
 # A small entry point that calls a kernel from another file, as the training step does.
 PROBE = """
 from grokscope.kernels.compiler import entry_point
-from grokscope.kernels.team import share
+from grokscope.kernels.callee import half
 
 @entry_point
 def probe(count):
-    return share(count, 0, 2)[1]
+    return half(count)
+"""
+CALLEE = """
+from grokscope.kernels.compiler import inline
+
+@inline
+def half(count):
+    return count // 2
 """
 
 SCRIPT = """
@@ -29,6 +36,8 @@ def test_cache_follows_sources_and_width_and_stays_out_of_the_package(tmp_path):
         Path(grokscope.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
     )
     (package / "kernels" / "probe.py").write_text(PROBE)
+    callee = package / "kernels" / "callee.py"
+    callee.write_text(CALLEE)
     before = set(package.rglob("*"))
 
     def run(width=16, cache=cache):
@@ -40,8 +49,7 @@ def test_cache_follows_sources_and_width_and_stays_out_of_the_package(tmp_path):
     assert run() == "5"
     assert run(width=64) == "compiled 5"
 
-    callee = package / "kernels" / "team.py"
-    callee.write_text(callee.read_text().replace("count * (part + 1) //", "count * (part + 2) //"))
+    callee.write_text(CALLEE.replace("// 2", "// 1"))
     assert run() == "compiled 10"
 
     for file in cache.rglob("*.nb?"):

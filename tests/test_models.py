@@ -110,7 +110,16 @@ class TestTransformerLens:
 
 @pytest.mark.slow
 def test_the_same_on_transformer_lens_3(tmp_path):
-    python("-m", "pip", "install", "--no-deps", "--target", tmp_path, "transformer-lens==3.9.0")
+    python(
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--target",
+        tmp_path,
+        "transformer-lens==3.9.0",
+        "better-abc",
+    )
     check = "from transformer_lens import HookedTransformer"
     python("-c", check, PYTHONPATH=tmp_path)
     done = python(

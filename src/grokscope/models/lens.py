@@ -38,7 +38,8 @@ def lens_transformer(config: dict[str, Any], weights: dict[str, Tensor]) -> Any:
 def lens_module(model: HookedModule, *attributes: str) -> Any:
     """The same forward pass on a copy of the weights, with TransformerLens's own hook points."""
     _major_version()
-    from transformer_lens.hook_points import HookedRootModule, HookPoint
+    from transformer_lens import HookedRootModule
+    from transformer_lens.hook_points import HookPoint
 
     copy = type(type(model).__name__, (HookedRootModule,), {"forward": type(model).forward})()
     for name in attributes:

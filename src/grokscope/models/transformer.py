@@ -134,17 +134,18 @@ class Transformer(HookedModule):
     def to_transformer_lens(self) -> Any:
         """An equal model on the CPU: a `HookedTransformer` in version 3, a bridge in version 4."""
         weights = {name: w.cpu().float() for name, w in self.state_dict().items()}
-        weights.setdefault("pos_embed.W_pos", torch.zeros(_ANY_LENGTH, self.W_E.shape[1]))
+        d_model = self.W_E.shape[1]
+        weights.setdefault("pos_embed.W_pos", torch.zeros(_ANY_LENGTH, d_model))
+        if not self.blocks:  # version 4 needs a layer, so it gets one that writes nothing
+            weights |= {f"blocks.0.attn.W_{x}": torch.zeros(1, d_model, 1) for x in "QKV"}
+            weights["blocks.0.attn.W_O"] = torch.zeros(1, 1, d_model)
         blank = self.like({"unembed.b_U": torch.zeros(0)} | weights)
-        heads, d_model, d_head = (
-            self.layers[0].attn.W_Q.shape if self.layers else (1, *[self.W_E.shape[1]] * 2)
-        )
-        mlp = self.layers[0].mlp if self.layers else None
+        attn, mlp = blank.layers[0].attn, blank.layers[0].mlp
         config = {
-            "n_layers": len(self.layers),
-            "n_heads": heads,
+            "n_layers": len(blank.layers),
+            "n_heads": attn.W_Q.shape[0],
             "d_model": d_model,
-            "d_head": d_head,
+            "d_head": attn.W_Q.shape[2],
             "d_mlp": mlp.W_in.shape[1] if mlp else None,
             "attn_only": not mlp,
             "act_fn": self.activation if mlp else "relu",
