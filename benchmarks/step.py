@@ -36,13 +36,13 @@ def engine(name, spec, task, start, threads):
 
 
 def contenders(group, threads, late_step):
-    spec = presets.complete(group, {"preset": "paper"}, "fused")
+    spec = presets.for_group(group, {"preset": "paper"}, "fused")
     task = Composition.split(group, spec.train_fraction, spec.split_seed)
     weights = {name: w.numpy() for name, w in gs.MLP(group.order).state_dict().items()}
     start = Checkpoint.initial(weights)
 
     # The quick recipe decays weights 30 times as fast, so it gets through the denormals.
-    quick = presets.complete(group, {"train_fraction": spec.train_fraction}, "fused")
+    quick = presets.for_group(group, {"train_fraction": spec.train_fraction}, "fused")
     trained = make_engine(quick, task, start, Hardware("fused", "cpu", threads))
     trained.advance(late_step)
     late = Checkpoint(late_step, trained.state())

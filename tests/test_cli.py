@@ -123,7 +123,7 @@ def test_a_terminal_gets_a_live_bar(grokked, monkeypatch):
     monkeypatch.setattr("sys.stderr", terminal := Terminal())
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("grokscope.report.progress.monotonic", iter([0, 1]).__next__)
-    spec = grokked.settings.model_copy(update={"steps": 1000, "stop_when_clean": False})
+    spec = grokked.settings.model_copy(update={"steps": 1000, "stops_early": False})
     with ProgressDisplay(quiet=False) as display:
         for step in 0, 100:
             display.show(step, spec, Metrics(step, 0.5, 7.0, 1, 0.25))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import grokscope as gs
 from grokscope import presets
-from grokscope.training import autograd
+from grokscope.training import objectives
 from grokscope.training.hardware import choose_hardware, usable_cores
 from grokscope.training.schedule import is_measured, snapshot_steps
 
@@ -35,7 +35,7 @@ def test_paper_preset_follows_the_authors_log(engine, published, tmp_path):
 
 @pytest.mark.parametrize("variation", [{}, {"bias": True}, {"activation": "square", "bias": True}])
 def test_engines_agree(variation, tmp_path, monkeypatch):
-    monkeypatch.setattr(autograd, "_CHUNK", 200)  # as on a large group
+    monkeypatch.setattr(objectives, "_CHUNK", 200)  # as on a large group
     fused, plain = (
         train_tiny(tmp_path / e, engine=e, steps=30, lr=0.01, **variation) for e in ENGINES
     )
@@ -48,7 +48,7 @@ def test_engines_agree(variation, tmp_path, monkeypatch):
 @pytest.mark.parametrize("margin", [25.0, 0.0, -100.0])
 def test_float32_loss_keeps_its_precision(margin):
     logits = torch.tensor([[margin, 0.0, -1.0]], requires_grad=True)
-    loss = autograd.cross_entropy(logits, torch.tensor([0]))
+    loss = objectives.cross_entropy(logits, torch.tensor([0]))
     loss.backward()
     odds = np.exp(np.array([0, -1]) - margin)
     assert loss.item() == pytest.approx(np.log1p(odds.sum()), rel=1e-5, abs=0)
@@ -86,8 +86,8 @@ def test_global_state_is_neither_used_nor_changed(engine, tmp_path):
     ],
 )
 def test_presets_of_the_papers_groups(name, seed, fraction, steps):
-    paper = presets.complete(gs.group(name), {"preset": "paper", "seed": seed}, "fused")
-    quick = presets.complete(gs.group(name), {"seed": seed}, "fused")
+    paper = presets.for_group(gs.group(name), {"preset": "paper", "seed": seed}, "fused")
+    quick = presets.for_group(gs.group(name), {"seed": seed}, "fused")
     assert (paper.train_fraction, paper.steps, paper.split_seed) == (fraction, steps, seed)
     assert paper.conflicts(quick).keys() == {"preset", "lr"}
 
@@ -103,7 +103,7 @@ def test_presets_of_the_papers_groups(name, seed, fraction, steps):
 def test_the_paper_preset_is_what_the_authors_ran(name, published):
     theirs = json.loads((published / "groups" / name / "cfg.json").read_text())
     settings = {"preset": "paper", "model": "transformer" if "_T_" in name else "mlp"}
-    ours = presets.complete(gs.group(name.partition("_")[0]), settings, "torch")
+    ours = presets.for_group(gs.group(name.partition("_")[0]), settings, "torch")
     assert [
         ours.train_fraction,
         ours.steps,
@@ -115,7 +115,7 @@ def test_the_paper_preset_is_what_the_authors_ran(name, published):
 
 def test_other_groups_get_the_mainline_settings():
     other, mainline = (
-        presets.complete(gs.group(name), {"preset": "paper"}, "fused") for name in ("D7", "S5")
+        presets.for_group(gs.group(name), {"preset": "paper"}, "fused") for name in ("D7", "S5")
     )
     assert other == mainline.model_copy(update={"group": "D7"})
 

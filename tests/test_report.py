@@ -50,7 +50,7 @@ def test_a_groups_name_stays_text(tmp_path):
 def test_a_browser_draws_every_chart_offline(name, settings, tmp_path):
     from playwright.sync_api import sync_playwright
 
-    report = gs.train(name, out=tmp_path, quiet=True, **settings).write_report(deep=True)
+    report = gs.train(name, out=tmp_path, quiet=True, deep=True, **settings).write_report()
     problems, requests = [], []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

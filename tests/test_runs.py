@@ -217,7 +217,7 @@ def test_format_1_opens_and_extends(tmp_path):
     )
     assert len(run.irrep_history) == 3 * len(run.progress) == 9
     assert run.write_report().exists()
-    settings = run.settings.model_dump(exclude={"group", "steps", "stop_when_clean"})
+    settings = run.settings.model_dump(exclude={"task", "group", "steps", "stops_early"})
     assert gs.train("S3", out=out, steps=20, quiet=True, **settings).step == 20
 
 

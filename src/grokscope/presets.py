@@ -1,10 +1,10 @@
 """The two recipes, which complete a user's settings."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
-from grokscope.spec import Architecture, Settings, Spec
+from grokscope.spec import Architecture, CompositionSpec, Settings, SortingSpec, Spec
 
 _SHARED = {"activation": "relu", "bias": False, "beta1": 0.9, "beta2": 0.98, "eps": 1e-8}
 _ATTENTION = {"layers": 1, "heads": 4, "d_head": 32, "layer_norm": False}
@@ -25,7 +25,29 @@ _PAPER = {
 }
 
 
-def complete(group: Group, settings: Settings, engine: Literal["fused", "torch"]) -> Spec:
+_SORTER = {
+    "model": "transformer",
+    "d_model": 128,
+    "d_mlp": 0,
+    "layers": 1,
+    "heads": 1,
+    "d_head": 32,
+    "layer_norm": True,
+    "bias": True,
+    "positional": True,
+    "beta2": 0.999,
+    "weight_decay": 0.0,
+    "length": 5,
+    "values": 64,
+    "repeats": False,
+}
+
+Kind = TypeVar("Kind", bound=Spec)
+
+
+def for_group(
+    group: Group, settings: Settings, engine: Literal["fused", "torch"]
+) -> CompositionSpec:
     preset, seed = settings.get("preset", "quick"), settings.get("seed", 1)
     model = settings.get("model", "mlp")
     if model == "mlp" and (given := [name for name in _ATTENTION if name in settings]):
@@ -33,13 +55,48 @@ def complete(group: Group, settings: Settings, engine: Literal["fused", "torch"]
     if model == "mlp" and settings.get("d_mlp") == 0:
         raise GrokscopeError("d_mlp cannot be 0: an MLP needs at least one neuron.")
     recipe = _paper(group, model, seed) if preset == "paper" else _quick(group, model)
-    fields = _SHARED | _SIZES[model] | recipe
-    fields |= {"model": model, "preset": preset, "seed": seed, "split_seed": seed}
-    fields |= {name: value for name, value in settings.items() if name in Spec.model_fields}
-    stop_when_clean = preset == "quick" and "steps" not in settings
-    return Spec.model_validate(
-        fields | {"group": group.name, "engine": engine, "stop_when_clean": stop_when_clean}
-    )
+    fixed = {
+        "model": model,
+        "group": group.name,
+        "engine": engine,
+        "stops_early": preset == "quick",
+    }
+    return _complete(CompositionSpec, _SIZES[model] | recipe | fixed, settings, "a group")
+
+
+def for_sorting(settings: Settings) -> SortingSpec:
+    if settings.get("model") == "mlp":
+        raise GrokscopeError("Only a transformer sorts. To give it neurons, set d_mlp.")
+    has_layers = settings.get("layers") != 0
+    recipe: dict[str, Any]
+    if settings.get("preset") == "paper":
+        recipe = {"lr": 1e-3, "batch_size": 128, "hard_share": 0, "steps": 20_000}
+        # The authors went from Adam to AdamW for their smaller and their larger models.
+        recipe["weight_decay"] = 0.0 if has_layers and not settings.get("d_mlp") else 0.01
+    elif has_layers:
+        recipe = {"lr": 0.01, "batch_size": 256, "hard_share": 0.5, "half_life": 400, "steps": 3000}
+        recipe |= {"beta2": 0.98, "weight_decay": 0.1, "d_model": 64}
+    else:  # it can only learn the lists' statistics, so those must not be skewed
+        recipe = {"lr": 0.01, "batch_size": 512, "hard_share": 0, "half_life": 200, "steps": 1000}
+    fixed = {"engine": "torch", "stops_early": True}
+    spec = _complete(SortingSpec, _SORTER | recipe | fixed, settings, "sorting")
+    if spec.length > spec.values and not spec.repeats:
+        raise GrokscopeError(
+            f"A list of {spec.length} cannot be drawn from {spec.values} values without repeats. "
+            "Lower length, raise values, or allow repeats."
+        )
+    if (spec.min_length or 0) > spec.length:
+        raise GrokscopeError(f"min_length cannot be above length, which is {spec.length}.")
+    return spec
+
+
+def _complete(kind: type[Kind], recipe: dict[str, Any], settings: Settings, task: str) -> Kind:
+    given = {k: v for k, v in settings.items() if k not in ("engine", "device", "threads")}
+    if strays := [name for name in given if name not in kind.model_fields]:
+        raise GrokscopeError(f"The setting {strays[0]} does not apply to {task}. Leave it out.")
+    defaults = {"preset": "quick", "seed": 1, "split_seed": settings.get("seed", 1)}
+    exact = {"stops_early": False} if "steps" in settings else {}
+    return kind.model_validate(_SHARED | defaults | recipe | given | exact)
 
 
 def _paper(group: Group, model: Architecture, seed: int) -> dict[str, Any]:

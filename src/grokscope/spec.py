@@ -2,12 +2,13 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Final, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from grokscope.errors import GrokscopeError
+from grokscope.groups import Group, GroupSpec, group
 
 
 def _not_a_bool(value: Any) -> Any:
@@ -22,12 +23,18 @@ _Seed: TypeAlias = Annotated[_Int, Field(ge=0, lt=2**32)]  # PyTorch ignores a s
 _Size: TypeAlias = Annotated[_Int, Field(ge=1)]
 _Count: TypeAlias = Annotated[_Int, Field(ge=0)]
 _Fraction: TypeAlias = Annotated[_Float, Field(gt=0, le=1)]
+_Values: TypeAlias = Annotated[_Int, Field(ge=2, le=1024)]
+_Share: TypeAlias = Annotated[_Float, Field(ge=0, le=0.9)]
 _Positive: TypeAlias = Annotated[_Float, Field(gt=0)]
 _Decay: TypeAlias = Annotated[_Float, Field(ge=0)]
 _Beta: TypeAlias = Annotated[_Float, Field(ge=0, lt=1)]
 _Epsilon: TypeAlias = Annotated[_Float, Field(ge=1e-30)]  # must stay above zero in float32
 
+SORT: Final = "sort"
+"""The name of the sorting task, where any other names a group."""
+
 Options = TypeVar("Options")
+Task: TypeAlias = Group | Literal["sort"]
 Preset: TypeAlias = Literal["quick", "paper"]
 Architecture: TypeAlias = Literal["mlp", "transformer"]
 Activation: TypeAlias = Literal["relu", "square"]
@@ -39,19 +46,19 @@ class Settings(TypedDict, total=False):
     preset: Preset
     """`quick` (the default) groks soonest and stops by itself. `paper` is what the authors ran."""
     model: Architecture
-    """`mlp` (the default) or `transformer`."""
+    """`mlp` (the default for a group) or `transformer`."""
     seed: _Seed
     """Seed of the initial weights. Default: 1."""
     split_seed: _Seed
-    """Seed of the choice of training pairs. Default: the same as `seed`."""
+    """Seed of the training data and its split. Default: the same as `seed`."""
     steps: _Count
     """Train for exactly this many steps. A larger number extends an existing run."""
     train_fraction: _Fraction
     """The share of the multiplication table to train on."""
     d_model: _Size
-    """Width of each embedding. Default: 256, or 128 in a transformer."""
+    """Width of each embedding."""
     d_mlp: _Count
-    """Neurons in a hidden layer. Default: 128, or 512 in a transformer, where 0 means none."""
+    """Neurons in a hidden layer. In a transformer, 0 means attention only."""
     activation: Activation
     """`relu` (the default) or `square`."""
     bias: bool
@@ -59,11 +66,27 @@ class Settings(TypedDict, total=False):
     layers: _Count
     """A transformer's layers. Default: 1."""
     heads: _Size
-    """A transformer's attention heads in each layer. Default: 4."""
+    """A transformer's attention heads in each layer."""
     d_head: _Size
     """Width of each head. Default: 32."""
     layer_norm: bool
     """Give a transformer LayerNorm."""
+    positional: bool
+    """Sorting: give it a positional embedding, as by default."""
+    length: _Size
+    """Sorting: the length of the lists. Default: 5."""
+    min_length: _Size
+    """Sorting: train on all lengths from this up to `length`."""
+    values: _Values
+    """Sorting: how many values there are, not counting START and MID. Default: 64."""
+    repeats: bool
+    """Sorting: let a list hold a value more than once."""
+    batch_size: _Size
+    """Sorting: lists in a step."""
+    hard_share: _Share
+    """Sorting: the share of training lists that are drawn from narrow ranges."""
+    half_life: _Size
+    """Sorting: the steps in which the learning rate halves."""
     lr: _Positive
     """AdamW's learning rate."""
     weight_decay: _Decay
@@ -71,7 +94,7 @@ class Settings(TypedDict, total=False):
     beta1: _Beta
     """AdamW's first beta. Default: 0.9."""
     beta2: _Beta
-    """AdamW's second beta. Default: 0.98."""
+    """AdamW's second beta."""
     eps: _Epsilon
     """AdamW's epsilon. Default: 1e-8."""
     engine: Literal["auto", "fused", "torch"]
@@ -101,19 +124,25 @@ class Hints(TypedDict, total=False):
     """The layer of a module whose output is the neurons. Default: the input of its last Linear."""
     as_is: bool
     """Take the model to number the elements as the group does, however badly it fits."""
+    length: _Size
+    """A sorter's list length."""
+    values: _Values
+    """How many values a sorter knows."""
+    repeats: bool
+    """Whether a sorter is meant for lists with repeats."""
+    start: bool
+    """Whether a sorter's input begins with a START token."""
 
 
 class Spec(BaseModel):
-    """Everything that defines a run. See `Settings` for the fields."""
+    """What defines a run, whatever its task. See `Settings` for the fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    group: str
     model: Architecture
     preset: Preset
     seed: _Seed
     split_seed: _Seed
-    train_fraction: _Fraction
     d_model: _Size
     d_mlp: _Count
     activation: Activation
@@ -129,16 +158,43 @@ class Spec(BaseModel):
     eps: _Epsilon
     engine: Literal["fused", "torch"]
     steps: _Count
-    stop_when_clean: bool
+    stops_early: bool
     """Whether `steps` is only a limit."""
 
     def conflicts(self, other: "Spec") -> dict[str, tuple[Any, Any]]:
         """The settings that keep `other` from continuing this run: any but its length."""
+        ours, theirs = dict(self), dict(other)
+        names = (
+            ours.keys() - {"steps", "stops_early"} if ours["task"] == theirs["task"] else {"task"}
+        )
         return {
-            name: (value, getattr(other, name))
-            for name, value in self
-            if value != getattr(other, name) and name not in ("steps", "stop_when_clean")
+            name: (ours[name], theirs[name])
+            for name in ours
+            if name in names and ours[name] != theirs[name]
         }
+
+
+class CompositionSpec(Spec):
+    task: Literal["group"] = "group"
+    group: str
+    train_fraction: _Fraction
+
+
+class SortingSpec(Spec):
+    task: Literal["sort"] = "sort"
+    length: _Size
+    min_length: _Size | None = None
+    values: _Values
+    repeats: bool
+    positional: bool
+    batch_size: _Size
+    hard_share: _Share
+    half_life: _Size | None = None
+    """None for the paper's schedule, which cuts the rate on a plateau."""
+
+
+def parse_task(task: GroupSpec) -> Task:
+    return SORT if isinstance(task, str) and task.strip().lower() == SORT else group(task)
 
 
 def validate(given: Mapping[str, Any], kind: type[Options]) -> Options:

@@ -1,7 +1,10 @@
 """What the results of all analyses have in common."""
 
+import math
 from html import escape
+from typing import Self
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
@@ -10,9 +13,24 @@ class Result(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class Rate(Result):
+    """A share of trials, with its 95% interval."""
+
+    value: float
+    interval: tuple[float, float]
+    count: int
+
+    @classmethod
+    def of(cls, outcomes: np.ndarray) -> Self:
+        value = float(outcomes.mean())
+        return cls(value=value, interval=wilson(value, len(outcomes)), count=len(outcomes))
+
+
 class Certificate(Result):
     lower_bound: float | None = None
     """A proven lower bound on the accuracy. None when none was computed."""
+    reason: str | None = None
+    """Why there is none, or what holds it back."""
 
 
 class Verdict(Result):
@@ -23,6 +41,8 @@ class Verdict(Result):
     warnings: list[str]
     notes: list[str]
     """What had to be assumed about the model, and which analyses do not apply to it."""
+    deep: bool = False
+    """Whether the slow analyses are included."""
 
     def _summary(self) -> pd.DataFrame | None:
         """A small table to show under the sentences."""
@@ -42,6 +62,19 @@ class Verdict(Result):
         text = "".join(f"<p>{line}</p>" for line in [f"<b>{headline}</b>", *rest])
         table = self._summary()
         return text + ("" if table is None else table.to_html(float_format="{:.3f}".format))
+
+
+def wilson(share: float, trials: float) -> tuple[float, float]:
+    """The 95% interval of Wilson (1927), which stays sensible at 0 and 1."""
+    pull = 1.959964**2 / trials
+    centre, radius = share + pull / 2, math.sqrt(pull * (share * (1 - share) + pull / 4))
+    low, high = (centre - radius) / (1 + pull), (centre + radius) / (1 + pull)
+    return 0.0 if share == 0 else low, 1.0 if share == 1 else high
+
+
+def at_least(bound: float) -> str:
+    """A lower bound, rounded down."""
+    return percent(bound) if bound in (0, 1) else f"{math.floor(bound * 1e4) / 1e4:.2%}"
 
 
 def percent(share: float) -> str:

@@ -1,5 +1,6 @@
 """The commands. Their docstrings are the help."""
 
+import re
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ import grokscope as gs
 from grokscope.cli.group import describe, print_group
 from grokscope.cli.output import console, print_json, print_study
 from grokscope.groups.tables.export import write_table
-from grokscope.spec import Hints, Settings, validate
+from grokscope.spec import Hints, Settings, parse_task, validate
 
 
 def _refuse_rounding(_app: App, _commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
@@ -40,7 +41,11 @@ Flags: TypeAlias = Annotated[
 HintFlags: TypeAlias = Annotated[
     Hints | None, Parameter(name="*", negative=None, group=Group("Hints", sort_key=1))
 ]
-Deep: TypeAlias = Annotated[bool, Parameter(help="Add the slow analyses to the report: t-SNE.")]
+Deep: TypeAlias = Annotated[bool, Parameter(help="Include the analyses that can take minutes.")]
+Lists: TypeAlias = Annotated[
+    list[str] | None,
+    Parameter(name="--list", help="Show a sorter at work on a list, such as 7,2,41."),
+]
 
 
 @app.command(sort_key=0)
@@ -50,21 +55,22 @@ def train(
     *,
     out: Path | None = None,
     config: Path | None = None,
+    deep: Deep = False,
     json: Json = False,
     settings: Flags = None,
 ) -> None:
-    """Train a network to multiply in a group, analyse it and write its report.
+    """Train a network to multiply in a group or to sort, analyse it and write its report.
 
     Repeating the command resumes the run, and a larger `--steps` extends it.
 
     Args:
-        task: A group: a name such as S5, C113 or D59, or anything that `grokscope group` takes.
-        out: The run's folder. Default: `runs/GROUP-MODEL-SEED`.
+        task: `sort`, or a group: S5, C113, D59 or anything else that `grokscope group` takes.
+        out: The run's folder. Default: `runs/TASK-MODEL-SEED`.
         config: A TOML file of settings, such as `lr = 0.01`. Flags override it.
     """
     # Mistakes are caught here, before the wait for PyTorch.
-    made, chosen = gs.group(task), validate(_read_config(config) | (settings or {}), Settings)
-    run = gs.train(made, out=out, **chosen)
+    made, chosen = parse_task(task), validate(_read_config(config) | (settings or {}), Settings)
+    run = gs.train(made, out=out, deep=deep, **chosen)
     print_study(run, run.path / "report.html", as_json=json)
 
 
@@ -77,6 +83,7 @@ def analyze(
     train_split: Path | None = None,
     checkpoints: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     out: Path | None = None,
+    lists: Lists = None,
     deep: Deep = False,
     json: Json = False,
     hints: HintFlags = None,
@@ -91,21 +98,27 @@ def analyze(
         checkpoints: Its files across training, or their folder. Their names give the steps.
         out: A folder to write the report in.
     """
+    given = [*map(_read_list, lists or [])]
     study = gs.study(
-        path, group=group, train_split=train_split, checkpoints=checkpoints, **hints or {}
+        path,
+        group=group,
+        train_split=train_split,
+        checkpoints=checkpoints,
+        deep=deep,
+        **hints or {},
     )
-    print_study(study, study.write_report(out, deep=deep) if out else None, as_json=json)
+    print_study(study, study.write_report(out, lists=given) if out else None, given, as_json=json)
 
 
 @app.command(sort_key=2)
-def report(path: Path, /, *, deep: Deep = False, json: Json = False) -> None:
+def report(path: Path, /, *, lists: Lists = None, deep: Deep = False, json: Json = False) -> None:
     """Rebuild a run's report.html.
 
     Args:
         path: A run folder.
     """
-    page = gs.load(path).write_report(deep=deep)
-    print_study(gs.load(path), page, as_json=json)
+    given, run = [*map(_read_list, lists or [])], gs.load(path, deep=deep)
+    print_study(run, run.write_report(lists=given), given, as_json=json)
 
 
 @app.command(sort_key=3)
@@ -133,6 +146,13 @@ def group(
         print_json(describe(made))
     else:
         print_group(made, everything=everything)
+
+
+def _read_list(text: str) -> list[int]:
+    words = re.findall(r"[^\s,;()\[\]]+", text)
+    if not words or not all(re.fullmatch("-?[0-9]{1,9}", word) for word in words):
+        raise gs.GrokscopeError(f"--list takes whole numbers, such as 7,2,41, and not {text!r}.")
+    return [*map(int, words)]
 
 
 def _read_config(path: Path | None) -> dict[str, Any]:

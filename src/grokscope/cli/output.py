@@ -34,8 +34,11 @@ def print_json(fields: dict[str, Any]) -> None:
     print(json.dumps(fields, indent=2))
 
 
-def print_study(study: "gs.Study", report: Path | None, *, as_json: bool) -> None:
-    analysis = study.analysis
+def print_study(
+    study: "gs.Study", report: Path | None, lists: Sequence[Sequence[int]] = (), *, as_json: bool
+) -> None:
+    study._check(lists)
+    analysis, examples = study.analysis, [_example(study, given) for given in lists]
     if as_json:
         run = study if isinstance(study, gs.Run) else None
         fields = analysis.model_dump() | {
@@ -44,21 +47,61 @@ def print_study(study: "gs.Study", report: Path | None, *, as_json: bool) -> Non
             "step": run and run.step,
             "settings": run and run.settings.model_dump(),
         }
-        print_json(fields)
+        print_json(fields | ({"examples": examples} if examples else {}))
         return
 
     out = console()
     out.print(analysis.headline, style="bold")
     for finding in analysis.findings:
         out.print(finding)
-    if analysis.explained:
+    if isinstance(analysis, gs.Analysis) and analysis.explained:
         out.print("", _key_irreps(analysis), "")
+    elif isinstance(analysis, gs.SortingAnalysis) and len(analysis.heads) > 1:
+        out.print("", _heads(analysis), "")
+    for example in examples:
+        out.print("", f"On {example['given']} it writes {example['written']}.", _gaze(example), "")
     for note in analysis.notes:
         out.print(f"Note: {note}", style="dim")
     for warning in analysis.warnings:
         out.print(f"Warning: {warning}", style="yellow")
     if report:
         out.print(f"Report: {report}", soft_wrap=True)
+
+
+def _example(study: "gs.Study", given: Sequence[int]) -> dict[str, Any]:
+    patterns = {
+        f"{one.layer}.{one.head}": study.circuit.attention(given, layer=one.layer, head=one.head)
+        for one in study.analysis.heads
+    }
+    return {
+        "given": given,
+        "written": study.circuit.sort(given),
+        "tokens": next((pattern.index.tolist() for pattern in patterns.values()), []),
+        "attention": {name: pattern.to_numpy().tolist() for name, pattern in patterns.items()},
+    }
+
+
+def _gaze(example: dict[str, Any]) -> Table:
+    """Each head's three strongest keys at each step."""
+    table = plain_table(
+        "writes", *(f"head {name} attends to" for name in example["attention"]), right=[]
+    )
+    for step, value in enumerate(example["written"], -len(example["written"])):
+        rows = (
+            zip(one[step], example["tokens"], strict=True) for one in example["attention"].values()
+        )
+        cells = (", ".join(f"{key} ({x:.0%})" for x, key in sorted(row)[:-4:-1]) for row in rows)
+        table.add_row(str(value), *cells)
+    return table
+
+
+def _heads(analysis: "gs.SortingAnalysis") -> Table:
+    table = plain_table("head", right=["ordering score", "sorted if ablated", "if ideal"])
+    for head in analysis.heads:
+        shares = head.interventions.ablated, head.interventions.ideal_pattern
+        cells = f"{head.ordering_score:.2f}", *(f"{share:.1%}" for share in shares)
+        table.add_row(f"{head.layer}.{head.head}", *cells)
+    return table
 
 
 def _key_irreps(analysis: "gs.Analysis") -> Table:

@@ -17,7 +17,7 @@ from grokscope.experiment.case import Origin
 from grokscope.experiment.fitting import as_named, find_fit
 from grokscope.groups import Group
 from grokscope.interop import series, splits
-from grokscope.interop.authors import is_authors_folder, read_authors_folder
+from grokscope.interop.authors import read_authors_folder
 from grokscope.interop.black_box import private_copy
 from grokscope.interop.files import read_file
 from grokscope.interop.readings import Reading, readings
@@ -28,11 +28,19 @@ from grokscope.spec import Hints
 
 class Imported:
     def __init__(
-        self, model: Any, group: Group | None, split: Any, checkpoints: Any, hints: Hints
+        self,
+        name: str,
+        model: Any,
+        group: Group | None,
+        split: Any,
+        checkpoints: Any,
+        hints: Hints,
+        *,
+        deep: bool,
     ) -> None:
-        name = model.name if isinstance(model, Path) else type(model).__name__
-        self.origin = Origin([name], dict(hints))
-        self._is_described = isinstance(model, Path) and is_authors_folder(model)
+        """`model` is a path only if it is one of the authors' folders."""
+        self.origin, self._deep = Origin([name], dict(hints)), deep
+        self._is_described = isinstance(model, Path)
         if self._is_described:
             task, model, settings = read_authors_folder(model)
             if group and not np.array_equal(group.table, task.group.table):
@@ -40,7 +48,7 @@ class Imported:
             group, split = task.group, task.train_mask if split is None else split
             hints = {"as_is": True, "activation": "relu", "layer_norm": False, **hints}
             self.origin = Origin([name], settings)
-        model = read_file(model) if isinstance(model, Path) else model
+            model = read_file(model)
         self._model = private_copy(model) if isinstance(model, nn.Module) else model
         self._hints, self._order = hints, group.order if group else None
         self._checkpoints = series.by_step(checkpoints, model)
@@ -64,7 +72,7 @@ class Imported:
     @cached_property
     def analysis(self) -> Analysis:
         assumed = () if self._is_described else self._reading.notes
-        return explain(self.circuit, self.curves, [*assumed, *self._fit.notes])
+        return explain(self.circuit, self.curves, [*assumed, *self._fit.notes], deep=self._deep)
 
     def _network(self, reading: Reading) -> Network:
         network, numbering = reading.build(), self._fit.numbering

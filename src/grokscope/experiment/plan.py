@@ -4,59 +4,76 @@ import re
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import numpy as np
-
 from grokscope import presets
 from grokscope.errors import GrokscopeError
+from grokscope.experiment.composition import GroupSubject
+from grokscope.experiment.sorting import SortingSubject
 from grokscope.experiment.stored import Experiment
+from grokscope.experiment.subject import Subject
 from grokscope.groups import Group
 from grokscope.runs import RunFolder
-from grokscope.spec import Settings, Spec
+from grokscope.spec import Settings, Task
 from grokscope.training.hardware import Hardware, choose_hardware
 
 
 class Plan(NamedTuple):
     folder: RunFolder
-    group: Group
-    spec: Spec
+    subject: Subject
     hardware: Hardware
+    deep: bool
 
     @classmethod
-    def make(cls, group: Group, settings: Settings, out: Path | None) -> Self:
-        hardware = choose_hardware(settings)
-        spec = presets.complete(group, settings, hardware.engine)
-        folder = RunFolder(out or _default_folder(spec))
+    def make(cls, task: Task, settings: Settings, out: Path | None, *, deep: bool) -> Self:
+        subject, hardware = _complete(task, settings)
+        folder = RunFolder(out or _default_folder(subject))
         manifest = folder.find_manifest()
-        if manifest and settings.get("engine", "auto") == "auto":
-            hardware = choose_hardware(settings | {"engine": manifest.settings.engine})
-            spec = spec.model_copy(update={"engine": hardware.engine})
-        return cls(folder, group, spec, hardware)
+        begun = manifest.settings if manifest else subject.spec
+        is_alike = (begun.task, begun.model) == (subject.spec.task, subject.spec.model)
+        if (
+            is_alike
+            and begun.engine != hardware.engine
+            and settings.get("engine", "auto") == "auto"
+        ):
+            subject, hardware = _complete(task, settings | {"engine": begun.engine})
+        return cls(folder, subject, hardware, deep)
 
     def find_earlier(self) -> Experiment | None:
         """The run to continue, if there is one. Refuses one with other settings."""
-        manifest, path = self.folder.find_manifest(), self.folder.path
-        if manifest and (conflicts := manifest.settings.conflicts(self.spec)):
+        manifest, path, spec = self.folder.find_manifest(), self.folder.path, self.subject.spec
+        if manifest and (conflicts := manifest.settings.conflicts(spec)):
             changes = "; ".join(f"{k} is {old}, not {new}" for k, (old, new) in conflicts.items())
             raise GrokscopeError(
                 f"{path} holds a run with other settings: {changes}. Repeat its settings, or "
                 "choose another folder with --out."
             )
-        earlier = Experiment.find(self.folder)
-        if earlier and not np.array_equal(earlier.task.group.table, self.group.table):
+        earlier = Experiment.find(self.folder, deep=self.deep)
+        if earlier and not self.subject.has_same_data(earlier.subject):
             raise GrokscopeError(
-                f"{path} was trained on another table of the same name, {self.group.name}. Restore "
-                "that table, or choose another folder with --out."
+                f"{path} was trained on another table of the same name, {self.subject.name}. "
+                "Restore that table, or choose another folder with --out."
             )
-        if earlier and earlier.checkpoint.step > self.spec.steps and not self.spec.stop_when_clean:
+        if earlier and earlier.checkpoint.step > spec.steps and not spec.stops_early:
             raise GrokscopeError(
                 f"{path} has already trained for {earlier.checkpoint.step:,} steps, more than "
-                f"{self.spec.steps:,}. Ask for at least that many with --steps, or choose another "
+                f"{spec.steps:,}. Ask for at least that many with --steps, or choose another "
                 "folder with --out."
             )
         return earlier
 
 
-def _default_folder(spec: Spec) -> Path:
+def _complete(task: Task, settings: Settings) -> tuple[Subject, Hardware]:
+    if isinstance(task, Group):
+        hardware = choose_hardware(settings, can_fuse=settings.get("model", "mlp") == "mlp")
+        return GroupSubject(presets.for_group(task, settings, hardware.engine), task), hardware
+    return SortingSubject(presets.for_sorting(settings)), choose_hardware(settings, can_fuse=False)
+
+
+def _default_folder(subject: Subject) -> Path:
+    spec = subject.spec
     suffix = "" if spec.preset == "quick" else f"-{spec.preset}"
-    group = re.sub(r"[^\w.^-]+", "_", spec.group).strip("_.")  # safe in any shell and file system
-    return Path("runs", f"{group}-{spec.model}-{spec.seed}{suffix}")
+    return Path("runs", f"{safe_name(subject.name)}-{spec.model}-{spec.seed}{suffix}")
+
+
+def safe_name(name: str) -> str:
+    """Safe in any shell and file system."""
+    return re.sub(r"[^\w.^-]+", "_", name).strip("_.")

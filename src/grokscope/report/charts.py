@@ -1,7 +1,7 @@
-"""A group run's charts. They share one axis of steps, and an irrep keeps its colour in all."""
+"""Charts across training. They share one axis of steps, and an irrep keeps its colour in all."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import altair as alt
 import pandas as pd
@@ -42,13 +42,13 @@ Styles = Mapping[str, tuple[str, list[int]]]
 def losses(history: pd.DataFrame, progress: pd.DataFrame | None = None) -> alt.Chart:
     """Train and test loss and, if given, the two progress measures."""
     data = pd.concat([_tidy(table, "_loss") for table in (history, progress) if table is not None])
-    return _lines(data.query("value > 0"), _log_axis("Loss"), _SERIES)
+    return lines(data.query("value > 0"), _log_axis("Loss"), _SERIES)
 
 
 def loss_ratio(progress: pd.DataFrame) -> alt.Chart:
     data = progress[["step"]].assign(series="ratio", value=progress["test_over_restricted"])
     y = _log_axis("Test loss over restricted loss")
-    return _lines(data.dropna(), y, {"ratio": _SERIES["all"]})
+    return lines(data.dropna(), y, {"ratio": _SERIES["all"]})
 
 
 def with_phases(chart: alt.Chart, dynamics: Dynamics | None) -> alt.Chart | alt.LayerChart:
@@ -67,13 +67,13 @@ def with_phases(chart: alt.Chart, dynamics: Dynamics | None) -> alt.Chart | alt.
 
 def accuracies(history: pd.DataFrame) -> alt.Chart:
     y = alt.Y("value:Q", title="Accuracy").scale(domain=[0, 1]).axis(format="%", tickCount=5)
-    return _lines(_tidy(history, "_accuracy"), y, _SERIES)
+    return lines(_tidy(history, "_accuracy"), y, _SERIES)
 
 
 def squared_weights(progress: pd.DataFrame) -> alt.Chart:
     data = progress[["step"]].assign(series="all weights", value=progress["squared_weights"])
     y = alt.Y("value:Q", title="Sum of squared weights").axis(labelExpr=_SHORT_NUMBER, tickCount=5)
-    return _lines(data, y, {"all weights": _SERIES["all"]})
+    return lines(data, y, {"all weights": _SERIES["all"]})
 
 
 def irreps_over_time(irrep_history: pd.DataFrame, analysis: Analysis, measure: str) -> alt.Chart:
@@ -88,7 +88,7 @@ def irreps_over_time(irrep_history: pd.DataFrame, analysis: Analysis, measure: s
     y = y.axis(format="~f" if measure == "logit_similarity" else "~%", tickCount=5)
     if measure.endswith("_loss"):
         data, y = data.query("value > 0"), _log_axis(MEASURES[measure])
-    return _lines(data, y, {**styles, _OTHERS: (GREY, [1, 0])}, line="irrep")
+    return lines(data, y, {**styles, _OTHERS: (GREY, [1, 0])}, line="irrep")
 
 
 def irrep_styles(analysis: Analysis) -> Styles:
@@ -96,8 +96,12 @@ def irrep_styles(analysis: Analysis) -> Styles:
     names = [irrep.name for irrep in analysis.irreps[1:]]
     if len(names) > len(PALETTE):
         names = analysis.key_irreps
-    styles = itertools.cycle((colour, dash) for dash in _DASHES for colour in PALETTE)
-    return {name: style for name, style in zip(names, styles) if name in analysis.key_irreps}  # noqa: B905
+    return {name: style for name, style in styles(names).items() if name in analysis.key_irreps}
+
+
+def styles(names: Sequence[str]) -> Styles:
+    choices = itertools.cycle((colour, dash) for dash in _DASHES for colour in PALETTE)
+    return dict(zip(names, choices, strict=False))
 
 
 def inline(data: pd.DataFrame) -> alt.InlineData:
@@ -118,7 +122,7 @@ def _tidy(table: pd.DataFrame, suffix: str) -> pd.DataFrame:
     return renamed.melt("step", list(columns.values()), var_name="series").dropna()
 
 
-def _lines(data: pd.DataFrame, y: alt.Y, styles: Styles, line: str = "series") -> alt.Chart:
+def lines(data: pd.DataFrame, y: alt.Y, styles: Styles, line: str = "series") -> alt.Chart:
     """A line of `value` against `step` for each `line`, in the style of its `series`."""
     last = int(data["step"].max()) if len(data) else 0
     names = [name for name in styles if name in set(data["series"])]

@@ -1,5 +1,6 @@
 """`report.html`: one file, with its scripts and data inside."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -8,9 +9,11 @@ import altair as alt
 import jinja2
 import vl_convert
 
-from grokscope.analysis.result import percent
-from grokscope.experiment.case import Case
-from grokscope.report import charts, figures, pictures
+from grokscope.analysis.result import at_least, percent
+from grokscope.analysis.sorting.result import SortingAnalysis
+from grokscope.experiment.case import Case, GroupCase, SortingCase
+from grokscope.report import charts, composition, pictures, sorting
+from grokscope.report.figure import Figure, Sections
 from grokscope.runs.folder import REPORT_MARK
 
 THEME = {
@@ -28,25 +31,42 @@ THEME = {
 }
 
 
-def render(case: Case, *, deep: bool = False) -> str:
+def render(case: Case[Any, Any, Any], examples: Sequence[Sequence[int]] = ()) -> str:
+    """`examples` are lists on which to show a sorter's attention."""
+    is_sorter = isinstance(case.analysis, SortingAnalysis)
+    return _sorter_page(case, examples) if is_sorter else _group_page(case)
+
+
+def _group_page(case: GroupCase) -> str:
     analysis = case.analysis
-    return _page(
+    return page(
         "composition.html",
-        figures.sections(case, deep=deep),
+        composition.sections(case),
         analysis=analysis,
         origin=case.origin,
         context=[f"{analysis.group}, order {analysis.order}", *case.origin.context],
         styles=charts.irrep_styles(analysis),
         aliases={irrep.name: irrep.aliases for irrep in case.circuit.group.irreps},
         corner=pictures.CORNER,
-        deep=deep,
+        has_tsne=composition.has_tsne(analysis),
     )
 
 
-def _page(template: str, sections: dict[str, list[figures.Figure]], **values: Any) -> str:
+def _sorter_page(case: SortingCase, examples: Sequence[Sequence[int]]) -> str:
+    return page(
+        "sorting.html",
+        sorting.sections(case, examples),
+        analysis=case.analysis,
+        origin=case.origin,
+        context=["Sorting", *case.origin.context],
+        label=case.circuit.labels,
+    )
+
+
+def page(template: str, sections: Sections, **values: Any) -> str:
     specifications: list[dict[str, Any]] = []
 
-    def place(figure: figures.Figure) -> dict[str, Any]:
+    def place(figure: Figure) -> dict[str, Any]:
         specifications.append(_specification(figure.chart))
         return {"index": len(specifications) - 1, "caption": figure.caption}
 
@@ -81,7 +101,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "number": _number}
+    environment.filters |= {"percent": percent, "at_least": at_least, "number": _number}
     return environment
 
 

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import json
+from collections.abc import Mapping
 
 import altair as alt
 import numpy as np
@@ -21,9 +23,17 @@ _SHAPES = ["circle", "square", "triangle-up", "diamond"]
 
 
 def heatmap(
-    values: Float[np.ndarray, "rows columns"], y: str, x: str, *, limit: float | None = None
+    values: Float[np.ndarray, "rows columns"],
+    y: str,
+    x: str,
+    *,
+    limit: float | None = None,
+    ticks: tuple[Mapping[int, str], Mapping[int, str]] | None = None,
 ) -> alt.Chart:
-    """Drawn as an image, which stays small and quick however many cells there are."""
+    """Drawn as an image, which stays small and quick however many cells there are.
+
+    `ticks` names some of the rows and columns. Otherwise they are numbered.
+    """
     limit = limit or float(np.abs(values).max()) or 1.0
     stops = np.array([list(bytes.fromhex(colour[1:])) for colour in _DIVERGING])
     palette = np.stack([np.interp(np.linspace(0, 2, 255), range(3), c) for c in stops.T], 1)
@@ -34,17 +44,20 @@ def heatmap(
 
     rows, columns = values.shape
     cell = {"url": url, "start": -0.5, "rows": rows - 0.5, "columns": columns - 0.5, "value": 0}
-    colours = alt.Scale(domain=[-limit, 0, limit], range=list(_DIVERGING), interpolate="rgb")
-    axis = alt.Axis(grid=False, tickMinStep=1, format="d")
+    shown = slice(int(values.min() >= 0), None)
+    domain, hues = [-limit, 0, limit][shown], list(_DIVERGING)[shown]
+    colours = alt.Scale(domain=domain, range=hues, interpolate="rgb")
+    left, bottom = map(_axis, ticks or (None, None))
+    bottom.labelAngle = -90 if ticks and len(ticks[1]) > 8 else 0
     across = alt.Scale(domain=[-0.5, columns - 0.5], nice=False, zero=False)
     down = alt.Scale(domain=[-0.5, rows - 0.5], nice=False, zero=False, reverse=True)
     chart: alt.Chart = (
         alt.Chart(alt.InlineData([cell]), width=200, height=200)
         .mark_image(smooth=False, aspect=False)
         .encode(
-            x=alt.X("start:Q", title=x, scale=across, axis=axis),
+            x=alt.X("start:Q", title=x, scale=across, axis=bottom),
             x2="columns:Q",
-            y=alt.Y("start:Q", title=y, scale=down, axis=axis),
+            y=alt.Y("start:Q", title=y, scale=down, axis=left),
             y2="rows:Q",
             color=alt.Color("value:Q", title=None, scale=colours).legend(
                 gradientThickness=8, format=".2~g"
@@ -53,6 +66,15 @@ def heatmap(
         )
     )
     return chart
+
+
+def _axis(ticks: Mapping[int, str] | None) -> alt.Axis:
+    if ticks is None:
+        return alt.Axis(grid=False, tickMinStep=1, format="d")
+    names = json.dumps({str(place): name for place, name in ticks.items()})
+    return alt.Axis(
+        grid=False, values=sorted(ticks), labelExpr=f"{names}[datum.value]", labelOverlap=False
+    )
 
 
 def neuron_purity(neurons: Neurons, analysis: Analysis, side: str) -> alt.Chart:

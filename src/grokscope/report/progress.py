@@ -57,12 +57,12 @@ class ProgressDisplay:
             self._samples.popleft()
         then, earlier_step = self._samples[0]
         self._samples.append((now, step))
-        where = f"step {step:,} of {'at most ' * spec.stop_when_clean}{spec.steps:,}"
+        where = f"step {step:,} of {'at most ' * spec.stops_early}{spec.steps:,}"
         if step > earlier_step:
             left = timedelta(
                 seconds=round((now - then) / (step - earlier_step) * (spec.steps - step))
             )
-            where += f", {'up to ' * spec.stop_when_clean}{left} left"
+            where += f", {'up to ' * spec.stops_early}{left} left"
         scores = [f"train loss {latest.train_loss:.1e}, accuracy {percent(latest.train_accuracy)}"]
         if not math.isnan(latest.test_accuracy):
             scores.append(

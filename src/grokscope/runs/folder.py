@@ -17,7 +17,15 @@ import pandas as pd
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
 from grokscope.runs import files
-from grokscope.runs.records import FORMAT, FORMAT_VERSION, Checkpoint, Manifest, Metrics, Weights
+from grokscope.runs.records import (
+    FORMAT,
+    FORMAT_VERSION,
+    SCHEDULE,
+    Checkpoint,
+    Manifest,
+    Metrics,
+    Weights,
+)
 
 REPORT_MARK = '<meta name="generator" content="grokscope">'
 
@@ -122,11 +130,11 @@ class RunFolder:
         self._prune("snapshots", keep)
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
-        arrays = {
-            prefix + name: array
-            for name, stack in checkpoint.state.items()
-            for prefix, array in zip(_PREFIXES, stack, strict=True)
-        }
+        arrays = {name: one for name, one in checkpoint.state.items() if name.startswith(SCHEDULE)}
+        for name in checkpoint.weights:
+            arrays |= zip(
+                (prefix + name for prefix in _PREFIXES), checkpoint.state[name], strict=True
+            )
         files.write_arrays(self._file("checkpoints", checkpoint.step), arrays)
 
     def find_checkpoint(self) -> tuple[Checkpoint | None, list[str]]:
@@ -140,7 +148,12 @@ class RunFolder:
                 notes.append(f"{path} cannot be read, so an earlier checkpoint is used.")
                 continue
             names = [name for name in arrays if not name.startswith(_PREFIXES[1:])]
-            state = {name: np.stack([arrays[p + name] for p in _PREFIXES]) for name in names}
+            state = {
+                name: arrays[name]
+                if name.startswith(SCHEDULE)
+                else np.stack([arrays[p + name] for p in _PREFIXES])
+                for name in names
+            }
             return Checkpoint(step, state), notes
         if problems:
             raise problems[0]

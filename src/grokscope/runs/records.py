@@ -5,12 +5,13 @@ from typing import Final, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from grokscope.spec import Spec
+from grokscope.spec import CompositionSpec, SortingSpec
 
 FORMAT: Final = "grokscope-run"
 FORMAT_VERSION: Final = 1
+SCHEDULE: Final = "schedule."
 
 Weights: TypeAlias = dict[str, NDArray[np.float32]]
 
@@ -31,7 +32,10 @@ class Checkpoint:
 
     step: int
     state: Weights
-    """For each parameter, a stack of its weights and Adam's first and second moments."""
+    """For each parameter, a stack of its weights and Adam's first and second moments.
+
+    Names that start with `SCHEDULE` hold the state of the learning rate instead.
+    """
 
     @classmethod
     def initial(cls, weights: Weights) -> Self:
@@ -42,7 +46,9 @@ class Checkpoint:
 
     @property
     def weights(self) -> Weights:
-        return {name: stack[0] for name, stack in self.state.items()}
+        return {
+            name: stack[0] for name, stack in self.state.items() if not name.startswith(SCHEDULE)
+        }
 
 
 class Environment(BaseModel):
@@ -64,5 +70,5 @@ class Manifest(BaseModel):
 
     format: Literal["grokscope-run"] = FORMAT
     format_version: Literal[1] = FORMAT_VERSION
-    settings: Spec
+    settings: CompositionSpec | SortingSpec = Field(discriminator="task")
     environments: tuple[Environment, ...] = ()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.mlp import FusedMLP
 from grokscope.runs import Checkpoint, Weights
-from grokscope.spec import Spec
+from grokscope.spec import CompositionSpec
 from grokscope.tasks.composition import Composition
 
 _COMPILING = "Compiling the kernel for this processor. It is cached for later runs."
@@ -15,7 +15,7 @@ _COMPILING = "Compiling the kernel for this processor. It is cached for later ru
 class FusedEngine:
     def __init__(
         self,
-        spec: Spec,
+        spec: CompositionSpec,
         task: Composition,
         start: Checkpoint,
         threads: int,

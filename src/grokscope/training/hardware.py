@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import torch
 
 from grokscope.errors import GrokscopeError
-from grokscope.spec import Settings, Spec
+from grokscope.spec import Settings, SortingSpec, Spec
 
 
 class Hardware(NamedTuple):
@@ -19,10 +19,10 @@ class Hardware(NamedTuple):
     threads: int
 
 
-def choose_hardware(settings: Settings) -> Hardware:
+def choose_hardware(settings: Settings, *, can_fuse: bool) -> Hardware:
     """MPS is used only when asked for, as it has been known to give wrong results silently."""
     engine, device = settings.get("engine", "auto"), settings.get("device", "auto")
-    if settings.get("model", "mlp") != "mlp":
+    if not can_fuse:
         if engine == "fused":
             raise GrokscopeError("The fused engine trains only the MLP. Use engine torch.")
         engine = "torch"
@@ -65,12 +65,18 @@ def check_memory(spec: Spec, order: int, threads: int) -> None:
     parameters += (spec.layers or 0) * (attention + 2 * spec.d_model * spec.d_mlp)
     # Copies of the optimiser's state, each thread's gradient, and the probe's Gram matrix.
     needed = 80 * parameters + 4 * threads * order * spec.d_mlp + 8 * spec.d_mlp**2
+    remedy = "d_model or d_mlp"
+    if isinstance(spec, SortingSpec):  # the activations of a batch, or of an analysis
+        width = spec.d_model + spec.d_mlp + (spec.heads or 0) * (spec.length + (spec.d_head or 0))
+        tokens = (2 * spec.length + 2) * max(spec.batch_size, 200)
+        needed += 40 * tokens * (max(spec.layers or 0, 1) * width + order)
+        remedy = "length, batch_size, d_model or d_mlp"
     with suppress(AttributeError, ValueError):  # the system does not say
         present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         if needed > present:
             raise GrokscopeError(
                 f"This network needs about {needed // 10**9:,} GB of memory, and the machine has "
-                f"{present // 10**9:,} GB. Lower d_model or d_mlp."
+                f"{present // 10**9:,} GB. Lower {remedy}."
             )
 
 

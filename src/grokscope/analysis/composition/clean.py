@@ -17,16 +17,14 @@ _PURITY = 0.95
 _TRANSFORMER_PURITY = 0.85  # the authors' fully trained ones have as little as 90%
 
 
-def is_clean(
-    group: Group, step: int, network: Callable[[], Network], history: Sequence[Metrics]
-) -> bool:
+def is_clean(group: Group, network: Callable[[], Network], history: Sequence[Metrics]) -> bool:
     """Whether the network has generalised, has settled, and has shed what it memorised.
 
     Test accuracy has been at least 99.9% for 300 steps. Test loss is within a factor of 2 of its
     lowest in that time, so this is no spike. And nearly all of each embedding lies in the key
     irreps or is constant. With no test pairs, the training pairs stand in.
     """
-    if step % _EVERY or step < _WINDOW or not history or history[-1].step != step:
+    if (step := history[-1].step) % _EVERY or step < _WINDOW:
         return False
     recent = [_held_out(row) for row in history[-_WINDOW:] if row.step >= step - _WINDOW]
     losses, accuracies = zip(*recent, strict=True)

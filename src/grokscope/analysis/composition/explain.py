@@ -32,7 +32,9 @@ _NEAR = 2  # a similarity within this factor of the threshold hangs on it
 _EMBEDDED = 1e-3
 
 
-def explain(circuit: Circuit, curves: Curves | None = None, notes: Sequence[str] = ()) -> Analysis:
+def explain(
+    circuit: Circuit, curves: Curves | None = None, notes: Sequence[str] = (), *, deep: bool = False
+) -> Analysis:
     survey, group, n = circuit._survey, circuit.group, circuit.group.order
     key, controls = survey.key_irreps, Controls(survey)
     ablations = score_paper_ablations(survey)
@@ -60,6 +62,7 @@ def explain(circuit: Circuit, curves: Curves | None = None, notes: Sequence[str]
             n, curves.history, curves.progress, learning_steps(curves.irrep_history, key)
         ),
         notes=[*notes, *_limits(survey)],
+        deep=deep,
         # The verdict is drawn from all of the above.
         outcome="unfitted",
         explained=False,

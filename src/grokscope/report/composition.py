@@ -1,28 +1,19 @@
 """The figures of a group network's report, by section, each with a sentence on how to read it."""
 
-from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+import importlib.util
 
-import altair as alt
 import numpy as np
 
 from grokscope.analysis.composition.circuit import Circuit
 from grokscope.analysis.composition.curves import Curves
 from grokscope.analysis.composition.embeddings import EmbeddingMap, Method
 from grokscope.analysis.composition.result import Analysis
-from grokscope.experiment.case import Case
+from grokscope.experiment.case import GroupCase
 from grokscope.report import charts, pictures
+from grokscope.report.figure import Figure, Figures, Sections
 from grokscope.report.pictures import CORNER, heatmap
 
 _DRAWN = 3  # key irreps, the strongest first
-
-
-class Figure(NamedTuple):
-    chart: alt.Chart | alt.LayerChart
-    caption: str
-
-
-Figures: TypeAlias = Iterator[Figure]
 
 _OVER_TIME = {
     "logit_similarity": "The cosine between the logits and each irrep's character. A line that "
@@ -38,9 +29,13 @@ _OVER_TIME = {
 }
 
 
-def sections(case: Case, *, deep: bool) -> dict[str, list[Figure]]:
+def has_tsne(analysis: Analysis) -> bool:
+    return analysis.deep and importlib.util.find_spec("sklearn") is not None
+
+
+def sections(case: GroupCase) -> Sections:
     analysis, circuit, curves = case.analysis, case.circuit, case.curves
-    methods: list[Method] = ["pca", "tsne"] if deep else ["pca"]
+    methods: list[Method] = ["pca", "tsne"] if has_tsne(analysis) else ["pca"]
     return {
         "training": [*_training(curves)] if curves else [],
         "irreps": [*_over_time(curves, analysis, losses=False)] if curves else [],

@@ -1,0 +1,1 @@
+"""How a transformer sorts, after Bagiński and Kolly (2023). docs/sorting.md has the methods."""

@@ -1,0 +1,74 @@
+"""The QK circuit, the OV circuit and the direct path, as maps between tokens.
+
+Raw, each is a bare product of weights, as in the paper. Otherwise it has LayerNorm, biases and
+scaling, and is the mean over the positions at which its tokens occur.
+"""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from grokscope.models.sorter import Sorter
+from grokscope.models.transformer import LN_EPS, Block, LayerNorm
+from grokscope.tasks.sorting import Sorting
+
+
+def qk(sorter: Sorter, task: Sorting, block: Block, head: int, raw: bool) -> Tensor:
+    attn, w_e = block.attn, sorter.model.W_E
+    if raw:
+        return (w_e @ attn.W_Q[head]) @ (w_e @ attn.W_K[head]).T
+    queries = attn.query(block.ln1(_written(sorter, task)).mean(0))[:, head]
+    keys = attn.key(block.ln1(_given(sorter, task)).mean(0))[:, head]
+    return _centred(queries @ keys.T * attn.scale)
+
+
+def ov(sorter: Sorter, task: Sorting, block: Block, head: int, raw: bool) -> Tensor:
+    attn, model = block.attn, sorter.model
+    if raw:
+        return model.W_E @ attn.W_V[head] @ attn.W_O[head] @ model.W_U
+    values = attn.value(block.ln1(_given(sorter, task)).mean(0))[:, head]
+    return _as_logits(sorter, task, values @ attn.W_O[head])
+
+
+def direct(sorter: Sorter, task: Sorting, raw: bool) -> Tensor:
+    if raw:
+        return sorter.model.W_E @ sorter.model.W_U
+    return _as_logits(sorter, task, _written(sorter, task).mean(0))
+
+
+def _given(sorter: Sorter, task: Sorting) -> Float[Tensor, "pos vocab d_model"]:
+    return _embedded(sorter, task, sorter.offset)
+
+
+def _written(sorter: Sorter, task: Sorting) -> Float[Tensor, "pos vocab d_model"]:
+    return _embedded(sorter, task, sorter.offset + task.length + 1)
+
+
+def _embedded(sorter: Sorter, task: Sorting, first: int) -> Float[Tensor, "pos vocab d_model"]:
+    """Each value at the positions from `first` on, and START and MID at their own."""
+    model, last = sorter.model, sorter.offset + 2 * task.length - 1
+    places = torch.arange(min(first, last), min(first + task.length, last + 1), device="cpu")
+    places = places[:, None].repeat(1, len(model.W_E))
+    places[:, sorter.mid] = sorter.offset + task.length
+    if sorter.start is not None:
+        places[:, sorter.start] = 0
+    return model.W_E + model.positions(last + 1)[places]
+
+
+def _as_logits(sorter: Sorter, task: Sorting, resid: Tensor) -> Tensor:
+    """Through a final LayerNorm that is frozen at its mean scale on real lists."""
+    model = sorter.model
+    if isinstance(norm := model.ln_final, LayerNorm):
+        scales = []
+
+        def note(_: object, inputs: tuple[Tensor]) -> None:
+            scales.append((inputs[0].var(-1, correction=0) + LN_EPS).rsqrt().mean())
+
+        with norm.register_forward_pre_hook(note):
+            sorter.logits(torch.from_numpy(task.sample("test", 64)[-1]))
+        resid = _centred(resid) * scales[0] * norm.w
+    return _centred(resid @ model.W_U)
+
+
+def _centred(rows: Tensor) -> Tensor:
+    return rows - rows.mean(-1, keepdim=True)

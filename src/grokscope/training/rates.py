@@ -1,0 +1,43 @@
+"""The learning rate. It never depends on the length of the run, so that a run can be extended."""
+
+import numpy as np
+from torch import Tensor
+
+from grokscope.runs import Weights
+from grokscope.runs.records import SCHEDULE
+from grokscope.spec import SortingSpec, Spec
+
+_WARM_UP = 50  # steps
+_FLOOR = 0.01
+_PLATEAU = f"{SCHEDULE}plateau"
+_PATIENCE, _IMPROVEMENT, _SMALLEST = 100, 1e-4, 1e-8  # as the sorting paper's authors have them
+
+
+class Rate:
+    """Constant, halving smoothly after a warm-up, or as `ReduceLROnPlateau` on the batch loss."""
+
+    def __init__(self, spec: Spec, saved: Weights) -> None:
+        self._lr = spec.lr
+        self._half_life = spec.half_life if isinstance(spec, SortingSpec) else None
+        self._plateau = None
+        if isinstance(spec, SortingSpec) and not spec.half_life:
+            # Cuts so far, the best loss, and the steps since then.
+            self._plateau = saved.get(_PLATEAU, np.array([0, 1e30, 0], np.float32)).copy()
+
+    def at(self, step: int) -> float:
+        if self._half_life:
+            decay = max(0.5 ** (step / self._half_life), _FLOOR)
+            return float(self._lr * min(1, (step + 1) / _WARM_UP) * decay)
+        return self._lr if self._plateau is None else self._lr / 10 ** int(self._plateau[0])
+
+    def observe(self, loss: Tensor) -> None:
+        if self._plateau is None:
+            return
+        cuts, best, waited = self._plateau.tolist()
+        best, waited = (float(loss), 0) if loss < best * (1 - _IMPROVEMENT) else (best, waited + 1)
+        if waited > _PATIENCE:
+            cuts, waited = cuts + (0.9 * self.at(0) > _SMALLEST), 0
+        self._plateau[:] = cuts, best, waited
+
+    def state(self) -> Weights:
+        return {} if self._plateau is None else {_PLATEAU: self._plateau.copy()}
