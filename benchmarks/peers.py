@@ -1,10 +1,16 @@
-"""The same training step as others would write it."""
+"""The same training steps as others would write them.
+
+Each returns a function that makes a fresh contender: one function that takes steps, and one that
+gives the training loss.
+"""
 
 import os
 
+import numpy as np
 import torch
 
-import grokscope as gs
+from grokscope.models.build import model_with
+from grokscope.models.sorter import Sorter
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 
@@ -14,32 +20,68 @@ import jax.numpy as jnp
 
 def plain_torch(spec, task, weights):
     """The model as the paper describes it, with the authors' float64 loss."""
-    model = gs.MLP.from_weights(weights)
     a, b, labels = map(torch.tensor, task.train)
     order = torch.randperm(len(a), generator=torch.Generator().manual_seed(0))  # as they have it
-    pairs, labels = torch.stack([a, b], dim=1)[order], labels[order]
+    tokens, labels = torch.stack([a, b, 0 * a + task.group.order], dim=1)[order], labels[order]
+
+    def make():
+        model = model_with(spec, weights)
+
+        def loss(_step=0):
+            logits = model(tokens[:, :2]) if spec.model == "mlp" else model(tokens)[:, -1]
+            return torch.nn.functional.cross_entropy(logits.double(), labels)
+
+        return _torch_steps(model, loss, spec), lambda: loss().item()
+
+    return make
+
+
+def transformer_lens(spec, task, weights):
+    """As the sorting paper's authors have it, with the lists drawn beforehand."""
+    sorter = Sorter.of_paper(model_with(spec, weights))
+
+    def examples(lists):
+        lists = torch.from_numpy(lists)
+        return sorter.sequence(lists), lists.sort().values.flatten()
+
+    batches = [examples(task.batch(step, spec.batch_size, 0)) for step in range(25)]
+    batches.append(examples(task.sample("train", spec.batch_size)[0]))
+    model = sorter.model.to_transformer_lens()
+    initial = [w.detach().clone() for w in model.parameters()]
+
+    def loss(index):
+        tokens, answers = batches[index]
+        logits = model(tokens)[:, -spec.length :]
+        return torch.nn.functional.cross_entropy(logits.flatten(0, 1), answers)
+
+    def make():
+        for w, values in zip(model.parameters(), initial, strict=True):
+            w.data.copy_(values)
+        return _torch_steps(model, lambda step: loss(step % 25), spec), lambda: loss(-1).item()
+
+    return make
+
+
+def _torch_steps(model, loss, spec):
     betas = spec.beta1, spec.beta2
     optimizer = torch.optim.AdamW(model.parameters(), spec.lr, betas, spec.eps, spec.weight_decay)
 
-    def loss():
-        return torch.nn.functional.cross_entropy(model(pairs).double(), labels)
-
     def advance(steps):
-        for _ in range(steps):
+        for step in range(steps):
             optimizer.zero_grad()
-            loss().backward()
+            loss(step).backward()
             optimizer.step()
 
-    return advance, lambda: loss().item()
+    return advance
 
 
 def folded_jax(spec, task, weights):
-    """Folded embeddings, a float32 loss, and the whole loop under `jit`. Compiled once."""
+    """Folded weights, a float32 loss, and the whole loop under `jit`. Compiled once."""
     a, b, labels = map(jnp.asarray, task.train)
+    forward = _mlp if spec.model == "mlp" else _transformer
 
     def loss(w):
-        w_a, w_b = w["W_left"] @ w["W_in"][: spec.d_model], w["W_right"] @ w["W_in"][spec.d_model :]
-        logits = jax.nn.relu(w_a.at[a].get(indices_are_sorted=True) + w_b[b]) @ w["W_U"]
+        logits = forward(w, a, b)
         right = jnp.take_along_axis(logits, labels[:, None], axis=1)[:, 0]
         return jnp.mean(jax.nn.logsumexp(logits, axis=1) - right)
 
@@ -66,3 +108,25 @@ def folded_jax(spec, task, weights):
         return advance, lambda: float(loss(state[1]))
 
     return make
+
+
+def _mlp(w, a, b):
+    top, bottom = jnp.split(w["W_in"], 2)
+    w_a, w_b = w["W_left"] @ top, w["W_right"] @ bottom
+    return jax.nn.relu(w_a.at[a].get(indices_are_sorted=True) + w_b[b]) @ w["W_U"]
+
+
+def _transformer(w, a, b):
+    """Scores and values are tables, and W_O and W_out are folded into what reads them."""
+    w_e, w_pos, w_u = w["embed.W_E"], w["pos_embed.W_pos"], w["unembed.W_U"]
+    w_q, w_k, w_v, w_o = (w[f"blocks.0.attn.W_{name}"] for name in "QKVO")
+    w_in, w_out = w["blocks.0.mlp.W_in"], w["blocks.0.mlp.W_out"]
+    sides, last = w_e[:-1] + w_pos[:2, None], w_e[-1] + w_pos[2]
+    probe = jnp.einsum("hmd,hd->mh", w_k, last @ w_q) / np.sqrt(w_q.shape[-1])
+    scores, values = (sides - last) @ probe, jnp.einsum("snm,hmd->snhd", sides - last, w_v)
+    to_a, to_b, _ = jax.nn.softmax(jnp.stack([scores[0][a], scores[1][b], 0 * scores[0][a]]), 0)
+    z = (to_a[..., None] * values[0][a] + to_b[..., None] * values[1][b]).reshape(len(a), -1)
+    w_o = w_o.reshape(-1, len(last))
+    fixed = last + (last @ w_v).ravel() @ w_o
+    hidden = jax.nn.relu(z @ (w_o @ w_in) + fixed @ w_in)
+    return hidden @ (w_out @ w_u) + z @ (w_o @ w_u) + fixed @ w_u

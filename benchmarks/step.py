@@ -1,9 +1,9 @@
-"""Time one training step of the fused engine beside plain PyTorch and JAX.
+"""Time one training step of the fused engine beside its peers, for every model.
 
-    python benchmarks/step.py [--group S5] [--rounds 30]
+    python benchmarks/step.py [--rounds 15] [CASE ...]
 
 The contenders take turns, a fraction of a second each, so that a machine whose speed drifts slows
-them alike. Only the ratios carry over to another machine.
+them alike. Each ratio is the median over the rounds. Only ratios carry over to another machine.
 """
 
 import argparse
@@ -14,54 +14,69 @@ from pathlib import Path
 import numpy as np
 import peers
 from fma_peak import fma_peak
-from rich.console import Console
-from rich.table import Table
 
-import grokscope as gs
-from grokscope import presets
+from grokscope.experiment.plan import Plan
 from grokscope.kernels.host import WIDTH
+from grokscope.models.build import initial_model
 from grokscope.runs import Checkpoint
-from grokscope.tasks.composition import Composition
+from grokscope.spec import parse_task
 from grokscope.training.engine import make_engine
-from grokscope.training.hardware import Hardware, torch_threads, usable_cores
+from grokscope.training.hardware import torch_threads, usable_cores
 
-FUSED, LATE = "fused", "fused, late in training"
+CASES = {
+    "S5": ("S5", {}),
+    "S6": ("S6", {}),
+    "C113": ("C113", {}),
+    "A5": ("A5", {}),
+    "S5-transformer": ("S5", {"model": "transformer"}),
+    "C113-transformer": ("C113", {"model": "transformer"}),
+    "sort-5": ("sort", {}),
+    "sort-50": ("sort", {"length": 50}),
+}
+FUSED, LATE = "fused", "late in training"
+PEERS = ["plain PyTorch", "folded JAX", "TransformerLens", "torch engine", LATE]
 
 
-def engine(name, spec, task, start, threads):
-    """A contender is two functions: one takes steps, and one gives the loss."""
-    spec = spec.model_copy(update={"engine": name})
-    made = make_engine(spec, task, start, Hardware(name, "cpu", threads))
-    return made.advance, lambda: made.evaluate(test=False)[0]
+def prepared(task, settings):
+    """The arguments of `make_engine`."""
+    _, subject, hardware, _ = Plan.make(parse_task(task), settings, Path("unused"), deep=False)
+    weights = initial_model(subject.spec, subject.size).state_dict()
+    start = Checkpoint.initial({name: w.numpy() for name, w in weights.items()})
+    return subject.spec, subject.task, start, hardware
 
 
-def contenders(group, threads, late_step):
-    spec = presets.for_group(group, {"preset": "paper"}, "fused")
-    task = Composition.split(group, spec.train_fraction, spec.split_seed)
-    weights = {name: w.numpy() for name, w in gs.MLP(group.order).state_dict().items()}
-    start = Checkpoint.initial(weights)
+def ours(*arguments):
+    def make():
+        engine = make_engine(*arguments)
+        return engine.advance, lambda: engine.evaluate(test=False)[0]
 
-    # The quick recipe decays weights 30 times as fast, so it gets through the denormals.
-    quick = presets.for_group(group, {"train_fraction": spec.train_fraction}, "fused")
-    trained = make_engine(quick, task, start, Hardware("fused", "cpu", threads))
-    trained.advance(late_step)
-    late = Checkpoint(late_step, trained.state())
+    return make
 
-    n, d, h, pairs = group.order, spec.d_model, spec.d_mlp, len(task.train.a)
-    dense_flop = 6 * pairs * h * n + 12 * n * d * h
-    return dense_flop, {
-        FUSED: lambda: engine("fused", spec, task, start, threads),
-        LATE: lambda: engine("fused", quick, task, late, threads),
-        "torch engine": lambda: engine("torch", spec, task, start, threads),
-        "JAX, folded and jitted": peers.folded_jax(spec, task, weights),
-        "plain PyTorch": lambda: peers.plain_torch(spec, task, weights),
+
+def contenders(name):
+    task, settings = CASES[name]
+    paper = settings | {"preset": "paper", "device": "cpu"}
+    spec, data, start, hardware = fused = prepared(task, paper)
+    found = {
+        FUSED: ours(*fused),
+        "torch engine": ours(*prepared(task, paper | {"engine": "torch"})),
     }
+    if task == "sort":
+        return None, found | {"TransformerLens": peers.transformer_lens(spec, data, start.weights)}
+    found["plain PyTorch"] = peers.plain_torch(spec, data, start.weights)
+    found["folded JAX"] = peers.folded_jax(spec, data, start.weights)
+    if name == "S5":  # the quick recipe decays weights much faster, so it meets the denormals
+        quick = prepared(task, {"device": "cpu"})
+        (engine := make_engine(*quick)).advance(5000)
+        found[LATE] = ours(quick[0], data, Checkpoint(5000, engine.state()), hardware)
+    n, d, h, pairs = data.group.order, spec.d_model, spec.d_mlp, len(data.train.a)
+    return 6 * pairs * h * n + 12 * n * d * h, found
 
 
 def seconds_a_step(make, steps):
     advance, _ = make()
     time.sleep(0.05)  # lets the last contender's threads stop spinning
-    advance(2)
+    advance(1)
     began = time.perf_counter()
     advance(steps)
     return (time.perf_counter() - began) / steps
@@ -69,13 +84,27 @@ def seconds_a_step(make, steps):
 
 def check_agreement(makers):
     losses = {}
-    for name, make in makers.items():
-        advance, loss = make()
-        advance(10)
+    for name in makers.keys() - {LATE}:
+        advance, loss = makers[name]()
+        advance(3)
         losses[name] = loss()
-    del losses[LATE]
     if np.ptp(list(losses.values())) > 1e-4:
         raise SystemExit(f"The contenders do not compute the same thing: {losses}")
+
+
+def row(name, rounds):
+    dense_flop, makers = contenders(name)
+    check_agreement(makers)
+    steps = {name: max(1, round(0.25 / seconds_a_step(make, 2))) for name, make in makers.items()}
+    times, peaks = {name: [] for name in makers}, []
+    for _ in range(rounds if min(steps.values()) > 1 else max(rounds // 3, 1)):
+        peaks.append(fma_peak(usable_cores()))
+        for peer, make in makers.items():
+            times[peer].append(seconds_a_step(make, steps[peer]))
+    ratios = {peer: f"{np.median(np.divide(one, times[FUSED])):.1f}" for peer, one in times.items()}
+    share = dense_flop and f"{np.median(dense_flop / np.multiply(times[FUSED], peaks)):.0%}"
+    cells = [f"{np.median(times[FUSED]) * 1e3:.2f}", *(ratios.get(peer, "") for peer in PEERS)]
+    return f"| {name} | {' | '.join(cells)} | {share or ''} |"
 
 
 def processor():
@@ -87,39 +116,18 @@ def processor():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--group", default="S5")
-    parser.add_argument("--rounds", type=int, default=30)
-    parser.add_argument("--late-step", type=int, default=10_000)
-    arguments = parser.parse_args()
-    threads = usable_cores()
-
-    with torch_threads(threads):
-        dense_flop, makers = contenders(gs.group(arguments.group), threads, arguments.late_step)
-        check_agreement(makers)
-        steps = {name: max(2, round(0.3 / seconds_a_step(m, 3))) for name, m in makers.items()}
-        times, peaks = {name: [] for name in makers}, []
-        for _ in range(arguments.rounds):
-            peaks.append(fma_peak(threads))
-            for name, make in makers.items():
-                times[name].append(seconds_a_step(make, steps[name]))
-
-    table = Table("step", "median ms", "best ms", "× fused, median (quartiles)", "× fused, bests")
-    for name, seconds in times.items():
-        low, ratio, high = np.percentile(np.divide(seconds, times[FUSED]), [25, 50, 75])
-        table.add_row(
-            name,
-            f"{np.median(seconds) * 1e3:.2f}",
-            f"{min(seconds) * 1e3:.2f}",
-            f"{ratio:.2f} ({low:.2f}-{high:.2f})",
-            f"{min(seconds) / min(times[FUSED]):.2f}",
-        )
-    share = np.median(dense_flop / np.multiply(times[FUSED], peaks))
-    print(f"{arguments.group} on {processor()}: {threads} threads, vector width {WIDTH}")
-    Console(width=100).print(table)
-    print(f"FMA peak: {np.median(peaks) / 1e9:.0f} GFLOP/s, at best {max(peaks) / 1e9:.0f}.")
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--rounds", type=int, default=15)
+    arguments, threads = parser.parse_args(), usable_cores()
+    peak = max(fma_peak(threads) for _ in range(3)) / 1e9
+    print(f"{processor()}: {threads} threads, vector width {WIDTH}, FMA peak {peak:.0f} GFLOP/s")
     print(
-        f"Counted as its {dense_flop / 1e6:.0f} dense MFLOP, a fused step is {share:.0%} of that."
+        f"| Step | Fused, ms | {' | '.join(f'{peer}, ×' for peer in PEERS)} | Share of the peak |"
     )
+    print("|---" * (len(PEERS) + 3) + "|")
+    with torch_threads(threads):
+        for name in arguments.cases:
+            print(row(name, arguments.rounds), flush=True)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,13 @@ def grokked(tmp_path_factory):
     return gs.train("A5", out=tmp_path_factory.mktemp("grokked") / "run", threads=2, quiet=True)
 
 
+@pytest.fixture(scope="session")
+def sorter(tmp_path_factory):
+    """A real quick run on lists of 4 from 10 values. Tests must not change it."""
+    out = tmp_path_factory.mktemp("sorter") / "run"
+    return gs.train("sort", length=4, values=10, out=out, threads=2, quiet=True)
+
+
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Run the command line in an empty folder. Returns its status, output and errors."""

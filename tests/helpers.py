@@ -76,5 +76,22 @@ def perturbed(model, size=0.3):
     return model
 
 
+def ordering_head(length, values, sharpness=8.0):
+    """A sorter by hand: it attends to the least value above the last one, and copies it."""
+    size = values + 2
+    model = gs.Transformer(
+        size, n_ctx=2 * length + 2, d_model=2 * size, heads=1, d_head=size, d_mlp=0
+    )
+    last, key = torch.arange(size)[:, None], torch.arange(size)
+    last = torch.where(last == values + 1, -1, last)
+    scores = torch.where((key > last) & (key < values), last - key, -2 * size) * float(sharpness)
+    tokens, outputs = torch.eye(2 * size).chunk(2)
+    weights = {"embed.W_E": tokens, "pos_embed.W_pos": torch.zeros(2 * length + 2, 2 * size)}
+    weights |= {"unembed.W_U": outputs.T * (10 + 1e-3 * key)}  # a tie must not favour the least
+    attention = {"Q": tokens.T @ scores * size**0.5, "K": tokens.T, "V": tokens.T, "O": outputs}
+    model.load_state_dict(weights | {f"blocks.0.attn.W_{k}": w[None] for k, w in attention.items()})
+    return model.requires_grad_(False)
+
+
 def similarities(analysis):
     return {irrep.name: irrep.logit_similarity for irrep in analysis.irreps}

@@ -64,7 +64,7 @@ def for_group(
     return _complete(CompositionSpec, _SIZES[model] | recipe | fixed, settings, "a group")
 
 
-def for_sorting(settings: Settings) -> SortingSpec:
+def for_sorting(settings: Settings, engine: Literal["fused", "torch"]) -> SortingSpec:
     if settings.get("model") == "mlp":
         raise GrokscopeError("Only a transformer sorts. To give it neurons, set d_mlp.")
     has_layers = settings.get("layers") != 0
@@ -78,7 +78,7 @@ def for_sorting(settings: Settings) -> SortingSpec:
         recipe |= {"beta2": 0.98, "weight_decay": 0.1, "d_model": 64}
     else:  # it can only learn the lists' statistics, so those must not be skewed
         recipe = {"lr": 0.01, "batch_size": 512, "hard_share": 0, "half_life": 200, "steps": 1000}
-    fixed = {"engine": "torch", "stops_early": True}
+    fixed = {"engine": engine, "stops_early": True}
     spec = _complete(SortingSpec, _SORTER | recipe | fixed, settings, "sorting")
     if spec.length > spec.values and not spec.repeats:
         raise GrokscopeError(

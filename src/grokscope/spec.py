@@ -98,7 +98,7 @@ class Settings(TypedDict, total=False):
     eps: _Epsilon
     """AdamW's epsilon. Default: 1e-8."""
     engine: Literal["auto", "fused", "torch"]
-    """`auto` (the default) takes `fused` for an MLP on a CPU, and `torch` otherwise."""
+    """`auto` (the default) takes `fused` on a CPU, and `torch` otherwise."""
     device: str
     """A PyTorch device. Default: `cuda` if present, else `cpu`."""
     threads: Annotated[_Size, Field(le=1024)]

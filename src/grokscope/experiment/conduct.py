@@ -69,7 +69,8 @@ def _train(plan: Plan, earlier: Experiment | None, watcher: Watcher) -> None:
     if not earlier:
         subject.save(folder)
         folder.write_checkpoint(start)
-    Loop(make_engine(spec, task, start, hardware, watcher.say), folder, start).run(
+    engine = make_engine(spec, task, start, hardware, watcher.say)
+    Loop(engine, folder, start, sparse=subject.has_small_batches).run(
         spec.steps,
         stop=subject.should_stop,
         show=lambda step, latest: watcher.show(step, spec, latest),

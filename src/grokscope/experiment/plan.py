@@ -27,14 +27,8 @@ class Plan(NamedTuple):
         subject, hardware = _complete(task, settings)
         folder = RunFolder(out or _default_folder(subject))
         manifest = folder.find_manifest()
-        begun = manifest.settings if manifest else subject.spec
-        is_alike = (begun.task, begun.model) == (subject.spec.task, subject.spec.model)
-        if (
-            is_alike
-            and begun.engine != hardware.engine
-            and settings.get("engine", "auto") == "auto"
-        ):
-            subject, hardware = _complete(task, settings | {"engine": begun.engine})
+        if manifest and settings.get("engine", "auto") == "auto":
+            subject, hardware = _complete(task, settings | {"engine": manifest.settings.engine})
         return cls(folder, subject, hardware, deep)
 
     def find_earlier(self) -> Experiment | None:
@@ -62,10 +56,10 @@ class Plan(NamedTuple):
 
 
 def _complete(task: Task, settings: Settings) -> tuple[Subject, Hardware]:
+    hardware = choose_hardware(settings)
     if isinstance(task, Group):
-        hardware = choose_hardware(settings, can_fuse=settings.get("model", "mlp") == "mlp")
         return GroupSubject(presets.for_group(task, settings, hardware.engine), task), hardware
-    return SortingSubject(presets.for_sorting(settings)), choose_hardware(settings, can_fuse=False)
+    return SortingSubject(presets.for_sorting(settings, hardware.engine)), hardware
 
 
 def _default_folder(subject: Subject) -> Path:

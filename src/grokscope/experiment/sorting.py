@@ -20,6 +20,7 @@ from grokscope.tasks.sorting import TOO_FEW, Sorting
 class SortingSubject(Subject):
     spec: SortingSpec
     analysis_type, curves_type = SortingAnalysis, SortingCurves
+    has_small_batches = True
 
     def __init__(self, spec: SortingSpec) -> None:
         self.spec = spec

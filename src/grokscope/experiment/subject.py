@@ -14,6 +14,8 @@ Snapshots: TypeAlias = Iterable[tuple[int, Weights]]
 class Subject(ABC):
     spec: CompositionSpec | SortingSpec
     analysis_type: ClassVar[type[Verdict]]
+    has_small_batches: ClassVar[bool] = False
+    """Whether a measurement costs much more than a step."""
     curves_type: ClassVar[Any]
     """A named tuple of tables, with `history` first."""
 

@@ -1,5 +1,6 @@
 """Compiled training steps for the CPU. Arrays in, arrays out.
 
 Read bottom up: `vectors` gives SIMD values, `products`, `softmax` and `adamw` compute with them,
-`team` shares work among threads, and `mlp_step` puts them together. `mlp` is the door from Python.
+and `team` shares work among threads. `mlp_step` puts them together by hand, and `transformer_pass`
+through a `program`. `mlp` and `transformer` are the doors from Python.
 """

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from grokscope.kernels.compiler import kernel
+from grokscope.kernels.compiler import inline, kernel
 from grokscope.kernels.host import WIDTH
 from grokscope.kernels.vectors import Floats, load, sqrt, store
 
@@ -16,10 +16,17 @@ class AdamW(NamedTuple):
     eps: float
 
 
-@kernel
+@inline
 def update(state: Floats, gradient: Floats, adamw: AdamW, step: int) -> None:
-    """Take step number `step`, from 1. `state` stacks the weights and their two moments."""
-    weights, means, squares = state[0], state[1], state[2]
+    """`state` stacks the weights and their two moments."""
+    update_rows(state[0], state[1], state[2], gradient, adamw, step)
+
+
+@kernel
+def update_rows(
+    weights: Floats, means: Floats, squares: Floats, gradient: Floats, adamw: AdamW, step: int
+) -> None:
+    """Take step number `step`, from 1."""
     decay = 1 - adamw.lr * adamw.weight_decay
     size = adamw.lr / (1 - adamw.beta1 ** float(step))
     unbias = 1 / math.sqrt(1 - adamw.beta2 ** float(step))

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grokscope.kernels.compiler import inline, kernel
-from grokscope.kernels.products import multiply
+from grokscope.kernels.products import multiply, transpose_bits
 from grokscope.kernels.vectors import (
     BLOCK,
     Floats,
@@ -83,7 +83,7 @@ def square_backward(layer: Layer, tile: Tile, pre: Floats, sums: Floats) -> None
     """Add the gradients from a tile, given its neurons' inputs. `sums` is room for each S."""
     for p in range(len(layer.unembed)):
         _fill_strip(tile, p)
-        multiply(sums, pre.T, tile.strip)
+        multiply(sums, pre.T, tile.strip, False)
         panel, panel_grad = layer.unembed[p], layer.unembed_grad[p]
         for neuron in range(np.uint64(len(layer.row))):
             s = load_block(sums, neuron, 0)
@@ -115,13 +115,4 @@ def masks_by_neuron(firing: Masks, masks: Masks, tile: Indices) -> None:
         square = firing[block * BLOCK : (block + 1) * BLOCK]
         for i in range(BLOCK):
             square[i] = masks[tile[i], block] if i < len(tile) else np.uint64(0)
-        # To transpose, swap the square's off-diagonal quarters, then each quarter's, and so on.
-        low = np.uint64(0xFFFFFFFF)
-        for size in (32, 16, 8, 4, 2, 1):
-            shift = np.uint64(size)
-            for corner in range(0, BLOCK, 2 * size):
-                for i in range(np.uint64(corner), np.uint64(corner + size)):
-                    swapped = ((square[i] >> shift) ^ square[i + shift]) & low
-                    square[i] ^= swapped << shift
-                    square[i + shift] ^= swapped
-            low ^= low << (shift >> _ONE)
+        transpose_bits(square)

@@ -81,7 +81,7 @@ def cache_folder() -> Path | None:
 
     Numba notices an edit only in the entry point's own file, so the folder's name covers them all.
     """
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     name = f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}-width{WIDTH}"
     for root in _cache_roots():
         with suppress(OSError):

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grokscope.kernels.vectors import BLOCK, Floats, Indices, Masks
+from grokscope.kernels.vectors import BLOCK, LINE, Floats, Indices, Masks
 
-_LINE = 16  # floats in a cache line
 _RUN = 56  # pairs in an average run, at most: few runs then spill over the 64 bits of a mask
 _SIDE = 256  # of a patch, at most: it bounds the memory when the pairs are sparse
 
@@ -15,8 +14,8 @@ _SIDE = 256  # of a patch, at most: it bounds the memory when the pairs are spar
 def aligned(*shape: int) -> Floats:
     """Zeros that start on a cache line."""
     size = math.prod(shape)
-    memory = np.zeros(size + _LINE, np.float32)
-    offset = -memory.ctypes.data // memory.itemsize % _LINE
+    memory = np.zeros(size + LINE, np.float32)
+    offset = -memory.ctypes.data // memory.itemsize % LINE
     return memory[offset : offset + size].reshape(shape)
 
 
@@ -27,7 +26,7 @@ def padded(*shape: int) -> Floats:
     """
     *outer, rows, columns = shape
     # Two spare rows keep a tiny array from counting as contiguous, which Numba would compile anew.
-    memory = aligned(*outer, rows + 2, columns + -columns % BLOCK + _LINE)
+    memory = aligned(*outer, rows + 2, columns + -columns % BLOCK + LINE)
     return memory[..., :rows, :columns]
 
 

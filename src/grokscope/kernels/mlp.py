@@ -81,11 +81,11 @@ class FusedMLP:
 
     def compile(self, pairs: Pairs, on_compile: Callable[[], None]) -> None:
         """Load the machine code now. `on_compile` is called first if it has to be compiled."""
-        prepare(mlp_step.run, (new_counters(), *self._arguments(pairs), 0, 0), on_compile)
+        prepare(mlp_step.run, (new_counters(), *self._arguments(pairs, 0, 0)), on_compile)
 
     def train(self, pairs: Pairs, steps_before: int, steps: int) -> None:
         """Take full-batch steps."""
-        run_together(mlp_step.run, self._threads, *self._arguments(pairs), steps_before, steps)
+        run_together(mlp_step.run, self._threads, *self._arguments(pairs, steps_before, steps))
 
     def evaluate(self, pairs: Pairs) -> tuple[float, float]:
         """Mean loss and accuracy. A tie for the largest logit counts as wrong."""
@@ -94,5 +94,16 @@ class FusedMLP:
             loss = softmax.losses(pairs.margins, pairs.rivals).mean()
         return float(loss), float((pairs.margins > 0).mean())
 
-    def _arguments(self, pairs: Pairs) -> tuple[Any, ...]:
-        return self._weights, self._shared, self._scratch, pairs, self._adamw
+    def _arguments(self, pairs: Pairs, steps_before: int, steps: int) -> tuple[Any, ...]:
+        parts, phases = ROUNDS * self._threads, 2 * len(pairs.cuts) + (3 if steps else 1)
+        needs = np.repeat(parts * np.arange(phases), parts)
+        return (
+            self._weights,
+            self._shared,
+            self._scratch,
+            pairs,
+            self._adamw,
+            needs,
+            steps_before,
+            steps,
+        )

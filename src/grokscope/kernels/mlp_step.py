@@ -1,6 +1,6 @@
 """The training step of `logits = f(W_a[a] + W_b[b]) @ W_U`, where f is a ReLU or a square.
 
-A step is a sequence of phases, which `team` deals out to threads:
+A step is a sequence of phases, each cut into the same number of parts, which `team` deals out:
 
     fold       the tables W_a = W_left @ W_in[:d] + b_in and W_b = W_right @ W_in[d:]
     for each patch of the multiplication table (see `layout.Pairs`):
@@ -70,6 +70,7 @@ def run(
     scratch: Scratch,
     pairs: Pairs,
     adamw: AdamW,
+    needs: Counters,
     steps_before: int,
     steps: int,
 ) -> None:
@@ -78,7 +79,7 @@ def run(
     phases, training = sides + 3, steps > 0
     mode = flush_denormals()
     while True:
-        ticket = claim(counters, parts, phases * steps if training else sides + 1)
+        ticket = claim(counters, needs, max(steps, 1))
         if ticket < 0:
             break
         part, phase = ticket % parts, ticket // parts % phases
@@ -103,7 +104,7 @@ def _fold(weights: Weights, shared: Shared, part: int, parts: int) -> None:
         start, stop = _share_of_side(n, side, part, parts)
         rows, factors = slice(side * n + start, side * n + stop), slice(side * d, side * d + d)
         embed = weights.embed[0, factors, start:stop].T
-        multiply(shared.tables[rows], embed, weights.w_in[0, factors])
+        multiply(shared.tables[rows], embed, weights.w_in[0, factors], False)
         fill(shared.table_grads[rows], 0.0)
         for row in range(start, stop if weights.has_bias and side == 0 else start):
             add(shared.tables[row : row + 1], weights.bias[0])
@@ -223,8 +224,8 @@ def _unfold(
         start, stop = _share_of_side(d, side, part, parts)
         rows = slice(side * d + start, side * d + stop)
         embed, w_in = weights.embed[:, rows], weights.w_in[:, rows]
-        multiply(embed[3], w_in[0], shared.table_grads_t[side])
-        multiply(w_in[3], embed[0], shared.table_grads[side * n : side * n + n])
+        multiply(embed[3], w_in[0], shared.table_grads_t[side], False)
+        multiply(w_in[3], embed[0], shared.table_grads[side * n : side * n + n], False)
         update(embed, embed[3], adamw, step)
         update(w_in, w_in[3], adamw, step)
     if weights.has_bias and part == parts - 1:  # the smallest part

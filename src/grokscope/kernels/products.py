@@ -12,12 +12,17 @@ from grokscope.kernels.compiler import inline, kernel
 from grokscope.kernels.host import WIDTH
 from grokscope.kernels.vectors import (
     BLOCK,
+    LINE,
     Floats,
     Masks,
+    Vector,
     full,
     full_block,
+    full_half,
+    full_line,
     load,
     load_block,
+    load_like,
     load_one,
     lowest_bit,
     store,
@@ -28,30 +33,54 @@ _ONE = np.uint64(1)
 
 
 @kernel
-def multiply(out: Floats, left: Floats, right: Floats) -> None:
-    """out = left @ right."""
+def multiply(out: Floats, left: Floats, right: Floats, keep: bool) -> None:
+    """out = left @ right, or with `keep` out += left @ right.
+
+    Columns outermost: one strip of `right` stays in the L1 cache while the rows stream past. The
+    last strips are narrower, so that nothing is written beyond the last line that holds a column.
+    """
+    j = 0
+    while j < out.shape[1]:
+        remaining = out.shape[1] - j
+        if remaining > WIDTH - LINE:
+            _multiply_strip(out, left, right, keep, j, full(0))
+            j += WIDTH
+        elif remaining > LINE:
+            _multiply_strip(out, left, right, keep, j, full_half(0))
+            j += 2 * LINE
+        else:
+            _multiply_strip(out, left, right, keep, j, full_line(0))
+            j += LINE
+
+
+@inline
+def _multiply_strip(
+    out: Floats, left: Floats, right: Floats, keep: bool, j: int, zero: Vector
+) -> None:
     rows, depth = left.shape
-    # Columns outermost: one strip of `right` stays in the L1 cache while the rows stream past.
-    for j in range(0, out.shape[1], WIDTH):
-        for i in range(0, rows, _ROWS):
-            # A ragged last group repeats the last row, which is cheaper than a second loop.
-            i0, i1, i2 = _clamp(i, rows), _clamp(i + 1, rows), _clamp(i + 2, rows)
-            i3, i4, i5 = _clamp(i + 3, rows), _clamp(i + 4, rows), _clamp(i + 5, rows)
-            sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = full(0)
-            for k in range(np.uint64(depth)):
-                strip = load(right, k, j)
-                sum0 += left[i0, k] * strip
-                sum1 += left[i1, k] * strip
-                sum2 += left[i2, k] * strip
-                sum3 += left[i3, k] * strip
-                sum4 += left[i4, k] * strip
-                sum5 += left[i5, k] * strip
-            store(out, i0, j, sum0)
-            store(out, i1, j, sum1)
-            store(out, i2, j, sum2)
-            store(out, i3, j, sum3)
-            store(out, i4, j, sum4)
-            store(out, i5, j, sum5)
+    for i in range(0, rows, _ROWS):
+        # A ragged last group repeats the last row, which is cheaper than a second loop.
+        i0, i1, i2 = _clamp(i, rows), _clamp(i + 1, rows), _clamp(i + 2, rows)
+        i3, i4, i5 = _clamp(i + 3, rows), _clamp(i + 4, rows), _clamp(i + 5, rows)
+        sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = zero
+        if keep:
+            sum0, sum1 = load_like(out, i0, j, zero), load_like(out, i1, j, zero)
+            sum2, sum3 = load_like(out, i2, j, zero), load_like(out, i3, j, zero)
+            sum4, sum5 = load_like(out, i4, j, zero), load_like(out, i5, j, zero)
+        for k in range(np.uint64(depth)):
+            strip = load_like(right, k, j, zero)
+            sum0 += left[i0, k] * strip
+            sum1 += left[i1, k] * strip
+            sum2 += left[i2, k] * strip
+            sum3 += left[i3, k] * strip
+            sum4 += left[i4, k] * strip
+            sum5 += left[i5, k] * strip
+        store(out, i0, j, sum0)
+        store(out, i1, j, sum1)
+        store(out, i2, j, sum2)
+        store(out, i3, j, sum3)
+        store(out, i4, j, sum4)
+        store(out, i5, j, sum5)
 
 
 @inline
@@ -70,18 +99,42 @@ def add_sparse_product(out: Floats, left: Floats, masks: Masks, right: Floats) -
     for p in range(len(right)):
         for b in range(masks.shape[1]):
             piece, columns = right[p, b * BLOCK :], left[:, b * BLOCK :]
-            for i in range(np.uint64(len(left))):
-                total, spare, mask = load_block(out, i, p * BLOCK), full_block(0), masks[i, b]
-                while mask:
-                    k = lowest_bit(mask)
-                    total += load_one(columns, i, k) * load_block(piece, k, 0)
-                    mask &= mask - _ONE
-                    # With AVX-512 a block is 4 registers, too few to hide a multiply-add's latency.
-                    if WIDTH == BLOCK and mask:
-                        k = lowest_bit(mask)
-                        spare += load_one(columns, i, k) * load_block(piece, k, 0)
-                        mask &= mask - _ONE
-                store(out, i, p * BLOCK, total + spare if WIDTH == BLOCK else total)
+            add_sparse_piece(out[:, p * BLOCK :], columns, masks[:, b], piece, False)
+
+
+@inline
+def add_sparse_piece(
+    out: Floats, left: Floats, masks: Masks, piece: Floats, transposed: bool
+) -> None:
+    """One such piece, into the first block of `out`. It can take `left.T` in place of `left`."""
+    for i in range(np.uint64(len(out))):
+        total, spare, mask = load_block(out, i, 0), full_block(0), masks[i]
+        while mask:
+            k = lowest_bit(mask)
+            x = load_one(left, k, i) if transposed else load_one(left, i, k)
+            total += x * load_block(piece, k, 0)
+            mask &= mask - _ONE
+            # With AVX-512 a block is 4 registers, too few to hide a multiply-add's latency.
+            if WIDTH == BLOCK and mask:
+                k = lowest_bit(mask)
+                x = load_one(left, k, i) if transposed else load_one(left, i, k)
+                spare += x * load_block(piece, k, 0)
+                mask &= mask - _ONE
+        store(out, i, 0, total + spare if WIDTH == BLOCK else total)
+
+
+@kernel
+def transpose_bits(square: Masks) -> None:
+    """Of 64 masks: swap the square's off-diagonal quarters, then each quarter's, and so on."""
+    low = np.uint64(0xFFFFFFFF)
+    for size in (32, 16, 8, 4, 2, 1):
+        shift = np.uint64(size)
+        for corner in range(0, BLOCK, 2 * size):
+            for i in range(np.uint64(corner), np.uint64(corner + size)):
+                swapped = ((square[i] >> shift) ^ square[i + shift]) & low
+                square[i] ^= swapped << shift
+                square[i + shift] ^= swapped
+        low ^= low << (shift >> _ONE)
 
 
 @kernel

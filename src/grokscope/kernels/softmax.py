@@ -51,7 +51,7 @@ def exp(x: Vector) -> Vector:
 
 @kernel
 def contest(
-    errors: Floats, logits: Floats, labels: Indices, margins: Floats, rivals: Floats
+    errors: Floats, logits: Floats, labels: Indices | Floats, margins: Floats, rivals: Floats
 ) -> None:
     """Fill in each row's margin and rivals, and its unscaled gradient. Spoils the logits.
 
@@ -59,8 +59,8 @@ def contest(
     """
     rows, classes = len(labels), logits.shape[1]
     for i in range(rows):
-        margins[i] = logits[i, labels[i]]
-        logits[i, labels[i]] = ABSENT
+        margins[i] = logits[i, int(labels[i])]
+        logits[i, int(labels[i])] = ABSENT
     for i in range(rows):
         largest = full(ABSENT)
         for j in range(0, classes, WIDTH):
@@ -74,7 +74,7 @@ def contest(
             total += weights
         margins[i] -= m
         rivals[i] = lane_sum(total)
-        errors[i, labels[i]] = -rivals[i]
+        errors[i, int(labels[i])] = -rivals[i]
 
 
 @inline

@@ -1,9 +1,8 @@
 """Threads that share compiled work, with results that do not depend on their timing.
 
-Work is a sequence of phases, each cut into the same number of parts. Ticket t is part
-`t % parts` of phase `t // parts`, and can be claimed once all earlier phases are finished. Buffers
-belong to parts, not to threads, so it never matters who claims what. A waiting thread holds no
-ticket: when another program takes its core, the others carry on without it.
+Each job of a step has a ticket, which can be claimed once the jobs that it needs are finished.
+Buffers belong to jobs, not to threads, so it never matters who claims what. A waiting thread holds
+no ticket: when another program takes its core, the others carry on without it.
 
 Numba's own `parallel=True` would reset PyTorch's thread count, and kill forked children.
 """
@@ -49,14 +48,18 @@ def new_counters() -> Counters:
 
 
 @kernel
-def claim(counters: Counters, parts: int, phases: int) -> int:
-    """Wait for the next ticket. Returns -1 when there are no more."""
+def claim(counters: Counters, needs: Counters, steps: int) -> int:
+    """Wait for the next ticket. Returns -1 when there are no more.
+
+    A job needs all earlier steps, and the first `needs[job]` jobs of its own.
+    """
     spins = 0
     while True:
         ticket: int = _read(counters, _CLAIMED)
-        if ticket == parts * phases:
+        if ticket == len(needs) * steps:
             return -1
-        if _read(counters, _FINISHED) >= ticket - ticket % parts:
+        job = ticket % len(needs)
+        if _read(counters, _FINISHED) >= ticket - job + needs[job]:
             if _swap(counters, _CLAIMED, ticket, ticket + 1):
                 return ticket
         elif spins < _SPINS:

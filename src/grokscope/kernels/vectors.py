@@ -13,12 +13,16 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
 from grokscope.kernels.host import WIDTH
 
 BLOCK = 64
 """Floats in a block: the vector with one lane for each bit of a mask."""
+
+LINE = 16
+"""Floats in a cache line: the narrowest vector."""
 
 Floats: TypeAlias = NDArray[np.float32]
 Masks: TypeAlias = NDArray[np.uint64]
@@ -37,7 +41,6 @@ class VectorType(types.Type):  # type: ignore[misc]
 register_model(VectorType)(
     lambda manager, kind: models.PrimitiveModel(manager, kind, ir.VectorType(_FLOAT, kind.lanes))
 )
-_VECTOR, _BLOCK = VectorType(WIDTH), VectorType(BLOCK)
 
 
 class Code:
@@ -127,18 +130,38 @@ _define_operator("fmul", operator.mul, operator.imul)
 _define_operator("fdiv", operator.truediv, operator.itruediv)
 
 
-@instruction(_VECTOR)
-def load(code: Code) -> ir.Value:
-    """`load(matrix, i, j)`: the vector `matrix[i, j : j + WIDTH]`. Nothing checks the bounds."""
-    kind = ir.VectorType(_FLOAT, WIDTH)
+def _load(code: Code) -> ir.Value:
+    """`load(matrix, i, j)`: the vector `matrix[i, j : j + lanes]`. Nothing checks the bounds."""
+    kind = ir.VectorType(_FLOAT, code.result.lanes)
     return code.builder.load(code.address(kind), align=4, typ=kind)
 
 
-@instruction(_BLOCK)
-def load_block(code: Code) -> ir.Value:
-    """As `load`, for a block."""
-    kind = ir.VectorType(_FLOAT, BLOCK)
-    return code.builder.load(code.address(kind), align=4, typ=kind)
+def _full(code: Code) -> ir.Value:
+    """`full(x)`: a vector with x in every lane."""
+    return code.vector(0)
+
+
+load, load_block, load_line = (instruction(VectorType(n))(_load) for n in (WIDTH, BLOCK, LINE))
+full, full_block, full_line = (instruction(VectorType(n))(_full) for n in (WIDTH, BLOCK, LINE))
+full_half = instruction(VectorType(BLOCK // 2))(_full)
+load_like = instruction(None)(_load)
+"""`load_like(matrix, i, j, x)` has as many lanes as x."""
+
+
+@instruction(types.Array(types.float32, 2, "A"))
+def view(code: Code) -> ir.Value:
+    """`view(memory, fields)`: a matrix in a flat array, given its offset, shape and two strides."""
+    context, builder = code.context, code.builder
+    memory, fields = (
+        context.make_array(kind)(context, builder, value).data
+        for kind, value in zip(code.types, code.values, strict=True)
+    )
+    long = ir.IntType(64)
+    offset, *numbers = (builder.load(builder.gep(fields, [long(i)])) for i in range(5))
+    matrix = context.make_array(code.result)(context, builder)
+    strides = [builder.mul(stride, long(4)) for stride in numbers[2:]]
+    populate_array(matrix, builder.gep(memory, [offset]), numbers[:2], strides, 4, meminfo=None)
+    return matrix._getvalue()
 
 
 @instruction(types.float32)
@@ -153,23 +176,18 @@ def store(code: Code) -> None:
     code.builder.store(code.values[-1], code.address(code.values[-1].type), align=4)
 
 
-@instruction(_VECTOR)
-def full(code: Code) -> ir.Value:
-    """`full(x)`: a vector with x in every lane."""
-    return code.vector(0)
-
-
-@instruction(_BLOCK)
-def full_block(code: Code) -> ir.Value:
-    """As `full`, for a block."""
-    return code.vector(0)
-
-
 @instruction(None)
 def maximum(code: Code) -> ir.Value:
     """`maximum(x, y)`, lane by lane. A NaN in x survives, so divergence cannot hide."""
     x, y = code.vector(0), code.vector(1)
     return code.builder.select(code.builder.fcmp_ordered("<", x, y), y, x)
+
+
+@instruction(None)
+def where_positive(code: Code) -> ir.Value:
+    """`where_positive(x, y)`: y in the lanes where x > 0, and 0 in the others."""
+    x, y = code.values
+    return code.builder.select(code.builder.fcmp_ordered(">", x, x.type(None)), y, y.type(None))
 
 
 @instruction(types.uint64)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -11,10 +12,14 @@ Lists: TypeAlias = Int[np.ndarray, "lists length"]
 Part: TypeAlias = Literal["train", "validation", "test"]
 Case: TypeAlias = Literal["consecutive values", "a wide gap", "repeats"]
 
+CHECKED_LISTS = 1000
+"""The validation lists behind a run's history."""
+
 TOO_FEW = "There are too few lists to keep any out of training, so all may have been seen."
 
 _ENOUGH = 100_000  # lists of one length, for some to be kept out of training
 _PARTS: tuple[Part, ...] = ("validation", "test", "train")
+_STEPS = 25  # whose batches are drawn together, which is much quicker
 _BUCKETS = 16  # one for validation, one for testing, and the rest for training
 
 
@@ -58,8 +63,8 @@ class Sorting:
 
     def batch(self, step: int, size: int, hard_share: float) -> Lists:
         """A training batch, which depends on nothing but the step. The lengths take turns."""
-        rng = np.random.default_rng([self.seed, len(_PARTS), step])
-        return self._draw(rng, "train", size, self.lengths[step % len(self.lengths)], hard_share)
+        block, place = divmod(step, _STEPS)
+        return _batches(self, block, size, hard_share)[place]
 
     def hard_cases(self, count: int, seed: int = 0) -> dict[Case, Lists]:
         """Full-length lists of each kind that exists. They are few, so they are not held out."""
@@ -82,7 +87,7 @@ class Sorting:
     ) -> Lists:
         found = np.zeros((0, length), np.int64)
         while (missing := count - len(found)) > 0:
-            tries = missing * 5 // 4 + 8 if part == "train" else min(missing * _BUCKETS, 2**14)
+            tries = missing * 6 // 5 + 8 if part == "train" else min(missing * _BUCKETS, 2**14)
             lists = _uniform(rng, tries, length, self.values, self.repeats)
             is_hard = rng.random(tries) < hard_share
             lists[is_hard] = self._clustered(rng, int(is_hard.sum()), length)
@@ -97,8 +102,8 @@ class Sorting:
         if self.repeats:
             lists = rng.integers(widths, size=(count, length))
         else:
-            keys = rng.random((count, self.values)) + (np.arange(self.values) >= widths)
-            lists = keys.argsort(1)[:, :length]
+            spaces = np.sort(rng.integers(widths - length + 1, size=(count, length)))
+            lists = rng.permuted(spaces + np.arange(length), axis=1)
         gaps = rng.integers(self.values - widths + 1) * rng.integers(2, size=(count, 1))
         starts = rng.integers(self.values - widths - gaps + 1)
         return np.asarray(lists + starts + gaps * (lists >= rng.integers(widths)))
@@ -113,6 +118,19 @@ class Sorting:
         return np.asarray(np.minimum(mixed % _BUCKETS, 2) == _PARTS.index(part))
 
 
+@lru_cache(maxsize=2)
+def _batches(task: Sorting, block: int, size: int, hard_share: float) -> list[Lists]:
+    rng = np.random.default_rng([task.seed, len(_PARTS), block])
+    lengths = [task.lengths[(block * _STEPS + i) % len(task.lengths)] for i in range(_STEPS)]
+    drawn = {
+        n: iter(
+            task._draw(rng, "train", size * lengths.count(n), n, hard_share).reshape(-1, size, n)
+        )
+        for n in sorted(set(lengths))
+    }
+    return [next(drawn[n]) for n in lengths]
+
+
 def has_repeat(lists: Lists) -> np.ndarray:
     return np.asarray((np.diff(np.sort(lists)) == 0).any(1))
 
@@ -123,8 +141,10 @@ def _uniform(
     if not repeats and length**2 > values:
         return rng.random((count, values)).argsort(1)[:, :length]
     lists = rng.integers(values, size=(count, length))
-    while not repeats and (again := has_repeat(lists)).any():  # most come out right at once
-        lists[again] = rng.integers(values, size=(again.sum(), length))
+    again = np.flatnonzero(has_repeat(lists) & (not repeats))
+    while len(again):  # most come out right at once
+        lists[again] = rng.integers(values, size=(len(again), length))
+        again = again[has_repeat(lists[again])]
     return lists
 
 

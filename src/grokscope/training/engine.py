@@ -1,15 +1,13 @@
 """What the loop needs from an engine, and which engines there are."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 from grokscope.models.build import model_with
 from grokscope.models.sorter import Sorter
 from grokscope.models.transformer import Transformer
 from grokscope.runs import Checkpoint, Weights
-from grokscope.spec import CompositionSpec, SortingSpec, Spec
-from grokscope.tasks.composition import Composition
-from grokscope.tasks.sorting import Sorting
+from grokscope.spec import CompositionSpec, SortingSpec
 from grokscope.training.autograd import TorchEngine
 from grokscope.training.hardware import Hardware
 from grokscope.training.objectives import AllPairs, FreshLists
@@ -29,21 +27,25 @@ class Engine(Protocol):
 
 
 def make_engine(
-    spec: Spec,
-    task: Composition | Sorting,
+    spec: CompositionSpec | SortingSpec,
+    task: Any,
     start: Checkpoint,
     hardware: Hardware,
     say: Callable[[str], None] = lambda _: None,
 ) -> Engine:
-    device = hardware.device
-    match spec, task, model_with(spec, start.weights).to(device):
-        case CompositionSpec(engine="fused"), Composition() as pairs, _:
-            from grokscope.training.fused import FusedEngine  # only this engine needs Numba
+    """`task` is the `Composition` or the `Sorting` that the settings describe."""
+    if spec.engine == "fused":
+        from grokscope.training import fused  # only these engines need Numba
 
-            return FusedEngine(spec, pairs, start, hardware.threads, say)
-        case CompositionSpec() as settings, Composition() as pairs, model:
-            return TorchEngine(model, AllPairs(model, settings, pairs, device), spec, start, device)
-        case SortingSpec() as settings, Sorting() as lists, Transformer() as model:
-            objective = FreshLists(Sorter.of_paper(model), settings, lists, device)
-            return TorchEngine(model, objective, spec, start, device)
-    raise TypeError(f"No engine trains a {spec.model} on {type(task).__name__}.")
+        if isinstance(spec, SortingSpec):
+            return fused.SorterEngine(spec, task, start, hardware.threads, say)
+        kind = fused.MLPEngine if spec.model == "mlp" else fused.TransformerEngine
+        return kind(spec, task, start, hardware.threads, say)
+
+    model, device = model_with(spec, start.weights).to(hardware.device), hardware.device
+    objective = (
+        FreshLists(Sorter.of_paper(cast(Transformer, model)), spec, task, device)
+        if isinstance(spec, SortingSpec)
+        else AllPairs(model, spec, task, device)
+    )
+    return TorchEngine(model, objective, spec, start, device)

@@ -19,13 +19,9 @@ class Hardware(NamedTuple):
     threads: int
 
 
-def choose_hardware(settings: Settings, *, can_fuse: bool) -> Hardware:
+def choose_hardware(settings: Settings) -> Hardware:
     """MPS is used only when asked for, as it has been known to give wrong results silently."""
     engine, device = settings.get("engine", "auto"), settings.get("device", "auto")
-    if not can_fuse:
-        if engine == "fused":
-            raise GrokscopeError("The fused engine trains only the MLP. Use engine torch.")
-        engine = "torch"
     if device == "auto":
         device = "cuda" if engine != "fused" and torch.cuda.is_available() else "cpu"
     on_cpu = device.partition(":")[0] == "cpu"

@@ -21,11 +21,15 @@ _FOLDER_BYTES = 42_000_000  # for checkpoints and snapshots, which keeps a folde
 
 
 class Loop:
-    def __init__(self, engine: Engine, folder: RunFolder, start: Checkpoint) -> None:
-        self._engine, self._folder = engine, folder
+    def __init__(
+        self, engine: Engine, folder: RunFolder, start: Checkpoint, *, sparse: bool
+    ) -> None:
+        self._engine, self._folder, self._sparse = engine, folder, sparse
         self._step = start.step
         self._good = start  # the latest state that was seen to be finite
-        self._history = [row for row in folder.read_history(start.step) if is_measured(row.step)]
+        self._history = [
+            row for row in folder.read_history(start.step) if is_measured(row.step, sparse)
+        ]
         self._unsaved: dict[int, Weights] = {}
         self._slice = 1
         # Two checkpoints take the room of six snapshots.
@@ -38,7 +42,7 @@ class Loop:
             save_at = time.monotonic() + SAVE_SECONDS
             while self._step < steps and not stop(self._good, self._history):
                 show(self._step, latest)
-                target = min(next_measurement(self._step), steps)
+                target = min(next_measurement(self._step, self._sparse), steps)
                 while self._advance_towards(target) and time.monotonic() < save_at:
                     show(self._step, latest)
                 began = time.monotonic()
@@ -73,9 +77,9 @@ class Loop:
         row = Metrics(self._step, train_loss, test_loss, train_accuracy, test_accuracy)
         checkpoint = Checkpoint(self._step, state)
         is_new = not self._history or self._history[-1].step < row.step
-        if is_new and (is_measured(row.step) or row.step == last):
+        if is_new and (is_measured(row.step, self._sparse) or row.step == last):
             self._history.append(row)
-        if row.step in snapshot_steps(row.step, self._room):
+        if is_measured(row.step, self._sparse) and row.step in snapshot_steps(row.step, self._room):
             self._unsaved[row.step] = checkpoint.weights
         self._good = checkpoint  # last, so that Ctrl-C cannot come between it and its records
         return row

@@ -14,9 +14,8 @@ from grokscope.models.folded import Model, fold
 from grokscope.models.sorter import Sorter
 from grokscope.spec import CompositionSpec, SortingSpec
 from grokscope.tasks.composition import Composition
-from grokscope.tasks.sorting import Sorting
+from grokscope.tasks.sorting import CHECKED_LISTS, Sorting
 
-CHECKED_LISTS = 1000
 _CHUNK = 2**25  # activations at a time, which bounds the memory for large groups
 
 

@@ -1,7 +1,8 @@
 """The learning rate. It never depends on the length of the run, so that a run can be extended."""
 
+from typing import SupportsFloat
+
 import numpy as np
-from torch import Tensor
 
 from grokscope.runs import Weights
 from grokscope.runs.records import SCHEDULE
@@ -30,11 +31,21 @@ class Rate:
             return float(self._lr * min(1, (step + 1) / _WARM_UP) * decay)
         return self._lr if self._plateau is None else self._lr / 10 ** int(self._plateau[0])
 
-    def observe(self, loss: Tensor) -> None:
+    @property
+    def follows_loss(self) -> bool:
+        return self._plateau is not None
+
+    def ahead(self, step: int, most: int) -> list[float]:
+        """The rates from `step` on, as far as no loss can change them."""
+        certain = most if self._plateau is None else _PATIENCE + 1 - int(self._plateau[2])
+        return [self.at(step + i) for i in range(min(most, certain))]
+
+    def observe(self, batch_loss: SupportsFloat) -> None:
         if self._plateau is None:
             return
+        loss = float(batch_loss)
         cuts, best, waited = self._plateau.tolist()
-        best, waited = (float(loss), 0) if loss < best * (1 - _IMPROVEMENT) else (best, waited + 1)
+        best, waited = (loss, 0) if loss < best * (1 - _IMPROVEMENT) else (best, waited + 1)
         if waited > _PATIENCE:
             cuts, waited = cuts + (0.9 * self.at(0) > _SMALLEST), 0
         self._plateau[:] = cuts, best, waited

@@ -7,14 +7,16 @@ history and snapshots as one that ran straight through.
 _UNIT = 25
 
 
-def next_measurement(step: int) -> int:
-    """The next step that gets a row of history."""
+def next_measurement(step: int, sparse: bool = False) -> int:
+    """The next step that gets a row of history. `sparse` is for when that costs several steps."""
     gap = 1 if step < 25 else 5 if step < 200 else _UNIT if step < 3200 else 100
+    if sparse:
+        gap = 10 if step < 10 else _UNIT if step < 200 else 100
     return (step // gap + 1) * gap
 
 
-def is_measured(step: int) -> bool:
-    return step == 0 or next_measurement(step - 1) == step
+def is_measured(step: int, sparse: bool = False) -> bool:
+    return step == 0 or next_measurement(step - 1, sparse) == step
 
 
 def snapshot_steps(last: int, limit: int) -> list[int]:

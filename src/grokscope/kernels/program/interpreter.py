@@ -1,0 +1,161 @@
+"""The compiled loop that carries out a program's jobs."""
+
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from grokscope.kernels.adamw import AdamW, update_rows
+from grokscope.kernels.compiler import entry_point, kernel
+from grokscope.kernels.products import multiply
+from grokscope.kernels.program import operations as ops
+from grokscope.kernels.team import Counters, claim, finish, flush_denormals, set_float_mode
+from grokscope.kernels.vectors import Floats, Masks, view
+
+OPERANDS = 6
+
+
+class Op(IntEnum):
+    PRODUCT = auto()
+    ADD_PRODUCT = auto()
+    CLEAR = auto()
+    ADD = auto()
+    MOVE = auto()
+    ADD_STRIDED = auto()
+    ADD_SCALED_ROWS = auto()
+    ADD_ROW_DOTS = auto()
+    ADD_LOOKUP = auto()
+    LOOKUP_BACKWARD = auto()
+    ADD_BLEND = auto()
+    BLEND_BACKWARD = auto()
+    INVERSE_STD = auto()
+    INVERSE_STD_BACKWARD = auto()
+    RELU = auto()
+    SQUARE = auto()
+    RELU_BACKWARD = auto()
+    SQUARE_BACKWARD = auto()
+    ADD_SPARSE = auto()
+    ADD_SPARSE_TRANSPOSED = auto()
+    CAUSAL_SOFTMAX = auto()
+    SOFTMAX_BACKWARD = auto()
+    PAIR_SOFTMAX = auto()
+    PAIR_SOFTMAX_BACKWARD = auto()
+    CROSS_ENTROPY = auto()
+    UPDATE = auto()
+    TILES = auto()
+
+
+class Program(NamedTuple):
+    """A job is a row with its `Op` and its lane, then one for each operand, as `view` takes it."""
+
+    memory: Floats
+    jobs: np.ndarray  # [job, 1 + OPERANDS, 5]: one step
+    needs: np.ndarray  # [job]: how many of them must be finished first
+    tile_jobs: np.ndarray  # [lane, job, 1 + OPERANDS, 5]: what Op.TILES does for each tile
+    masks: Masks  # [lane, 64]
+
+
+class Batches(NamedTuple):
+    """Steps take the batches in turn."""
+
+    inputs: Floats  # [batch, tile, row, column]
+    results: Floats  # [batch, tile, row, 2]
+
+
+@entry_point
+def run(
+    counters: Counters,
+    program: Program,
+    batches: Batches,
+    adamw: AdamW,
+    rates: np.ndarray,
+    steps_before: int,
+) -> None:
+    """One thread's share of a step for each of the learning rates."""
+    memory, mode = program.memory, flush_denormals()
+    while True:
+        ticket = claim(counters, program.needs, len(rates))
+        if ticket < 0:
+            break
+        step, index = divmod(ticket, len(program.jobs))
+        job = program.jobs[index]
+        if job[0, 0] == Op.TILES:
+            batch = step % len(batches.inputs)
+            _tiles(program, job, batches.inputs[batch], batches.results[batch])
+        elif job[0, 0] == Op.UPDATE:
+            now = AdamW(rates[step], adamw.weight_decay, adamw.beta1, adamw.beta2, adamw.eps)
+            weights, means, squares = (
+                view(memory, job[1]),
+                view(memory, job[2]),
+                view(memory, job[3]),
+            )
+            update_rows(weights, means, squares, view(memory, job[4]), now, steps_before + step + 1)
+        else:
+            _execute(memory, job, program.masks[0])
+        finish(counters)
+    set_float_mode(mode)
+
+
+@kernel
+def _tiles(program: Program, job: np.ndarray, inputs: Floats, results: Floats) -> None:
+    memory, lane, lanes = program.memory, job[0, 1], len(program.tile_jobs)
+    for tile in range(len(inputs) * lane // lanes, len(inputs) * (lane + 1) // lanes):
+        _copy(view(memory, job[1]), inputs[tile])
+        for tile_job in program.tile_jobs[lane]:
+            _execute(memory, tile_job, program.masks[lane])
+        _copy(results[tile], view(memory, job[2]))
+
+
+@kernel
+def _copy(out: Floats, x: Floats) -> None:
+    for i in range(len(x)):
+        for j in range(x.shape[1]):
+            out[i, j] = x[i, j]
+
+
+@kernel
+def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
+    op, a, b, c = job[0, 0], view(memory, job[1]), view(memory, job[2]), view(memory, job[3])
+    d = view(memory, job[4])
+    if op == Op.PRODUCT or op == Op.ADD_PRODUCT:
+        multiply(a, b, c, op == Op.ADD_PRODUCT)
+    elif op == Op.CLEAR:
+        ops.clear(a)
+    elif op == Op.ADD:
+        ops.add_matrix(a, b)
+    elif op == Op.MOVE:
+        ops.move(a, b)
+    elif op == Op.ADD_STRIDED:
+        ops.add_strided(a, b)
+    elif op == Op.ADD_SCALED_ROWS:
+        ops.add_scaled_rows(a, b, c)
+    elif op == Op.ADD_ROW_DOTS:
+        ops.add_row_dots(a, b, c)
+    elif op == Op.ADD_LOOKUP:
+        ops.add_lookup(a, b, c)
+    elif op == Op.LOOKUP_BACKWARD:
+        ops.lookup_backward(a, b, c)
+    elif op == Op.ADD_BLEND:
+        ops.add_blend(a, b, c, d)
+    elif op == Op.BLEND_BACKWARD:
+        ops.blend_backward(a, b, c, d, view(memory, job[5]), view(memory, job[6]))
+    elif op == Op.INVERSE_STD:
+        ops.inverse_std(a, b)
+    elif op == Op.INVERSE_STD_BACKWARD:
+        ops.inverse_std_backward(a, b, c, d)
+    elif op == Op.RELU or op == Op.SQUARE:
+        ops.activate(a, b, op == Op.SQUARE)
+    elif op == Op.RELU_BACKWARD or op == Op.SQUARE_BACKWARD:
+        ops.activate_backward(a, b, c, op == Op.SQUARE_BACKWARD)
+    elif op == Op.ADD_SPARSE or op == Op.ADD_SPARSE_TRANSPOSED:
+        ops.add_sparse(a, b, c, masks, op == Op.ADD_SPARSE_TRANSPOSED)
+    elif op == Op.CAUSAL_SOFTMAX:
+        ops.causal_softmax(a, b, c[0, 0])
+    elif op == Op.SOFTMAX_BACKWARD:
+        ops.softmax_backward(a, b, c, d[0, 0])
+    elif op == Op.PAIR_SOFTMAX:
+        ops.pair_softmax(a, b, c)
+    elif op == Op.PAIR_SOFTMAX_BACKWARD:
+        ops.pair_softmax_backward(a, b, c, d)
+    elif op == Op.CROSS_ENTROPY:
+        ops.cross_entropy(a, b, c, d)

@@ -1,0 +1,160 @@
+"""From a tape to a program: memory for its buffers, and its jobs in order."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+import numpy as np
+
+from grokscope.kernels.layout import aligned
+from grokscope.kernels.program.interpreter import OPERANDS, Op, Program
+from grokscope.kernels.program.matrix import Buffer, Job, Matrix
+from grokscope.kernels.program.tape import Tape
+from grokscope.kernels.vectors import BLOCK, Floats
+
+_OVERWRITING = {
+    *(Op.PRODUCT, Op.INVERSE_STD, Op.RELU, Op.SQUARE),
+    *(Op.CAUSAL_SOFTMAX, Op.PAIR_SOFTMAX, Op.CROSS_ENTROPY),
+}
+# How many of its leading operands an operation goes through row by row, so that it can be cut up.
+_ROW_BY_ROW = {
+    Op.PRODUCT: 2,
+    Op.ADD_PRODUCT: 2,
+    Op.CLEAR: 1,
+    Op.ADD: 2,
+    Op.MOVE: 2,
+    Op.ADD_STRIDED: 2,
+    Op.ADD_SCALED_ROWS: 3,
+    Op.ADD_ROW_DOTS: 3,
+    Op.UPDATE: 4,
+}
+_PIECE = 8192  # floats, worth a job of their own: some microseconds
+_DEPTH = 32  # multiply-adds of a product that take about as long as one float of the others
+_ROWS = 6  # that a product does at a time
+
+
+class Linked:
+    """A tape's memory, with a program that trains and one that only evaluates."""
+
+    def __init__(self, tape: Tape, inputs: Matrix, results: Matrix, threads: int) -> None:
+        self._pieces = self._lanes = 2 * threads if threads > 1 else 1
+        self._moments = {
+            w: [Buffer(w.rows, w.columns, "shared").whole for _ in range(2)]
+            for w in tape.parameters
+        }
+        forward, tile_forward = _by_scope(tape.forward)
+        backward, tile_backward = _by_scope(tape.backward)
+        lanes = range(self._lanes)
+        tiles = [Job(Op.TILES, (inputs, results), lane) for lane in lanes]
+        collect = [
+            Job(Op.MOVE, (tape.gradient(shared.whole), own.whole), lane)
+            for shared, own in tape.lane_gradients.items()
+            for lane in lanes
+        ]
+        update = [Job(Op.UPDATE, (w, *self._moments[w], tape.gradient(w))) for w in tape.parameters]
+
+        jobs = [*tape.forward, *tape.backward, *tiles, *collect, *update]
+        buffers = dict.fromkeys(matrix.buffer for job in jobs for matrix in job.operands)
+        sizes = [self._copies(one) * one.rows * one.stride for one in buffers]
+        self._starts = dict(zip(buffers, accumulate(sizes, initial=0), strict=False))
+        self._memory = aligned(sum(sizes))
+        for buffer in buffers:
+            if buffer.values is not None:
+                self._array(buffer)[:] = buffer.values
+
+        before = [*self._levels(_cleared(forward)), tiles]
+        after = self._levels([*_cleared([*collect, *backward]), *update])
+        self.evaluating = self._program(before, tile_forward)
+        self.training = self._program([*before, *after], [*tile_forward, *tile_backward])
+
+    def state(self, parameter: Matrix) -> list[Floats]:
+        """Views of its weights and of Adam's two moments."""
+        return [self._array(one.buffer) for one in (parameter, *self._moments[parameter])]
+
+    def _copies(self, buffer: Buffer) -> int:
+        return 1 if buffer.scope == "shared" else self._lanes
+
+    def _array(self, buffer: Buffer) -> Floats:
+        flat = self._memory[self._starts[buffer] :][: buffer.rows * buffer.stride]
+        return flat.reshape(buffer.rows, -1)[:, : buffer.columns]
+
+    def _levels(self, jobs: Iterable[Job]) -> list[list[Job]]:
+        """Groups of jobs that do not depend on one another, each as early as it can be."""
+        levels: list[list[Job]] = []
+        written, read = defaultdict[Buffer, int](int), defaultdict[Buffer, int](int)
+        for job in jobs:
+            outputs, touched = ([m.buffer for m in some] for some in (job.outputs, job.operands))
+            level = max(*(written[one] for one in touched), *(read[one] for one in outputs))
+            levels += [[]] * (level == len(levels))
+            levels[level] += self._cut(job)
+            written |= dict.fromkeys(outputs, level + 1)
+            read |= {one: max(read[one], level + 1) for one in touched}
+        return [sorted(level, key=_work, reverse=True) for level in levels]
+
+    def _cut(self, job: Job) -> list[Job]:
+        if job.op not in _ROW_BY_ROW:
+            return [job]
+        rows, count = job.operands[0].rows, _ROW_BY_ROW[job.op]
+        size = -(-rows // min(self._pieces, _work(job) // _PIECE + 1) // _ROWS) * _ROWS
+        return [
+            job._replace(
+                operands=(
+                    *(m.part(slice(i, i + size)) for m in job.operands[:count]),
+                    *job.operands[count:],
+                )
+            )
+            for i in range(0, rows, size)
+        ]
+
+    def _program(self, levels: list[list[Job]], tile: list[Job]) -> Program:
+        starts, tile = accumulate(map(len, levels), initial=0), [*_cleared(tile)]
+        return Program(
+            memory=self._memory,
+            jobs=self._encoded(job for level in levels for job in level),
+            needs=np.array(
+                [start for level, start in zip(levels, starts, strict=False) for _ in level]
+            ),
+            tile_jobs=np.stack(
+                [
+                    self._encoded(job._replace(lane=lane) for job in tile)
+                    for lane in range(self._lanes)
+                ]
+            ),
+            masks=np.zeros((self._lanes, BLOCK), np.uint64),
+        )
+
+    def _encoded(self, jobs: Iterable[Job]) -> np.ndarray:
+        rows: list[tuple[int, ...]] = []
+        for op, operands, lane in jobs:
+            rows.append((op, lane, 0, 0, 0))
+            for buffer, offset, *shape in operands:
+                copy = lane % self._copies(buffer) * buffer.rows * buffer.stride
+                rows.append((self._starts[buffer] + copy + offset, *shape))
+            rows += [(0, 0, 0, 0, 0)] * (OPERANDS - len(operands))
+        return np.array(rows, np.int64).reshape(-1, 1 + OPERANDS, 5)
+
+
+def _by_scope(jobs: list[Job]) -> tuple[list[Job], list[Job]]:
+    """The shared jobs, and those of a tile."""
+    shared = [job for job in jobs if not job.operands[0].in_tile]
+    return shared, [job for job in jobs if job.operands[0].in_tile]
+
+
+def _cleared(jobs: Iterable[Job]) -> Iterator[Job]:
+    """Clear each buffer before the first job that adds to it, unless that can overwrite it."""
+    seen: set[Buffer] = set()
+    for job in jobs:
+        for out in job.outputs:
+            if out.buffer in seen or out.buffer.scope == "lane":  # MOVE clears those
+                continue
+            seen.add(out.buffer)
+            if job.op == Op.ADD_PRODUCT and out == out.buffer.whole:
+                job = job._replace(op=Op.PRODUCT)
+            if job.op not in _OVERWRITING:
+                yield Job(Op.CLEAR, (out.buffer.whole,))
+        yield job
+
+
+def _work(job: Job) -> int:
+    out, is_product = job.operands[0], job.op in (Op.PRODUCT, Op.ADD_PRODUCT)
+    return out.rows * out.columns * (job.operands[1].columns // _DEPTH + 1 if is_product else 1)

@@ -1,0 +1,77 @@
+"""Matrices that have no memory yet, and the jobs that work on them."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from grokscope.kernels.program.interpreter import Op
+from grokscope.kernels.vectors import BLOCK, LINE
+
+
+@dataclass(eq=False)
+class Buffer:
+    rows: int
+    columns: int
+    scope: Literal["shared", "tile", "lane"]
+    """Each lane has its own copy of the last two. A lane's buffer lasts for all of its tiles."""
+    has_gradient: bool = True
+    values: np.ndarray | None = field(default=None, repr=False)
+    """A constant's."""
+
+    @property
+    def stride(self) -> int:
+        """As in `layout.padded`."""
+        return self.columns + -self.columns % BLOCK + LINE
+
+    @property
+    def whole(self) -> "Matrix":
+        return Matrix(self, 0, self.rows, self.columns, self.stride, 1)
+
+
+class Matrix(NamedTuple):
+    """A view of a buffer."""
+
+    buffer: Buffer
+    offset: int
+    rows: int
+    columns: int
+    row_stride: int
+    column_stride: int
+
+    def part(self, rows: slice = slice(None), columns: slice = slice(None)) -> Self:
+        down, across = range(self.rows)[rows], range(self.columns)[columns]
+        return self._replace(
+            offset=self.offset + down.start * self.row_stride + across.start * self.column_stride,
+            rows=len(down),
+            columns=len(across),
+            row_stride=self.row_stride * down.step,
+        )
+
+    def last(self, rows: int) -> Self:
+        return self.part(slice(-rows, None))
+
+    def split(self, count: int) -> list[Self]:
+        """Into blocks of columns."""
+        width = self.columns // count
+        return [self.part(columns=slice(i * width, (i + 1) * width)) for i in range(count)]
+
+    @property
+    def T(self) -> "Matrix":
+        buffer, offset, rows, columns, row_stride, column_stride = self
+        return Matrix(buffer, offset, columns, rows, column_stride, row_stride)
+
+    @property
+    def in_tile(self) -> bool:
+        return self.buffer.scope != "shared"
+
+
+class Job(NamedTuple):
+    op: Op
+    operands: tuple[Matrix, ...]
+    """Those that it writes come first."""
+    lane: int = 0
+
+    @property
+    def outputs(self) -> tuple[Matrix, ...]:
+        return self.operands[: 2 if self.op in (Op.BLEND_BACKWARD, Op.CROSS_ENTROPY) else 1]
