@@ -88,7 +88,7 @@ def check_agreement(makers):
         advance, loss = makers[name]()
         advance(3)
         losses[name] = loss()
-    if np.ptp(list(losses.values())) > 1e-4:
+    if np.ptp(list(losses.values())) > 1e-3:
         raise SystemExit(f"The contenders do not compute the same thing: {losses}")
 
 

@@ -16,7 +16,7 @@ from grokscope.kernels.mlp import FusedMLP
 from grokscope.runs import Checkpoint
 
 # With no learning and no memory, Adam's first moment is the gradient.
-OBSERVE = AdamW(lr=0, weight_decay=0, beta1=0, beta2=0, eps=1e-8)
+OBSERVE = AdamW(weight_decay=0, beta1=0, beta2=0, eps=1e-8)
 
 
 def fuse(model, adamw=OBSERVE, threads=2):
@@ -36,7 +36,7 @@ def plain_loss(model, examples):
 def check_gradient(model, examples, threads=2, tolerance=2e-5):
     fused = fuse(model, threads=threads)
     pairs = fused.pairs(*examples)
-    fused.train(pairs, 0, 1)
+    fused.train(pairs, 0, [0])
     exact = copy.deepcopy(model).double()
     loss, logits = plain_loss(exact, examples)
     loss.backward()
@@ -97,10 +97,10 @@ def test_gradient_at_extreme_margins(order, margin):
 @pytest.mark.parametrize("variation", [{}, {"bias": True}, {"activation": "square"}])
 def test_steps_match_torch_adamw(variation):
     model, examples = MLP(13, d_model=10, d_mlp=21, **variation), random_examples(13, 90)
-    fused = fuse(model, AdamW(lr=0.01, weight_decay=0.7, beta1=0.8, beta2=0.95, eps=1e-4))
+    fused = fuse(model, AdamW(weight_decay=0.7, beta1=0.8, beta2=0.95, eps=1e-4))
     pairs = fused.pairs(*examples)
-    fused.train(pairs, 0, 7)
-    fused.train(pairs, 7, 13)
+    fused.train(pairs, 0, [0.01] * 7)
+    fused.train(pairs, 7, [0.01] * 13)
     optimizer = torch.optim.AdamW(model.double().parameters(), 0.01, (0.8, 0.95), 1e-4, 0.7)
     for _ in range(20):
         optimizer.zero_grad()
@@ -115,10 +115,10 @@ def test_results_depend_on_neither_timing_nor_grouping(threads):
     model, examples = MLP(30, d_model=16, d_mlp=32), random_examples(30, 500)
     states = []
     for size in 120, 1, 40:
-        fused = fuse(model, AdamW(0.03, 1, 0.9, 0.98, 1e-8), threads)
+        fused = fuse(model, AdamW(1, 0.9, 0.98, 1e-8), threads)
         pairs = fused.pairs(*examples)
         for step in range(0, 120, size):
-            fused.train(pairs, step, size)
+            fused.train(pairs, step, [0.03] * size)
             fused.evaluate(pairs)
         states.append(b"".join(stack.tobytes() for stack in fused.read().values()))
     assert states[0] == states[1] == states[2]
@@ -126,8 +126,8 @@ def test_results_depend_on_neither_timing_nor_grouping(threads):
 
 def test_dead_weights_decay_to_zero_and_the_float_mode_is_restored():
     model = MLP(5, d_model=4, d_mlp=6)
-    fused = fuse(model, AdamW(0.1, 1, 0.9, 0.9, 1e-8), threads=1)
-    fused.train(fused.pairs(*random_examples(4, 10)), 0, 1000)  # element 4 never appears
+    fused = fuse(model, AdamW(1, 0.9, 0.9, 1e-8), threads=1)
+    fused.train(fused.pairs(*random_examples(4, 10)), 0, [0.1] * 1000)  # element 4 never appears
     assert np.float32(1e-38) / np.float32(100) > 0
     if IS_X86:
         assert not fused.read()["W_left"][:, 4].any()

@@ -15,7 +15,7 @@ from grokscope.kernels.softmax import losses
 from grokscope.kernels.transformer import PairTransformer, SequenceTransformer
 from grokscope.runs import Checkpoint
 
-OBSERVE = AdamW(lr=0, weight_decay=0, beta1=0, beta2=0, eps=1e-8)
+OBSERVE = AdamW(weight_decay=0, beta1=0, beta2=0, eps=1e-8)
 
 SHAPES = st.fixed_dictionaries(
     {

@@ -1,10 +1,10 @@
 """The two recipes, which complete a user's settings."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
-from grokscope.spec import Architecture, CompositionSpec, Settings, SortingSpec, Spec
+from grokscope.spec import Architecture, CompositionSpec, Settings, SortingSpec, Spec, Task
 
 _SHARED = {"activation": "relu", "bias": False, "beta1": 0.9, "beta2": 0.98, "eps": 1e-8}
 _ATTENTION = {"layers": 1, "heads": 4, "d_head": 32, "layer_norm": False}
@@ -90,6 +90,27 @@ def for_sorting(settings: Settings, engine: Literal["fused", "torch"]) -> Sortin
     return spec
 
 
+def complete(
+    task: Task, settings: Settings, engine: Literal["fused", "torch"]
+) -> CompositionSpec | SortingSpec:
+    return (
+        for_group(task, settings, engine)
+        if isinstance(task, Group)
+        else for_sorting(settings, engine)
+    )
+
+
+def applicable(task: Task, settings: Settings) -> Settings:
+    """Without those that are for the other kind of task, or of model."""
+    own, other = SortingSpec.model_fields.keys(), CompositionSpec.model_fields.keys()
+    strays = {*own - other} if isinstance(task, Group) else {*other - own, "model"}
+    if isinstance(task, Group) and settings.get("model", "mlp") == "mlp":
+        strays |= _ATTENTION.keys()
+    if settings.get("model") == "transformer":
+        strays.discard("model")
+    return cast(Settings, {name: value for name, value in settings.items() if name not in strays})
+
+
 def _complete(kind: type[Kind], recipe: dict[str, Any], settings: Settings, task: str) -> Kind:
     given = {k: v for k, v in settings.items() if k not in ("engine", "device", "threads")}
     if strays := [name for name in given if name not in kind.model_fields]:
@@ -103,11 +124,12 @@ def _paper(group: Group, model: Architecture, seed: int) -> dict[str, Any]:
     fraction, steps = _PAPER.get(group.name, _PAPER["S5"])[model]
     if (group.name, model) == ("S6", "mlp") and seed != 1:
         steps = 100_000  # the authors cut it short after its first seed
-    return {"lr": 1e-3, "weight_decay": 1.0, "train_fraction": fraction, "steps": steps}
+    return {"lr": 1e-3, "weight_decay": 1.0, "cycle": 0, "train_fraction": fraction, "steps": steps}
 
 
 def _quick(group: Group, model: Architecture) -> dict[str, Any]:
     return {
+        "cycle": 0,
         "lr": 0.03 if model == "mlp" else 0.005,
         "weight_decay": 1.0 if model == "mlp" else 5.0,
         "train_fraction": _quick_fraction(group, model),

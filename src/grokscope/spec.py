@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group, GroupSpec, group
+from grokscope.ranges import whole
 
 
 def _not_a_bool(value: Any) -> Any:
@@ -17,7 +18,7 @@ def _not_a_bool(value: Any) -> Any:
     return value
 
 
-_Int: TypeAlias = Annotated[int, BeforeValidator(_not_a_bool)]
+_Int: TypeAlias = Annotated[int, BeforeValidator(_not_a_bool), BeforeValidator(whole)]
 _Float: TypeAlias = Annotated[float, BeforeValidator(_not_a_bool), Field(allow_inf_nan=False)]
 _Seed: TypeAlias = Annotated[_Int, Field(ge=0, lt=2**32)]  # PyTorch ignores a seed's higher bits
 _Size: TypeAlias = Annotated[_Int, Field(ge=1)]
@@ -87,6 +88,8 @@ class Settings(TypedDict, total=False):
     """Sorting: the share of training lists that are drawn from narrow ranges."""
     half_life: _Size
     """Sorting: the steps in which the learning rate halves."""
+    cycle: _Count
+    """A group: the steps in which the learning rate runs hot, then cools. 0 keeps it constant."""
     lr: _Positive
     """AdamW's learning rate."""
     weight_decay: _Decay
@@ -178,6 +181,7 @@ class CompositionSpec(Spec):
     task: Literal["group"] = "group"
     group: str
     train_fraction: _Fraction
+    cycle: _Count
 
 
 class SortingSpec(Spec):

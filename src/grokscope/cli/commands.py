@@ -11,6 +11,7 @@ from cyclopts import App, ArgumentCollection, Group, Parameter
 import grokscope as gs
 from grokscope.cli.group import describe, print_group
 from grokscope.cli.output import console, print_json, print_study
+from grokscope.cli.sweep import GridFlags, print_forecast, print_sweep, read_grid
 from grokscope.groups.tables.export import write_table
 from grokscope.spec import Hints, Settings, parse_task, validate
 
@@ -111,14 +112,76 @@ def analyze(
 
 
 @app.command(sort_key=2)
-def report(path: Path, /, *, lists: Lists = None, deep: Deep = False, json: Json = False) -> None:
-    """Rebuild a run's report.html.
+def report(
+    path: Path,
+    /,
+    *,
+    out: Path | None = None,
+    lists: Lists = None,
+    deep: Deep = False,
+    json: Json = False,
+) -> None:
+    """Rebuild the report of a run or a sweep, or summarise any folder of runs.
 
     Args:
-        path: A run folder.
+        path: A run, a sweep, or a folder of runs, ours or the group paper's authors'.
+        out: A folder to write the report in, in place of that one.
     """
-    given, run = [*map(_read_list, lists or [])], gs.load(path, deep=deep)
-    print_study(run, run.write_report(lists=given), given, as_json=json)
+    from grokscope.sweeps.members import holds_runs  # it needs PyTorch
+
+    given = [*map(_read_list, lists or [])]
+    if not holds_runs(path):
+        run = gs.load(path, deep=deep)
+        print_study(run, run.write_report(out, lists=given), given, as_json=json)
+        return
+    runs = gs.load_sweep(path, deep=deep)
+    try:
+        page = runs.write_report(out)
+    except gs.GrokscopeError as error:  # the statistics may have taken minutes, so they are shown
+        if out:
+            raise
+        console(stderr=True).print(f"No report was written. {error}")
+        page = None
+    print_sweep(runs, page, as_json=json)
+
+
+@app.command(sort_key=1)
+def sweep(
+    *tasks: str,
+    seeds: list[str] | None = None,
+    out: Path | None = None,
+    config: Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    deep: Deep = False,
+    keep_snapshots: bool = False,
+    dry_run: bool = False,
+    json: Json = False,
+    settings: GridFlags = None,
+) -> None:
+    """Train every combination of tasks and settings, and compare the runs.
+
+    Any setting of `train` takes a list, such as `--lr 0.01,0.03` or `--model mlp,transformer`.
+    Repeating the command carries on, and a larger grid extends the sweep.
+
+    Args:
+        tasks: Groups, or `sort`.
+        seeds: Such as 1-50 or 1,2,7.
+        out: The sweep's folder. Default: `sweeps/TASKS`.
+        config: A TOML file of settings or lists of them, and perhaps `tasks`. Flags override it.
+        workers: Processes to start on this machine. Default: one for each core.
+        scheduler: The address of a Dask scheduler whose workers share the folder.
+        keep_snapshots: Keep each run's weights across training, and not only the last.
+        dry_run: Only list the runs, with estimates of their time and disk.
+    """
+    chosen, grid = read_grid(_read_config(config), tasks, {"seeds": seeds, **(settings or {})})
+    options = {"out": out, "workers": workers, "scheduler": scheduler, "deep": deep}
+    options |= {"keep_snapshots": keep_snapshots} | grid
+    if dry_run:
+        print_forecast(gs.sweep(*chosen, dry_run=True, **options), workers, as_json=json)
+    else:
+        done = gs.sweep(*chosen, dry_run=False, **options)
+        print_sweep(done, done.path / "report.html", as_json=json)
 
 
 @app.command(sort_key=3)

@@ -3,13 +3,16 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 import grokscope as gs
+
+if TYPE_CHECKING:
+    from grokscope.analysis.result import Verdict
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -50,19 +53,24 @@ def print_study(
         print_json(fields | ({"examples": examples} if examples else {}))
         return
 
-    out = console()
-    out.print(analysis.headline, style="bold")
-    for finding in analysis.findings:
-        out.print(finding)
+    details: list[Any] = []
     if isinstance(analysis, gs.Analysis) and analysis.explained:
-        out.print("", _key_irreps(analysis), "")
+        details.append(_key_irreps(analysis))
     elif isinstance(analysis, gs.SortingAnalysis) and len(analysis.heads) > 1:
-        out.print("", _heads(analysis), "")
+        details.append(_heads(analysis))
     for example in examples:
-        out.print("", f"On {example['given']} it writes {example['written']}.", _gaze(example), "")
-    for note in analysis.notes:
+        details += [f"On {example['given']} it writes {example['written']}.", _gaze(example)]
+    print_verdict(analysis, details, report)
+
+
+def print_verdict(verdict: "Verdict", details: Sequence[Any], report: Path | None) -> None:
+    out = console()
+    out.print(verdict.headline, style="bold")
+    for line in *verdict.findings, *(["", *details, ""] if details else []):
+        out.print(line)
+    for note in verdict.notes:
         out.print(f"Note: {note}", style="dim")
-    for warning in analysis.warnings:
+    for warning in verdict.warnings:
         out.print(f"Warning: {warning}", style="yellow")
     if report:
         out.print(f"Report: {report}", soft_wrap=True)

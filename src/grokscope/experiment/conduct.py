@@ -1,20 +1,25 @@
 """Carrying out a plan."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import cache
 from importlib.metadata import version
-from typing import Protocol
+from typing import Any, Protocol, TypeAlias
 
+from grokscope.errors import DivergenceError
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.stored import Experiment
 from grokscope.experiment.subject import Subject
 from grokscope.models.build import initial_model
-from grokscope.runs import Checkpoint, Environment, Manifest, Metrics, files
+from grokscope.runs import Checkpoint, Environment, Manifest, Metrics, RunFolder, files
 from grokscope.spec import Spec
-from grokscope.training.engine import make_engine
+from grokscope.training.engine import make_engines
 from grokscope.training.hardware import Hardware, check_memory, torch_threads
-from grokscope.training.loop import Loop
+from grokscope.training.loop import Goal, Loop, train
+
+Render: TypeAlias = Callable[[Experiment], str]
+"""Makes the report."""
 
 
 class Watcher(Protocol):
@@ -25,36 +30,82 @@ class Watcher(Protocol):
     def show(self, step: int, spec: Spec, latest: Metrics) -> None: ...
 
 
-def conduct(plan: Plan, watcher: Watcher, render: Callable[[Experiment], str]) -> Experiment:
-    """Do whatever is left of training, analysis and the report, which `render` makes."""
-    folder, subject = plan.folder, plan.subject
-    earlier = plan.find_earlier()
-    if earlier and earlier.satisfies(subject) and earlier.has_results and folder.report.exists():
-        watcher.say(f"{folder.path} is finished, at step {earlier.checkpoint.step:,}.")
+def conduct(plan: Plan, watcher: Watcher, render: Render) -> Experiment:
+    """Do whatever is left of training, analysis and the report."""
+    if (earlier := plan.find_earlier()) and plan.is_met_by(earlier) and plan.folder.report.exists():
+        watcher.say(f"{plan.folder.path} is finished, at step {earlier.checkpoint.step:,}.")
         return earlier
+    (outcome,) = conduct_together([plan], watcher, render)
+    if isinstance(outcome, DivergenceError):
+        raise outcome
+    return outcome
 
-    check_memory(subject.spec, subject.size, plan.hardware.threads)
+
+def conduct_together(
+    plans: Sequence[Plan], watcher: Watcher, render: Render | None, *, keep_snapshots: bool = True
+) -> list[Experiment | DivergenceError]:
+    """As `conduct`, for plans that differ only in their seeds."""
+    subject, threads = plans[0].subject, plans[0].hardware.threads
+    check_memory(subject.spec, subject.size, threads)
     subject.describe()  # an impossible task is refused before its folder is made
-    with folder.locked(), torch_threads(plan.hardware.threads):
-        earlier = plan.find_earlier()  # another process may have held the lock in between
-        if not (earlier and earlier.subject.spec == subject.spec and earlier.satisfies(subject)):
-            _train(plan, earlier, watcher)
-        watcher.say("Analysing.")
-        experiment = Experiment.open(folder, deep=plan.deep)
-        publish(experiment, render)
-    return experiment
+    with ExitStack() as stack:
+        stack.enter_context(torch_threads(threads))
+        for plan in plans:
+            stack.enter_context(plan.folder.locked())
+        divergences = _train(plans, watcher)
+        return [
+            divergences.get(plan.folder) or _conclude(plan, watcher, render, keep_snapshots)
+            for plan in plans
+        ]
 
 
-def publish(experiment: Experiment, render: Callable[[Experiment], str]) -> None:
+def publish(experiment: Experiment, render: Render) -> None:
     """Save the results and the report. The caller holds the folder's lock."""
     experiment.save_results()
     files.write(experiment.folder.report, render(experiment))
 
 
-def _train(plan: Plan, earlier: Experiment | None, watcher: Watcher) -> None:
+def _conclude(
+    plan: Plan, watcher: Watcher, render: Render | None, keep_snapshots: bool
+) -> Experiment:
+    watcher.say("Analysing.")
+    experiment = Experiment.open(plan.folder, deep=plan.deep)
+    if render:
+        publish(experiment, render)
+    else:
+        experiment.save_results()
+    if not keep_snapshots:
+        plan.folder.keep_only(experiment.checkpoint.step)
+    return experiment
+
+
+def _train(plans: Sequence[Plan], watcher: Watcher) -> dict[RunFolder, DivergenceError]:
+    begun = [(plan, *found) for plan in plans if (found := _begin(plan, watcher))]
+    if not begun:
+        return {}
+    (_, subject, hardware, _), spec = plans[0], plans[0].subject.spec
+    plans, tasks, starts = zip(*begun, strict=True)
+    engines, advance = make_engines(spec, tasks, starts, hardware, watcher.say)
+    loops = {
+        plan.folder: Loop(
+            engine,
+            plan.folder,
+            start,
+            Goal(spec.steps, plan.subject.should_stop, subject.has_small_batches),
+        )
+        for plan, engine, start in zip(plans, engines, starts, strict=True)
+    }
+    train([*loops.values()], advance, lambda step, latest: watcher.show(step, spec, latest))
+    return {folder: loop.divergence for folder, loop in loops.items() if loop.divergence}
+
+
+def _begin(plan: Plan, watcher: Watcher) -> tuple[Any, Checkpoint] | None:
+    """Make the folder ready. Returns the task and where to start, unless no training is left."""
     folder, subject, hardware, _ = plan
-    spec, task = subject.spec, (earlier.subject if earlier else subject).task
-    start = earlier.checkpoint if earlier else _initial_checkpoint(subject)
+    earlier = plan.find_earlier()  # only now is it sure that no other process is at work on it
+    if earlier and earlier.subject.spec == subject.spec and earlier.satisfies(subject):
+        return None
+    start = earlier.checkpoint if earlier else initial_checkpoint(subject)
     environments = earlier.manifest.environments if earlier else ()
     here = _environment(hardware, start.step)
     notes = earlier.notes if earlier else []
@@ -65,19 +116,14 @@ def _train(plan: Plan, earlier: Experiment | None, watcher: Watcher) -> None:
             watcher.say("Threads, device or versions have changed, so rounding may differ.")
         environments = (*environments, here)
 
-    folder.write_manifest(Manifest(settings=spec, environments=environments))
+    folder.write_manifest(Manifest(settings=subject.spec, environments=environments))
     if not earlier:
         subject.save(folder)
         folder.write_checkpoint(start)
-    engine = make_engine(spec, task, start, hardware, watcher.say)
-    Loop(engine, folder, start, sparse=subject.has_small_batches).run(
-        spec.steps,
-        stop=subject.should_stop,
-        show=lambda step, latest: watcher.show(step, spec, latest),
-    )
+    return (earlier.subject if earlier else subject).task, start
 
 
-def _initial_checkpoint(subject: Subject) -> Checkpoint:
+def initial_checkpoint(subject: Subject) -> Checkpoint:
     model = initial_model(subject.spec, subject.size)
     return Checkpoint.initial({name: w.numpy() for name, w in model.state_dict().items()})
 

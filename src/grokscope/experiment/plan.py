@@ -31,6 +31,9 @@ class Plan(NamedTuple):
             subject, hardware = _complete(task, settings | {"engine": manifest.settings.engine})
         return cls(folder, subject, hardware, deep)
 
+    def is_met_by(self, earlier: Experiment) -> bool:
+        return earlier.has_results and earlier.satisfies(self.subject)
+
     def find_earlier(self) -> Experiment | None:
         """The run to continue, if there is one. Refuses one with other settings."""
         manifest, path, spec = self.folder.find_manifest(), self.folder.path, self.subject.spec

@@ -79,6 +79,13 @@ class Experiment:
         if self._stored:
             return self.subject.curves_type(history, *self._stored[1])
         traced = self.subject.trace(self._snapshots(), self.checkpoint.step, self.circuit)
+        # Where a sweep has dropped the snapshots, the rows from before the run was extended stay.
+        for name, old in zip(
+            self._tables, self.folder.find_tables(*self._tables) or (), strict=False
+        ):
+            new = getattr(traced, name)
+            if len(new) and len(old := old[old["step"] < new["step"].min()]):
+                traced = traced._replace(**{name: pd.concat([old, new], ignore_index=True)})
         return traced._replace(history=history)
 
     @cached_property
@@ -86,6 +93,11 @@ class Experiment:
         if self._stored and self.has_results:
             return self._stored[0]
         return self.subject.explain(self.circuit, self.curves, deep=self.deep)
+
+    @property
+    def is_analysed(self) -> bool:
+        """Results are only saved once training has ended."""
+        return self._stored is not None
 
     @property
     def has_results(self) -> bool:

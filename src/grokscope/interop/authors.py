@@ -1,8 +1,13 @@
 """The run folders of Chughtai, Chan and Nanda: `cfg.json` beside `model.pt`."""
 
 import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 from grokscope import groups
 from grokscope.errors import GrokscopeError
@@ -43,3 +48,44 @@ def read_authors_folder(folder: Path) -> AuthorsRun:
         ) from None
     task = Composition.split(groups.group(name), fraction, seed)
     return AuthorsRun(task, folder / "model.pt", settings)
+
+
+def settings_in_our_words(theirs: Mapping[str, Any], group: groups.Group) -> dict[str, Any]:
+    sizes = theirs["layers"] if isinstance(theirs.get("layers"), dict) else {}
+    ours = {
+        "group": group.name,
+        "model": "transformer" if "Transformer" in str(theirs.get("model")) else "mlp",
+        **dict.fromkeys(("seed", "split_seed"), int(theirs["seed"])),
+        "train_fraction": theirs["frac_train"],
+        "steps": theirs.get("num_epochs"),
+        **{name: theirs.get(name) for name in ("lr", "weight_decay")},
+        "d_model": sizes.get("embed_dim"),
+        "d_mlp": sizes.get("hidden_dim"),
+    }
+    return {
+        name: x if isinstance(x, int | float) or name in ("group", "model") else None
+        for name, x in ours.items()
+    }
+
+
+def read_authors_log(
+    folder: Path, group: groups.Group
+) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
+    """From metrics.csv, if it is there: the history by step, and the irreps' logit similarities."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        log = pd.read_csv(folder / "metrics.csv").astype(float).dropna(subset="epoch")
+        log.index = pd.Index(log["epoch"].astype(int) + 1, name="step")
+        log = log[~log.index.duplicated()].sort_index()
+        log = log.rename(columns={f"{x}_acc": f"{x}_accuracy" for x in ("train", "test")})
+        names = {
+            alias: irrep.name for irrep in group.irreps for alias in (irrep.name, *irrep.aliases)
+        }
+        found = (
+            re.fullmatch("logit_(?:[sa][0-9]_)?(.*)_rep_trace_similarity", x) for x in log.columns
+        )
+        columns = {one[0]: names[one[1]] for one in found if one and one[1] in names}
+        similarities = log[list(columns)].rename(columns=columns).reset_index()
+        tidy = similarities.melt("step", var_name="irrep", value_name="logit_similarity")
+        history = log[["train_loss", "test_loss", "train_accuracy", "test_accuracy"]]
+        return history if len(log) else None, tidy if len(tidy) else None
+    return None, None

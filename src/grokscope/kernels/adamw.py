@@ -9,7 +9,6 @@ from grokscope.kernels.vectors import Floats, load, sqrt, store
 
 
 class AdamW(NamedTuple):
-    lr: float
     weight_decay: float
     beta1: float
     beta2: float
@@ -17,18 +16,24 @@ class AdamW(NamedTuple):
 
 
 @inline
-def update(state: Floats, gradient: Floats, adamw: AdamW, step: int) -> None:
+def update(state: Floats, gradient: Floats, adamw: AdamW, lr: float, step: int) -> None:
     """`state` stacks the weights and their two moments."""
-    update_rows(state[0], state[1], state[2], gradient, adamw, step)
+    update_rows(state[0], state[1], state[2], gradient, adamw, lr, step)
 
 
 @kernel
 def update_rows(
-    weights: Floats, means: Floats, squares: Floats, gradient: Floats, adamw: AdamW, step: int
+    weights: Floats,
+    means: Floats,
+    squares: Floats,
+    gradient: Floats,
+    adamw: AdamW,
+    lr: float,
+    step: int,
 ) -> None:
     """Take step number `step`, from 1."""
-    decay = 1 - adamw.lr * adamw.weight_decay
-    size = adamw.lr / (1 - adamw.beta1 ** float(step))
+    decay = 1 - lr * adamw.weight_decay
+    size = lr / (1 - adamw.beta1 ** float(step))
     unbias = 1 / math.sqrt(1 - adamw.beta2 ** float(step))
     for i in range(weights.shape[0]):
         for j in range(0, weights.shape[1], WIDTH):

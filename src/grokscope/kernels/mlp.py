@@ -1,7 +1,7 @@
 """The fused MLP as Python sees it: the buffers that `mlp_step` works in, and calls to it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,29 +81,23 @@ class FusedMLP:
 
     def compile(self, pairs: Pairs, on_compile: Callable[[], None]) -> None:
         """Load the machine code now. `on_compile` is called first if it has to be compiled."""
-        prepare(mlp_step.run, (new_counters(), *self._arguments(pairs, 0, 0)), on_compile)
+        prepare(mlp_step.run, (new_counters(), *self._arguments(pairs, 0, [])), on_compile)
 
-    def train(self, pairs: Pairs, steps_before: int, steps: int) -> None:
-        """Take full-batch steps."""
-        run_together(mlp_step.run, self._threads, *self._arguments(pairs, steps_before, steps))
+    def train(self, pairs: Pairs, steps_before: int, rates: Sequence[float]) -> None:
+        """Take a full-batch step at each of the learning rates."""
+        run_together(mlp_step.run, self._threads, *self._arguments(pairs, steps_before, rates))
 
     def evaluate(self, pairs: Pairs) -> tuple[float, float]:
         """Mean loss and accuracy. A tie for the largest logit counts as wrong."""
-        self.train(pairs, 0, 0)
+        self.train(pairs, 0, [])
         with np.errstate(invalid="ignore"):  # the caller looks for NaN
             loss = softmax.losses(pairs.margins, pairs.rivals).mean()
         return float(loss), float((pairs.margins > 0).mean())
 
-    def _arguments(self, pairs: Pairs, steps_before: int, steps: int) -> tuple[Any, ...]:
-        parts, phases = ROUNDS * self._threads, 2 * len(pairs.cuts) + (3 if steps else 1)
+    def _arguments(
+        self, pairs: Pairs, steps_before: int, rates: Sequence[float]
+    ) -> tuple[Any, ...]:
+        parts, phases = ROUNDS * self._threads, 2 * len(pairs.cuts) + (3 if rates else 1)
         needs = np.repeat(parts * np.arange(phases), parts)
-        return (
-            self._weights,
-            self._shared,
-            self._scratch,
-            pairs,
-            self._adamw,
-            needs,
-            steps_before,
-            steps,
-        )
+        buffers = self._weights, self._shared, self._scratch
+        return *buffers, pairs, self._adamw, needs, np.array(rates, np.float64), steps_before

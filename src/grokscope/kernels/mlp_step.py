@@ -12,6 +12,8 @@ A step is a sequence of phases, each cut into the same number of parts, which `t
 
 from typing import NamedTuple
 
+import numpy as np
+
 from grokscope.kernels.adamw import AdamW, update
 from grokscope.kernels.backward import Layer, Tile, masks_by_neuron, relu_backward, square_backward
 from grokscope.kernels.compiler import entry_point, inline, kernel
@@ -71,28 +73,28 @@ def run(
     pairs: Pairs,
     adamw: AdamW,
     needs: Counters,
+    rates: np.ndarray,
     steps_before: int,
-    steps: int,
 ) -> None:
-    """One thread's share of `steps` training steps. With 0 steps, of one forward pass."""
+    """One thread's share of a step at each learning rate. With none, of one forward pass."""
     parts, sides = len(scratch.hidden), 2 * len(pairs.cuts)
-    phases, training = sides + 3, steps > 0
+    phases, training = sides + 3, len(rates) > 0
     mode = flush_denormals()
     while True:
-        ticket = claim(counters, needs, max(steps, 1))
+        ticket = claim(counters, needs, max(len(rates), 1))
         if ticket < 0:
             break
         part, phase = ticket % parts, ticket // parts % phases
-        step = steps_before + ticket // parts // phases + 1
+        taken = ticket // parts // phases
         if phase == 0:
             _fold(weights, shared, part, parts)
         elif phase <= sides:
             patch, side = divmod(phase - 1, 2)
             _runs(weights, shared, scratch, pairs, patch, side, training, part, parts)
         elif phase == sides + 1:
-            _collect(weights, shared, adamw, step, part, parts)
+            _collect(weights, shared, adamw, rates[taken], steps_before + taken + 1, part, parts)
         else:
-            _unfold(weights, shared, adamw, step, part, parts)
+            _unfold(weights, shared, adamw, rates[taken], steps_before + taken + 1, part, parts)
         finish(counters)
     set_float_mode(mode)
 
@@ -200,7 +202,7 @@ def _backward(
 
 @kernel
 def _collect(
-    weights: Weights, shared: Shared, adamw: AdamW, step: int, part: int, parts: int
+    weights: Weights, shared: Shared, adamw: AdamW, lr: float, step: int, part: int, parts: int
 ) -> None:
     _, h, n = shared.table_grads_t.shape
     for side in range(2):
@@ -212,12 +214,12 @@ def _collect(
         grads = shared.unembed_grads[:, p, start:stop]
         for other in range(1, parts):
             add(grads[0], grads[other])
-        update(weights.unembed[:, p, start:stop], grads[0], adamw, step)
+        update(weights.unembed[:, p, start:stop], grads[0], adamw, lr, step)
 
 
 @kernel
 def _unfold(
-    weights: Weights, shared: Shared, adamw: AdamW, step: int, part: int, parts: int
+    weights: Weights, shared: Shared, adamw: AdamW, lr: float, step: int, part: int, parts: int
 ) -> None:
     d, n = weights.embed.shape[1] // 2, weights.embed.shape[2]
     for side in range(2):
@@ -226,13 +228,13 @@ def _unfold(
         embed, w_in = weights.embed[:, rows], weights.w_in[:, rows]
         multiply(embed[3], w_in[0], shared.table_grads_t[side], False)
         multiply(w_in[3], embed[0], shared.table_grads[side * n : side * n + n], False)
-        update(embed, embed[3], adamw, step)
-        update(w_in, w_in[3], adamw, step)
+        update(embed, embed[3], adamw, lr, step)
+        update(w_in, w_in[3], adamw, lr, step)
     if weights.has_bias and part == parts - 1:  # the smallest part
         fill(weights.bias[3], 0.0)
         for row in range(n):
             add(weights.bias[3], shared.table_grads[row : row + 1])
-        update(weights.bias, weights.bias[3], adamw, step)
+        update(weights.bias, weights.bias[3], adamw, lr, step)
 
 
 @inline

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.compiler import prepare
@@ -58,7 +59,7 @@ class FusedTransformer(ABC):
         arguments = self._arguments(self._linked.training, batches, np.zeros(1), 0)
         prepare(interpreter.run, (new_counters(), *arguments), on_compile)
 
-    def train(self, batches: Batches, steps_before: int, rates: np.ndarray) -> None:
+    def train(self, batches: Batches, steps_before: int, rates: ArrayLike) -> None:
         """Take a step at each of the learning rates."""
         arguments = self._arguments(self._linked.training, batches, rates, steps_before)
         run_together(interpreter.run, self._threads, *arguments)
@@ -70,7 +71,7 @@ class FusedTransformer(ABC):
         run_together(interpreter.run, self._threads, *arguments)
 
     def _arguments(
-        self, program: Program, batches: Batches, rates: np.ndarray, steps_before: int
+        self, program: Program, batches: Batches, rates: ArrayLike, steps_before: int
     ) -> tuple[Any, ...]:
         return program, batches, self._adamw, np.ascontiguousarray(rates, np.float64), steps_before
 

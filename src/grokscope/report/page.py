@@ -11,10 +11,11 @@ import vl_convert
 
 from grokscope.analysis.result import at_least, percent
 from grokscope.analysis.sorting.result import SortingAnalysis
-from grokscope.experiment.case import Case, GroupCase, SortingCase
-from grokscope.report import charts, composition, pictures, sorting
+from grokscope.experiment.case import Case, GroupCase, Origin, SortingCase
+from grokscope.report import charts, composition, pictures, sorting, sweep
 from grokscope.report.figure import Figure, Sections
 from grokscope.runs.folder import REPORT_MARK
+from grokscope.sweeps.summary import Summary
 
 THEME = {
     "font": "system-ui, sans-serif",
@@ -60,6 +61,22 @@ def _sorter_page(case: SortingCase, examples: Sequence[Sequence[int]]) -> str:
         origin=case.origin,
         context=["Sorting", *case.origin.context],
         label=case.circuit.labels,
+    )
+
+
+def render_sweep(summary: Summary) -> str:
+    runs, settings = summary.runs.astype(object), [one.settings for one in summary.analysis.cohorts]
+    shared = {
+        k: v for one in settings[:1] for k, v in one.items() if all(s.get(k) == v for s in settings)
+    }
+    return page(
+        "sweep.html",
+        sweep.sections(summary),
+        analysis=summary.analysis,
+        origin=Origin([], {name: value for name, value in shared.items() if value is not None}),
+        context=["Sweep", summary.name, f"{len(runs):,} runs"],
+        runs=runs.where(runs.notna(), None).to_dict("records"),
+        detailed=sweep.DETAILED,
     )
 
 

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from datetime import timedelta
 from time import monotonic
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -16,11 +16,17 @@ from grokscope.analysis.result import percent
 from grokscope.runs import Metrics
 from grokscope.spec import Spec
 
+if TYPE_CHECKING:
+    from grokscope.sweeps.dispatch import Tally
+
 _REDRAW_SECONDS = 0.2
 _LINE_SECONDS = 10.0
 
 
-class ProgressDisplay:
+class _Display:
+    _memory: float
+    """The seconds over which the pace is taken."""
+
     def __init__(self, *, quiet: bool) -> None:
         self._console = Console(stderr=True, quiet=quiet, force_jupyter=False, soft_wrap=True)
         # Drawing from the training thread leaves all cores to the kernel in between.
@@ -32,7 +38,7 @@ class ProgressDisplay:
             redirect_stderr=False,
         )
         self._interactive = self._console.is_interactive and self._console.file.isatty()
-        self._samples: deque[tuple[float, int]] = deque()
+        self._samples: deque[tuple[float, float]] = deque()
         self._due = 0.0
 
     def __enter__(self) -> Self:
@@ -45,35 +51,46 @@ class ProgressDisplay:
         self._live.stop()
         self._console.print(Text(message))
 
-    def show(self, step: int, spec: Spec, latest: Metrics) -> None:
+    def _draw(self, share: float, where: str, details: list[str], *, at_most: bool = False) -> None:
         now = monotonic()
         if not self._samples:
-            self._samples.append((now, step))
+            self._samples.append((now, share))
             self._due = now + (0 if self._interactive else _LINE_SECONDS)
         if now < self._due:
             return
-        # The first steps are all measured, and so slower: only the recent pace counts.
-        while len(self._samples) > 1 and self._samples[1][0] < now - _LINE_SECONDS:
+        while len(self._samples) > 1 and self._samples[1][0] < now - self._memory:
             self._samples.popleft()
-        then, earlier_step = self._samples[0]
-        self._samples.append((now, step))
+        then, earlier = self._samples[0]
+        self._samples.append((now, share))
+        if share > earlier:
+            left = timedelta(seconds=round((now - then) / (share - earlier) * (1 - share)))
+            where += f", {'up to ' * at_most}{left} left"
+        if self._interactive:
+            bar = Table.grid(padding=(0, 1))
+            bar.add_row(ProgressBar(1, share, width=30), where)
+            self._live.update(Group(bar, Text(" | ".join(details))), refresh=True)
+            self._live.start(refresh=True)
+        else:
+            self.say(" | ".join([where, *details]))
+        self._due = now + (_REDRAW_SECONDS if self._interactive else _LINE_SECONDS)
+
+
+class RunDisplay(_Display):
+    _memory = 10.0  # the first steps are all measured, and so slower
+
+    def show(self, step: int, spec: Spec, latest: Metrics) -> None:
         where = f"step {step:,} of {'at most ' * spec.stops_early}{spec.steps:,}"
-        if step > earlier_step:
-            left = timedelta(
-                seconds=round((now - then) / (step - earlier_step) * (spec.steps - step))
-            )
-            where += f", {'up to ' * spec.stops_early}{left} left"
         scores = [f"train loss {latest.train_loss:.1e}, accuracy {percent(latest.train_accuracy)}"]
         if not math.isnan(latest.test_accuracy):
             scores.append(
                 f"test loss {latest.test_loss:.1e}, accuracy {percent(latest.test_accuracy)}"
             )
+        self._draw(step / spec.steps, where, scores, at_most=spec.stops_early)
 
-        if self._interactive:
-            bar = Table.grid(padding=(0, 1))
-            bar.add_row(ProgressBar(spec.steps, step, width=30), where)
-            self._live.update(Group(bar, Text(" | ".join(scores))), refresh=True)
-            self._live.start(refresh=True)
-        else:
-            self.say(" | ".join([where, *scores]))
-        self._due = now + (_REDRAW_SECONDS if self._interactive else _LINE_SECONDS)
+
+class SweepDisplay(_Display):
+    _memory = 1800.0
+
+    def show(self, tally: "Tally") -> None:
+        details = [f"{tally.running} running", *[f"{tally.failed:,} failed"] * bool(tally.failed)]
+        self._draw(tally.share, f"{tally.done:,} of {tally.total:,} runs done", details)

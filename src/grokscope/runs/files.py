@@ -1,19 +1,24 @@
 """Files that are either whole or absent, and that say so when they are damaged."""
 
+import json
 import os
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import filelock
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from grokscope.errors import GrokscopeError
+from grokscope.errors import BusyError, GrokscopeError
 
 PARTIAL = ".partial"
 """The suffix of a file that is still being written."""
+
+_LOCK = ".lock"
 
 
 def write(path: Path, content: bytes | str) -> None:
@@ -43,6 +48,56 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         if (file.metadata() or {}).get("crc32") != _checksum(arrays):
             raise ValueError("its checksum does not match")
     return arrays
+
+
+def find_manifest(path: Path, format: str, version: int) -> dict[str, Any] | None:
+    """None if its folder is new or empty. Refuses a folder that holds anything else."""
+    folder, kind = path.parent, path.stem
+    with reading(folder):
+        if not folder.exists():
+            return None
+        if not folder.is_dir():
+            raise GrokscopeError(f"{folder} is a file, not a {kind} folder. Name a folder.")
+        # A process that died before it had written anything leaves no more than these.
+        found = (one for one in folder.iterdir() if not one.match(f".{path.name}.*{PARTIAL}"))
+        names = sorted(one.name for one in found if one.name != _LOCK)
+    if not names:
+        return None
+    if path.name in names:
+        with reading(path):
+            fields = json.loads(path.read_bytes())
+            if isinstance(fields, dict) and fields.get("format") == format:
+                if fields["format_version"] > version:
+                    raise GrokscopeError(
+                        f"{folder} has format version {fields['format_version']}, and this "
+                        f"grokscope reads up to {version}. Upgrade grokscope."
+                    )
+                return fields
+    raise GrokscopeError(
+        f"{folder} is not a grokscope {kind}: it holds other things, such as {names[0]!r}. "
+        f"Name a {kind} folder, or a new or empty one to train in."
+    )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only writer. The operating system frees the lock if the process dies."""
+    lock = filelock.FileLock(folder / _LOCK, blocking=False)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise BusyError(
+                f"Another process is writing {folder}. Wait for it, or choose another folder with "
+                "--out."
+            ) from None
+    try:
+        for partial in *folder.glob(f".*{PARTIAL}"), *folder.glob(f"*/.*{PARTIAL}"):
+            partial.unlink()
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

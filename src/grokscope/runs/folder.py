@@ -6,11 +6,10 @@ and readers ignore whatever lies beyond it, so the folder is consistent wherever
 
 import io
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-import filelock
 import numpy as np
 import pandas as pd
 
@@ -29,7 +28,6 @@ from grokscope.runs.records import (
 
 REPORT_MARK = '<meta name="generator" content="grokscope">'
 
-_LOCK = ".lock"
 _PREFIXES = ("", "adam_mean.", "adam_square.")
 
 
@@ -43,57 +41,26 @@ class RunFolder:
 
     def find_manifest(self) -> Manifest | None:
         """None if a run could start here. Refuses a place that holds anything else."""
-        with files.reading(self.path):
-            if not self.path.exists():
-                return None
-            if not self.path.is_dir():
-                raise GrokscopeError(f"{self.path} is a file, not a run folder. Name a folder.")
-            names = sorted(path.name for path in self.path.iterdir() if not _is_leftover(path))
-        if not names:
-            return None
-        if self._manifest.name in names:
-            with files.reading(self._manifest):
-                fields = json.loads(self._manifest.read_bytes())
-                if isinstance(fields, dict) and fields.get("format") == FORMAT:
-                    if fields["format_version"] > FORMAT_VERSION:
-                        raise GrokscopeError(
-                            f"{self.path} has format version {fields['format_version']}, and this "
-                            f"grokscope reads up to {FORMAT_VERSION}. Upgrade grokscope."
-                        )
-                    return Manifest.model_validate(fields)
-        raise GrokscopeError(
-            f"{self.path} is not a grokscope run: it holds other things, such as {names[0]!r}. "
-            "Name a run folder, or a new or empty one to train in."
-        )
+        fields = files.find_manifest(self._manifest, FORMAT, FORMAT_VERSION)
+        with files.reading(self._manifest):
+            return Manifest.model_validate(fields) if fields else None
 
-    def check_report_only(self) -> None:
-        """Refuse to put a report in place of another run's, or of a page that is not ours."""
+    def check_report_only(self, *beside: Path) -> None:
+        """Refuse to put a report in place of another run's, or of files that are not ours."""
         with files.reading(self.report):
-            foreign = self.report.exists() and REPORT_MARK.encode() not in self.report.read_bytes()
-        if foreign or self._manifest.exists():
-            raise GrokscopeError(
-                f"{self.report} belongs to something else. Choose another folder with --out."
-            )
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Be the only writer. The operating system frees the lock if the process dies."""
-        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
-        with files.writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except filelock.Timeout:
+            is_ours = self.report.exists() and REPORT_MARK.encode() in self.report.read_bytes()
+            taken = [
+                self._manifest,
+                self.path / "sweep.json",
+                *([] if is_ours else [self.report, *beside]),
+            ]
+            if path := next((one for one in taken if one.exists()), None):
                 raise GrokscopeError(
-                    f"Another process is writing {self.path}. Wait for it, or choose another "
-                    "folder with --out."
-                ) from None
-        try:
-            for partial in self.path.rglob(f".*{files.PARTIAL}"):
-                partial.unlink()
-            yield
-        finally:
-            lock.release()
+                    f"{path} belongs to something else. Choose another folder with --out."
+                )
+
+    def locked(self) -> AbstractContextManager[None]:
+        return files.locked(self.path)
 
     def write_manifest(self, manifest: Manifest) -> None:
         files.write(self._manifest, manifest.model_dump_json(indent=2) + "\n")
@@ -128,6 +95,15 @@ class RunFolder:
         earlier = [step for step in self._steps("checkpoints") if step < checkpoint.step]
         self._prune("checkpoints", [*earlier[-1:], checkpoint.step])
         self._prune("snapshots", keep)
+
+    def keep_only(self, step: int) -> None:
+        """Drop all weights but that checkpoint's."""
+        self._prune("snapshots", [])
+        self._prune("checkpoints", [step])
+
+    @property
+    def latest_step(self) -> int:
+        return max(self._steps("checkpoints"), default=0)
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
         arrays = {name: one for name, one in checkpoint.state.items() if name.startswith(SCHEDULE)}
@@ -184,7 +160,7 @@ class RunFolder:
             self.report.unlink(missing_ok=True)
             self._analysis.unlink(missing_ok=True)
         for name, table in tables.items():
-            self._write_table(self.path / f"{name}.csv", table)
+            self._write_table(self.path / f"{name}.csv", table, "%.7g")
         fields = {"step": step, **json.loads(analysis)}
         files.write(self._analysis, json.dumps(fields, indent=2) + "\n")
 
@@ -192,8 +168,13 @@ class RunFolder:
         """What `write_results` saved, unless it is absent, damaged or from another step."""
         with suppress(GrokscopeError), files.reading(self._analysis):
             analysis = self._analysis.read_text("utf-8")
-            if json.loads(analysis)["step"] == step:
-                return analysis, [self._read_table(self.path / f"{name}.csv") for name in tables]
+            if json.loads(analysis)["step"] == step and (found := self.find_tables(*tables)):
+                return analysis, found
+        return None
+
+    def find_tables(self, *names: str) -> list[pd.DataFrame] | None:
+        with suppress(GrokscopeError), files.reading(self.path):
+            return [self._read_table(self.path / f"{name}.csv") for name in names]
         return None
 
     def _file(self, kind: str, step: int) -> Path:
@@ -209,16 +190,11 @@ class RunFolder:
                 self._file(kind, step).unlink()
 
     @staticmethod
-    def _write_table(path: Path, table: pd.DataFrame) -> None:
-        files.write(path, table.to_csv(index=False, lineterminator="\n"))
+    def _write_table(path: Path, table: pd.DataFrame, digits: str | None = None) -> None:
+        files.write(path, table.to_csv(index=False, float_format=digits, lineterminator="\n"))
 
     @staticmethod
     def _read_table(path: Path) -> pd.DataFrame:
         if not (content := path.read_bytes()).endswith(b"\n"):
             raise ValueError("its last line is cut short")
         return pd.read_csv(io.BytesIO(content))
-
-
-def _is_leftover(path: Path) -> bool:
-    """Whether this is all that a process left which died before it had written anything."""
-    return path.name == _LOCK or path.match(f".run.json.*{files.PARTIAL}")

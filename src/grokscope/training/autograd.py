@@ -1,7 +1,16 @@
-"""The `torch` engine: autograd on any device."""
+"""The `torch` engine: autograd on any device, for one model or for many seeds as one batched model.
 
+Nothing here waits for the device between steps, except when a learning rate hangs on the loss.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 import torch
-from torch import Tensor, nn
+from jaxtyping import Float
+from torch import Tensor
 
 from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import Spec
@@ -12,54 +21,87 @@ _FLUSH_EVERY = 50  # steps: too few for a decaying moment to get from _TINY to t
 _TINY = 1e-30
 
 
-class TorchEngine:
-    def __init__(
-        self, model: nn.Module, objective: Objective, spec: Spec, start: Checkpoint, device: str
-    ) -> None:
-        self._model, self._objective, self._step = model, objective, start.step
-        self._rate = Rate(spec, start.state)
-        self._optimizer = torch.optim.AdamW(
-            model.parameters(),
-            betas=(spec.beta1, spec.beta2),
-            eps=spec.eps,
-            weight_decay=spec.weight_decay,
-            fused=device == "cpu" or None,
-        )
-        for name, parameter in self._model.named_parameters():
-            _, mean, square = (torch.tensor(array, device=device) for array in start.state[name])
-            step = torch.tensor(start.step, dtype=torch.float32, device="cpu")
-            self._optimizer.state[parameter] = {"step": step, "exp_avg": mean, "exp_avg_sq": square}
+class Ensemble:
+    """Models that differ only in their seeds, with their weights and moments in one tensor."""
 
-    def advance(self, steps: int) -> None:
-        for _ in range(steps):
-            self._optimizer.zero_grad()
-            self._optimizer.param_groups[0]["lr"] = self._rate.at(self._step)
-            with torch.enable_grad():  # notebooks often switch gradients off
-                for loss in self._objective.losses(self._step):
-                    torch.autograd.backward(loss)
-                    self._rate.observe(loss.detach())
-            self._optimizer.step()
-            self._step += 1
-            if self._step % _FLUSH_EVERY == 0:
-                self._flush_tiny_values()
+    def __init__(
+        self, objective: Objective, spec: Spec, starts: Sequence[Checkpoint], device: str
+    ) -> None:
+        self._objective, self._spec = objective, spec
+        self._shapes = {name: w.shape for name, w in starts[0].weights.items()}
+        self._steps = [start.step for start in starts]
+        self._rates = [Rate(spec, start.state) for start in starts]
+        flat = [
+            np.hstack([one.state[name].reshape(3, -1) for name in self._shapes]) for one in starts
+        ]
+        self._state: Float[Tensor, "3 members weights"] = torch.tensor(
+            np.stack(flat, 1), device=device
+        )
+
+    def advance(self, members: Sequence[int], steps: int) -> None:
+        """These members, which must all have taken the same number of steps."""
+        (step,) = {self._steps[member] for member in members}
+        state, end, rates = self._state[:, members], step + steps, [self._rates[m] for m in members]
+        while step < end:
+            ahead = [*zip(*(rate.ahead(step, end - step) for rate in rates), strict=False)]
+            by_step = enumerate(state.new_tensor(ahead), step)
+            losses = [self._step(state, members, number, lr[:, None]) for number, lr in by_step]
+            step += len(ahead)
+            for row in torch.stack(losses).tolist() if rates[0].follows_loss else ():
+                for rate, loss in zip(rates, row, strict=True):
+                    rate.observe(loss)
+        self._state[:, members] = state
+        for member in members:
+            self._steps[member] = end
 
     @torch.no_grad()
+    def evaluate(self, member: int, *, test: bool) -> tuple[float, float]:
+        return self._objective.evaluate(self._named(self._state[0, member]), member, test=test)
+
+    def state(self, member: int) -> Weights:
+        stacks = self._named(self._state[:, member].cpu())
+        return {name: x.numpy().copy() for name, x in stacks.items()} | self._rates[member].state()
+
+    def _named(self, flat: Tensor) -> dict[str, Tensor]:
+        parts = flat.split_with_sizes([math.prod(shape) for shape in self._shapes.values()], -1)
+        pairs = zip(self._shapes.items(), parts, strict=True)
+        return {name: torch.unflatten(part, -1, shape) for (name, shape), part in pairs}
+
+    @torch.enable_grad()  # notebooks often switch gradients off
+    def _step(self, state: Tensor, members: Sequence[int], step: int, lr: Tensor) -> Tensor:
+        """AdamW, by the formula of `torch.optim.AdamW`. Returns each member's loss."""
+        (weights, means, squares), spec, losses = state, self._spec, []
+        leaf = weights.detach().requires_grad_()
+        for loss, examples in self._objective.parts(step, members):
+            if len(members) == 1:
+                losses.append(loss(self._named(leaf[0]), examples[0])[None])
+            else:
+                losses.append(torch.vmap(loss)(self._named(leaf), examples))
+            torch.autograd.backward(losses[-1].sum())
+        assert leaf.grad is not None
+        means.lerp_(leaf.grad, 1 - spec.beta1)
+        squares.mul_(spec.beta2).addcmul_(leaf.grad, leaf.grad, value=1 - spec.beta2)
+        scale = (squares.sqrt() / math.sqrt(1 - spec.beta2 ** (step + 1))).add_(spec.eps)
+        weights.mul_(1 - lr * spec.weight_decay)
+        weights.addcdiv_(means * lr, scale, value=-1 / (1 - spec.beta1 ** (step + 1)))
+        if (
+            step + 1
+        ) % _FLUSH_EVERY == 0:  # a dead neuron's decay ends in denormals, which are slow
+            state.masked_fill_(state.abs() < _TINY, 0)
+        return torch.stack(losses).detach().sum(0)
+
+
+class Member(NamedTuple):
+    """One model of an ensemble, as an `Engine`."""
+
+    ensemble: Ensemble
+    number: int
+
+    def advance(self, steps: int) -> None:
+        self.ensemble.advance([self.number], steps)
+
     def evaluate(self, *, test: bool) -> tuple[float, float]:
-        return self._objective.evaluate(test=test)
+        return self.ensemble.evaluate(self.number, test=test)
 
     def state(self) -> Weights:
-        stacks = {name: torch.stack(three).cpu().numpy() for name, three in self._tensors().items()}
-        return stacks | self._rate.state()
-
-    def _tensors(self) -> dict[str, list[Tensor]]:
-        state = self._optimizer.state
-        return {
-            name: [weights.detach(), state[weights]["exp_avg"], state[weights]["exp_avg_sq"]]
-            for name, weights in self._model.named_parameters()
-        }
-
-    def _flush_tiny_values(self) -> None:
-        """A dead neuron's weights and moments decay into the denormals, which slow a CPU down."""
-        for three in self._tensors().values():
-            for tensor in three:
-                tensor.masked_fill_(tensor.abs() < _TINY, 0)
+        return self.ensemble.state(self.number)

@@ -29,13 +29,13 @@ class MLPEngine:
         self, spec: CompositionSpec, task: Composition, start: Checkpoint, threads: int, say: Say
     ) -> None:
         self._mlp = FusedMLP(start.state, spec.activation, _adamw(spec), threads)
-        self._step = start.step
+        self._step, self._rate = start.step, Rate(spec, start.state)
         self._train = self._mlp.pairs(*task.train)
         self._test = self._mlp.pairs(*test) if (test := task.test) else None
         self._mlp.compile(self._train, partial(say, _COMPILING))
 
     def advance(self, steps: int) -> None:
-        self._mlp.train(self._train, self._step, steps)
+        self._mlp.train(self._train, self._step, self._rate.ahead(self._step, steps))
         self._step += steps
 
     def evaluate(self, *, test: bool) -> tuple[float, float]:
@@ -56,13 +56,13 @@ class TransformerEngine:
             if spec.layers == 1
             else SequenceTransformer(*arguments, width=3, count=1, batch_size=len(task.train.a))
         )
-        self._step, self._lr, self._equals = start.step, spec.lr, task.group.order
+        self._step, self._rate, self._equals = start.step, Rate(spec, start.state), task.group.order
         self._train = self._lay_out(task.train)
         self._test = self._lay_out(test) if (test := task.test) else None
         self._model.compile(self._train[0], partial(say, _COMPILING))
 
     def advance(self, steps: int) -> None:
-        self._model.train(self._train[0], self._step, np.full(steps, self._lr))
+        self._model.train(self._train[0], self._step, self._rate.ahead(self._step, steps))
         self._step += steps
 
     def evaluate(self, *, test: bool) -> tuple[float, float]:
@@ -112,7 +112,7 @@ class SorterEngine:
             batches, counts = self._lay_out(
                 [self._task.batch(step, spec.batch_size, spec.hard_share) for step in numbers]
             )
-            self._model.train(batches, self._step, np.array(rates))
+            self._model.train(batches, self._step, rates)
             self._step += len(rates)
             if self._rate.follows_loss:
                 results = self._model.results(batches, spec.batch_size)
@@ -146,7 +146,7 @@ class SorterEngine:
 
 
 def _adamw(spec: Spec) -> AdamW:
-    return AdamW(spec.lr, spec.weight_decay, spec.beta1, spec.beta2, spec.eps)
+    return AdamW(spec.weight_decay, spec.beta1, spec.beta2, spec.eps)
 
 
 def _losses(results: np.ndarray) -> np.ndarray:

@@ -3,88 +3,106 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from contextlib import ExitStack
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from grokscope.errors import DivergenceError
 from grokscope.runs import Checkpoint, Metrics, RunFolder, Weights
-from grokscope.training.engine import Engine
+from grokscope.training.engine import Advance, Engine
 from grokscope.training.schedule import is_measured, next_measurement, snapshot_steps
 
 StopRule: TypeAlias = Callable[[Checkpoint, Sequence[Metrics]], bool]
 """Whether to stop at a checkpoint. It must depend on nothing but that and the history up to it."""
 
 SAVE_SECONDS = 5.0
+FOLDER_BYTES = 42_000_000  # for checkpoints and snapshots, which keeps a folder under 50 MB
 _SLICE_SECONDS = 0.25  # Python sees Ctrl-C, and moves the progress bar, only between engine calls
-_FOLDER_BYTES = 42_000_000  # for checkpoints and snapshots, which keeps a folder under 50 MB
+
+
+class Goal(NamedTuple):
+    steps: int
+    stop: StopRule
+    sparse: bool
+    """As in `next_measurement`."""
+
+
+def train(loops: Sequence["Loop"], advance: Advance, show: Callable[[int, Metrics], None]) -> None:
+    """Take all to their ends, in step. Whatever happens, save the last good state of each."""
+    with ExitStack() as cleanup:
+        for loop in loops:
+            cleanup.callback(loop.save)
+            loop.measure()
+        most = 1
+        while live := [i for i, loop in enumerate(loops) if not loop.has_ended]:
+            step = min(loops[i].step for i in live)  # after a crash, some have to catch up
+            members = [i for i in live if loops[i].step == step]
+            show(step, loops[members[0]].latest)
+            steps, began = min(most, loops[members[0]].target - step), time.perf_counter()
+            advance(members, steps)
+            most = max(1, int(_SLICE_SECONDS * steps / (time.perf_counter() - began)))
+            for member in members:
+                loops[member].note(steps)
 
 
 class Loop:
-    def __init__(
-        self, engine: Engine, folder: RunFolder, start: Checkpoint, *, sparse: bool
-    ) -> None:
-        self._engine, self._folder, self._sparse = engine, folder, sparse
-        self._step = start.step
+    """One run's records, and when to take them."""
+
+    latest: Metrics
+
+    def __init__(self, engine: Engine, folder: RunFolder, start: Checkpoint, goal: Goal) -> None:
+        self._engine, self._folder, self._goal = engine, folder, goal
+        self.step, self.has_ended = start.step, False
+        self.divergence: DivergenceError | None = None
         self._good = start  # the latest state that was seen to be finite
-        self._history = [
-            row for row in folder.read_history(start.step) if is_measured(row.step, sparse)
-        ]
+        rows = folder.read_history(start.step)
+        self._history = [row for row in rows if is_measured(row.step, goal.sparse)]
         self._unsaved: dict[int, Weights] = {}
-        self._slice = 1
+        self._save_at = time.monotonic() + SAVE_SECONDS
         # Two checkpoints take the room of six snapshots.
-        self._room = _FOLDER_BYTES // sum(w.nbytes for w in start.weights.values()) - 6
+        self._room = FOLDER_BYTES // sum(w.nbytes for w in start.weights.values()) - 6
 
-    def run(self, steps: int, stop: StopRule, show: Callable[[int, Metrics], None]) -> None:
-        """Train up to step `steps`, or until `stop`. Whatever happens, save the last good state."""
-        try:
-            latest = self._measure(steps)
-            save_at = time.monotonic() + SAVE_SECONDS
-            while self._step < steps and not stop(self._good, self._history):
-                show(self._step, latest)
-                target = min(next_measurement(self._step, self._sparse), steps)
-                while self._advance_towards(target) and time.monotonic() < save_at:
-                    show(self._step, latest)
-                began = time.monotonic()
-                latest = self._measure(steps)
-                if began >= save_at:
-                    self._save()
-                    # On a large group, saving more often would take a noticeable share of the time.
-                    now = time.monotonic()
-                    save_at = now + max(SAVE_SECONDS, min(30 * (now - began), 10 * SAVE_SECONDS))
-            show(self._step, latest)
-        finally:
-            self._save()
+    @property
+    def target(self) -> int:
+        """The next step that has to be measured."""
+        return min(next_measurement(self.step, self._goal.sparse), self._goal.steps)
 
-    def _advance_towards(self, target: int) -> bool:
-        """Train for a fraction of a second, and say whether steps remain."""
-        steps, began = min(self._slice, target - self._step), time.perf_counter()
-        self._engine.advance(steps)
-        self._step += steps
-        self._slice = max(1, int(_SLICE_SECONDS * steps / (time.perf_counter() - began)))
-        return self._step < target
+    def note(self, steps: int) -> None:
+        """The engine has taken this many more."""
+        target, began = self.target, time.monotonic()
+        self.step += steps
+        if self.step == target or began >= self._save_at:
+            self.measure()
+        if began >= self._save_at:
+            self.save()
+            # On a large group, saving more often would take a noticeable share of the time.
+            now = time.monotonic()
+            self._save_at = now + max(SAVE_SECONDS, min(30 * (now - began), 10 * SAVE_SECONDS))
 
-    def _measure(self, last: int) -> Metrics:
+    def measure(self) -> None:
         train_loss, train_accuracy = self._engine.evaluate(test=False)
-        test_loss, test_accuracy = self._engine.evaluate(test=True)
         state = self._engine.state()
         if not (math.isfinite(train_loss) and all(np.isfinite(x).all() for x in state.values())):
-            raise DivergenceError(
-                f"Training diverged: by step {self._step:,} the loss or the weights were NaN or "
+            self.has_ended = True
+            self.divergence = DivergenceError(
+                f"Training diverged: by step {self.step:,} the loss or the weights were NaN or "
                 f"infinite. The last good checkpoint, from step {self._good.step:,}, is kept in "
                 f"{self._folder.path}. Lower lr or weight_decay, and train in another folder."
             )
-        row = Metrics(self._step, train_loss, test_loss, train_accuracy, test_accuracy)
-        checkpoint = Checkpoint(self._step, state)
-        is_new = not self._history or self._history[-1].step < row.step
-        if is_new and (is_measured(row.step, self._sparse) or row.step == last):
-            self._history.append(row)
-        if is_measured(row.step, self._sparse) and row.step in snapshot_steps(row.step, self._room):
-            self._unsaved[row.step] = checkpoint.weights
+            return
+        test_loss, test_accuracy = self._engine.evaluate(test=True)
+        self.latest = Metrics(self.step, train_loss, test_loss, train_accuracy, test_accuracy)
+        checkpoint, is_due = Checkpoint(self.step, state), is_measured(self.step, self._goal.sparse)
+        is_new = not self._history or self._history[-1].step < self.step
+        if is_new and (is_due or self.step == self._goal.steps):
+            self._history.append(self.latest)
+        if is_due and self.step in snapshot_steps(self.step, self._room):
+            self._unsaved[self.step] = checkpoint.weights
         self._good = checkpoint  # last, so that Ctrl-C cannot come between it and its records
-        return row
+        self.has_ended = self.step >= self._goal.steps or self._goal.stop(checkpoint, self._history)
 
-    def _save(self) -> None:
+    def save(self) -> None:
         keep = snapshot_steps(self._good.step, self._room)
         snapshots = {step: weights for step, weights in self._unsaved.items() if step in keep}
         self._folder.commit(self._good, self._history, snapshots, keep)

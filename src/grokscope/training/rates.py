@@ -6,26 +6,31 @@ import numpy as np
 
 from grokscope.runs import Weights
 from grokscope.runs.records import SCHEDULE
-from grokscope.spec import SortingSpec, Spec
+from grokscope.spec import CompositionSpec, SortingSpec, Spec
 
 _WARM_UP = 50  # steps
 _FLOOR = 0.01
+_HOT, _COLD = 0.5, 0.1  # the share of a cycle at the full rate, and of that rate at its end
 _PLATEAU = f"{SCHEDULE}plateau"
 _PATIENCE, _IMPROVEMENT, _SMALLEST = 100, 1e-4, 1e-8  # as the sorting paper's authors have them
 
 
 class Rate:
-    """Constant, halving smoothly after a warm-up, or as `ReduceLROnPlateau` on the batch loss."""
+    """Constant, cooling in cycles, halving after a warm-up, or cut when the batch loss stalls."""
 
     def __init__(self, spec: Spec, saved: Weights) -> None:
         self._lr = spec.lr
         self._half_life = spec.half_life if isinstance(spec, SortingSpec) else None
+        self._cycle = spec.cycle if isinstance(spec, CompositionSpec) else 0
         self._plateau = None
         if isinstance(spec, SortingSpec) and not spec.half_life:
             # Cuts so far, the best loss, and the steps since then.
             self._plateau = saved.get(_PLATEAU, np.array([0, 1e30, 0], np.float32)).copy()
 
     def at(self, step: int) -> float:
+        if self._cycle:
+            cooling = max(0, step % self._cycle / self._cycle - _HOT) / (1 - _HOT)
+            return float(self._lr * _COLD**cooling)
         if self._half_life:
             decay = max(0.5 ** (step / self._half_life), _FLOOR)
             return float(self._lr * min(1, (step + 1) / _WARM_UP) * decay)

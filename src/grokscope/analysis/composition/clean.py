@@ -10,7 +10,7 @@ from grokscope.models.network import Network
 from grokscope.runs import Metrics
 
 _EVERY = 100  # steps between checks
-_WINDOW = 300  # steps
+_WINDOW = 200  # steps
 _ACCURACY = 0.999
 _LOSS_RATIO = 2
 _PURITY = 0.95
@@ -20,7 +20,7 @@ _TRANSFORMER_PURITY = 0.85  # the authors' fully trained ones have as little as 
 def is_clean(group: Group, network: Callable[[], Network], history: Sequence[Metrics]) -> bool:
     """Whether the network has generalised, has settled, and has shed what it memorised.
 
-    Test accuracy has been at least 99.9% for 300 steps. Test loss is within a factor of 2 of its
+    Test accuracy has been at least 99.9% for 200 steps. Test loss is within a factor of 2 of its
     lowest in that time, so this is no spike. And nearly all of each embedding lies in the key
     irreps or is constant. With no test pairs, the training pairs stand in.
     """

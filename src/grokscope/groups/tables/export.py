@@ -41,10 +41,12 @@ def _rows(group: Cayley, escape: Callable[[str], str] = str) -> Iterator[list[st
         yield [label, *map(labels.__getitem__, row.tolist())]
 
 
-def _delimited(delimiter: str, group: Cayley) -> bytes:
-    def defuse(label: str) -> str:  # or a spreadsheet would run it as a formula
-        return f"'{label}" if re.match(r"[=+@]|-(?![0-9]+$)", label) else label
+def defuse(text: str) -> str:
+    """Keep a spreadsheet from running a cell of a CSV file as a formula."""
+    return f"'{text}" if re.match(r"[=+@]|-(?![0-9]+$)", text) else text
 
+
+def _delimited(delimiter: str, group: Cayley) -> bytes:
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(_rows(group, defuse))
     return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to see UTF-8

@@ -83,13 +83,20 @@ def run(
             batch = step % len(batches.inputs)
             _tiles(program, job, batches.inputs[batch], batches.results[batch])
         elif job[0, 0] == Op.UPDATE:
-            now = AdamW(rates[step], adamw.weight_decay, adamw.beta1, adamw.beta2, adamw.eps)
             weights, means, squares = (
                 view(memory, job[1]),
                 view(memory, job[2]),
                 view(memory, job[3]),
             )
-            update_rows(weights, means, squares, view(memory, job[4]), now, steps_before + step + 1)
+            update_rows(
+                weights,
+                means,
+                squares,
+                view(memory, job[4]),
+                adamw,
+                rates[step],
+                steps_before + step + 1,
+            )
         else:
             _execute(memory, job, program.masks[0])
         finish(counters)

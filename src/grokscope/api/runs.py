@@ -1,141 +1,39 @@
-"""What `import grokscope` offers."""
+"""Training a model, and taking up one that is trained."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeAlias, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool
-from typing_extensions import TypeVar
 
 from grokscope import groups
-from grokscope.analysis.composition.ablation import Ablation, keep, remove
 from grokscope.analysis.composition.circuit import Circuit
 from grokscope.analysis.composition.result import Analysis
 from grokscope.analysis.sorting.circuit import SortingCircuit
 from grokscope.analysis.sorting.result import SortingAnalysis
+from grokscope.api.studies import AnalysisT, CircuitT, PathLike, Study, as_path
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.case import Case
 from grokscope.experiment.conduct import conduct, publish
 from grokscope.experiment.foreign import take_up
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.stored import Experiment
-from grokscope.groups import Group, GroupSpec
+from grokscope.groups import GroupSpec
 from grokscope.interop.authors import is_authors_folder
 from grokscope.models.build import model_with
-from grokscope.models.by_hand import build_mlp
 from grokscope.models.folded import Model
-from grokscope.models.mlp import MLP
-from grokscope.models.transformer import Transformer
 from grokscope.report.page import render
-from grokscope.report.progress import ProgressDisplay
-from grokscope.runs import Metrics, RunFolder, files
+from grokscope.report.progress import RunDisplay
+from grokscope.runs import Metrics, RunFolder
 from grokscope.spec import CompositionSpec, Hints, Settings, SortingSpec, parse_task, validate
-
-__all__ = [
-    "MLP",
-    "Ablation",
-    "Analysis",
-    "Circuit",
-    "Run",
-    "SortingAnalysis",
-    "SortingCircuit",
-    "Study",
-    "Transformer",
-    "analyze",
-    "build_mlp",
-    "keep",
-    "load",
-    "remove",
-    "study",
-    "train",
-]
-
-PathLike: TypeAlias = str | os.PathLike[str]
-_Analysis = TypeVar("_Analysis", default=Any)
-_Circuit = TypeVar("_Circuit", default=Any)
+from grokscope.sweeps.members import holds_runs
 
 
-class Study(Generic[_Analysis, _Circuit]):
-    """A model under analysis, as `study` returns it. Each part is computed when first used."""
-
-    def __init__(self, case: Case[_Analysis, _Circuit, Any]) -> None:
-        self._case = case
-
-    @property
-    def analysis(self) -> _Analysis:
-        """The verdict and every figure behind it: an `Analysis` or a `SortingAnalysis`."""
-        return self._case.analysis
-
-    @property
-    def circuit(self) -> _Circuit:
-        """The model's parts, to look at and to change: a `Circuit` or a `SortingCircuit`."""
-        return self._case.circuit
-
-    @property
-    def group(self) -> Group:
-        if not isinstance(self.circuit, Circuit):
-            raise GrokscopeError("This model sorts lists, so it has no group.")
-        return self.circuit.group
-
-    @property
-    def history(self) -> pd.DataFrame:
-        """Train and test loss and accuracy, by step."""
-        return self._curve("history")
-
-    @property
-    def progress(self) -> pd.DataFrame:
-        """A group network's progress measures, by snapshot."""
-        return self._curve("progress")
-
-    @property
-    def irrep_history(self) -> pd.DataFrame:
-        """Logit similarity, fractions of variance and progress measures, by snapshot and irrep."""
-        return self._curve("irrep_history")
-
-    @property
-    def head_history(self) -> pd.DataFrame:
-        """A sorter's ordering scores, by snapshot and head."""
-        return self._curve("head_history")
-
-    def write_report(self, out: PathLike, *, lists: Sequence[Sequence[int]] = ()) -> Path:
-        """Write `report.html` in the folder `out`, and return its path.
-
-        A sorter's report also shows its attention on `lists`.
-        """
-        self._check(lists)
-        folder = RunFolder(_path(out))
-        folder.check_report_only()
-        files.write(folder.report, render(self._case, lists))
-        return folder.report
-
-    def _check(self, lists: Sequence[Sequence[int]]) -> None:
-        for values in lists:
-            if not isinstance(self.circuit, SortingCircuit):
-                raise GrokscopeError("This model multiplies in a group, so it takes no list.")
-            self.circuit.sort(values)
-
-    def _curve(self, name: str) -> pd.DataFrame:
-        if not (curves := self._case.curves):
-            raise GrokscopeError("Curves over training need the model's `checkpoints`.")
-        if name not in curves._fields:
-            raise GrokscopeError(f"This model has {', '.join(curves._fields)}, but no {name}.")
-        table: pd.DataFrame = getattr(curves, name)
-        return table.copy()
-
-    def __repr__(self) -> str:
-        return f"<Study of {self.circuit!r}>"
-
-    def _repr_html_(self) -> str:
-        verdict: Any = self.analysis
-        return str(verdict._repr_html_())
-
-
-class Run(Study[_Analysis, _Circuit]):
+class Run(Study[AnalysisT, CircuitT]):
     """A training run, as `train` and `load` return it."""
 
     def __init__(self, experiment: Experiment) -> None:
@@ -190,7 +88,7 @@ class Run(Study[_Analysis, _Circuit]):
     ) -> Path:
         """Build `report.html` anew, in the run's folder or in `out`, and return its path."""
         own = self._experiment.folder
-        if out is not None and _path(out).resolve() != own.path.resolve():
+        if out is not None and as_path(out).resolve() != own.path.resolve():
             return super().write_report(out, lists=lists)
         self._check(lists)
         with own.locked():
@@ -241,14 +139,18 @@ def train(
         **settings: preset, model, seed, steps, lr and the others in docs/reference.md.
     """
     chosen = validate(settings, Settings)
-    plan = Plan.make(parse_task(task), chosen, None if out is None else _path(out), deep=deep)
-    with ProgressDisplay(quiet=quiet) as display:
+    plan = Plan.make(parse_task(task), chosen, None if out is None else as_path(out), deep=deep)
+    with RunDisplay(quiet=quiet) as display:
         return Run(conduct(plan, display, render))
 
 
 def load(path: PathLike, *, deep: bool = False) -> Run:
     """Open a run folder, finished or not. Nothing is written."""
-    return Run(Experiment.open(RunFolder(_path(path)), deep=deep))
+    if holds_runs(folder := as_path(path)):
+        raise GrokscopeError(
+            f"{folder} holds many runs. Name one, or use `grokscope report` or `load_sweep` on it."
+        )
+    return Run(Experiment.open(RunFolder(folder), deep=deep))
 
 
 def study(
@@ -273,7 +175,7 @@ def study(
     """
     chosen, named = validate(hints, Hints), None if group is None else groups.group(group)
     if isinstance(model, str | os.PathLike):
-        model = _path(model)
+        model = as_path(model)
         if os.path.isdir(model) and not is_authors_folder(model):  # noqa: PTH112 (Path may raise)
             model = load(model)
     if not isinstance(model, Study):
@@ -300,7 +202,3 @@ def analyze(
     return study(
         model, group=group, train_split=train_split, checkpoints=checkpoints, deep=deep, **hints
     ).analysis
-
-
-def _path(path: PathLike) -> Path:
-    return Path(path).expanduser()

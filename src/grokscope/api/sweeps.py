@@ -1,0 +1,138 @@
+"""Many runs at once."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import pandas as pd
+
+from grokscope.api.studies import PathLike, as_path
+from grokscope.errors import GrokscopeError
+from grokscope.experiment.plan import safe_name
+from grokscope.groups import Group, GroupSpec
+from grokscope.report.page import render_sweep
+from grokscope.report.progress import SweepDisplay
+from grokscope.runs import RunFolder, files
+from grokscope.runs.sweep_folder import SweepFolder
+from grokscope.spec import Task, parse_task
+from grokscope.sweeps.grid import expand
+from grokscope.sweeps.members import read_members
+from grokscope.sweeps.result import SweepAnalysis
+from grokscope.sweeps.summary import Summary
+from grokscope.sweeps.work import Order
+
+
+class Sweep:
+    """Runs and their statistics, as `sweep` and `load_sweep` return them."""
+
+    def __init__(self, path: Path, *, deep: bool = False) -> None:
+        self.path = path
+        self._summary = Summary(path.resolve().name, read_members(path, deep=deep))
+
+    @property
+    def analysis(self) -> SweepAnalysis:
+        """The statistics across the runs, and what they show."""
+        return self._summary.analysis
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """One row for each run. `load` opens its `path`."""
+        return self._summary.runs.copy()
+
+    @property
+    def irreps(self) -> pd.DataFrame:
+        """One row for each run and irrep."""
+        return self._summary.irreps.copy()
+
+    def write_report(self, out: PathLike | None = None) -> Path:
+        """Write `report.html` and the tables, in the runs' folder or in `out`."""
+        folder = SweepFolder(self.path if out is None else as_path(out))
+        if folder.exists and folder.path.resolve() == self.path.resolve():
+            with files.locked(folder.path):
+                return self._publish(folder)
+        RunFolder(folder.path).check_report_only(*folder.results)
+        return self._publish(folder)
+
+    def _publish(self, folder: SweepFolder) -> Path:
+        page = render_sweep(self._summary)
+        files.write(folder.report, page)  # first: it marks the other files as ours
+        folder.write_results(self.analysis.model_dump_json(), self.runs, self.irreps)
+        return folder.report
+
+    def __repr__(self) -> str:
+        return f"<Sweep {self.path}: {self.analysis.headline}>"
+
+    def _repr_html_(self) -> str:
+        return self.analysis._repr_html_()
+
+
+@overload
+def sweep(*tasks: GroupSpec, dry_run: Literal[True], **options: Any) -> pd.DataFrame: ...
+@overload
+def sweep(*tasks: GroupSpec, dry_run: Literal[False] = False, **options: Any) -> Sweep: ...
+def sweep(
+    *tasks: GroupSpec,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    deep: bool = False,
+    keep_snapshots: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> Sweep | pd.DataFrame:
+    """Train every combination of tasks and settings, and compare the runs. See docs/sweeps.md.
+
+    Repeating a call carries on, and a larger grid extends the sweep.
+
+    Args:
+        *tasks: Groups, or `"sort"`.
+        out: The sweep's folder. Default: `sweeps/TASKS`.
+        workers: Processes to start on this machine. Default: one for each core.
+        scheduler: The address of a Dask scheduler, or a Dask client, to use instead.
+        deep: Include the slow analyses, such as certificates.
+        keep_snapshots: Keep each run's weights across training, and not only the last.
+        dry_run: Only list the runs, with estimates of their time and disk.
+        quiet: Print nothing. Otherwise progress goes to standard error.
+        **settings: `seeds`, and any of `train`'s, each one value or several.
+    """
+    # Dask takes a second to import.
+    from grokscope.sweeps.dispatch import dispatch
+    from grokscope.sweeps.forecast import forecast
+
+    if workers is not None and (scheduler is not None or workers not in range(1, 1025)):
+        raise GrokscopeError("Give either workers, from 1 to 1,024, or a scheduler.")
+    parsed = _tasks(tasks)
+    names = "-".join(safe_name(task.name if isinstance(task, Group) else task) for task in parsed)
+    folder = SweepFolder(Path("sweeps", names[:100]) if out is None else as_path(out))
+    order = Order(folder.path.resolve(), "", deep, keep_snapshots)
+    cells = expand(parsed, settings, folder.read_entries())
+    if dry_run:
+        return forecast(order, cells)
+    with files.locked(folder.path), SweepDisplay(quiet=quiet) as display:
+        entries = {entry.name: entry for entry in folder.read_entries()}
+        cells = expand(parsed, settings, [*entries.values()])  # they may have changed meanwhile
+        folder.write_entries(
+            [*(entries | {cell.entry.name: cell.entry for cell in cells}).values()]
+        )
+        dispatch(order, cells, workers, scheduler, display)
+        display.say("Comparing the runs.")
+        (done := Sweep(folder.path))._publish(folder)
+    return done
+
+
+def load_sweep(path: PathLike, *, deep: bool = False) -> Sweep:
+    """Open a sweep, or any folder of runs, ours or the group paper's. Nothing is written."""
+    return Sweep(as_path(path), deep=deep)
+
+
+def _tasks(given: Sequence[GroupSpec]) -> list[Task]:
+    """A list of names is several tasks, unless it is one group's generators."""
+    if len(given) == 1 and isinstance(given[0], list | tuple):
+        names = [one for one in given[0] if isinstance(one, str | Group | os.PathLike)]
+        if len(names) == len(given[0]) and not all(str(one).startswith("(") for one in names):
+            given = names
+    if not given:
+        raise GrokscopeError('Name at least one task: a group such as "S5", or "sort".')
+    return [parse_task(task) for task in given]

@@ -1,0 +1,102 @@
+"""A sweep's folder: a list of runs, their own folders, and what was made of them.
+
+The runs' folders are the only record of progress, so nothing here can disagree with them.
+"""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Final, Literal
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field
+
+from grokscope.errors import GrokscopeError
+from grokscope.groups.tables.export import defuse
+from grokscope.runs import files
+from grokscope.runs.folder import RunFolder
+
+FORMAT: Final = "grokscope-sweep"
+FORMAT_VERSION: Final = 1
+
+
+class Entry(BaseModel):
+    """One run of a sweep."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(pattern=r"^\w[\w.^-]*$")
+    """Of its folder."""
+    task: str
+    settings: dict[str, Any]
+    """All that define it, as in its run.json, but for the engine unless that was chosen."""
+
+
+class _Manifest(BaseModel):
+    format: Literal["grokscope-sweep"] = FORMAT
+    format_version: Literal[1] = FORMAT_VERSION
+    runs: list[Entry]
+
+
+class SweepFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.report = path / "report.html"
+        self._manifest = path / "sweep.json"
+        self.results = [path / name for name in ("runs.csv", "irreps.csv", "analysis.json")]
+        self._token = path / ".running"
+
+    @property
+    def exists(self) -> bool:
+        with files.reading(self.path):
+            return self._manifest.is_file()
+
+    def read_entries(self) -> list[Entry]:
+        """Empty if a sweep could start here. Refuses a place that holds anything else."""
+        fields = files.find_manifest(self._manifest, FORMAT, FORMAT_VERSION)
+        with files.reading(self._manifest):
+            return _Manifest.model_validate(fields).runs if fields else []
+
+    def write_entries(self, entries: list[Entry]) -> None:
+        files.write(self._manifest, _Manifest(runs=entries).model_dump_json(indent=1) + "\n")
+
+    def run(self, name: str) -> RunFolder:
+        return RunFolder(self.path / "runs" / name)
+
+    def find_failure(self, name: str) -> str | None:
+        with suppress(OSError):
+            return self._failure(name).read_text("utf-8", "replace").strip()
+        return None
+
+    def set_failure(self, name: str, message: str | None) -> None:
+        if message is not None:
+            files.write(self._failure(name), message + "\n")
+        else:
+            with files.writing(self.path):
+                self._failure(name).unlink(missing_ok=True)
+
+    def write_results(self, analysis: str, runs: pd.DataFrame, irreps: pd.DataFrame) -> None:
+        for path, table in zip(self.results[:2], (runs, irreps), strict=True):
+            safe = table.astype(object).map(lambda x: defuse(x) if isinstance(x, str) else x)
+            files.write(path, safe.to_csv(index=False, lineterminator="\n"))
+        files.write(self.results[2], json.dumps(json.loads(analysis), indent=1) + "\n")
+
+    @contextmanager
+    def running(self) -> Iterator[str]:
+        """Leave a token, by which workers know that they see this folder and are still wanted."""
+        files.write(self._token, token := secrets.token_hex(8))
+        try:
+            yield token
+        finally:
+            with suppress(OSError):
+                self._token.unlink()
+
+    def holds(self, token: str) -> bool:
+        with suppress(GrokscopeError), files.reading(self._token):
+            return self._token.read_text() == token
+        return False
+
+    def _failure(self, name: str) -> Path:
+        return self.path / "failures" / f"{name}.txt"

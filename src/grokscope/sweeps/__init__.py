@@ -1,0 +1,1 @@
+"""Grids of runs on Dask, and statistics across runs."""

@@ -1,0 +1,160 @@
+"""Runs that differ only in their seeds, and what they have in common (sections 6 and D)."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from grokscope.analysis.result import Rate
+from grokscope.spec import SORT
+from grokscope.sweeps import estimates
+from grokscope.sweeps.members import SEEDS, Member, condition, grid_steps
+from grokscope.sweeps.prediction import predict
+from grokscope.sweeps.result import Cohort, IrrepRate, Precedence, Prediction, Threshold
+from grokscope.sweeps.seeds import influences
+
+THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
+
+_SHARES = (
+    *("test_accuracy", "logit_fve", "W_a", "W_b", "W_U", "hidden", "hidden_ab", "lower_bound"),
+    *("list_accuracy", "token_accuracy", "teacher_forced", "optimum", "ordering_score"),
+)
+_AMOUNTS = ("steps", "key_count", "test_loss", "excluded_loss", "restricted_loss")
+_ORDERED = 6  # irreps, the commonest first, whose order is compared in pairs
+
+
+class Peers:
+    """The finished runs of one cohort."""
+
+    def __init__(self, name: str, members: Sequence[Member]) -> None:
+        self.name, self.members = name, members
+        self.is_sorting = members[0].row["task"] == SORT
+        self.counted = [one for one in members if one.row["generalised"] or self.is_sorting]
+
+    def summarise(self) -> Cohort:
+        runs = pd.DataFrame([one.row for one in self.counted])
+        columns = {name: runs[name].dropna() for name in (*_AMOUNTS, *_SHARES) if name in runs}
+        grokked = runs.get("grok_step", pd.Series()).dropna()
+        counts, has_irreps = runs.get("key_count", pd.Series()), not self._irreps.empty
+        return Cohort(
+            name=self.name,
+            task=self.members[0].row["task"],
+            settings={k: v for k, v in self.members[0].settings.items() if k not in SEEDS},
+            generalised=Rate.of(np.array([one.row["generalised"] for one in self.members])),
+            set_apart=[one.row["run"] for one in self.members if not one.row["generalised"]],
+            means={
+                name: estimates.mean(values, high=1 if name in _SHARES else np.inf)
+                for name, values in columns.items()
+                if len(values)
+            },
+            grok_step=estimates.median(grokked) if len(grokked) else None,
+            irreps=[*self._rates()] if has_irreps else [],
+            key_counts={n: Rate.of((counts == n).to_numpy()) for n in sorted(set(counts))},
+            order=[*self._order()] if has_irreps else [],
+            thresholds=[*map(self._threshold, THRESHOLDS)] if has_irreps else [],
+            seeds=influences(self._learned.to_numpy(), *self._seeds.T) if has_irreps else None,
+            prediction=self._prediction() if has_irreps else None,
+        )
+
+    def curves(self, name: str) -> pd.DataFrame | None:
+        """`history` or `irrep_history`, by run and step. A run that has ended keeps its value."""
+        known = {m.row["run"]: t for m in self.counted if (t := getattr(m, name)) is not None}
+        if not known:
+            return None
+        steps = grid_steps(max(int(table.index[-1]) for table in known.values()))
+        aligned = {run: table.reindex(steps, method="ffill") for run, table in known.items()}
+        return pd.DataFrame(pd.concat(aligned, names=["run", "step"]))
+
+    @cached_property
+    def _irreps(self) -> pd.DataFrame:
+        return pd.DataFrame([row for one in self.counted for row in one.irreps])
+
+    def _by_run(self, column: str) -> pd.DataFrame:
+        table = self._irreps.pivot(index="run", columns="irrep", values=column)
+        return table.reindex(
+            index=self._irreps["run"].unique(), columns=self._irreps["irrep"].unique()
+        )
+
+    @cached_property
+    def _learned(self) -> pd.DataFrame:
+        return self._by_run("key").astype(bool)
+
+    @cached_property
+    def _steps(self) -> pd.DataFrame:
+        """Of the runs whose curves are known. An irrep that stays faint has none."""
+        return self._by_run("learned_step").astype(float).dropna(how="all")
+
+    @cached_property
+    def _seeds(self) -> np.ndarray:
+        return np.array([[one.row[name] for name in SEEDS] for one in self.counted])
+
+    def _rates(self) -> Iterator[IrrepRate]:
+        is_first = self._steps.eq(self._steps.min(axis=1), axis=0)
+        for one in self.counted[0].irreps:
+            name, steps = one["irrep"], self._steps[one["irrep"]].dropna()
+            yield IrrepRate(
+                name=name,
+                dim=one["dim"],
+                learned=Rate.of(self._learned[name].to_numpy()),
+                first=Rate.of(is_first[name].to_numpy()) if len(is_first) else None,
+                step=estimates.median(steps) if len(steps) else None,
+            )
+
+    def _order(self) -> Iterator[Precedence]:
+        for pair in itertools.combinations(self._learned.sum().nlargest(_ORDERED).index, 2):
+            lead = (self._steps[pair[1]] - self._steps[pair[0]]).dropna().to_numpy()
+            if len(lead := lead[lead != 0]):
+                sign = 1 if (lead > 0).mean() >= 0.5 else -1
+                earlier, later = pair[::sign]
+                yield Precedence(earlier=earlier, later=later, rate=Rate.of(sign * lead > 0))
+
+    def _threshold(self, threshold: float) -> Threshold:
+        above = self._by_run("logit_similarity") > threshold
+        count, rates = estimates.mean(above.sum(axis=1)), above.mean().items()
+        return Threshold(threshold=threshold, count=count, rates={str(k): v for k, v in rates})
+
+    def _prediction(self) -> Prediction | None:
+        if (curves := self.curves("irrep_history")) is None:
+            return None
+        runs, steps = (curves.index.unique(level) for level in ("run", "step"))
+        known, irreps = self._learned.index.isin(runs), self._learned.columns
+        clues = np.stack(
+            [
+                pd.DataFrame(curves[clue])
+                .reindex(columns=irreps)
+                .to_numpy()
+                .reshape(len(runs), len(steps), -1)
+                for clue in curves.columns.unique(0)
+            ],
+            axis=-1,
+        )
+        return predict(steps.tolist(), clues, self._learned[known].to_numpy(), self._seeds[known])
+
+
+def gather(members: Sequence[Member]) -> list[Peers]:
+    groups = defaultdict(list)
+    for member in members:
+        if member.row["status"] == "done":
+            groups[condition(member.settings)].append(member)
+    return [Peers(_name(group[0], members), group) for group in groups.values()]
+
+
+def varied(members: Sequence[Member]) -> list[str]:
+    """The settings, besides seeds, that differ between runs of one task and model."""
+    values = defaultdict(set)
+    for member in members:
+        for name, value in member.settings.items():
+            values[name, member.row["task"], member.row["model"]].add(str(value))
+    names = (name for (name, *_), seen in values.items() if len(seen) > 1 and name not in SEEDS)
+    return list(dict.fromkeys(names))
+
+
+def _name(member: Member, members: Sequence[Member]) -> str:
+    task, model = member.row["task"], member.row["model"]
+    alike = [one for one in members if (one.row["task"], one.row["model"]) == (task, model)]
+    words = [f"{name} {member.settings.get(name)}" for name in varied(alike)]
+    kind = task if task == SORT else f"{task} {model.replace('mlp', 'MLP')}"
+    return ", ".join([kind, *words])

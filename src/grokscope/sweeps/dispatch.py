@@ -1,0 +1,129 @@
+"""Carrying out a sweep."""
+
+import itertools
+import statistics
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple, Protocol
+
+from grokscope.errors import GrokscopeError
+from grokscope.runs.sweep_folder import SweepFolder
+from grokscope.sweeps.cluster import Cluster, connect, local
+from grokscope.sweeps.grid import Cell
+from grokscope.sweeps.members import condition
+from grokscope.sweeps.work import Order
+from grokscope.training.hardware import choose_hardware, usable_cores
+
+_POLL_SECONDS = 0.25
+_SEEDS_ON_A_GPU = 16
+
+
+class Tally(NamedTuple):
+    total: int
+    done: int
+    failed: int
+    running: int
+    share: float
+    """Of the work that this command has to do."""
+
+
+class Watcher(Protocol):
+    def say(self, message: str) -> None: ...
+
+    def show(self, tally: Tally) -> None: ...
+
+
+def is_finished(order: Order, cell: Cell) -> bool:
+    plan = order.plan(cell)
+    with suppress(
+        GrokscopeError
+    ):  # its worker will find the same, and the run will count as failed
+        return bool((earlier := plan.find_earlier()) and plan.is_met_by(earlier))
+    return False
+
+
+def dispatch(
+    order: Order, cells: Sequence[Cell], workers: int | None, scheduler: Any, watcher: Watcher
+) -> None:
+    """Finish the cells' runs, and note those that fail. The caller holds the folder's lock."""
+    folder = SweepFolder(order.path)
+    todo = [cell for cell in cells if not is_finished(order, cell)]
+    if not todo:
+        return
+    queue = deque(_batches(todo, is_local=scheduler is None))
+    with ExitStack() as stack:
+        if scheduler is None:
+            count = min(len(queue), workers or _default_workers(todo[0]))
+            client, tend = stack.enter_context(local(count))
+        else:
+            client, tend = stack.enter_context(connect(scheduler)), lambda: None
+        stack.callback(lambda: cluster.close())
+        token = stack.enter_context(folder.running())
+        cluster = Cluster(client, order._replace(token=token), tend)
+        cluster.check_workers()
+        slots = cluster.slots
+        where = f"{slots} worker{'s' * (slots > 1)}" if slots else "a cluster with no workers yet"
+        watcher.say(f"Training {len(todo):,} of {len(cells):,} runs on {where}, in {folder.path}.")
+        progress = _Progress(folder, len(cells), todo)
+        while queue or cluster.pending:
+            # A short queue on the scheduler keeps memory flat, and workers that join late busy.
+            for _ in range(min(len(queue), 2 * max(cluster.slots, 1) - cluster.pending)):
+                cluster.submit(batch := queue.popleft())
+                progress.start(batch)
+            for cell, error in cluster.collect(_POLL_SECONDS):
+                folder.set_failure(cell.entry.name, error)
+                progress.end(cell, failed=error is not None)
+                if error:
+                    watcher.say(f"{cell.entry.name} failed. {error}")
+            watcher.show(progress.tally(dict(cluster.steps), min(cluster.pending, cluster.slots)))
+
+
+def _batches(cells: Sequence[Cell], *, is_local: bool) -> Iterator[list[Cell]]:
+    """On a GPU, the seeds of one setting are trained as one model."""
+    for _, alike in itertools.groupby(cells, lambda cell: condition(cell.entry.settings)):
+        group = list(alike)
+        size = _SEEDS_ON_A_GPU if _on_gpu(group[0], is_local=is_local) else 1
+        yield from (group[i : i + size] for i in range(0, len(group), size))
+
+
+def _on_gpu(cell: Cell, *, is_local: bool) -> bool:
+    """What devices a cluster has is not known here, unless the settings name one."""
+    named = cell.settings.get("device", "auto")
+    return not (choose_hardware(cell.settings).device if is_local else named).startswith(
+        ("cpu", "auto")
+    )
+
+
+def _default_workers(cell: Cell) -> int:
+    cores = usable_cores() // cell.settings.get("threads", 1)
+    return 1 if _on_gpu(cell, is_local=True) else max(cores, 1)
+
+
+class _Progress:
+    """Each run counts the same. One that can stop early is expected to be like those before it."""
+
+    def __init__(self, folder: SweepFolder, total: int, todo: Sequence[Cell]) -> None:
+        self._folder, self._total, self._todo = folder, total, len(todo)
+        self._ended = self._failed = 0
+        self._batches: dict[str, Sequence[Cell]] = {}
+        self._lengths: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=20))
+
+    def start(self, batch: Sequence[Cell]) -> None:
+        self._batches[batch[0].entry.name] = batch
+
+    def end(self, cell: Cell, *, failed: bool) -> None:
+        self._ended, self._failed = self._ended + 1, self._failed + failed
+        self._batches.pop(cell.entry.name, None)
+        if not failed:
+            step = self._folder.run(cell.entry.name).latest_step
+            self._lengths[condition(cell.entry.settings)].append(step)
+
+    def tally(self, steps: dict[str, int], running: int) -> Tally:
+        work: float = self._ended
+        for name, batch in self._batches.items():
+            settings = batch[0].entry.settings
+            expected = statistics.median(self._lengths[condition(settings)] or [settings["steps"]])
+            work += len(batch) * min(steps.get(name, 0) / max(expected, 1), 0.95)
+        done = self._total - self._todo + self._ended - self._failed
+        return Tally(self._total, done, self._failed, running, work / self._todo)

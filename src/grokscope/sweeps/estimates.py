@@ -1,0 +1,45 @@
+"""Means, medians and differences, with 95% intervals that hold for a handful of runs."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from grokscope.sweeps.result import Estimate
+
+
+def mean(values: ArrayLike, low: float = 0, high: float = math.inf) -> Estimate:
+    """Student's interval, cut to the range that the values can have."""
+    x = np.asarray(values, float)
+    error = x.std(ddof=1) / math.sqrt(len(x)) if len(x) > 1 else None
+    return around(float(x.mean()), error, len(x) - 1, len(x), low, high)
+
+
+def median(values: ArrayLike) -> Estimate:
+    """The interval is between order statistics, which takes at least six values."""
+    x = np.sort(np.asarray(values, float))
+    outside = int(stats.binom.ppf(0.025, len(x), 0.5))
+    interval = (x[outside - 1], x[-outside]) if outside else None
+    return Estimate(value=float(np.median(x)), interval=interval, count=len(x))
+
+
+def difference(these: ArrayLike, those: ArrayLike) -> Estimate:
+    """Of the means, with Welch's interval."""
+    x, y = np.asarray(these, float), np.asarray(those, float)
+    error, freedom = None, 1.0
+    if min(len(x), len(y)) > 1:
+        parts = np.array([one.var(ddof=1) / len(one) for one in (x, y)])
+        error = math.sqrt(parts.sum())
+        freedom = error**4 / (parts**2 / [len(x) - 1, len(y) - 1]).sum() if error else 1
+    return around(float(x.mean() - y.mean()), error, freedom, len(x) + len(y), -math.inf, math.inf)
+
+
+def around(
+    value: float, error: float | None, freedom: float, count: int, low: float, high: float
+) -> Estimate:
+    if error is None:
+        return Estimate(value=value, interval=None, count=count)
+    radius = error * stats.t.ppf(0.975, freedom)
+    interval = max(value - radius, min(low, value)), min(value + radius, max(high, value))
+    return Estimate(value=value, interval=interval, count=count)

@@ -1,0 +1,119 @@
+"""The statistics of a sweep, as a typed value. Intervals are 95%."""
+
+from typing import Any, Literal
+
+import pandas as pd
+
+from grokscope.analysis.result import Rate, Result, Verdict
+
+
+class Estimate(Result):
+    value: float
+    interval: tuple[float, float] | None
+    """None when there are too few runs for one."""
+    count: int
+
+
+class RunStatus(Result):
+    path: str
+    status: Literal["done", "failed", "unfinished"]
+    seed: int | None
+    error: str | None
+
+
+class IrrepRate(Result):
+    name: str
+    dim: int
+    learned: Rate
+    first: Rate | None
+    """How often nothing was learned before it."""
+    step: Estimate | None
+    """The median step at which it was learned."""
+
+
+class Precedence(Result):
+    earlier: str
+    later: str
+    rate: Rate
+    """Among the runs that learned both, at different steps."""
+
+
+class Threshold(Result):
+    threshold: float
+    count: Estimate
+    """Of irreps whose logit similarity ends above it."""
+    rates: dict[str, float]
+
+
+class Influence(Result):
+    share: Estimate
+    """Of the variance in which irreps are learned."""
+    p_value: float
+
+
+class Seeds(Result):
+    """Which seed decides the irreps."""
+
+    weights: Influence
+    split: Influence
+
+
+class Forecast(Result):
+    step: int
+    auc: Estimate
+    """How often, of two held-out runs, the one that will learn an irrep is ranked higher."""
+
+
+class Prediction(Result):
+    forecasts: list[Forecast]
+    above_chance_from: int | None
+    reliable_from: int | None
+
+
+class Cohort(Result):
+    """Runs that differ only in their seeds. All from `means` on is of those that generalised."""
+
+    name: str
+    task: str
+    settings: dict[str, Any]
+    generalised: Rate
+    set_apart: list[str]
+    """The runs that did not generalise."""
+    means: dict[str, Estimate]
+    """Of columns of the table of runs. For sorters, over all of them."""
+    grok_step: Estimate | None = None
+    """The median."""
+    irreps: list[IrrepRate]
+    key_counts: dict[int, Rate]
+    order: list[Precedence]
+    thresholds: list[Threshold]
+    seeds: Seeds | None = None
+    prediction: Prediction | None = None
+
+
+class Comparison(Result):
+    """Key irreps in a transformer, less those in an MLP."""
+
+    transformer: str
+    mlp: str
+    difference: Estimate
+
+
+class SweepAnalysis(Verdict):
+    """What varies between the runs of a sweep. See docs/sweeps.md."""
+
+    runs: list[RunStatus]
+    cohorts: list[Cohort]
+    comparisons: list[Comparison]
+
+    def table(self) -> pd.DataFrame:
+        """One row for each cohort."""
+        rows = [
+            {"runs": one.generalised.count, "generalised": one.generalised.value}
+            | {name: mean.value for name, mean in one.means.items()}
+            for one in self.cohorts
+        ]
+        return pd.DataFrame(rows, pd.Index([one.name for one in self.cohorts], name="cohort"))
+
+    def _summary(self) -> pd.DataFrame | None:
+        return self.table() if len(self.cohorts) > 1 else None

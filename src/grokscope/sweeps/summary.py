@@ -1,0 +1,166 @@
+"""A folder of runs as tables, statistics and sentences."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import pandas as pd
+
+from grokscope.analysis.result import percent
+from grokscope.sweeps import estimates
+from grokscope.sweeps.cohorts import Peers, gather, varied
+from grokscope.sweeps.members import Member
+from grokscope.sweeps.result import (
+    Cohort,
+    Comparison,
+    Estimate,
+    Influence,
+    RunStatus,
+    SweepAnalysis,
+)
+
+_TOLD = 4  # cohorts, up to which each gets its own sentences
+_LISTED = 6
+_SIGNIFICANT = 0.05
+_WHOLE = ["seed", "split_seed", "steps", "grok_step", "key_count", "learned_step"]
+
+
+class Summary:
+    def __init__(self, name: str, members: Sequence[Member]) -> None:
+        self.name, self._members, self.peers = name, members, gather(members)
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        cohorts = {one.row["run"]: peers.name for peers in self.peers for one in peers.members}
+        names = [name for name in varied(self._members) if name != "steps"]
+        rows = [
+            {"run": one.row["run"], "cohort": cohorts.get(one.row["run"])}
+            | {name: one.settings.get(name) for name in names}
+            | one.row
+            for one in self._members
+        ]
+        return _typed(pd.DataFrame(rows))
+
+    @cached_property
+    def irreps(self) -> pd.DataFrame:
+        rows = [row for one in self._members for row in one.irreps]
+        if not rows:
+            return pd.DataFrame(columns=["run", "irrep"])
+        about = self.runs[["run", "cohort", "task", "model", "seed", "split_seed", "generalised"]]
+        return _typed(about.merge(pd.DataFrame(rows), on="run"))
+
+    @cached_property
+    def analysis(self) -> SweepAnalysis:
+        runs = [RunStatus.model_validate(one.row) for one in self._members]
+        cohorts, comparisons = [peers.summarise() for peers in self.peers], [*_compare(self.peers)]
+        findings = [s for one in cohorts for s in _findings(one)] if len(cohorts) <= _TOLD else []
+        return SweepAnalysis(
+            runs=runs,
+            cohorts=cohorts,
+            comparisons=comparisons,
+            headline=_headline(runs, cohorts),
+            findings=[*findings, *map(_in_words, comparisons)],
+            warnings=[*_warnings(self._members, cohorts)],
+            notes=[],
+        )
+
+
+def _typed(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype({name: "Int64" for name in _WHOLE if name in table})
+
+
+def _compare(everyone: Sequence[Peers]) -> Iterator[Comparison]:
+    """Each transformer with the MLP of its group whose settings are most like its own."""
+
+    def counts(peers: Peers) -> list[int]:
+        return [one.row["key_count"] for one in peers.counted]
+
+    groups = [(p, p.members[0].settings) for p in everyone if p.counted and not p.is_sorting]
+    for peers, own in groups:
+        mlps = [(p, s) for p, s in groups if (s["group"], s["model"]) == (own["group"], "mlp")]
+        if mlps and own["model"] == "transformer":
+            mlp, _ = max(
+                mlps, key=lambda one: (len(one[1].items() & own.items()), len(one[0].counted))
+            )
+            difference = estimates.difference(counts(peers), counts(mlp))
+            yield Comparison(transformer=peers.name, mlp=mlp.name, difference=difference)
+
+
+def _headline(runs: Sequence[RunStatus], cohorts: Sequence[Cohort]) -> str:
+    done = sum(run.status == "done" for run in runs)
+    if len(cohorts) != 1:
+        return f"{done:,} of {len(runs):,} runs are done, in {len(cohorts)} settings."
+    (cohort,) = cohorts
+    start = f"{done - len(cohort.set_apart):,} of {done:,} runs of {cohort.name} generalised"
+    if not cohort.irreps:
+        return f"{start}."
+    rates = [irrep.learned.value for irrep in cohort.irreps]
+    if cohort.irreps[0].learned.count == 1:
+        return f"{start}."
+    return (
+        f"{start}, and they learned {'the same' if set(rates) <= {0, 1} else 'different'} irreps."
+    )
+
+
+def _findings(cohort: Cohort) -> Iterator[str]:
+    name, means = cohort.name, cohort.means
+    if "list_accuracy" in means:
+        yield f"{name}: the mean share of lists sorted is {spread(means['list_accuracy'], '.2%')}."
+    if not cohort.irreps:
+        return
+    common = sorted(cohort.irreps, key=lambda irrep: -irrep.learned.value)[:_LISTED]
+    rates = ", ".join(f"{r.name} {percent(r.learned.value)}" for r in common if r.learned.value)
+    grok = (
+        f" It groks at a median step of {spread(cohort.grok_step, ',.0f')}."
+        if cohort.grok_step
+        else ""
+    )
+    count = spread(means["key_count"], ".1f")
+    yield f"{name} learns {count} irreps a run, most often: {rates}.{grok}"
+    if seeds := cohort.seeds:
+        yield (
+            f"Of the variance in its irreps, the initial weights decide {_part(seeds.weights)}, "
+            f"and the split {_part(seeds.split)}."
+        )
+    if prediction := cohort.prediction:
+        better, reliable = (
+            "at no step" if step is None else f"from step {step:,}"
+            for step in (prediction.above_chance_from, prediction.reliable_from)
+        )
+        at_start = spread(prediction.forecasts[0].auc, ".2f")
+        yield (
+            f"On held-out seeds, its irreps can be predicted better than by chance {better}, and "
+            f"reliably {reliable}. At step 0 the AUC is {at_start}."
+        )
+
+
+def _part(influence: Influence) -> str:
+    doubt = "" if influence.p_value < _SIGNIFICANT else ", which chance could give"
+    return spread(influence.share, "z.0%") + doubt
+
+
+def _in_words(one: Comparison) -> str:
+    low, high = one.difference.interval or (0, 0)
+    verdict = "fewer" if high < 0 else "more" if low > 0 else "not clearly fewer or more"
+    by = spread(one.difference, "+.1f")
+    return f"{one.transformer} learns {verdict} irreps than {one.mlp}: {by}."
+
+
+def _warnings(members: Sequence[Member], cohorts: Sequence[Cohort]) -> Iterator[str]:
+    def named(status: str) -> list[str]:
+        return [one.row["run"] for one in members if one.row["status"] == status]
+
+    apart = [run for one in cohorts if "list_accuracy" not in one.means for run in one.set_apart]
+    for runs, words in [
+        (named("failed"), "Failed"),
+        (named("unfinished"), "Unfinished"),
+        (apart, "Did not generalise, and so left out of the statistics"),
+    ]:
+        if runs:
+            more = f" and {len(runs) - _LISTED:,} more" * (len(runs) > _LISTED)
+            yield f"{words}: {', '.join(runs[:_LISTED])}{more}."
+
+
+def spread(estimate: Estimate, style: str) -> str:
+    """A value with its interval."""
+    ends = " to ".join(format(end, style) for end in estimate.interval or ())
+    return format(estimate.value, style) + f" ({ends})" * bool(ends)

@@ -1,0 +1,70 @@
+"""What a worker does."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from grokscope.errors import BusyError, GrokscopeError
+from grokscope.experiment.conduct import conduct_together
+from grokscope.experiment.plan import Plan
+from grokscope.runs import Metrics
+from grokscope.runs.sweep_folder import SweepFolder
+from grokscope.spec import Spec
+from grokscope.sweeps.grid import Cell
+
+_REPORT_SECONDS = 1.0
+_PATIENCE = 60  # seconds to wait for a run that an earlier command's worker still holds
+
+
+class Order(NamedTuple):
+    """What all the runs of one command share."""
+
+    path: Path
+    token: str
+    deep: bool
+    keep_snapshots: bool
+
+    def plan(self, cell: Cell) -> Plan:
+        folder = SweepFolder(self.path).run(cell.entry.name)
+        return Plan.make(cell.task, {"threads": 1, **cell.settings}, folder.path, deep=self.deep)
+
+
+class _CalledOff(BaseException):
+    """The sweep was interrupted, or another command has taken it over."""
+
+
+class _Lookout:
+    def __init__(self, order: Order, report: Callable[[int], None]) -> None:
+        self._order, self._report, self._due = order, report, time.monotonic() + _REPORT_SECONDS
+
+    def say(self, message: str) -> None:
+        pass
+
+    def show(self, step: int, spec: Spec, latest: Metrics) -> None:
+        if time.monotonic() > self._due:
+            self.check()
+            self._report(step)
+            self._due = time.monotonic() + _REPORT_SECONDS
+
+    def check(self) -> None:
+        if not SweepFolder(self._order.path).holds(self._order.token):
+            raise _CalledOff
+
+
+def work(order: Order, cells: Sequence[Cell], report: Callable[[int], None]) -> list[str | None]:
+    """Finish these runs, as one batched model if there are several. Returns each one's error."""
+    lookout, deadline = _Lookout(order, report), time.monotonic() + _PATIENCE
+    with suppress(_CalledOff):
+        while True:
+            lookout.check()
+            try:
+                plans = [order.plan(cell) for cell in cells]
+                done = conduct_together(plans, lookout, None, keep_snapshots=order.keep_snapshots)
+                return [str(one) if isinstance(one, GrokscopeError) else None for one in done]
+            except BusyError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(_REPORT_SECONDS)
+    return ["The worker no longer sees the sweep's folder."] * len(cells)
