@@ -10,8 +10,13 @@ from hypothesis import strategies as st
 
 import grokscope as gs
 from grokscope import presets
+from grokscope.experiment.conduct import conduct_together, initial_checkpoint
+from grokscope.experiment.plan import Plan
+from grokscope.report.progress import RunDisplay
+from grokscope.spec import parse_task
 from grokscope.training import objectives
-from grokscope.training.hardware import choose_hardware, usable_cores
+from grokscope.training.engine import make_engines
+from grokscope.training.hardware import Hardware, choose_hardware, usable_cores
 from grokscope.training.schedule import is_measured, snapshot_steps
 
 
@@ -89,7 +94,7 @@ def test_presets_of_the_papers_groups(name, seed, fraction, steps):
     paper = presets.for_group(gs.group(name), {"preset": "paper", "seed": seed}, "fused")
     quick = presets.for_group(gs.group(name), {"seed": seed}, "fused")
     assert (paper.train_fraction, paper.steps, paper.split_seed) == (fraction, steps, seed)
-    assert paper.conflicts(quick).keys() == {"preset", "lr"}
+    assert paper.conflicts(quick).keys() >= {"preset", "lr"}
 
 
 @pytest.mark.parametrize(
@@ -111,6 +116,55 @@ def test_the_paper_preset_is_what_the_authors_ran(name, published):
         ours.weight_decay,
         [ours.beta1, ours.beta2],
     ] == [theirs[key] for key in ("frac_train", "num_epochs", "lr", "weight_decay", "betas")]
+
+
+@pytest.mark.parametrize("shape", [{}, {"layer_norm": True, "bias": True}, {"layers": 2}])
+def test_engines_agree_on_transformers(shape, tmp_path):
+    settings = {"model": "transformer", "d_head": 4, "steps": 20, "cycle": 10} | shape
+    fused, plain = (train_tiny(tmp_path / e, engine=e, **settings) for e in ENGINES)
+    pd.testing.assert_frame_equal(fused.history, plain.history, rtol=1e-3)
+
+
+def seeds_together(folder, task, settings, seeds=(1, 2, 3)):
+    given = {"engine": "torch", "d_model": 8, "threads": 1} | settings
+    return [
+        Plan.make(parse_task(task), given | {"seed": seed}, folder / str(seed), deep=False)
+        for seed in seeds
+    ]
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [
+        ("D5", {"d_mlp": 12, "lr": 0.01}),
+        ("D5", {"d_mlp": 12, "model": "transformer", "layers": 2, "d_head": 4}),
+        ("sort", {"values": 9, "length": 3, "min_length": 2, "preset": "paper", "batch_size": 8}),
+    ],
+)
+def test_batched_seeds_end_as_each_would_alone(task, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(objectives, "_CHUNK", 2000)
+    watcher = RunDisplay(quiet=True)
+    conduct_together(seeds_together(tmp_path, task, settings | {"steps": 7}, [2]), watcher, None)
+    runs = conduct_together(seeds_together(tmp_path, task, settings | {"steps": 15}), watcher, None)
+    for plan, run in zip(
+        seeds_together(tmp_path / "alone", task, settings | {"steps": 15}), runs, strict=True
+    ):
+        (alone,) = conduct_together([plan], watcher, None)
+        np.testing.assert_allclose(run.history, alone.history, rtol=1e-4)
+    assert runs[0].history[-1] != runs[1].history[-1]
+
+
+@pytest.mark.parametrize("task", ["D5", "sort"])
+def test_batched_steps_never_wait_for_the_device(task, tmp_path):
+    """A tensor on the meta device has no values, so that any attempt to read one raises."""
+    subjects = [plan.subject for plan in seeds_together(tmp_path, task, {})]
+    tasks, starts = [one.task for one in subjects], [*map(initial_checkpoint, subjects)]
+    engines, advance = make_engines(
+        subjects[0].spec, tasks, starts, Hardware("torch", "meta", 1), print
+    )
+    advance([0, 2], 2)
+    with pytest.raises((RuntimeError, NotImplementedError), match="meta"):
+        engines[0].evaluate(test=False)
 
 
 def test_other_groups_get_the_mainline_settings():

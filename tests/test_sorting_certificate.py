@@ -44,7 +44,7 @@ def test_sound_on_trained_half_trained_and_damaged_models(step, damage, sorter):
 
 def test_sound_when_the_budget_runs_out(sorter, monkeypatch):
     model = Sorter.of_paper(sorter.snapshot(10).requires_grad_(False))
-    monkeypatch.setattr(proof, "_BRANCHES", 6)
+    monkeypatch.setattr(proof, "_BRANCHES", 100)
     assert min(gap.runs.shape[1] for gap in proof.prove(model, 4, 10).gaps) < 4
     check(model)
 

@@ -42,7 +42,9 @@ def predict(
     levels, level = np.unique(unit, return_inverse=True)
     if len(levels) < FEWEST_SEEDS:
         return None
-    resamples = rng.multinomial(len(levels), np.full(len(levels), 1 / len(levels)), _RESAMPLES)[:, level]
+    resamples = rng.multinomial(len(levels), np.full(len(levels), 1 / len(levels)), _RESAMPLES)[
+        :, level
+    ]
     forecasts = [
         Forecast(step=step, auc=_auc(_scores(clues[:, i], learned, folds), learned, resamples))
         for i, step in enumerate(steps)

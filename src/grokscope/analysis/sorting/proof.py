@@ -19,7 +19,8 @@ from grokscope.analysis.sorting.margins import Margins, Slots
 from grokscope.models.sorter import Sorter
 
 _TINY = 1e-200  # more than all the terms that underflow
-_BRANCHES = 2**13  # cases that one split may make, for one t and q
+_BRANCHES = 2**22  # cases that splitting may make, shared equally between all t and q
+_OVERHEAD = 100_000  # terms that take as long as the calls for one position
 
 
 class Gap(NamedTuple):
@@ -51,7 +52,11 @@ class Proof(NamedTuple):
 def cost(length: int, values: int) -> int:
     """About how many terms `prove` computes."""
     spare = values - length + 1
-    return length * (spare * (length - 1) + 1) * spare * values * (values + 2) // 2
+    return length * _queries(length, values) * (spare * values**2 // 2 + _OVERHEAD)
+
+
+def _queries(length: int, values: int) -> int:
+    return (values - length + 1) * (length - 1) + 1
 
 
 def prove(sorter: Sorter, length: int, values: int) -> Proof:
@@ -61,7 +66,7 @@ def prove(sorter: Sorter, length: int, values: int) -> Proof:
         before, ways = ways, np.zeros(values)
         for q in range(t - 1, values - length + t) if t else [-1]:
             cases = _Cases(slots, values, t, q)
-            holds, found = cases.settle()
+            holds, found = cases.settle(_BRANCHES // _queries(length, values))
             ways[cases.ys] += holds.numpy() * (before[q] if t else 1)
             gaps += found
             is_whole &= bool(holds.all())
@@ -107,11 +112,11 @@ class _Cases:
         self._below = _least_sums(self._lower)
         self._above = _least_sums([given[q + 1 :].flip(0)] * (n - t - 1))
 
-    def settle(self) -> tuple[Bool[Tensor, "y"], list[Gap]]:
+    def settle(self, budget: int) -> tuple[Bool[Tensor, "y"], list[Gap]]:
         """Which cases hold as they are, and what is left of the others after splitting."""
         below, above = max(self._t - 1, 0), self._length - self._t - 1
         holds = self._hold(self._roots, below, above)
-        return holds, [*self._refine(self._roots.where(~holds), below, above)]
+        return holds, [*self._refine(self._roots.where(~holds), below, above, budget)]
 
     def _hold(self, cases: _Open, below: int, above: int) -> Bool[Tensor, "cases"]:
         total = cases.total
@@ -121,7 +126,7 @@ class _Cases:
             total = total + self._above[above - 1][self._values - 2 - cases.run[:, -1], cases.y]
         return (total > _TINY).all(-1)  # false for NaN
 
-    def _refine(self, cases: _Open, below: int, above: int) -> Iterator[Gap]:
+    def _refine(self, cases: _Open, below: int, above: int, budget: int) -> Iterator[Gap]:
         """`below` and `above` count the values that are still unknown."""
         upwards, values = True, torch.arange(self._values, device="cpu")
         while len(cases.y) and below + above:
@@ -132,11 +137,12 @@ class _Cases:
                 fits = (values < cases.run[:, :1]) & (values >= below - 1)
             largest = torch.from_numpy(np.argsort(-self._shares(cases, below, above)))
             is_split = torch.empty_like(fits[:, 0])
-            is_split[largest] = fits[largest].sum(1).cumsum(0) <= _BRANCHES
+            is_split[largest] = fits[largest].sum(1).cumsum(0) <= budget
             yield from self._give_up(cases.where(~is_split), below, above)
 
             parents, added = (fits & is_split[:, None]).nonzero().T
             y, run, total = cases.where(parents)
+            budget -= len(parents)
             total += (self._given if upwards else self._lower[below - 1])[added, y]
             run = torch.cat([run, added[:, None]] if upwards else [added[:, None], run], 1)
             below, above, upwards = below - (not upwards), above - upwards, not upwards
