@@ -2,9 +2,9 @@
 
     python benchmarks/recipes.py [--group S5] [--seeds 10] [RECIPE ...]
 
-A recipe is settings such as lr=0.03,weight_decay=1, perhaps with grokfast=LAMBDA (Lee et al., 2024)
-or orthogonal=1 (Prieto et al., 2025). Those two take the kernel's gradient and do their own update
-in NumPy. Their seconds are steps times the plain kernel's step, as if that update were free.
+A recipe is changes to the paper preset, such as lr=0.03,cycle=800, perhaps with grokfast=LAMBDA
+(Lee et al., 2024) or orthogonal=1 (Prieto et al., 2025). Those two take the kernel's gradient and
+do their own update. Their seconds are steps times the plain kernel's step, as if that were free.
 """
 
 import argparse
@@ -24,36 +24,44 @@ from grokscope.kernels.mlp import FusedMLP
 from grokscope.runs import Checkpoint
 from grokscope.tasks.composition import Composition
 from grokscope.training.hardware import usable_cores
+from grokscope.training.rates import Rate
 
 RECIPES = [
     "lr=0.01",
     "lr=0.03",
     "lr=0.03,weight_decay=2",
     "lr=0.03,grokfast=2",
-    "lr=0.03,orthogonal=1",
+    "lr=0.01,orthogonal=1,weight_decay=0",
+    "lr=0.06",
+    "preset=quick",
 ]
-DEFAULTS = {"lr": 0.03, "weight_decay": 1.0, "beta1": 0.9, "beta2": 0.98, "eps": 1e-8}
 EVERY = 50
 
 
-def start(name, seed, adamw, threads=1):
+def start(name, seed, settings, threads=1, *, observe=False):
     group = gs.group(name)
-    task = Composition.split(group, presets.for_group(group, {}, "fused").train_fraction, seed)
+    fraction = presets.for_group(group, {}, "fused").train_fraction
+    settings = {"preset": "paper", "train_fraction": fraction} | settings
+    spec, task = (
+        presets.for_group(group, settings, "fused"),
+        Composition.split(group, fraction, seed),
+    )
+    adamw = AdamW(spec.weight_decay, 0 if observe else spec.beta1, spec.beta2, spec.eps)
     weights = {name: w.numpy() for name, w in gs.MLP(group.order, seed=seed).state_dict().items()}
     mlp = FusedMLP(Checkpoint.initial(weights).state, "relu", adamw, threads)
-    return mlp, mlp.pairs(*task.train), mlp.pairs(*task.test)
+    return spec, mlp, mlp.pairs(*task.train), mlp.pairs(*task.test)
 
 
-def filtered_steps(mlp, pairs, adamw, grokfast=0, orthogonal=0):
+def filtered_steps(mlp, pairs, spec, grokfast=0, orthogonal=0):
     """With lr and beta1 at 0, the kernel leaves its gradient in Adam's first moment."""
     state = mlp.read()
     weights = {name: torch.from_numpy(stack[0]) for name, stack in state.items()}
-    betas, slow = (adamw.beta1, adamw.beta2), {}
+    betas, slow = (spec.beta1, spec.beta2), {}
     optimizer = torch.optim.AdamW(
-        weights.values(), adamw.lr, betas, adamw.eps, adamw.weight_decay, fused=True
+        weights.values(), spec.lr, betas, spec.eps, spec.weight_decay, fused=True
     )
     while True:
-        mlp.train(pairs, 0, 1)
+        mlp.train(pairs, 0, [0])
         for name, stack in mlp.read().items():
             w, g = weights[name], torch.from_numpy(stack[1])
             if orthogonal:
@@ -70,17 +78,16 @@ def trial(group, recipe, limit, seed):
     """The step at which it grokked, or None, and the key irreps 300 steps later."""
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    given = {key: float(value) for key, value in (one.split("=") for one in recipe.split(","))}
-    filters = {key: given.pop(key) for key in ("grokfast", "orthogonal") if key in given}
-    adamw = AdamW(**DEFAULTS | given)
-    mlp, train, test = start(group, seed, adamw._replace(lr=0, beta1=0) if filters else adamw)
-    steps, step, grokked = filtered_steps(mlp, train, adamw, **filters), 0, None
+    given = dict(one.split("=") for one in recipe.split(","))
+    filters = {key: float(given.pop(key)) for key in ("grokfast", "orthogonal") if key in given}
+    spec, mlp, train, test = start(group, seed, given, observe=bool(filters))
+    steps, step, grokked = filtered_steps(mlp, train, spec, **filters), 0, None
     while step < (grokked + 300 if grokked else limit):
         if filters:
             for _ in range(EVERY):
                 next(steps)
         else:
-            mlp.train(train, step, EVERY)
+            mlp.train(train, step, Rate(spec, {}).ahead(step, EVERY))
         step += EVERY
         grokked = grokked or (step if mlp.evaluate(test)[1] >= 0.99 else None)
     if not grokked:
@@ -90,10 +97,10 @@ def trial(group, recipe, limit, seed):
 
 
 def seconds_a_step(group):
-    mlp, train, _ = start(group, 1, AdamW(**DEFAULTS), usable_cores())
-    mlp.train(train, 0, 10)
+    _, mlp, train, _ = start(group, 1, {}, usable_cores())
+    mlp.train(train, 0, [1e-3] * 10)
     began = time.perf_counter()
-    mlp.train(train, 10, 500)
+    mlp.train(train, 10, [1e-3] * 500)
     return (time.perf_counter() - began) / 500
 
 

@@ -74,8 +74,9 @@ def for_sorting(settings: Settings, engine: Literal["fused", "torch"]) -> Sortin
         # The authors went from Adam to AdamW for their smaller and their larger models.
         recipe["weight_decay"] = 0.0 if has_layers and not settings.get("d_mlp") else 0.01
     elif has_layers:
-        recipe = {"lr": 0.01, "batch_size": 256, "hard_share": 0.5, "half_life": 400, "steps": 3000}
-        recipe |= {"beta2": 0.98, "weight_decay": 0.1, "d_model": 64}
+        recipe = _quick_sorter(
+            *(settings.get(k, _SORTER[k]) for k in ("length", "values", "repeats"))
+        )
     else:  # it can only learn the lists' statistics, so those must not be skewed
         recipe = {"lr": 0.01, "batch_size": 512, "hard_share": 0, "half_life": 200, "steps": 1000}
     fixed = {"engine": engine, "stops_early": True}
@@ -88,6 +89,22 @@ def for_sorting(settings: Settings, engine: Literal["fused", "torch"]) -> Sortin
     if (spec.min_length or 0) > spec.length:
         raise GrokscopeError(f"min_length cannot be above length, which is {spec.length}.")
     return spec
+
+
+def _quick_sorter(length: Any, values: Any, repeats: Any) -> dict[str, Any]:
+    """Repeats need longer, and many values a wider model too."""
+    recipe = {"lr": 0.01, "weight_decay": 0.03, "beta2": 0.98, "d_model": 64, "half_life": 300}
+    recipe |= {
+        "batch_size": min(512, max(32, 2560 // length)),
+        "hard_share": 0.5 if length <= 20 else 0.2,
+    }
+    if values > 100:
+        recipe |= {"lr": 0.005, "d_model": 128, "d_head": 64, "half_life": 800}
+    if repeats:
+        recipe |= {"weight_decay": 0.01, "half_life": 1500}
+    if repeats or values > 100:
+        recipe["batch_size"] = min(recipe["batch_size"], 256)
+    return recipe | {"steps": max(3000, 7 * recipe["half_life"])}
 
 
 def complete(
@@ -128,13 +145,11 @@ def _paper(group: Group, model: Architecture, seed: int) -> dict[str, Any]:
 
 
 def _quick(group: Group, model: Architecture) -> dict[str, Any]:
-    return {
-        "cycle": 0,
-        "lr": 0.03 if model == "mlp" else 0.005,
-        "weight_decay": 1.0 if model == "mlp" else 5.0,
-        "train_fraction": _quick_fraction(group, model),
-        "steps": 10_000 if model == "mlp" else 5_000,
-    }
+    if model == "mlp":
+        recipe = {"lr": 0.06, "beta1": 0.7, "weight_decay": 1.0, "cycle": 800, "steps": 9600}
+    else:
+        recipe = {"lr": 0.005, "beta1": 0.7, "weight_decay": 5.0, "cycle": 600, "steps": 4800}
+    return recipe | {"train_fraction": _quick_fraction(group, model)}
 
 
 def _quick_fraction(group: Group, model: Architecture) -> float:

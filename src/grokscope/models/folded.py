@@ -3,6 +3,7 @@
 These are the fast paths of the torch engine and of the analyses. They are differentiable.
 """
 
+import copy
 from typing import NamedTuple, Self, TypeAlias
 
 import torch
@@ -78,6 +79,9 @@ class FoldedMLP(Network):
     def readout(self) -> Readout:
         w_u = self.model.W_U
         return Readout(w_u, plus(w_u.new_zeros(self.order), self.model.b_U), has_skip=False)
+
+    def mlp(self) -> MLP:
+        return copy.deepcopy(self.model).double()
 
     def with_embeddings(self, w_a: Tensor, w_b: Tensor) -> Network:
         return FoldedMLP(self.model, (w_a.to(self._left), w_b.to(self._left)))

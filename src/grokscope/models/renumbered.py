@@ -5,6 +5,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from grokscope.groups.latin import Numbering
+from grokscope.models.mlp import MLP
 from grokscope.models.network import Activations, Network, Readout
 
 
@@ -24,6 +25,15 @@ class Renumbered(Network):
     def readout(self) -> Readout | None:
         inner = self._inner.readout()
         return inner and inner._replace(W_U=inner.W_U[:, self._out], b_U=inner.b_U[self._out])
+
+    def mlp(self) -> MLP | None:
+        if model := self._inner.mlp():
+            model.W_left.copy_(model.W_left[self._left])
+            model.W_right.copy_(model.W_right[self._right])
+            for weights in model.W_U, model.b_U:
+                if weights is not None:
+                    weights.copy_(weights[..., self._out])
+        return model
 
     def with_embeddings(self, w_a: Tensor, w_b: Tensor) -> Network:
         edited = self._inner.with_embeddings(w_a[self._left.argsort()], w_b[self._right.argsort()])

@@ -9,10 +9,11 @@ import altair as alt
 import jinja2
 import vl_convert
 
+from grokscope.analysis.composition.accounts.verdict import NAMES
 from grokscope.analysis.result import at_least, percent
 from grokscope.analysis.sorting.result import SortingAnalysis
 from grokscope.experiment.case import Case, GroupCase, Origin, SortingCase
-from grokscope.report import charts, composition, pictures, sorting, sweep
+from grokscope.report import browser, charts, composition, pictures, sorting, sweep
 from grokscope.report.figure import Figure, Sections
 from grokscope.runs.folder import REPORT_MARK
 from grokscope.sweeps.summary import Summary
@@ -49,6 +50,8 @@ def _group_page(case: GroupCase) -> str:
         styles=charts.irrep_styles(analysis),
         aliases={irrep.name: irrep.aliases for irrep in case.circuit.group.irreps},
         corner=pictures.CORNER,
+        neurons=browser.neurons(case.circuit, analysis),
+        account_names=NAMES,
         has_tsne=composition.has_tsne(analysis),
     )
 

@@ -21,8 +21,9 @@ THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
 _SHARES = (
     *("test_accuracy", "logit_fve", "W_a", "W_b", "W_U", "hidden", "hidden_ab", "lower_bound"),
     *("list_accuracy", "token_accuracy", "teacher_forced", "optimum", "ordering_score"),
+    *("characters_share", "rho_sets_share", "cosets_share", "symmetry_share"),
 )
-_AMOUNTS = ("steps", "key_count", "test_loss", "excluded_loss", "restricted_loss")
+_AMOUNTS = ("steps", "key_count", "coset_neurons", "test_loss", "excluded_loss", "restricted_loss")
 _ORDERED = 6  # irreps, the commonest first, whose order is compared in pairs
 
 

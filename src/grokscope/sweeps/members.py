@@ -156,6 +156,9 @@ def _of_group(
         "logit_fve": result.logit_fve,
         **{place: share(place) for place in ("W_a", "W_b", "W_U", "hidden_ab")},
         "hidden": share("hidden_a", "hidden_b", "hidden_ab"),
+        **{f"{account.name}_share": account.logit_share for account in result.accounts},
+        **{f"{account.name}_loss": account.loss for account in result.accounts},
+        "coset_neurons": result.cosets and result.cosets.coset_neurons,
         "lower_bound": result.certificate.lower_bound,
     }
     irreps = tuple(

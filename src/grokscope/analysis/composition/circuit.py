@@ -10,6 +10,7 @@ import torch
 from jaxtyping import Bool, Float
 
 from grokscope.analysis.composition.ablation import Ablation
+from grokscope.analysis.composition.accounts.cosets import Sides, fit_sides
 from grokscope.analysis.composition.attention import patterns
 from grokscope.analysis.composition.embeddings import EmbeddingMap, Method, embedding_map
 from grokscope.analysis.composition.matrices import RecoveredMatrices, recover
@@ -74,6 +75,30 @@ class Circuit:
     def neurons(self) -> Neurons:
         """The irrep that each neuron reads, and the one that it writes."""
         return classify(self._with_neurons())
+
+    def neuron_inputs(
+        self, neuron: int, *, by_coset: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What each a and each b adds to a neuron's input, with half of its mean on each side.
+
+        `by_coset` sorts each side by the cosets on which it is constant, if there are any.
+        """
+        survey = self._with_neurons()
+        if neuron not in range(survey.neuron_count):
+            raise GrokscopeError(f"The neurons are 0 to {survey.neuron_count - 1}, not {neuron!r}.")
+        left, right = (survey.inputs[..., neuron] + survey.mean_input[neuron] / 2).numpy()
+        if not by_coset:
+            return left, right
+        h, k = (
+            (fit := side[neuron]) and self.group.subgroups[fit.subgroup] for side in self._sides
+        )
+        return left[h.right_cosets.ravel()] if h else left, right[
+            k.left_cosets.ravel()
+        ] if k else right
+
+    @cached_property
+    def _sides(self) -> Sides:
+        return fit_sides(self._survey, self.neurons())
 
     def matrices(self, irrep: str) -> RecoveredMatrices:
         """ρ(ab) as the neurons hold it, the change of basis, and the map to the logits."""

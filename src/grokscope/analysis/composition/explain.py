@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from grokscope.analysis.composition import attention
+from grokscope.analysis.composition.accounts.hearing import hear
+from grokscope.analysis.composition.accounts.verdict import findings
 from grokscope.analysis.composition.circuit import Circuit
 from grokscope.analysis.composition.controls import Controls
 from grokscope.analysis.composition.curves import Curves
@@ -39,6 +41,7 @@ def explain(
     key, controls = survey.key_irreps, Controls(survey)
     ablations = score_paper_ablations(survey)
     losses = {one.name: one.loss for one in ablations}
+    accounts, missing = hear(survey, deep=deep)
     measured = Analysis(
         group=group.name,
         order=n,
@@ -61,7 +64,8 @@ def explain(
         and find_dynamics(
             n, curves.history, curves.progress, learning_steps(curves.irrep_history, key)
         ),
-        notes=[*notes, *_limits(survey)],
+        **accounts,
+        notes=[*notes, *_limits(survey), *missing],
         deep=deep,
         # The verdict is drawn from all of the above.
         outcome="unfitted",
@@ -70,7 +74,8 @@ def explain(
         findings=[],
         warnings=[],
     )
-    return measured.model_copy(update=judge(measured)._asdict())
+    judged = measured.model_copy(update=judge(measured)._asdict())
+    return judged.model_copy(update={"findings": [*judged.findings, *findings(judged)]})
 
 
 def _evidence(survey: Survey, irrep: Irrep) -> IrrepEvidence:

@@ -4,8 +4,18 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import pandas as pd
+from pydantic import Field
 
-from grokscope.analysis.result import Certificate, Result, Verdict
+from grokscope.analysis.composition.accounts.result import (
+    Account,
+    Cosets,
+    GroupCertificate,
+    Interior,
+    Intervention,
+    NeuronFacts,
+    RhoSet,
+)
+from grokscope.analysis.result import Result, Verdict
 
 Outcome: TypeAlias = Literal["generalised", "partial", "memorised", "fitted", "unfitted"]
 
@@ -171,7 +181,14 @@ class Analysis(Verdict):
     heads: list[Head]
     skip_share: float | None
     dynamics: Dynamics | None
-    certificate: Certificate = Certificate()
+    interiors: list[Interior] = Field(default_factory=list)
+    neurons: list[NeuronFacts] = Field(default_factory=list)
+    """The live ones."""
+    cosets: Cosets | None = None
+    interventions: list[Intervention] = Field(default_factory=list)
+    rho_sets: list[RhoSet] = Field(default_factory=list)
+    accounts: list[Account] = Field(default_factory=list)
+    certificate: GroupCertificate
 
     def table(self) -> pd.DataFrame:
         """One row for each irrep."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from grokscope.analysis.composition.result import ByPairs, Score
 
 _BLOCK = 2**19  # numbers in a block of activations or logits: few enough to stay in the cache
+_SAMPLE = 2**21  # logits
 _TIE = 100  # units of rounding
 
 
@@ -24,6 +25,18 @@ def pair_blocks(mask: Bool[np.ndarray, "n n"]) -> Iterator[tuple[Tensor, Tensor]
         a, b = map(torch.from_numpy, np.nonzero(mask[rows]))
         if len(a):
             yield a + rows.start, b
+
+
+def sample_pairs(order: int) -> tuple[Tensor, Tensor]:
+    """All pairs up to order 128, and beyond that the same random ones every time."""
+    count = max(_SAMPLE // order, 1024)
+    pairs = (
+        np.arange(order**2)
+        if order**2 <= count
+        else np.random.default_rng(0).choice(order**2, count)
+    )
+    a, b = map(torch.from_numpy, np.divmod(pairs, order))
+    return a, b
 
 
 def judge_logits(logits: Float[Tensor, "k n"], labels: Int[Tensor, "k"]) -> Float[Tensor, "k 3"]:

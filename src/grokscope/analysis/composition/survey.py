@@ -60,6 +60,7 @@ class Survey:
             zip(HIDDEN, hidden / n - self.mean, strict=True)
         )
         """What a, b and ab each add to the neurons' mean. The three are orthogonal."""
+        self.mean_input: Float[Tensor, "h"] = pre[0].mean(0) / n
         self.inputs: Float[Tensor, "2 n h"] = (pre - pre.mean(1, keepdim=True)) / n
         self.variation: Float[Tensor, "h"] = (squares - n**2 * self.mean.square()).clamp(min=0)
 
