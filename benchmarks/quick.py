@@ -1,6 +1,8 @@
-"""Time the whole of `grokscope train`, from launch to report, over groups and seeds.
+"""Time the whole of `grokscope train`, from launch to report, over tasks and seeds.
 
-python benchmarks/quick.py [--seeds 5] [--model mlp] [GROUP ...]
+python benchmarks/quick.py [--seeds 5] [TASK ...]
+
+A task may have flags, as in "sort --length=50".
 """
 
 import argparse
@@ -12,9 +14,9 @@ import time
 from pathlib import Path
 
 
-def train(group, *flags):
+def train(task, *flags):
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "grokscope", "train", group, "--json", f"--out={out}"]
+        command = [sys.executable, "-m", "grokscope", "train", task, "--json", f"--out={out}"]
         began = time.perf_counter()
         done = subprocess.run([*command, *flags], capture_output=True, check=True)
         seconds = time.perf_counter() - began
@@ -27,23 +29,26 @@ def span(values, style):
     return low if low == high else f"{low} to {high}"
 
 
+def accuracy(result):
+    return result["accuracy"].get("test", result["accuracy"].get("list"))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("groups", nargs="*", default=["S5", "A5", "C113", "D59"])
+    parser.add_argument("tasks", nargs="*", default=["S5", "A5", "C113", "D59", "sort"])
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--model", default="mlp")
     arguments = parser.parse_args()
 
-    train("C5", "--steps=1")  # compiles the kernel, if need be
-    print("| Group | Explained | Test accuracy | Steps | Seconds | MB |\n" + "|---" * 6 + "|")
-    for group in arguments.groups:
-        model = f"--model={arguments.model}"
-        runs = [train(group, model, f"--seed={seed + 1}") for seed in range(arguments.seeds)]
+    for task in "C5", "sort":  # compiles the kernels, if need be
+        train(task, "--steps=1")
+    print("| Task | Explained | Test accuracy | Steps | Seconds | MB |\n" + "|---" * 6 + "|")
+    for task in arguments.tasks:
+        runs = [train(*task.split(), f"--seed={seed + 1}") for seed in range(arguments.seeds)]
         results, seconds, sizes = zip(*runs, strict=True)
         cells = [
-            group,
+            f"`{task}`",
             f"{sum(result['explained'] for result in results)} of {len(results)}",
-            span([result["accuracy"]["test"] for result in results], ".2%"),
+            span([*map(accuracy, results)], ".2%"),
             span([result["step"] for result in results], ","),
             span(seconds, ".0f"),
             span([size / 1e6 for size in sizes], ".0f"),

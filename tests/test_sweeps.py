@@ -59,6 +59,14 @@ def test_a_grid_has_each_run_once_with_the_settings_that_apply_to_it():
     ]
 
 
+def test_impossible_combinations_are_left_out_aloud():
+    said = []
+    assert len(expand(["sort"], {"length": [3, 9], "values": [5, 20]}, [], said.append)) == 3
+    assert "Leaving out 1" in said[0]
+    with pytest.raises(gs.GrokscopeError, match="without repeats"):
+        expand(["sort"], {"length": 9, "values": 5}, [])
+
+
 def test_a_larger_grid_keeps_the_names_of_earlier_runs():
     (first,) = expand([gs.group("S3")], {"lr": 0.1}, [])
     later = expand([gs.group("S3")], {"lr": "1e-1,0.2"}, [first.entry])

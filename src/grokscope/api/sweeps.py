@@ -107,10 +107,11 @@ def sweep(
     names = "-".join(safe_name(task.name if isinstance(task, Group) else task) for task in parsed)
     folder = SweepFolder(Path("sweeps", names[:100]) if out is None else as_path(out))
     order = Order(folder.path.resolve(), "", deep, keep_snapshots)
-    cells = expand(parsed, settings, folder.read_entries())
+    display = SweepDisplay(quiet=quiet)
+    cells = expand(parsed, settings, folder.read_entries(), display.say)
     if dry_run:
         return forecast(order, cells)
-    with files.locked(folder.path), SweepDisplay(quiet=quiet) as display:
+    with files.locked(folder.path), display:
         entries = {entry.name: entry for entry in folder.read_entries()}
         cells = expand(parsed, settings, [*entries.values()])  # they may have changed meanwhile
         folder.write_entries(

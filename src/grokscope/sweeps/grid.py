@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from grokscope import presets
@@ -25,20 +25,29 @@ class Cell(NamedTuple):
     """As `train` would take them."""
 
 
-def expand(tasks: Sequence[Task], given: Mapping[str, Any], earlier: Sequence[Entry]) -> list[Cell]:
-    """Every combination, once. A run that the sweep already has keeps its name."""
+def expand(
+    tasks: Sequence[Task],
+    given: Mapping[str, Any],
+    earlier: Sequence[Entry],
+    say: Callable[[str], None] = lambda _: None,
+) -> list[Cell]:
+    """Every possible combination, once. A run that the sweep already has keeps its name."""
     axes = _axes(given)
     if (count := len(tasks) * math.prod(map(len, axes.values()))) > MOST:
         raise GrokscopeError(f"That grid has {count:,} runs. A sweep takes up to {MOST:,}.")
     varied = [name for name, values in axes.items() if len(values) > 1 and name not in _UNNAMED]
     known, names = {_key(entry): entry for entry in earlier}, {e.name.lower() for e in earlier}
-    cells, used = dict[str, Cell](), set[str]()
+    cells, used, impossible = dict[str, Cell](), set[str](), list[GrokscopeError]()
     for task, *values in itertools.product(tasks, *axes.values()):
         settings = presets.applicable(
             task, validate(dict(zip(axes, values, strict=True)), Settings)
         )
         used |= settings.keys()
-        entry = _entry(task, settings, varied)
+        try:
+            entry = _entry(task, settings, varied)
+        except GrokscopeError as error:
+            impossible.append(error)
+            continue
         if _key(entry) not in known:
             choices = (entry.name + f"-{i}" * (i > 1) for i in itertools.count(1))
             name = next(one for one in choices if one.lower() not in names)
@@ -49,6 +58,10 @@ def expand(tasks: Sequence[Task], given: Mapping[str, Any], earlier: Sequence[En
         raise GrokscopeError(
             f"The setting {unused[0]} applies to none of these runs. Leave it out."
         )
+    if not cells:
+        raise impossible[0]
+    if impossible:
+        say(f"Leaving out {len(impossible):,} impossible combinations. {impossible[0]}")
     return list(cells.values())
 
 

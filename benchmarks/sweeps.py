@@ -1,0 +1,86 @@
+"""How sweeps scale, and how long the sorting paper's figure 2 takes.
+
+python benchmarks/sweeps.py [workers] [tiny] [grid]
+"""
+
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import grokscope as gs
+from grokscope.runs.sweep_folder import SweepFolder
+from grokscope.sweeps.grid import expand
+from grokscope.sweeps.work import Order, work
+
+
+def timed(task, **settings):
+    """The sweep's table, its seconds in all, and those from the first run's start to the end."""
+    with tempfile.TemporaryDirectory() as out:
+        began = time.perf_counter()
+        runs = gs.sweep(task, out=out, quiet=True, **settings).runs
+        seconds = time.perf_counter() - began
+        starts, ends = (
+            [p.stat().st_mtime for p in Path(out).glob(f"runs/*/{name}")]
+            for name in ("run.json", "analysis.json")
+        )
+    assert set(runs.status) == {"done"}
+    return runs, seconds, max(ends) - min(starts)
+
+
+def workers():
+    settings = {"seeds": range(4), "preset": "paper", "steps": 1500}
+    times = np.array(
+        [[timed("A5", workers=count, **settings)[2] for count in (1, 2)] for _ in range(3)]
+    )
+    print(f"2 workers have {np.median(times[:, 0] / times[:, 1]):.2f} times the throughput of one.")
+
+
+def tiny(count=1000):
+    settings, sizes = {"steps": 1, "d_model": 4, "d_mlp": 4}, []
+    with tempfile.TemporaryDirectory() as out, SweepFolder(Path(out)).running() as token:
+        order, cells = (
+            Order(Path(out), token, False, False),
+            expand([gs.group("C3")], settings | {"seeds": range(31)}, []),
+        )
+        work(order, cells[:1], print)
+        began = time.perf_counter()
+        for cell in cells[1:]:
+            work(order, [cell], print)
+        alone = (time.perf_counter() - began) / 30
+
+    def watch():
+        while not done.wait(1):
+            family = [psutil.Process(), *psutil.Process().children()]
+            if len(family) == 3:
+                sizes.append([one.memory_info().rss / 1e6 for one in family])
+
+    done = threading.Event()
+    threading.Thread(target=watch, daemon=True).start()
+    each = 2 * timed("C3", seeds=range(count), workers=2, **settings)[1] / count
+    done.set()
+    print(
+        f"{count:,} tiny runs take {each:.3f} s of a worker each, and {alone:.3f} s in a plain loop."
+    )
+    early, late = (np.round(sizes[int(len(sizes) * at)]) for at in (0.2, 0.95))
+    print(f"MB in parent and workers: {early} after a fifth of the time, {late} near the end.")
+
+
+def grid():
+    lengths, values = [2, 7, 13, 19, 25, 31, 36, 42, 48, 54], range(18, 91, 8)
+    runs, seconds, _ = timed("sort", preset="paper", layers=0, length=lengths, values=values)
+    gaps = (runs.teacher_forced - runs["length"] / runs["values"]).abs()
+    print(
+        f"The {len(runs)} zero-layer cells take {seconds:.0f} s, at {runs.steps.min():,} to "
+        f"{runs.steps.max():,} steps each. They are within {gaps.max():.2%} of length / values."
+    )
+
+
+if __name__ == "__main__":
+    for part in workers, tiny, grid:
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
