@@ -17,8 +17,8 @@ test: .venv/has-test  ## Lint, types, the import contract and the quick tests
 test-slow: .venv/has-test .venv/has-slow  ## Browser, installation and long runs. Needs chromium
 	$(BIN)/pytest -m slow
 
-benchmark: .venv/has-slow
-	$(BIN)/python benchmarks/step.py
+benchmark: .venv/has-slow  ## The tables of docs/performance.md. Needs quiet cores for 20 minutes
+	for name in step scaling overheads sweeps; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 format: .venv/has-test
 	$(BIN)/ruff check --fix-only

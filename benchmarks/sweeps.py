@@ -67,7 +67,7 @@ def tiny(count=1000):
         f"{count:,} tiny runs take {each:.3f} s of a worker each, and {alone:.3f} s in a plain loop."
     )
     early, late = (np.round(sizes[int(len(sizes) * at)]) for at in (0.2, 0.95))
-    print(f"MB in parent and workers: {early} after a fifth of the time, {late} near the end.")
+    print(f"MB in parent and workers: {early} at 20% of the time, {late} at 95%.")
 
 
 def grid():

@@ -6,7 +6,7 @@ import pytest
 from helpers import TINY, contents, flags, python
 
 import grokscope as gs
-from grokscope.report.progress import ProgressDisplay
+from grokscope.report.progress import RunDisplay
 from grokscope.runs import Metrics
 
 
@@ -124,7 +124,7 @@ def test_a_terminal_gets_a_live_bar(grokked, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("grokscope.report.progress.monotonic", iter([0, 1]).__next__)
     spec = grokked.settings.model_copy(update={"steps": 1000, "stops_early": False})
-    with ProgressDisplay(quiet=False) as display:
+    with RunDisplay(quiet=False) as display:
         for step in 0, 100:
             display.show(step, spec, Metrics(step, 0.5, 7.0, 1, 0.25))
     assert "step 100 of 1,000, 0:00:09 left" in terminal.getvalue()

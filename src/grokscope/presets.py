@@ -148,7 +148,7 @@ def _quick(group: Group, model: Architecture) -> dict[str, Any]:
     if model == "mlp":
         recipe = {"lr": 0.06, "beta1": 0.7, "weight_decay": 1.0, "cycle": 800, "steps": 9600}
     else:
-        recipe = {"lr": 0.005, "beta1": 0.8, "weight_decay": 2.0, "cycle": 500, "steps": 5000}
+        recipe = {"lr": 0.003, "beta1": 0.8, "weight_decay": 5.0, "cycle": 500, "steps": 5000}
     return recipe | {"train_fraction": _quick_fraction(group, model)}
 
 
