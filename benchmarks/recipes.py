@@ -27,7 +27,6 @@ from grokscope.training.hardware import usable_cores
 from grokscope.training.rates import Rate
 
 RECIPES = [
-    "lr=0.01",
     "lr=0.03",
     "lr=0.03,weight_decay=2",
     "lr=0.03,grokfast=2",
@@ -109,7 +108,7 @@ def main():
     parser.add_argument("recipes", nargs="*", default=RECIPES)
     parser.add_argument("--group", default="S5")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--limit", type=int, default=6000)
+    parser.add_argument("--limit", type=int, default=3000)
     arguments = parser.parse_args()
     pace = seconds_a_step(arguments.group)
     print(f"A step takes {pace * 1e3:.2f} ms.")

@@ -19,25 +19,26 @@ from grokscope.sweeps.work import Order, work
 
 
 def timed(task, **settings):
-    """The sweep's table, its seconds in all, and those from the first run's start to the end."""
+    """The sweep's table, its seconds in all, and the times at which its runs ended."""
     with tempfile.TemporaryDirectory() as out:
         began = time.perf_counter()
         runs = gs.sweep(task, out=out, quiet=True, **settings).runs
         seconds = time.perf_counter() - began
-        starts, ends = (
-            [p.stat().st_mtime for p in Path(out).glob(f"runs/*/{name}")]
-            for name in ("run.json", "analysis.json")
-        )
+        ends = sorted(path.stat().st_mtime for path in Path(out).glob("runs/*/analysis.json"))
     assert set(runs.status) == {"done"}
-    return runs, seconds, max(ends) - min(starts)
+    return runs, seconds, ends
 
 
 def workers():
-    settings = {"seeds": range(4), "preset": "paper", "steps": 1500}
-    times = np.array(
-        [[timed("A5", workers=count, **settings)[2] for count in (1, 2)] for _ in range(3)]
+    def throughput(count):
+        """Once each worker has loaded its kernel, and so after its first run."""
+        ends = timed("A5", workers=count, seeds=range(5 * count), preset="paper", steps=1500)[2]
+        return 4 * count / (np.mean(ends[-count:]) - np.mean(ends[:count]))
+
+    ratios = [throughput(2) / throughput(1) for _ in range(3)]
+    print(
+        f"2 workers have {np.median(ratios):.2f} times the throughput of one: {np.round(ratios, 2)}."
     )
-    print(f"2 workers have {np.median(times[:, 0] / times[:, 1]):.2f} times the throughput of one.")
 
 
 def tiny(count=1000):

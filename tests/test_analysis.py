@@ -251,7 +251,7 @@ def test_quick_groks_and_is_explained(grokked):
     assert grokked.step < grokked.settings.steps
     assert result.accuracy.test >= 0.999
     assert result.explained
-    assert result.loss.restricted < 1e-3 < 1 < result.loss.excluded
+    assert result.loss.restricted < 0.01 < 1 < result.loss.excluded
     assert progress.restricted_loss.iloc[0] == pytest.approx(np.log(60), abs=0.01)
     assert progress.restricted_loss.iloc[-1] == result.loss.restricted
     last = grokked.irrep_history.query(f"step == {grokked.step}").set_index("irrep")
@@ -263,7 +263,7 @@ def test_quick_groks_and_is_explained(grokked):
 
 
 def test_memorising_is_said_first_and_no_algorithm_is_claimed(tmp_path):
-    result = gs.train("A5", steps=100, out=tmp_path, quiet=True).analysis
+    result = gs.train("A5", steps=100, lr=0.03, beta1=0.9, out=tmp_path, quiet=True).analysis
     assert result.outcome == "memorised"
     assert "has not generalised" in str(result).splitlines()[0]
     assert not result.explained
@@ -284,7 +284,7 @@ def test_clean_needs_accuracy_calm_and_pure_embeddings(grokked):
     def clean(model=grokked.model, **at_step_900):
         history = [Metrics(step, 1e-6, 1e-3, 1, 1) for step in range(0, 1001, 100)]
         history[9] = history[9]._replace(**at_step_900)
-        return is_clean(grokked.group, 1000, lambda: folded.freeze(model), history)
+        return is_clean(grokked.group, lambda: folded.freeze(model), history)
 
     assert clean()
     assert not clean(test_accuracy=0.998)

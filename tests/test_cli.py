@@ -18,7 +18,7 @@ def test_json_is_one_object_with_the_promised_fields(cli):
     assert result["loss"].keys() > {"train", "test", "all", "restricted", "excluded"}
     assert result["irreps"][1].keys() > {"name", "dim", "logit_similarity", "fve"}
     assert " ".join(result["irreps"][1]["fve"]) == "W_a W_b W_U hidden_a hidden_b hidden_ab"
-    assert result["certificate"] == {"lower_bound": None}
+    assert result["certificate"]["lower_bound"] is None
     assert Path(result["report"]) == Path("runs/D5-mlp-1/report.html")
     assert Path(result["report"]).exists()
     assert "order 10" in errors
@@ -79,7 +79,6 @@ def test_flags_override_the_config_file(cli, encoding):
         ("train S3 --config bool.toml", "expected a number"),
         ("train S3 --out typo.toml/run", "typo.toml"),
         ("train S3 --heads 2", "Add model transformer"),
-        ("train S3 --model transformer --engine fused", "only the MLP"),
         ("train S3 --d-mlp 0", "at least one neuron"),
         ("analyze absent", "Cannot read absent"),
         ("report .", "not a grokscope run"),

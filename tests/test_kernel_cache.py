@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from helpers import python
 
 import grokscope
@@ -30,6 +31,7 @@ print(probe(10))
 """
 
 
+@pytest.mark.slow
 def test_cache_follows_sources_and_width_and_stays_out_of_the_package(tmp_path):
     package, cache = tmp_path / "site" / "grokscope", tmp_path / "cache"
     shutil.copytree(

@@ -145,7 +145,9 @@ def test_elements_out_of_range_never_reach_the_kernel():
         fuse(MLP(7)).pairs(*np.array([[0], [7], [0]]))
 
 
+@pytest.mark.slow
 def test_the_other_vector_width():
     other = {16: 64, 64: 16}[WIDTH]
-    done = python("-m", "pytest", __file__, "-q", "-k", "not other", GROKSCOPE_VECTOR_WIDTH=other)
+    files = __file__, __file__.replace("test_kernels", "test_transformer_kernels")
+    done = python("-m", "pytest", *files, "-q", GROKSCOPE_VECTOR_WIDTH=other)
     assert "1 deselected" in done.stdout

@@ -44,13 +44,25 @@ def test_a_groups_name_stays_text(tmp_path):
         ("C113", {}),
         ("S4", {"steps": 0}),
         ("S4", {"steps": 50, "model": "transformer"}),
+        ("sort", {"length": 4, "values": 12, "heads": 2}),
+        ("sort", {"layers": 0, "steps": 50}),
         ("C1", {"train_fraction": 1, "steps": 5}),
     ],
 )
 def test_a_browser_draws_every_chart_offline(name, settings, tmp_path):
+    report = gs.train(name, out=tmp_path, quiet=True, deep=True, **settings).write_report()
+    check_in_a_browser(report, is_empty=name == "C1")
+
+
+@pytest.mark.slow
+def test_a_browser_draws_a_sweep(tmp_path):
+    settings = {"seeds": range(6), "length": 2, "values": 8, "quiet": True}
+    check_in_a_browser(gs.sweep("S4", "sort", out=tmp_path, **settings).write_report())
+
+
+def check_in_a_browser(report, is_empty=False):
     from playwright.sync_api import sync_playwright
 
-    report = gs.train(name, out=tmp_path, quiet=True, deep=True, **settings).write_report()
     problems, requests = [], []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -63,8 +75,12 @@ def test_a_browser_draws_every_chart_offline(name, settings, tmp_path):
         page.goto(report.as_uri())
         for chart in page.locator(".chart").all():
             chart.locator("svg .role-axis").first.wait_for(state="attached")
-            assert name == "C1" or chart.locator(".role-mark > *").count() > 0
+            assert is_empty or chart.locator(".role-mark > *").count() > 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 800
         page.locator(".chart .mark-symbol.role-mark path").first.hover(force=True)
-        assert "step" in page.locator("#vg-tooltip-element").inner_text()
+        assert "value" in page.locator("#vg-tooltip-element").inner_text()
+        if page.locator("#neuron option").count() > 1:
+            first = page.locator("#about").inner_text()
+            page.locator("#neuron").select_option(index=1)
+            assert page.locator("#about").inner_text() != first
     assert (problems, requests) == ([], [report.as_uri()])

@@ -91,7 +91,7 @@ def test_dying_at_any_write_loses_nothing(tmp_path, monkeypatch):
         writes.append(target)
         os.replace(source, target)  # noqa: PTH105 (it stands in for Path.replace)
 
-    monkeypatch.setattr("grokscope.api.render", lambda _: "page")
+    monkeypatch.setattr("grokscope.api.runs.render", lambda _: "page")
     straight = train_tiny(tmp_path / "straight", steps=30)
     for survives in range(100):
         out, writes = tmp_path / str(survives), []
@@ -122,7 +122,7 @@ def test_divergence_stops_and_keeps_the_last_good_checkpoint(engine, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"lr": 0.5}, "lr is 0.03, not 0.5"),
+        ({"lr": 0.5}, "lr is 0.06, not 0.5"),
         ({"seed": 3}, "seed is 1, not 3"),
         ({"task": "C10"}, "group is D5, not C10"),
         ({"engine": "torch"}, "engine is fused, not torch"),
@@ -199,7 +199,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
 
 
 def test_snapshots_are_the_models_of_their_steps_and_fit_the_budget(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "_FOLDER_BYTES", 40_000)
+    monkeypatch.setattr(loop, "FOLDER_BYTES", 40_000)
     run = train_tiny(tmp_path / "long", steps=3000)
     assert sum(path.stat().st_size for path in run.path.glob("*/*.safetensors")) < 50_000
     assert same_weights(run.snapshot(100), train_tiny(tmp_path / "short", steps=100).model)

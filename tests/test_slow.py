@@ -29,6 +29,16 @@ def test_quick_groks_with_the_other_models(settings, tmp_path):
     assert (result.outcome, result.explained) == ("generalised", True)
 
 
+@pytest.mark.parametrize(
+    "settings", [{}, {"min_length": 2, "positional": False}, {"repeats": True}]
+)
+def test_quick_sorts(settings, tmp_path):
+    result = gs.train("sort", out=tmp_path, quiet=True, **settings).analysis
+    assert result.accuracy.held_out == ("min_length" not in settings)
+    assert result.accuracy.list >= (0.98 if result.repeats else 0.999)
+    assert result.repeats or result.certificate.lower_bound > 0.99
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem)
 def test_the_notebooks_run(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -119,6 +119,20 @@ def test_quick_stops_by_itself_and_says_that_lists_are_few(sorter):
     assert gs.load(sorter.path).analysis == sorter.analysis
 
 
+@pytest.mark.parametrize(
+    "size",
+    [
+        {"length": 1, "values": 2},
+        {"length": 3, "values": 3, "layers": 0},
+        {"length": 4, "values": 2, "repeats": True, "min_length": 1, "layer_norm": False},
+    ],
+)
+def test_the_smallest_tasks_get_a_whole_analysis(size, tmp_path):
+    run = train_tiny(tmp_path, "sort", steps=3, d_mlp=0, batch_size=1, **size)
+    assert gs.load(tmp_path).analysis == run.analysis
+    assert "NaN" not in json.dumps(run.analysis.model_dump())
+
+
 def test_the_command_line(sorter, cli):
     status, out, _ = cli(
         "analyze", sorter.path, "--list", "[7, 2, 9, 3]", "--json", "--out", "page"

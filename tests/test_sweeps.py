@@ -81,7 +81,7 @@ def test_a_larger_grid_keeps_the_names_of_earlier_runs():
         (["S3", "--steps=1,000"], "write 1_000"),
         (["S3", "--lr=0.1,fast"], "lr cannot be 'fast'"),
         (["S3", "--repeats"], "applies to none"),
-        (["S3", "--seeds=1-1000", "--split-seed=1-1000"], "1,000,000 runs"),
+        (["S3", "--seeds=1-99", "--split-seed=1-99", "--steps=1-99"], "970,299 runs"),
         (["S3", "--workers=2", "--scheduler=tcp://127.0.0.1:1"], "either workers"),
         (["--seeds=1"], "at least one task"),
     ],

@@ -22,6 +22,8 @@ from grokscope.runs import Checkpoint, Metrics, RunFolder, Weights
 from grokscope.spec import CompositionSpec
 from grokscope.tasks.composition import Composition
 
+_CHECK_EVERY = 100  # steps
+
 
 class GroupSubject(Subject):
     spec: CompositionSpec
@@ -66,7 +68,8 @@ class GroupSubject(Subject):
         return [caution] if self.size < SMALL_ORDER and self.task.test else []
 
     def is_done(self, at: Checkpoint, history: Sequence[Metrics]) -> bool:
-        return is_clean(self._group, lambda: self._network(at.weights), history)
+        is_due = at.step % (self.spec.cycle or _CHECK_EVERY) == 0  # a cycle ends cool
+        return is_due and is_clean(self._group, lambda: self._network(at.weights), history)
 
     def circuit(self, weights: Weights) -> Circuit:
         return Circuit(self._network(weights), self._group, self.task.train_mask)

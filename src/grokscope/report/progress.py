@@ -93,4 +93,9 @@ class SweepDisplay(_Display):
 
     def show(self, tally: "Tally") -> None:
         details = [f"{tally.running} running", *[f"{tally.failed:,} failed"] * bool(tally.failed)]
-        self._draw(tally.share, f"{tally.done:,} of {tally.total:,} runs done", details)
+        self._draw(
+            tally.share,
+            f"{tally.done:,} of {tally.total:,} runs done",
+            details,
+            at_most=tally.is_upper_bound,
+        )

@@ -160,7 +160,7 @@ class RunFolder:
             self.report.unlink(missing_ok=True)
             self._analysis.unlink(missing_ok=True)
         for name, table in tables.items():
-            self._write_table(self.path / f"{name}.csv", table, "%.7g")
+            self._write_table(self.path / f"{name}.csv", table)
         fields = {"step": step, **json.loads(analysis)}
         files.write(self._analysis, json.dumps(fields, indent=2) + "\n")
 
@@ -190,11 +190,11 @@ class RunFolder:
                 self._file(kind, step).unlink()
 
     @staticmethod
-    def _write_table(path: Path, table: pd.DataFrame, digits: str | None = None) -> None:
-        files.write(path, table.to_csv(index=False, float_format=digits, lineterminator="\n"))
+    def _write_table(path: Path, table: pd.DataFrame) -> None:
+        files.write(path, table.to_csv(index=False, lineterminator="\n"))
 
     @staticmethod
     def _read_table(path: Path) -> pd.DataFrame:
         if not (content := path.read_bytes()).endswith(b"\n"):
             raise ValueError("its last line is cut short")
-        return pd.read_csv(io.BytesIO(content))
+        return pd.read_csv(io.BytesIO(content), float_precision="round_trip")

@@ -24,6 +24,8 @@ class Tally(NamedTuple):
     done: int
     failed: int
     running: int
+    is_upper_bound: bool
+    """Whether runs may turn out much shorter than `share` takes them to be."""
     share: float
     """Of the work that this command has to do."""
 
@@ -35,10 +37,10 @@ class Watcher(Protocol):
 
 
 def is_finished(order: Order, cell: Cell) -> bool:
-    plan = order.plan(cell)
     with suppress(
         GrokscopeError
     ):  # its worker will find the same, and the run will count as failed
+        plan = order.plan(cell)
         return bool((earlier := plan.find_earlier()) and plan.is_met_by(earlier))
     return False
 
@@ -126,4 +128,12 @@ class _Progress:
             expected = statistics.median(self._lengths[condition(settings)] or [settings["steps"]])
             work += len(batch) * min(steps.get(name, 0) / max(expected, 1), 0.95)
         done = self._total - self._todo + self._ended - self._failed
-        return Tally(self._total, done, self._failed, running, work / self._todo)
+        may_stop = any(batch[0].entry.settings["stops_early"] for batch in self._batches.values())
+        return Tally(
+            self._total,
+            done,
+            self._failed,
+            running,
+            may_stop and not self._ended,
+            work / self._todo,
+        )

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy  # it loads its parts, which are slow to import, when they are first used
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from grokscope.sweeps.result import Estimate
 
@@ -19,7 +19,7 @@ def mean(values: ArrayLike, low: float = 0, high: float = math.inf) -> Estimate:
 def median(values: ArrayLike) -> Estimate:
     """The interval is between order statistics, which takes at least six values."""
     x = np.sort(np.asarray(values, float))
-    outside = int(stats.binom.ppf(0.025, len(x), 0.5))
+    outside = int(scipy.stats.binom.ppf(0.025, len(x), 0.5))
     interval = (x[outside - 1], x[-outside]) if outside else None
     return Estimate(value=float(np.median(x)), interval=interval, count=len(x))
 
@@ -40,6 +40,6 @@ def around(
 ) -> Estimate:
     if error is None:
         return Estimate(value=value, interval=None, count=count)
-    radius = error * stats.t.ppf(0.975, freedom)
+    radius = error * scipy.stats.t.ppf(0.975, freedom)
     interval = max(value - radius, min(low, value)), min(value + radius, max(high, value))
     return Estimate(value=value, interval=interval, count=count)

@@ -8,8 +8,8 @@ common earns nothing.
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy.optimize import nnls
 
 from grokscope.sweeps.result import Estimate, Forecast, Prediction
 
@@ -68,7 +68,7 @@ def _scores(clues: np.ndarray, learned: np.ndarray, folds: np.ndarray) -> np.nda
             inputs = (x[is_train] - x[is_train].mean(0)).reshape(-1, x.shape[-1])
             penalty = np.eye(x.shape[-1]) * len(inputs) ** 0.5
             targets = np.r_[learned[is_train].ravel(), np.zeros(len(penalty))]
-            weights, _ = nnls(np.vstack([inputs, penalty]), targets)
+            weights, _ = scipy.optimize.nnls(np.vstack([inputs, penalty]), targets)
             scores[is_test] = x[is_test] @ weights / (np.linalg.norm(weights) + 1e-12)
     return scores
 

@@ -9,7 +9,6 @@ from grokscope.groups import Group
 from grokscope.models.network import Network
 from grokscope.runs import Metrics
 
-_EVERY = 100  # steps between checks
 _WINDOW = 200  # steps
 _ACCURACY = 0.999
 _LOSS_RATIO = 2
@@ -24,7 +23,7 @@ def is_clean(group: Group, network: Callable[[], Network], history: Sequence[Met
     lowest in that time, so this is no spike. And nearly all of each embedding lies in the key
     irreps or is constant. With no test pairs, the training pairs stand in.
     """
-    if (step := history[-1].step) % _EVERY or step < _WINDOW:
+    if (step := history[-1].step) < _WINDOW:
         return False
     recent = [_held_out(row) for row in history[-_WINDOW:] if row.step >= step - _WINDOW]
     losses, accuracies = zip(*recent, strict=True)

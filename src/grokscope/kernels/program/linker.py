@@ -37,7 +37,8 @@ class Linked:
     """A tape's memory, with a program that trains and one that only evaluates."""
 
     def __init__(self, tape: Tape, inputs: Matrix, results: Matrix, threads: int) -> None:
-        self._pieces = self._lanes = 2 * threads if threads > 1 else 1
+        self._lanes = threads  # more would balance better, but each has gradients to be summed
+        self._pieces = 2 * threads if threads > 1 else 1
         self._moments = {
             w: [Buffer(w.rows, w.columns, "shared").whole for _ in range(2)]
             for w in tape.parameters

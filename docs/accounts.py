@@ -1,0 +1,34 @@
+"""Recompute the tables of accounts.md.
+
+    python docs/accounts.py FOLDER
+
+FOLDER holds the runs of Chughtai et al. Our own runs go to sweeps/S5, where they are reused.
+"""
+
+import sys
+from pathlib import Path
+
+import grokscope as gs
+from grokscope.analysis.result import at_least
+
+
+def row(name, result):
+    shares = {account.name: f"{account.logit_share:z.0%}" for account in result.accounts}
+    bounds = at_least(result.certificate.idealised), at_least(result.certificate.lower_bound)
+    cells = name, f"{result.accuracy.all:.1%}", *shares.values(), *bounds
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    print("| Model | Accuracy | Characters | ρ-sets | Cosets | Ceiling | Idealised | Proven |")
+    print("|---" * 8 + "|")
+    for path in gs.sweep("S5", seeds=range(1, 11), deep=True, quiet=True).runs.path:
+        row(f"Quick S5, seed {(run := gs.load(path)).settings.seed}", run.analysis)
+    for folder in sorted(
+        Path(sys.argv[1]).glob("*_MLP_*"), key=lambda path: ("S6" in path.name, path)
+    ):
+        row(f"`{folder.name}`", gs.analyze(folder, deep=True))
+
+
+if __name__ == "__main__":
+    main()
