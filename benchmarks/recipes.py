@@ -31,7 +31,6 @@ RECIPES = [
     "lr=0.03,weight_decay=2",
     "lr=0.03,grokfast=2",
     "lr=0.01,orthogonal=1,weight_decay=0",
-    "lr=0.06",
     "preset=quick",
 ]
 EVERY = 50

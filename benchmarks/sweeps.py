@@ -36,9 +36,7 @@ def workers():
         return 4 * count / (np.mean(ends[-count:]) - np.mean(ends[:count]))
 
     ratios = [throughput(2) / throughput(1) for _ in range(3)]
-    print(
-        f"2 workers have {np.median(ratios):.2f} times the throughput of one: {np.round(ratios, 2)}."
-    )
+    print(f"2 workers have {np.median(ratios):.2f} times the throughput: {np.round(ratios, 2)}.")
 
 
 def tiny(count=1000):
@@ -64,9 +62,7 @@ def tiny(count=1000):
     threading.Thread(target=watch, daemon=True).start()
     each = 2 * timed("C3", seeds=range(count), workers=2, **settings)[1] / count
     done.set()
-    print(
-        f"{count:,} tiny runs take {each:.3f} s of a worker each, and {alone:.3f} s in a plain loop."
-    )
+    print(f"{count:,} tiny runs take {each:.3f} s of a worker each, {alone:.3f} s in a loop.")
     early, late = (np.round(sizes[int(len(sizes) * at)]) for at in (0.2, 0.95))
     print(f"MB in parent and workers: {early} at 20% of the time, {late} at 95%.")
 

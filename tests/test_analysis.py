@@ -263,7 +263,9 @@ def test_quick_groks_and_is_explained(grokked):
 
 
 def test_memorising_is_said_first_and_no_algorithm_is_claimed(tmp_path):
-    result = gs.train("A5", steps=100, lr=0.03, beta1=0.9, out=tmp_path, quiet=True).analysis
+    result = gs.train(
+        "A5", steps=100, lr=0.03, beta1=0.9, beta2=0.98, out=tmp_path, quiet=True
+    ).analysis
     assert result.outcome == "memorised"
     assert "has not generalised" in str(result).splitlines()[0]
     assert not result.explained

@@ -122,7 +122,7 @@ def test_divergence_stops_and_keeps_the_last_good_checkpoint(engine, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"lr": 0.5}, "lr is 0.06, not 0.5"),
+        ({"lr": 0.5}, "lr is 0.05, not 0.5"),
         ({"seed": 3}, "seed is 1, not 3"),
         ({"task": "C10"}, "group is D5, not C10"),
         ({"engine": "torch"}, "engine is fused, not torch"),

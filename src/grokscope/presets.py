@@ -25,6 +25,19 @@ _PAPER = {
 }
 
 
+# With the paper's beta2, one spike at the MLP's rate can kill every neuron.
+_QUICK = {
+    "mlp": {
+        "lr": 0.05,
+        "weight_decay": 1.0,
+        "beta1": 0.7,
+        "beta2": 0.95,
+        "cycle": 800,
+        "steps": 9600,
+    },
+    "transformer": {"lr": 0.003, "weight_decay": 5.0, "beta1": 0.8, "cycle": 500, "steps": 5000},
+}
+
 _SORTER = {
     "model": "transformer",
     "d_model": 128,
@@ -145,11 +158,7 @@ def _paper(group: Group, model: Architecture, seed: int) -> dict[str, Any]:
 
 
 def _quick(group: Group, model: Architecture) -> dict[str, Any]:
-    if model == "mlp":
-        recipe = {"lr": 0.06, "beta1": 0.7, "weight_decay": 1.0, "cycle": 800, "steps": 9600}
-    else:
-        recipe = {"lr": 0.003, "beta1": 0.8, "weight_decay": 5.0, "cycle": 500, "steps": 5000}
-    return recipe | {"train_fraction": _quick_fraction(group, model)}
+    return _QUICK[model] | {"train_fraction": _quick_fraction(group, model)}
 
 
 def _quick_fraction(group: Group, model: Architecture) -> float:

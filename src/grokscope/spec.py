@@ -95,7 +95,7 @@ class Settings(TypedDict, total=False):
     weight_decay: _Decay
     """AdamW's weight decay."""
     beta1: _Beta
-    """AdamW's first beta. Default: 0.9."""
+    """AdamW's first beta."""
     beta2: _Beta
     """AdamW's second beta."""
     eps: _Epsilon

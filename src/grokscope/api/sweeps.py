@@ -136,4 +136,8 @@ def _tasks(given: Sequence[GroupSpec]) -> list[Task]:
             given = names
     if not given:
         raise GrokscopeError('Name at least one task: a group such as "S5", or "sort".')
-    return [parse_task(task) for task in given]
+    tasks = [parse_task(task) for task in given]
+    tables = {(task.name, task.table.tobytes()) for task in tasks if isinstance(task, Group)}
+    if len(tables) > len(dict(tables)):
+        raise GrokscopeError("Two of these groups have the same name but different tables.")
+    return tasks

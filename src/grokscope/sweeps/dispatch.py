@@ -37,9 +37,8 @@ class Watcher(Protocol):
 
 
 def is_finished(order: Order, cell: Cell) -> bool:
-    with suppress(
-        GrokscopeError
-    ):  # its worker will find the same, and the run will count as failed
+    """If that cannot be told here, the run's worker will find out."""
+    with suppress(GrokscopeError):
         plan = order.plan(cell)
         return bool((earlier := plan.find_earlier()) and plan.is_met_by(earlier))
     return False
@@ -50,6 +49,8 @@ def dispatch(
 ) -> None:
     """Finish the cells' runs, and note those that fail. The caller holds the folder's lock."""
     folder = SweepFolder(order.path)
+    for cell in cells:
+        folder.set_failure(cell.entry.name, None)
     todo = [cell for cell in cells if not is_finished(order, cell)]
     if not todo:
         return
@@ -91,10 +92,10 @@ def _batches(cells: Sequence[Cell], *, is_local: bool) -> Iterator[list[Cell]]:
 
 def _on_gpu(cell: Cell, *, is_local: bool) -> bool:
     """What devices a cluster has is not known here, unless the settings name one."""
-    named = cell.settings.get("device", "auto")
-    return not (choose_hardware(cell.settings).device if is_local else named).startswith(
-        ("cpu", "auto")
+    device = (
+        choose_hardware(cell.settings).device if is_local else cell.settings.get("device", "cpu")
     )
+    return not device.startswith(("cpu", "auto"))
 
 
 def _default_workers(cell: Cell) -> int:
@@ -128,12 +129,6 @@ class _Progress:
             expected = statistics.median(self._lengths[condition(settings)] or [settings["steps"]])
             work += len(batch) * min(steps.get(name, 0) / max(expected, 1), 0.95)
         done = self._total - self._todo + self._ended - self._failed
-        may_stop = any(batch[0].entry.settings["stops_early"] for batch in self._batches.values())
-        return Tally(
-            self._total,
-            done,
-            self._failed,
-            running,
-            may_stop and not self._ended,
-            work / self._todo,
-        )
+        begun = (batch[0].entry.settings for batch in self._batches.values())
+        is_bound = not self._ended and any(settings["stops_early"] for settings in begun)
+        return Tally(self._total, done, self._failed, running, is_bound, work / self._todo)

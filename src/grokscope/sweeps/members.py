@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from grokscope.analysis.composition.dynamics import learning_steps
+from grokscope.analysis.composition.dynamics import SOLVED, learning_steps
 from grokscope.analysis.composition.result import Analysis
 from grokscope.analysis.sorting.result import SortingAnalysis
 from grokscope.analysis.sorting.verdict import SORTS
@@ -95,10 +95,9 @@ def _ours(folder: RunFolder, settings: Mapping[str, Any], error: str | None, dee
         run = Experiment.find(folder, deep=deep)
     except GrokscopeError as damage:
         run, error = None, error or str(damage)
-    if not (run and run.is_analysed) or (error and run.subject.spec.steps != settings["steps"]):
-        return Member(
-            settings, row | {"status": "failed" if error else "unfinished", "error": error}
-        )
+    if error or not (run and run.is_analysed):
+        status = "failed" if error else "unfinished"
+        return Member(settings, row | {"status": status, "error": error})
     row |= {"status": "done", "error": None, "steps": run.checkpoint.step}
     history = run.curves.history.set_index("step")[_CURVES]
     if isinstance(run.analysis, Analysis):
@@ -130,18 +129,14 @@ def _of_group(
         clues = [name for name in CLUES if name in irrep_history]
         irrep_history = _thinned(irrep_history.pivot(index="step", columns="irrep", values=clues))
     key = [irrep for irrep in result.irreps if irrep.name in result.key_irreps]
-    key.sort(
-        key=lambda r: (
-            np.inf if learned.get(r.name) is None else learned[r.name],
-            -r.logit_similarity,
-        )
-    )
+    steps = {name: step for name, step in learned.items() if step is not None}
+    key.sort(key=lambda irrep: (steps.get(irrep.name, np.inf), -irrep.logit_similarity))
 
     def share(*places: str) -> float | None:
         parts = [getattr(irrep.fve, place) for irrep in key for place in places]
         return None if None in parts else sum(parts)
 
-    grokked = None if history is None else history.index[history["test_accuracy"] >= 0.99]
+    grokked = None if history is None else history.index[history["test_accuracy"] >= SOLVED]
     row |= {
         "outcome": result.outcome,
         "generalised": result.outcome in ("generalised", "fitted"),

@@ -21,16 +21,15 @@ _ON_REQUEST = "Ask for it with --deep."
 def hear(survey: Survey, *, deep: bool) -> tuple[dict[str, Any], list[str]]:
     """Fields of the analysis, and notes on what is missing from them."""
     group = survey.spectrum.group
-    is_thorough = deep or (
-        group.order <= _QUICK_ORDER and len(group.generators) <= _QUICK_GENERATORS
-    )
-    notes = [*_lack_of_subgroups(group)] if is_thorough and survey.neuron_count else []
-    witness = Witness(survey, with_cosets=is_thorough and not notes)
-    is_quick = deep or not survey.network.positions  # a pass through a transformer is slower
+    is_small = group.order <= _QUICK_ORDER and len(group.generators) <= _QUICK_GENERATORS
+    may_list = deep or is_small
+    may_rerun = deep or not survey.network.positions  # a pass through a transformer is slow
+    notes = [*_lack_of_subgroups(group)] if may_list and survey.neuron_count else []
+    witness = Witness(survey, with_cosets=may_list and not notes)
     fields: dict[str, Any] = {"certificate": _certificate(witness, deep)}
     if survey.neuron_count:
-        fields |= _neurons(witness, ablate=is_quick and survey.readout is not None)
-    if is_thorough and is_quick:
+        fields |= _neurons(witness, ablate=may_rerun and survey.readout is not None)
+    if may_list and may_rerun:
         fields["rho_sets"] = [found for found, _ in witness.rho_sets or ()]
         fields["accounts"] = compare(witness)
     else:
@@ -86,7 +85,5 @@ def _certificate(witness: Witness, deep: bool) -> GroupCertificate:
         elif idealised - bound > survey.score.accuracy.all - idealised:
             reason = "The neurons write too much outside the key irreps."
         else:
-            reason = (
-                "Within the key irreps, the lead is too small, or varies too much between pairs."
-            )
+            reason = "In the key irreps, the lead is too small or varies too much between pairs."
     return GroupCertificate(lower_bound=bound, idealised=idealised, reason=reason)
