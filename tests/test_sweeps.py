@@ -180,7 +180,11 @@ def test_format_1_opens(tmp_path):
     assert sweep.write_report().exists()
 
 
-LONG = {"seeds": "1-3", "steps": 40_000, "d_model": 16, "d_mlp": 32, "lr": 0.001}
+LONG = {"seeds": "1-3", "steps": 50_000, "d_model": 64, "lr": 0.001}  # several checkpoints long
+GROKSCOPE = (  # a shell may have started the tests with Ctrl-C ignored
+    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+    "from grokscope.cli import main; main()"
+)
 
 
 @pytest.fixture(scope="module")
@@ -196,8 +200,9 @@ def assert_same(sweep, other):
         pd.testing.assert_frame_equal(one.history, two.history)
 
 
-def start(stack, *arguments):
-    process = stack.enter_context(subprocess.Popen([sys.executable, "-m", *map(str, arguments)]))
+def start(stack, program, *arguments):
+    how = ["-c", GROKSCOPE] if program == "grokscope" else ["-m", program]
+    process = stack.enter_context(subprocess.Popen([sys.executable, *how, *arguments]))
     stack.callback(process.kill)
     return process
 
