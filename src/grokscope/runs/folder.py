@@ -197,4 +197,4 @@ class RunFolder:
     def _read_table(path: Path) -> pd.DataFrame:
         if not (content := path.read_bytes()).endswith(b"\n"):
             raise ValueError("its last line is cut short")
-        return pd.read_csv(io.BytesIO(content), float_precision="round_trip")
+        return pd.read_csv(io.BytesIO(content))

@@ -1,5 +1,6 @@
 """Loss and accuracy, from logits that come a block of pairs at a time."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -47,8 +48,8 @@ def judge_logits(logits: Float[Tensor, "k n"], labels: Int[Tensor, "k"]) -> Floa
     info, index = torch.finfo(logits.dtype), labels[:, None]
     right = logits.gather(1, index)[:, 0]
     best = logits.scatter_(1, index, info.min / 2).amax(1)
-    # Smaller terms do not count, and their denormal exponentials would be slow.
-    rivals = logits.sub_(best[:, None]).clamp_(min=-60).exp_().sum(1)
+    # Smaller terms do not count, and would be slow as denormals. `exp2` is twice as fast as `exp`.
+    rivals = logits.sub_(best[:, None]).clamp_(min=-60).mul_(1 / math.log(2)).exp2_().sum(1)
     margin = right.double() - best
     loss = torch.logaddexp(rivals.double().log() - margin, margin.new_zeros(()))
     return torch.stack([loss, margin > _TIE * info.eps * right.abs(), torch.ones_like(loss)], 1)

@@ -73,7 +73,10 @@ def score_edits(
     for a, b in pair_blocks(np.ones((n, n), bool) if mask is None else mask):
         rows = dict(zip(HIDDEN, (a, b, table[a, b]), strict=True))
         seen = survey.network.run(a, b) if streams else None
-        flows = {stream: streamer(seen) for stream, streamer in streams.items() if seen}
+        projections: dict[Stream, Tensor] = {}
+        flows = {
+            stream: streamer(seen, projections) for stream, streamer in streams.items() if seen
+        }
         logits = torch.empty(len(a), n, dtype=dtype, device="cpu")
         for i, edit in enumerate(edits):
             if i in by_product:
@@ -100,14 +103,22 @@ class _Streamer:
             inside, outside = survey.spectrum.basis(stream.outputs), survey.spectrum.basis(others)
             self._is_complement = outside.shape[1] < inside.shape[1]
             self._basis = (outside if self._is_complement else inside).to(dtype)
+            self._key = (
+                stream._replace(outputs=frozenset(others)) if self._is_complement else stream
+            )
 
-    def __call__(self, seen: Activations) -> Float[Tensor, "pairs c"]:
+    def __call__(
+        self, seen: Activations, projections: dict[Stream, Tensor]
+    ) -> Float[Tensor, "pairs c"]:
+        """Keeping some outputs and removing them share one of `projections`."""
         logits = seen.logits
         if self._w_u is not None:
             logits = torch.addmm(logits, seen.hidden, self._w_u, beta=self._share)
         if self._basis is None:
             return logits
-        projected = logits @ self._basis @ self._basis.T
+        if self._key not in projections:
+            projections[self._key] = logits @ self._basis @ self._basis.T
+        projected = projections[self._key]
         return logits - projected if self._is_complement else projected
 
 
