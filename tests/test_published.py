@@ -12,10 +12,7 @@ import grokscope as gs
 from grokscope.analysis.composition.dynamics import find_dynamics
 
 RUNS = [
-    pytest.param(
-        f"{group}_{model}_seed{seed}",
-        marks=[pytest.mark.slow] * (group == "S6" or (model, seed) == ("T", 2)),
-    )
+    f"{group}_{model}_seed{seed}"
     for group in ("C113", "C118", "D59", "D61", "S5", "S6", "A5")
     for model in ("MLP", "T")
     for seed in (1, 2)
@@ -50,7 +47,7 @@ def test_the_authors_runs(name, runs):
         assert dict(irrep.fve) == pytest.approx(reference["fve"], abs=1e-6)
     odd = {"S5_MLP_hidden_dim_64_seed1": "memorised", "D61_T_seed1": "partial"}
     assert result.outcome == odd.get(name, "generalised")
-    assert result.explained == (name not in [*odd, "D61_T_seed2"])
+    assert result.explained == (name not in odd)
 
 
 def test_the_mainlines_neurons(mainline):
