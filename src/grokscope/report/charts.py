@@ -127,7 +127,8 @@ def lines(data: pd.DataFrame, y: alt.Y, styles: Styles, line: str = "series") ->
     last = int(data["step"].max()) if len(data) else 0
     names = [name for name in styles if name in set(data["series"])]
     colours, dashes = ([styles[name][part] for name in names] for part in (0, 1))
-    legend = alt.Legend(title=None, orient="top", columns=4, symbolType="stroke", symbolSize=300)
+    key = alt.Legend(title=None, orient="top", columns=3, symbolType="stroke", symbolSize=300)
+    legend = key if names else None  # an empty one has an infinite height
     data = data.sort_values("series", key=lambda series: series != _OTHERS, kind="stable")
     to_hover_over = alt.OverlayMarkDef(opacity=1 if last == 0 else 0, size=60)
     chart: alt.Chart = (

@@ -103,7 +103,7 @@ def _logits(circuit: Circuit, analysis: Analysis) -> Figures:
 
 
 def _neurons(circuit: Circuit, analysis: Analysis) -> Figures:
-    if not analysis.clusters:
+    if not analysis.neurons:
         return
     neurons = circuit.neurons()
     yield Figure(

@@ -116,4 +116,4 @@ def _dots(values: Mapping[str, Estimate | Rate], title: str, style: str = "~g") 
     tips = ["name:N", *(alt.Tooltip(f"{name}:Q", format=".4~g") for name in data.columns[1:])]
     dots = base.mark_circle(size=70, opacity=1, color=PALETTE[1]).encode(x=x, tooltip=tips)
     bars = base.mark_rule(color=PALETTE[1]).encode(x="low:Q", x2="high:Q")
-    return alt.LayerChart(layer=[dots, bars], width=400, height=max(22 * len(rows), 90))
+    return alt.LayerChart(layer=[bars, dots], width=400, height=max(22 * len(rows), 90))

@@ -62,7 +62,7 @@ def _control(like: MLP) -> MLP:
     angles = 2 * math.pi / PRIME * frequency * torch.arange(PRIME, device="cpu")[:, None]
     one, other = (2 * math.pi * (phase + frequency / PRIME) / _PHASES for phase in (one, other))
     layer, generator = Layer.of(like), torch.Generator().manual_seed(0)
-    size = (layer.left.var(0) + layer.right.var(0)).mean().sqrt().nan_to_num(1)
+    size = torch.stack([layer.left, layer.right]).var(1, correction=0).sum(0).mean().sqrt()
     # As in a trained network, each embedding has a basis of its own.
     top, bottom = torch.linalg.qr(noise(generator, 2, len(one), len(one)).double()).Q
     weights = {
