@@ -27,11 +27,11 @@ from grokscope.training.hardware import usable_cores
 from grokscope.training.rates import Rate
 
 RECIPES = [
-    "lr=0.03",
-    "lr=0.03,weight_decay=2",
-    "lr=0.03,grokfast=2",
-    "lr=0.01,orthogonal=1,weight_decay=0",
     "preset=quick",
+    "lr=0.01,orthogonal=1,weight_decay=0",
+    "lr=0.03,weight_decay=2",
+    "lr=0.03",
+    "lr=0.03,grokfast=2",
 ]
 EVERY = 50
 
