@@ -51,13 +51,13 @@ def dispatch(
     folder = SweepFolder(order.path)
     for cell in cells:
         folder.set_failure(cell.entry.name, None)
-    todo = [cell for cell in cells if not is_finished(order, cell)]
-    if not todo:
+    left = [cell for cell in cells if not is_finished(order, cell)]
+    if not left:
         return
-    queue = deque(_batches(todo, is_local=scheduler is None))
+    queue = deque(_batches(left, is_local=scheduler is None))
     with ExitStack() as stack:
         if scheduler is None:
-            count = min(len(queue), workers or _default_workers(todo[0]))
+            count = min(len(queue), workers or _default_workers(left[0]))
             client, tend = stack.enter_context(local(count))
         else:
             client, tend = stack.enter_context(connect(scheduler)), lambda: None
@@ -67,8 +67,8 @@ def dispatch(
         cluster.check_workers()
         slots = cluster.slots
         where = f"{slots} worker{'s' * (slots > 1)}" if slots else "a cluster with no workers yet"
-        watcher.say(f"Training {len(todo):,} of {len(cells):,} runs on {where}, in {folder.path}.")
-        progress = _Progress(folder, len(cells), todo)
+        watcher.say(f"Training {len(left):,} of {len(cells):,} runs on {where}, in {folder.path}.")
+        progress = _Progress(folder, len(cells), left)
         while queue or cluster.pending:
             # A short queue on the scheduler keeps memory flat, and workers that join late busy.
             for _ in range(min(len(queue), 2 * max(cluster.slots, 1) - cluster.pending)):
@@ -106,8 +106,8 @@ def _default_workers(cell: Cell) -> int:
 class _Progress:
     """Each run counts the same. One that can stop early is expected to be like those before it."""
 
-    def __init__(self, folder: SweepFolder, total: int, todo: Sequence[Cell]) -> None:
-        self._folder, self._total, self._todo = folder, total, len(todo)
+    def __init__(self, folder: SweepFolder, total: int, left: Sequence[Cell]) -> None:
+        self._folder, self._total, self._left = folder, total, len(left)
         self._ended = self._failed = 0
         self._batches: dict[str, Sequence[Cell]] = {}
         self._lengths: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=20))
@@ -128,7 +128,7 @@ class _Progress:
             settings = batch[0].entry.settings
             expected = statistics.median(self._lengths[condition(settings)] or [settings["steps"]])
             work += len(batch) * min(steps.get(name, 0) / max(expected, 1), 0.95)
-        done = self._total - self._todo + self._ended - self._failed
+        done = self._total - self._left + self._ended - self._failed
         begun = (batch[0].entry.settings for batch in self._batches.values())
         is_bound = not self._ended and any(settings["stops_early"] for settings in begun)
-        return Tally(self._total, done, self._failed, running, is_bound, work / self._todo)
+        return Tally(self._total, done, self._failed, running, is_bound, work / self._left)
