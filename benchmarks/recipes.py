@@ -23,7 +23,7 @@ from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.mlp import FusedMLP
 from grokscope.runs import Checkpoint
 from grokscope.tasks.composition import Composition
-from grokscope.training.hardware import usable_cores
+from grokscope.training.machine import usable_cores
 from grokscope.training.rates import Rate
 
 RECIPES = [

@@ -21,7 +21,8 @@ from grokscope.models.build import initial_model
 from grokscope.runs import Checkpoint
 from grokscope.spec import parse_task
 from grokscope.training.engine import make_engine
-from grokscope.training.hardware import torch_threads, usable_cores
+from grokscope.training.hardware import torch_threads
+from grokscope.training.machine import usable_cores
 
 CASES = {
     "S5": ("S5", {}),

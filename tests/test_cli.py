@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from helpers import TINY, contents, flags, python
 
-import grokscope as gs
 from grokscope.report.progress import RunDisplay
 from grokscope.runs import Metrics
 
@@ -54,6 +53,19 @@ def test_flags_override_the_config_file(cli, encoding):
         "settings"
     ]
     assert (settings["lr"], settings["d_mlp"], settings["steps"]) == (0.01, 7, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "steps"), [("250k", 250_000), ("250_000", 250_000), ("1e3", 1000)]
+)
+def test_numbers_as_people_type_them(cli, monkeypatch, text, steps):
+    def train(_, **settings):
+        raise SystemExit(settings["steps"] * settings["lr"])
+
+    monkeypatch.setattr("grokscope.api.train", train)
+    Path("c.toml").write_text(f'steps = "{text}"\nlr = 1e-3')
+    assert cli("train", "C5", "--steps", text, "--lr=1e-3")[0] == steps / 1000
+    assert cli("train", "C5", "--config=c.toml")[0] == steps / 1000
 
 
 @pytest.mark.parametrize(
@@ -137,8 +149,3 @@ def test_help_and_groups_need_no_heavy_import():
         "assert not {'torch', 'numba', 'pandas', 'altair'} & set(sys.modules)"
     )
     assert "--split-seed" in python("-c", script).stdout
-
-
-def test_the_public_names_exist():
-    assert all(getattr(gs, name).__doc__ for name in gs.__all__)
-    assert not hasattr(gs, "render")

@@ -16,7 +16,8 @@ from grokscope.report.progress import RunDisplay
 from grokscope.spec import parse_task
 from grokscope.training import objectives
 from grokscope.training.engine import make_engines
-from grokscope.training.hardware import Hardware, choose_hardware, usable_cores
+from grokscope.training.hardware import Hardware, choose_hardware
+from grokscope.training.machine import usable_cores, usable_memory
 from grokscope.training.schedule import is_measured, snapshot_steps
 
 
@@ -203,3 +204,16 @@ def test_snapshots_fit_their_limit_and_are_never_wanted_back(step, more, limit):
     assert 1 <= len(now) <= limit
     assert {s for s in later if s <= step} <= set(now)
     assert all(map(is_measured, now))
+
+
+@pytest.mark.parametrize(
+    ("membership", "file"),
+    [("0::/job/step", "job/memory.max"), ("4:memory:/job", "memory/job/memory.limit_in_bytes")],
+)
+def test_a_batch_jobs_limit_counts_as_the_memory(membership, file, tmp_path):
+    (tmp_path / "self").write_text(membership)
+    (tmp_path / "memory.max").write_text("max\n")
+    assert usable_memory(tmp_path, tmp_path / "self") > 10**8
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text("1000\n")
+    assert usable_memory(tmp_path, tmp_path / "self") == 1000

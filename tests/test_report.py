@@ -1,11 +1,11 @@
 import json
 import re
-import shutil
 
 import altair as alt
 import jsonschema
 import pytest
-from helpers import train_tiny
+from browser import check_in_a_browser, opened
+from helpers import train_tiny, wait_until
 
 import grokscope as gs
 
@@ -31,7 +31,7 @@ def test_the_page_opens_with_the_finding_and_holds_valid_charts(grokked):
 def test_a_groups_name_stays_text(tmp_path):
     group = gs.Group(gs.group("C4").table, name=HOSTILE, labels=[HOSTILE, *"bcd"])
     run = train_tiny(tmp_path, group, steps=2)
-    for html in page_of(run), run._repr_html_():
+    for html in page_of(run), run._repr_html_(), group._repr_html_():
         assert HOSTILE not in html
         assert "&lt;/script&gt;&lt;b&gt;x" in html
 
@@ -60,27 +60,43 @@ def test_a_browser_draws_a_sweep(tmp_path):
     check_in_a_browser(gs.sweep("S4", "sort", out=tmp_path, **settings).write_report())
 
 
-def check_in_a_browser(report, is_empty=False):
-    from playwright.sync_api import sync_playwright
-
-    problems, requests = [], []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 800, "height": 900}, offline=True)
-        page.on(
-            "console", lambda message: message.type == "error" and problems.append(message.text)
-        )
-        page.on("pageerror", problems.append)
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(report.as_uri())
-        for chart in page.locator(".chart").all():
-            chart.locator("svg .role-axis").first.wait_for(state="attached")
-            assert is_empty or chart.locator(".role-mark > *").count() > 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= 800
-        page.locator(".chart .mark-symbol.role-mark path").first.hover(force=True)
+@pytest.mark.slow
+def test_the_controls_work(grokked):
+    with opened(grokked.path / "report.html") as page:
+        dots = page.locator("#loss .mark-symbol.role-mark path")
+        (dot := dots.nth(dots.count() // 2 - 5)).hover(force=True)
         assert "value" in page.locator("#vg-tooltip-element").inner_text()
-        if page.locator("#neuron option").count() > 1:
-            first = page.locator("#about").inner_text()
-            page.locator("#neuron").select_option(index=1)
-            assert page.locator("#about").inner_text() != first
-    assert (problems, requests) == ([], [report.as_uri()])
+
+        def place():
+            return dots.nth(dots.count() // 2 - 9).get_attribute("transform")
+
+        before = place()
+        page.keyboard.down("Control")
+        page.mouse.wheel(0, -200)
+        page.keyboard.up("Control")
+        wait_until(lambda: place() != before, 10)
+        dot.dblclick(force=True)
+        wait_until(lambda: place() == before, 10)
+
+        bar = page.locator("#spectrum .mark-rect.role-mark path").first
+        last = bar.get_attribute("aria-label")
+        page.locator("#spectrum input").fill("0")
+        page.locator("#spectrum").get_by_text("At step 0").wait_for()
+        assert bar.get_attribute("aria-label") != last
+
+        first = page.locator("#about").inner_text()
+        page.locator("#neuron").select_option(index=1)
+        assert page.locator("#about").inner_text() != first
+
+
+@pytest.mark.slow
+def test_labels_stay_text_in_a_browser(tmp_path):
+    group = gs.Group(gs.group("C4").table, name=HOSTILE, labels=["=1+1", HOSTILE, *"cd"])
+    with opened(train_tiny(tmp_path, group, steps=2).path / "report.html") as page:
+        shown = set()
+        for dot in page.locator("#pca-W_a .mark-symbol.role-mark path").all():
+            dot.dispatch_event("pointermove")
+            shown.add(page.locator("#vg-tooltip-element .value").first.inner_text())
+        assert shown == set(group.labels)
+        assert HOSTILE in page.locator("h1").inner_text()
+        assert page.locator("b", has_text=re.compile("^x")).count() == 0

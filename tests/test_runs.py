@@ -91,7 +91,7 @@ def test_dying_at_any_write_loses_nothing(tmp_path, monkeypatch):
         writes.append(target)
         os.replace(source, target)  # noqa: PTH105 (it stands in for Path.replace)
 
-    monkeypatch.setattr("grokscope.api.runs.render", lambda _: "page")
+    monkeypatch.setattr("grokscope.api.runs._render", lambda _: "page")
     straight = train_tiny(tmp_path / "straight", steps=30)
     for survives in range(100):
         out, writes = tmp_path / str(survives), []
@@ -185,6 +185,25 @@ def test_lost_results_are_made_again(name, tmp_path):
     (tmp_path / name).unlink()
     train_tiny(tmp_path, steps=5)
     assert (tmp_path / name).read_bytes().count(b"\n") == saved.count(b"\n")
+
+
+def test_a_history_that_ends_early_is_not_taken_for_whole(tmp_path):
+    history = train_tiny(tmp_path, steps=5).path / "history.csv"
+    history.write_text("".join(history.read_text().splitlines(keepends=True)[:-2]))
+    with pytest.raises(gs.GrokscopeError, match="lacks step 4"):
+        gs.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("analysis.json", '"order": 10', '"order": 11'), ("progress.csv", "\n5,", "\n6,")],
+)
+def test_a_changed_digit_in_the_results_is_noticed(name, old, new, tmp_path):
+    path = train_tiny(tmp_path, steps=5).path / name
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    run = gs.load(tmp_path)
+    assert (run.analysis.order, run.progress.step.iloc[-1]) == (10, 5)
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):

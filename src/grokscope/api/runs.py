@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Unpack, overload
 
@@ -16,9 +16,10 @@ from grokscope.analysis.composition.circuit import Circuit
 from grokscope.analysis.composition.result import Analysis
 from grokscope.analysis.sorting.circuit import SortingCircuit
 from grokscope.analysis.sorting.result import SortingAnalysis
-from grokscope.api.studies import AnalysisT, CircuitT, PathLike, Study, as_path
+from grokscope.api.reported import AnalysisT, Formats, write_page
+from grokscope.api.studies import CircuitT, Study
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.conduct import conduct, publish
+from grokscope.experiment.conduct import conduct
 from grokscope.experiment.foreign import take_up
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.stored import Experiment
@@ -26,9 +27,11 @@ from grokscope.groups import GroupSpec
 from grokscope.interop.authors import is_authors_folder
 from grokscope.models.build import model_with
 from grokscope.models.folded import Model
-from grokscope.report.page import render
+from grokscope.report.cases import page_of
+from grokscope.report.export import check_formats
 from grokscope.report.progress import RunDisplay
 from grokscope.runs import Metrics, RunFolder
+from grokscope.runs.files import PathLike, as_path
 from grokscope.spec import CompositionSpec, Hints, Settings, SortingSpec, parse_task, validate
 from grokscope.sweeps.members import holds_runs
 
@@ -42,10 +45,12 @@ class Run(Study[AnalysisT, CircuitT]):
 
     @property
     def path(self) -> Path:
+        """The run's folder."""
         return self._experiment.folder.path
 
     @property
     def settings(self) -> CompositionSpec | SortingSpec:
+        """All that define the run, as the preset completed them."""
         return self._experiment.manifest.settings
 
     @property
@@ -84,18 +89,23 @@ class Run(Study[AnalysisT, CircuitT]):
         return pd.DataFrame(self._experiment.history, columns=list(Metrics._fields))
 
     def write_report(
-        self, out: PathLike | None = None, *, lists: Sequence[Sequence[int]] = ()
+        self,
+        out: PathLike | None = None,
+        *,
+        lists: Sequence[Sequence[int]] = (),
+        figures: Formats = (),
     ) -> Path:
         """Build `report.html` anew, in the run's folder or in `out`, and return its path."""
         own = self._experiment.folder
         if out is not None and as_path(out).resolve() != own.path.resolve():
-            return super().write_report(out, lists=lists)
+            return super().write_report(out, lists=lists, figures=figures)
         self._check(lists)
+        formats = check_formats(figures)
         with own.locked():
             latest = Experiment.open(own, deep=self._experiment.deep)
-            is_same = latest.checkpoint.step == self.step
-            publish(self._experiment if is_same else latest, partial(render, examples=lists))
-        return own.report
+            latest = self._experiment if latest.checkpoint.step == self.step else latest
+            latest.save_results()
+            return write_page(page_of(latest, lists), own.path, formats)
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self._experiment.subject.name} at step {self.step:,}>"
@@ -141,7 +151,11 @@ def train(
     chosen = validate(settings, Settings)
     plan = Plan.make(parse_task(task), chosen, None if out is None else as_path(out), deep=deep)
     with RunDisplay(quiet=quiet) as display:
-        return Run(conduct(plan, display, render))
+        return Run(conduct(plan, display, _render))
+
+
+def _render(experiment: Experiment) -> str:
+    return page_of(experiment).html()
 
 
 def load(path: PathLike, *, deep: bool = False) -> Run:

@@ -1,27 +1,28 @@
 """A model under analysis."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeAlias
+from typing import Any, Generic
 
 import pandas as pd
 from typing_extensions import TypeVar
 
 from grokscope.analysis.composition.circuit import Circuit
 from grokscope.analysis.sorting.circuit import SortingCircuit
+from grokscope.api.reported import AnalysisT, Formats, Reported, write_page
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.case import Case
 from grokscope.groups import Group
-from grokscope.report.page import render
-from grokscope.runs import RunFolder, files
+from grokscope.report.cases import page_of
+from grokscope.report.export import check_formats
+from grokscope.report.page import Page
+from grokscope.runs import RunFolder
+from grokscope.runs.files import PathLike, as_path
 
-PathLike: TypeAlias = str | os.PathLike[str]
-AnalysisT = TypeVar("AnalysisT", default=Any)
 CircuitT = TypeVar("CircuitT", default=Any)
 
 
-class Study(Generic[AnalysisT, CircuitT]):
+class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
     """A model under analysis, as `study` returns it. Each part is computed when first used."""
 
     def __init__(self, case: Case[AnalysisT, CircuitT, Any]) -> None:
@@ -39,6 +40,7 @@ class Study(Generic[AnalysisT, CircuitT]):
 
     @property
     def group(self) -> Group:
+        """The group that the model multiplies in."""
         if not isinstance(self.circuit, Circuit):
             raise GrokscopeError("This model sorts lists, so it has no group.")
         return self.circuit.group
@@ -63,16 +65,21 @@ class Study(Generic[AnalysisT, CircuitT]):
         """A sorter's ordering scores, by snapshot and head."""
         return self._curve("head_history")
 
-    def write_report(self, out: PathLike, *, lists: Sequence[Sequence[int]] = ()) -> Path:
+    def write_report(
+        self, out: PathLike, *, lists: Sequence[Sequence[int]] = (), figures: Formats = ()
+    ) -> Path:
         """Write `report.html` in the folder `out`, and return its path.
 
-        A sorter's report also shows its attention on `lists`.
+        A sorter's report also shows its attention on `lists`. `figures` are formats, such as
+        `"pdf,csv"`, in which to save each chart as well.
         """
         self._check(lists)
-        folder = RunFolder(as_path(out))
-        folder.check_report_only()
-        files.write(folder.report, render(self._case, lists))
-        return folder.report
+        formats, folder = check_formats(figures), as_path(out)
+        RunFolder(folder).check_report_only()
+        return write_page(page_of(self._case, lists), folder, formats)
+
+    def _page(self) -> Page:
+        return page_of(self._case)
 
     def _check(self, lists: Sequence[Sequence[int]]) -> None:
         for values in lists:
@@ -90,11 +97,3 @@ class Study(Generic[AnalysisT, CircuitT]):
 
     def __repr__(self) -> str:
         return f"<Study of {self.circuit!r}>"
-
-    def _repr_html_(self) -> str:
-        verdict: Any = self.analysis
-        return str(verdict._repr_html_())
-
-
-def as_path(path: PathLike) -> Path:
-    return Path(path).expanduser()

@@ -7,13 +7,16 @@ from typing import Any, Literal, overload
 
 import pandas as pd
 
-from grokscope.api.studies import PathLike, as_path
+from grokscope.api.reported import Formats, Reported, write_page
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.plan import safe_name
 from grokscope.groups import Group, GroupSpec
-from grokscope.report.page import render_sweep
+from grokscope.report import sweep as report
+from grokscope.report.export import check_formats
+from grokscope.report.page import Page
 from grokscope.report.progress import SweepDisplay
 from grokscope.runs import RunFolder, files
+from grokscope.runs.files import PathLike, as_path
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.spec import Task, parse_task
 from grokscope.sweeps.grid import expand
@@ -23,7 +26,7 @@ from grokscope.sweeps.summary import Summary
 from grokscope.sweeps.work import Order
 
 
-class Sweep:
+class Sweep(Reported[SweepAnalysis]):
     """Runs and their statistics, as `sweep` and `load_sweep` return them."""
 
     def __init__(self, path: Path, *, deep: bool = False) -> None:
@@ -45,26 +48,26 @@ class Sweep:
         """One row for each run and irrep."""
         return self._summary.irreps.copy()
 
-    def write_report(self, out: PathLike | None = None) -> Path:
+    def write_report(self, out: PathLike | None = None, *, figures: Formats = ()) -> Path:
         """Write `report.html` and the tables, in the runs' folder or in `out`."""
+        formats = check_formats(figures)
         folder = SweepFolder(self.path if out is None else as_path(out))
         if folder.exists and folder.path.resolve() == self.path.resolve():
             with files.locked(folder.path):
-                return self._publish(folder)
+                return self._publish(folder, formats)
         RunFolder(folder.path).check_report_only(*folder.results)
-        return self._publish(folder)
+        return self._publish(folder, formats)
 
-    def _publish(self, folder: SweepFolder) -> Path:
-        page = render_sweep(self._summary)
-        files.write(folder.report, page)  # first: it marks the other files as ours
+    def _publish(self, folder: SweepFolder, figures: Formats = ()) -> Path:
+        write_page(self._page(), folder.path, figures)  # first: it marks the other files as ours
         folder.write_results(self.analysis.model_dump_json(), self.runs, self.irreps)
         return folder.report
 
+    def _page(self) -> Page:
+        return report.page(self._summary)
+
     def __repr__(self) -> str:
         return f"<Sweep {self.path}: {self.analysis.headline}>"
-
-    def _repr_html_(self) -> str:
-        return self.analysis._repr_html_()
 
 
 @overload
@@ -98,11 +101,10 @@ def sweep(
         **settings: `seeds`, and any of `train`'s, each one value or several.
     """
     # Dask takes a second to import.
-    from grokscope.sweeps.dispatch import dispatch
+    from grokscope.sweeps.dispatch import check_workers, dispatch
     from grokscope.sweeps.forecast import forecast
 
-    if workers is not None and (scheduler is not None or workers not in range(1, 1025)):
-        raise GrokscopeError("Give either workers, from 1 to 1,024, or a scheduler.")
+    check_workers(workers, scheduler)
     parsed = _tasks(tasks)
     names = "-".join(safe_name(task.name if isinstance(task, Group) else task) for task in parsed)
     folder = SweepFolder(Path("sweeps", names[:100]) if out is None else as_path(out))
@@ -112,11 +114,7 @@ def sweep(
     if dry_run:
         return forecast(order, cells)
     with files.locked(folder.path), display:
-        entries = {entry.name: entry for entry in folder.read_entries()}
-        cells = expand(parsed, settings, [*entries.values()])  # they may have changed meanwhile
-        folder.write_entries(
-            [*(entries | {cell.entry.name: cell.entry for cell in cells}).values()]
-        )
+        cells = expand(parsed, settings, folder.read_entries())  # they may have changed meanwhile
         dispatch(order, cells, workers, scheduler, display)
         display.say("Comparing the runs.")
         (done := Sweep(folder.path))._publish(folder)

@@ -2,27 +2,28 @@
 
 import re
 import tomllib
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from cyclopts import App, ArgumentCollection, Group, Parameter
 
 import grokscope as gs
 from grokscope.cli.group import describe, print_group
 from grokscope.cli.output import console, print_json, print_study
+from grokscope.cli.reproduce import print_recipes, print_reproduction
 from grokscope.cli.sweep import GridFlags, print_forecast, print_sweep, read_grid
 from grokscope.groups.tables.export import write_table
-from grokscope.spec import Hints, Settings, parse_task, validate
+from grokscope.ranges import whole
+from grokscope.spec import Architecture, Hints, Settings, parse_task, validate
 
 
-def _refuse_rounding(_app: App, _commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
-    """Cyclopts would quietly read `--seed 1.5` as 2."""
-    for argument in arguments:
-        for token in argument.tokens if argument.hint is int else ():
-            with suppress(ValueError):  # no number at all, which it does refuse
-                if not float(token.value).is_integer():
-                    raise gs.GrokscopeError(f"{argument.name} must be whole, not {token.value}.")
+def _read_integers(_app: App, _commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
+    """Cyclopts would refuse `--steps 250k`, and quietly read `--seed 1.5` as 2."""
+    for argument in (one for one in arguments if one.hint in (int, int | None)):
+        argument.tokens = [one.evolve(value=str(whole(one.value))) for one in argument.tokens]
+        for token in argument.tokens:
+            if not re.fullmatch("[+-]?[0-9]{1,40}", token.value):
+                raise gs.GrokscopeError(f"{argument.name} must be whole, not {token.value}.")
 
 
 app = App(
@@ -30,7 +31,7 @@ app = App(
     help="Train small networks on algorithmic tasks, and explain what they learned.",
     version=gs.__version__,
     default_parameter=Parameter(negative=(), show_default=False),
-    config=_refuse_rounding,
+    config=_read_integers,
     result_action="return_none",
     suppress_keyboard_interrupt=False,
 )
@@ -43,6 +44,9 @@ HintFlags: TypeAlias = Annotated[
     Hints | None, Parameter(name="*", negative=None, group=Group("Hints", sort_key=1))
 ]
 Deep: TypeAlias = Annotated[bool, Parameter(help="Include the analyses that can take minutes.")]
+Figures: TypeAlias = Annotated[
+    str, Parameter(help="Also save each chart in `figures/`, as any of pdf,svg,png,csv,json.")
+]
 Lists: TypeAlias = Annotated[
     list[str] | None,
     Parameter(name="--list", help="Show a sorter at work on a list, such as 7,2,41."),
@@ -84,6 +88,7 @@ def analyze(
     train_split: Path | None = None,
     checkpoints: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     out: Path | None = None,
+    figures: Figures = "",
     lists: Lists = None,
     deep: Deep = False,
     json: Json = False,
@@ -99,6 +104,8 @@ def analyze(
         checkpoints: Its files across training, or their folder. Their names give the steps.
         out: A folder to write the report in.
     """
+    if figures and not out:
+        raise gs.GrokscopeError("--figures needs a folder to save them in. Add --out.")
     given = [*map(_read_list, lists or [])]
     study = gs.study(
         path,
@@ -108,7 +115,8 @@ def analyze(
         deep=deep,
         **hints or {},
     )
-    print_study(study, study.write_report(out, lists=given) if out else None, given, as_json=json)
+    page = study.write_report(out, lists=given, figures=figures) if out else None
+    print_study(study, page, given, as_json=json)
 
 
 @app.command(sort_key=2)
@@ -117,6 +125,7 @@ def report(
     /,
     *,
     out: Path | None = None,
+    figures: Figures = "",
     lists: Lists = None,
     deep: Deep = False,
     json: Json = False,
@@ -132,13 +141,13 @@ def report(
     given = [*map(_read_list, lists or [])]
     if not holds_runs(path):
         run = gs.load(path, deep=deep)
-        print_study(run, run.write_report(out, lists=given), given, as_json=json)
+        print_study(run, run.write_report(out, lists=given, figures=figures), given, as_json=json)
         return
     runs = gs.load_sweep(path, deep=deep)
     try:
-        page = runs.write_report(out)
+        page = runs.write_report(out, figures=figures)
     except gs.GrokscopeError as error:  # the statistics may have taken minutes, so they are shown
-        if out:
+        if out or figures:
             raise
         console(stderr=True).print(f"No report was written. {error}")
         page = None
@@ -182,6 +191,62 @@ def sweep(
     else:
         done = gs.sweep(*chosen, dry_run=False, **options)
         print_sweep(done, done.path / "report.html", as_json=json)
+
+
+@app.command(sort_key=2)
+def reproduce(
+    *names: str,
+    preset: Literal["quick", "paper", "tiny"] | None = None,
+    authors: Path | None = None,
+    out: Path | None = None,
+    seeds: list[str] | None = None,
+    groups: list[str] | None = None,
+    model: Architecture | None = None,
+    no_train: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    figures: Figures = "",
+    json: Json = False,
+) -> None:
+    """Make tables and figures of the two papers, beside the printed values.
+
+    Recipes share their runs, and repeating a command carries on.
+
+    Args:
+        names: Recipes, or `groups`, `sorting` or `all`. With none, list them.
+        preset: `quick` (the default), `paper`, or `tiny` to see that a recipe works.
+        authors: A folder with the authors' models, to use in place of training.
+        out: Where runs are kept, and pages go. Default: `reproduction/PRESET`.
+        seeds: Of a recipe with many runs on groups, only these, such as 1-2.
+        groups: Likewise, only these groups, such as S5,A5.
+        model: Likewise, only this architecture.
+        no_train: Use only the runs that are finished.
+        workers: Processes to start on this machine. Default: one for each core.
+        scheduler: The address of a Dask scheduler whose workers share the folder.
+        dry_run: Only list the runs, with estimates of their time and disk.
+    """
+    from grokscope.report.export import check_formats  # it needs Altair
+
+    if not names:
+        print_recipes(gs.recipes(), as_json=json)
+        return
+    check_formats(figures)  # before hours of training
+    options: dict[str, Any] = {
+        "preset": preset,
+        "authors": authors,
+        "out": out,
+        "train": not no_train,
+    }
+    options |= {"seeds": seeds, "groups": groups, "model": model}
+    options |= {"workers": workers, "scheduler": scheduler}
+    if dry_run:
+        print_forecast(gs.reproduce(*names, dry_run=True, **options), workers, as_json=json)
+        return
+    done = gs.reproduce(*names, dry_run=False, **options)
+    if figures:
+        done.figures.save(done.path / "figures", figures)
+    print_reproduction(done, as_json=json)
 
 
 @app.command(sort_key=3)

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 import grokscope as gs
+from grokscope.versions import versions
 
 if TYPE_CHECKING:
     from grokscope.analysis.result import Verdict
@@ -34,7 +35,7 @@ def plain_table(*left: str, right: Sequence[str]) -> Table:
 
 
 def print_json(fields: dict[str, Any]) -> None:
-    print(json.dumps(fields, indent=2))
+    print(json.dumps(fields | {"versions": versions()}, indent=2))
 
 
 def print_study(

@@ -72,31 +72,15 @@ def print_sweep(sweep: "gs.Sweep", report: Path | None, *, as_json: bool) -> Non
 
 
 def print_forecast(runs: "pd.DataFrame", workers: int | None, *, as_json: bool) -> None:
-    from grokscope.training.hardware import usable_cores  # it needs PyTorch
+    from grokscope.sweeps.forecast import duration, in_words  # they need PyTorch
 
-    left = int((runs["status"] == "planned").sum())
-    workers = max(1, min(workers or usable_cores(), left))
-    seconds, size = (
-        max(runs["seconds"].sum() / workers, runs["seconds"].max()),
-        runs["megabytes"].sum(),
-    )
     if as_json:
-        print_json({"runs": runs.to_dict("records"), "seconds": seconds, "megabytes": size})
+        totals = {"seconds": duration(runs, workers)[0], "megabytes": runs["megabytes"].sum()}
+        print_json({"runs": runs.to_dict("records")} | totals)
         return
     table = plain_table("run", "status", right=["steps", "time", "MB"])
     for run in runs.to_dict("records"):
         steps = f"{'≤ ' * run['stops_early']}{run['steps']:,}"
-        table.add_row(
-            run["run"], run["status"], steps, _time(run["seconds"]), f"{run['megabytes']:.1f}"
-        )
-    limit = "at most" if runs["stops_early"].any() else "about"
-    out = console()
-    out.print(table)
-    out.print(
-        f"\n{left:,} of {len(runs):,} runs are left. Training them takes {limit} {_time(seconds)} "
-        f"on {workers} worker{'s' * (workers > 1)}, and the sweep about {size:,.0f} MB."
-    )
-
-
-def _time(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
+        time = str(timedelta(seconds=round(run["seconds"])))
+        table.add_row(run["run"], run["status"], steps, time, f"{run['megabytes']:.1f}")
+    console().print(table, "", in_words(runs, workers), sep="\n")

@@ -1,7 +1,7 @@
 """What a run of ours and someone else's model have in common."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 from grokscope.analysis.composition.circuit import Circuit
 from grokscope.analysis.composition.curves import Curves
@@ -22,6 +22,9 @@ class Origin(NamedTuple):
     context: Sequence[str]
     settings: Mapping[str, Any]
     environments: Sequence[Environment] = ()
+
+    def under(self, heading: str) -> Self:
+        return self._replace(context=[heading, *self.context])
 
 
 class Case(Protocol[_Analysis, _Circuit, _Curves]):

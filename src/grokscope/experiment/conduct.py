@@ -3,8 +3,6 @@
 import platform
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import cache
-from importlib.metadata import version
 from typing import Any, Protocol, TypeAlias
 
 from grokscope.errors import DivergenceError
@@ -17,6 +15,7 @@ from grokscope.spec import Spec
 from grokscope.training.engine import make_engines
 from grokscope.training.hardware import Hardware, check_memory, torch_threads
 from grokscope.training.loop import Goal, Loop, train
+from grokscope.versions import versions
 
 Render: TypeAlias = Callable[[Experiment], str]
 """Makes the report."""
@@ -59,21 +58,14 @@ def conduct_together(
         ]
 
 
-def publish(experiment: Experiment, render: Render) -> None:
-    """Save the results and the report. The caller holds the folder's lock."""
-    experiment.save_results()
-    files.write(experiment.folder.report, render(experiment))
-
-
 def _conclude(
     plan: Plan, watcher: Watcher, render: Render | None, keep_snapshots: bool
 ) -> Experiment:
     watcher.say("Analysing.")
     experiment = Experiment.open(plan.folder, deep=plan.deep)
+    experiment.save_results()
     if render:
-        publish(experiment, render)
-    else:
-        experiment.save_results()
+        files.write(plan.folder.report, render(experiment))
     if not keep_snapshots:
         plan.folder.keep_only(experiment.checkpoint.step)
     return experiment
@@ -143,11 +135,5 @@ def _environment(hardware: Hardware, step: int) -> Environment:
         device=hardware.device,
         threads=hardware.threads,
         platform=f"{platform.system()} {platform.machine()}",
-        versions=_versions(),
+        versions=versions(),
     )
-
-
-@cache
-def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("grokscope", "torch", "numba", "numpy")}
-    return {"python": platform.python_version(), **packages}

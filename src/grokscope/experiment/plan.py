@@ -6,11 +6,9 @@ from typing import NamedTuple, Self
 
 from grokscope import presets
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.composition import GroupSubject
-from grokscope.experiment.sorting import SortingSubject
 from grokscope.experiment.stored import Experiment
 from grokscope.experiment.subject import Subject
-from grokscope.groups import Group
+from grokscope.experiment.subjects import SUBJECTS
 from grokscope.runs import RunFolder
 from grokscope.spec import Settings, Task
 from grokscope.training.hardware import Hardware, choose_hardware
@@ -60,9 +58,8 @@ class Plan(NamedTuple):
 
 def _complete(task: Task, settings: Settings) -> tuple[Subject, Hardware]:
     hardware = choose_hardware(settings)
-    if isinstance(task, Group):
-        return GroupSubject(presets.for_group(task, settings, hardware.engine), task), hardware
-    return SortingSubject(presets.for_sorting(settings, hardware.engine)), hardware
+    spec = presets.complete(task, settings, hardware.engine)
+    return SUBJECTS[spec.task](spec, task), hardware
 
 
 def _default_folder(subject: Subject) -> Path:

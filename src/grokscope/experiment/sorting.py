@@ -13,7 +13,7 @@ from grokscope.experiment.subject import Snapshots, Subject
 from grokscope.models.sorter import Sorter
 from grokscope.models.transformer import Transformer
 from grokscope.runs import Checkpoint, Metrics, Weights
-from grokscope.spec import SORT, SortingSpec
+from grokscope.spec import SORT, SortingSpec, Task
 from grokscope.tasks.sorting import TOO_FEW, Sorting
 
 
@@ -22,7 +22,7 @@ class SortingSubject(Subject):
     analysis_type, curves_type = SortingAnalysis, SortingCurves
     has_small_batches = True
 
-    def __init__(self, spec: SortingSpec) -> None:
+    def __init__(self, spec: SortingSpec, task: Task) -> None:
         self.spec = spec
 
     @property

@@ -11,11 +11,10 @@ from pydantic import ValidationError
 
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.case import Origin
-from grokscope.experiment.composition import GroupSubject
-from grokscope.experiment.sorting import SortingSubject
 from grokscope.experiment.subject import Subject
-from grokscope.runs import Checkpoint, Manifest, Metrics, RunFolder, Weights
-from grokscope.spec import SortingSpec
+from grokscope.experiment.subjects import SUBJECTS
+from grokscope.runs import Checkpoint, Manifest, Metrics, RunFolder, Weights, files
+from grokscope.training.schedule import next_measurement
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +38,11 @@ class Experiment:
         checkpoint, notes = folder.find_checkpoint()
         if not checkpoint:
             return None
-        spec, history = manifest.settings, folder.read_history(checkpoint.step)
-        subject = (
-            SortingSubject(spec)
-            if isinstance(spec, SortingSpec)
-            else GroupSubject.read(spec, folder)
-        )
+        subject = SUBJECTS[manifest.settings.task].read(manifest.settings, folder)
+        history = folder.read_history(checkpoint.step)
+        missing = next_measurement(history[-1].step if history else 0, subject.has_small_batches)
+        if missing <= checkpoint.step:
+            raise files.damaged(folder.history, f"it lacks step {missing:,}")
         return cls(folder, manifest, subject, checkpoint, history, notes, deep)
 
     @classmethod

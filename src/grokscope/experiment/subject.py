@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 from grokscope.analysis.result import Verdict
 from grokscope.runs import Checkpoint, Metrics, RunFolder, Weights
-from grokscope.spec import CompositionSpec, SortingSpec
+from grokscope.spec import CompositionSpec, SortingSpec, Task
 
 Snapshots: TypeAlias = Iterable[tuple[int, Weights]]
 
@@ -18,6 +18,14 @@ class Subject(ABC):
     """Whether a measurement costs much more than a step."""
     curves_type: ClassVar[Any]
     """A named tuple of tables, with `history` first."""
+
+    @abstractmethod
+    def __init__(self, spec: Any, task: Task) -> None: ...
+
+    @classmethod
+    def read(cls, spec: Any, folder: RunFolder) -> Self:
+        """The reverse of `save`."""
+        return cls(spec, spec.task)
 
     @property
     @abstractmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from html import escape
 
 import numpy as np
 from jaxtyping import Float
@@ -12,6 +13,8 @@ from grokscope.groups.axioms import check_group
 from grokscope.groups.cayley import Cayley, Table, check_order
 from grokscope.groups.irreps import Irrep, find_irreps, projector
 from grokscope.groups.subgroups import Subgroup, find_subgroups
+
+_SHOWN = 20  # irreps, in a notebook
 
 
 class Group(Cayley):
@@ -100,3 +103,12 @@ class Group(Cayley):
 
     def __repr__(self) -> str:
         return f"<Group {self.name} of order {self.order}>"
+
+    def _repr_html_(self) -> str:
+        rows = [("irrep", "dim", "type", "rank", "faithful")] + [
+            (r.name, str(r.dim), r.type, str(r.rank), "yes" if r.faithful else "no")
+            for r in self.irreps[:_SHOWN]
+        ]
+        cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
+        about = f"{escape(self.name)}: order {self.order:,}, with {len(self.irreps):,} real irreps"
+        return f"<p><b>{about}</b></p><table><tr>{'</tr><tr>'.join(cells)}</tr></table>"

@@ -80,7 +80,7 @@ def _completed(weights: StateDict, layer_norm: bool) -> StateDict | None:
         {"ln_final.w": torch.zeros(0)} if layer_norm else {}
     )
     try:
-        blank = Transformer.like(weights | neutral).state_dict()
+        blank = Transformer._like(weights | neutral).state_dict()
     except (KeyError, ValueError, IndexError, GrokscopeError):
         return None
     whole = {name: w for name, w in blank.items() if ".W_" not in name} | weights

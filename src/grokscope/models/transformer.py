@@ -106,11 +106,11 @@ class Transformer(HookedModule):
     @classmethod
     def from_weights(cls, weights: Arrays, *, activation: str = "relu") -> Self:
         """A model with a copy of these weights, by name."""
-        load(model := cls.like(weights, activation=activation), weights)
+        load(model := cls._like(weights, activation=activation), weights)
         return model
 
     @classmethod
-    def like(cls, weights: Arrays, *, activation: str = "relu") -> Self:
+    def _like(cls, weights: Arrays, *, activation: str = "relu") -> Self:
         """An untrained model with the parts and sizes that these weights have."""
 
         def shape(name: str, otherwise: tuple[int, ...] = (0, 0, 0)) -> tuple[int, ...]:
@@ -139,7 +139,7 @@ class Transformer(HookedModule):
         if not self.blocks:  # version 4 needs a layer, so it gets one that writes nothing
             weights |= {f"blocks.0.attn.W_{x}": torch.zeros(1, d_model, 1) for x in "QKV"}
             weights["blocks.0.attn.W_O"] = torch.zeros(1, 1, d_model)
-        blank = self.like({"unembed.b_U": torch.zeros(0)} | weights)
+        blank = self._like({"unembed.b_U": torch.zeros(0)} | weights)
         attn, mlp = blank.layers[0].attn, blank.layers[0].mlp
         config = {
             "n_layers": len(blank.layers),

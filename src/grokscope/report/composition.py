@@ -1,16 +1,20 @@
-"""The figures of a group network's report, by section, each with a sentence on how to read it."""
+"""A group network's report: its figures, each with a sentence on how to read it."""
 
 import importlib.util
+from collections.abc import Iterator
 
+import altair as alt
 import numpy as np
 
+from grokscope.analysis.composition.accounts.verdict import NAMES
 from grokscope.analysis.composition.circuit import Circuit
 from grokscope.analysis.composition.curves import Curves
 from grokscope.analysis.composition.embeddings import EmbeddingMap, Method
 from grokscope.analysis.composition.result import Analysis
 from grokscope.experiment.case import GroupCase
-from grokscope.report import charts, pictures
-from grokscope.report.figure import Figure, Figures, Sections
+from grokscope.report import browser, charts, irreps, pictures
+from grokscope.report.figure import Figure
+from grokscope.report.page import Page
 from grokscope.report.pictures import CORNER, heatmap
 
 _DRAWN = 3  # key irreps, the strongest first
@@ -29,59 +33,93 @@ _OVER_TIME = {
 }
 
 
-def has_tsne(analysis: Analysis) -> bool:
-    return analysis.deep and importlib.util.find_spec("sklearn") is not None
+def has_tsne() -> bool:
+    return importlib.util.find_spec("sklearn") is not None
 
 
-def sections(case: GroupCase) -> Sections:
+def page(case: GroupCase) -> Page:
     analysis, circuit, curves = case.analysis, case.circuit, case.curves
-    methods: list[Method] = ["pca", "tsne"] if has_tsne(analysis) else ["pca"]
-    return {
+    methods: list[Method] = ["pca", "tsne"] if analysis.deep and has_tsne() else ["pca"]
+    sections = {
         "training": [*_training(curves)] if curves else [],
-        "irreps": [*_over_time(curves, analysis, losses=False)] if curves else [],
+        "irreps": [*_irreps(curves, analysis)] if curves else [],
         "logits": [*_logits(circuit, analysis)],
         "neurons": [*_neurons(circuit, analysis)],
         "matrices": [*_matrices(circuit, analysis)],
-        "embeddings": [figure for m in methods for figure in _embeddings(circuit, analysis, m)],
+        "embeddings": [
+            embedding(circuit.embedding(matrix, method=method), circuit)
+            for method in methods
+            for matrix in ("W_a", "W_b", "W_U")
+            if getattr(analysis.irreps[0].fve, matrix) is not None
+        ],
         "attention": [*_attention(circuit, analysis)],
         "progress": [*_progress(curves, analysis)] if curves else [],
     }
+    values = {
+        "styles": irreps.key_styles(analysis),
+        "aliases": {irrep.name: irrep.aliases for irrep in circuit.group.irreps},
+        "corner": CORNER,
+        "neurons": browser.neurons(circuit, analysis),
+        "account_names": NAMES,
+        "has_tsne": "tsne" in methods,
+    }
+    origin = case.origin.under(f"{analysis.group}, order {analysis.order}")
+    return Page("composition.html", analysis, origin, sections, values)
 
 
-def _training(curves: Curves) -> Figures:
+def _training(curves: Curves) -> Iterator[Figure]:
     yield Figure(
+        "accuracy",
         charts.accuracies(curves.history),
         "A gap between train and test means that the network has memorised its training pairs.",
     )
     yield Figure(
+        "loss",
         charts.losses(curves.history),
         "Cross-entropy. Test loss rises while the network memorises, and falls if it generalises.",
     )
 
 
-def _over_time(curves: Curves, analysis: Analysis, *, losses: bool) -> Figures:
-    for measure, caption in _OVER_TIME.items():
-        if measure.endswith("_loss") == losses and curves.irrep_history[measure].notna().any():
-            yield Figure(charts.irreps_over_time(curves.irrep_history, analysis, measure), caption)
+def _irreps(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
+    history = curves.irrep_history
+    measure = "W_a" if history["W_a"].notna().any() else "logit_similarity"
+    yield Figure(
+        "spectrum",
+        irreps.spectrum(history, analysis, measure),
+        "Move the slider to watch the network give up most irreps for a few.",
+    )
+    yield from _over_time(curves, analysis, losses=False)
 
 
-def _progress(curves: Curves, analysis: Analysis) -> Figures:
-    progress, known = curves.progress, curves.progress.notna().any()
+def _over_time(curves: Curves, analysis: Analysis, *, losses: bool) -> Iterator[Figure]:
+    for name, caption in _OVER_TIME.items():
+        if name.endswith("_loss") == losses and curves.irrep_history[name].notna().any():
+            yield Figure(name, irreps.over_time(curves.irrep_history, analysis, name), caption)
+
+
+def _progress(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
+    progress, known, phases = curves.progress, curves.progress.notna().any(), analysis.dynamics
     if known["restricted_loss"]:
         yield Figure(
-            charts.with_phases(charts.losses(curves.history, progress), analysis.dynamics),
+            "progress",
+            irreps.with_phases(charts.losses(curves.history, progress), phases),
             "Restricted loss falls as a general circuit forms. Excluded loss rises as that takes "
             "over from memory.",
         )
-    if known["squared_weights"]:
+    if known[name := "squared_weights"]:
+        y = alt.Y("value:Q", title="Sum of squared weights")
+        y = y.axis(labelExpr=charts.SHORT_NUMBER, tickCount=5)
         yield Figure(
-            charts.with_phases(charts.squared_weights(progress), analysis.dynamics),
+            name,
+            irreps.with_phases(charts.curve(progress, name, y), phases),
             "Weight decay favours whichever circuit fits the training pairs with smaller weights.",
         )
     yield from _over_time(curves, analysis, losses=True)
-    if known["test_over_restricted"]:
+    if known[name := "test_over_restricted"]:
+        y = charts.log_axis("Test loss over restricted loss")
         yield Figure(
-            charts.with_phases(charts.loss_ratio(progress), analysis.dynamics),
+            name,
+            irreps.with_phases(charts.curve(progress, name, y), phases),
             "It is large while a general circuit is there, but memory still drowns it.",
         )
 
@@ -91,52 +129,61 @@ def _strongest(analysis: Analysis, *, least_dim: int = 1) -> list[str]:
     return [irrep.name for irrep in sorted(key, key=lambda r: -r.logit_similarity)[:_DRAWN]]
 
 
-def _logits(circuit: Circuit, analysis: Analysis) -> Figures:
+def _logits(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
     logits = circuit.logits()
-    shown = {"Observed": logits.observed}
+    shown = {"observed": (logits.observed, "Observed. Red is high, and marks where ab = e.")}
     if len(logits.predicted) > 1:
-        shown["Predicted by all key characters"] = np.sum([*logits.predicted.values()], axis=0)
-    shown |= {f"Predicted by {name}": logits.predicted[name] for name in _strongest(analysis)}
+        total = np.sum([*logits.predicted.values()], axis=0)
+        shown["predicted"] = total, "All key characters together, which should look like it."
+    for name in _strongest(analysis):
+        shown[name] = logits.predicted[name], f"The part that the character of {name} predicts."
     limit = float(np.abs(logits.observed).max())
-    for caption, values in shown.items():
-        yield Figure(heatmap(values[:CORNER, :CORNER], "a", "b", limit=limit), f"{caption}.")
+    for name, (values, caption) in shown.items():
+        plot = heatmap(values[:CORNER, :CORNER], "a", "b", limit=limit)
+        yield Figure(f"logits-{name}", plot, caption)
 
 
-def _neurons(circuit: Circuit, analysis: Analysis) -> Figures:
+def _neurons(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
     if not analysis.neurons:
         return
-    neurons = circuit.neurons()
+    neurons, styles = circuit.neurons(), irreps.key_styles(analysis)
     yield Figure(
-        pictures.neuron_purity(neurons, analysis, "input"),
+        "neuron_inputs",
+        pictures.neuron_purity(neurons, styles, "input"),
         "Each dot is a live neuron. Those near the top read a single irrep.",
     )
     if neurons.outputs:
         yield Figure(
-            pictures.neuron_purity(neurons, analysis, "output"),
+            "neuron_outputs",
+            pictures.neuron_purity(neurons, styles, "output"),
             "The same for what each neuron writes to the logits.",
         )
 
 
-def _matrices(circuit: Circuit, analysis: Analysis) -> Figures:
+def _matrices(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
     for name in _strongest(analysis, least_dim=2) if analysis.recoveries else ():
-        found, axes = circuit.matrices(name), ("Entry of ρ(ab)", "Entry of ρ(c⁻¹)")
-        yield Figure(
-            heatmap(found.change_of_basis[:256, :1024], axes[0], "Neuron"),
-            f"{name}: how much of each entry each neuron holds.",
-        )
-        if found.readout is not None:
-            for values, caption in [
-                (found.readout, "the map from those entries to the logits"),
-                (found.ideal_readout, "the trace, which that map should be"),
-            ]:
-                yield Figure(heatmap(values[:256, :256], *axes), f"{name}: {caption}.")
+        yield from matrices(circuit, name)
 
 
-def _embeddings(circuit: Circuit, analysis: Analysis, method: Method) -> Figures:
-    for matrix in ("W_a", "W_b", "W_U"):
-        if getattr(analysis.irreps[0].fve, matrix) is not None:
-            found = circuit.embedding(matrix, method=method)
-            yield Figure(pictures.embedding(found), f"{matrix}{_colouring(found, circuit)}.")
+def matrices(circuit: Circuit, name: str) -> Iterator[Figure]:
+    found, axes = circuit.matrices(name), ("Entry of ρ(ab)", "Entry of ρ(c⁻¹)")
+    yield Figure(
+        f"basis-{name}",
+        heatmap(found.change_of_basis[:256, :1024], axes[0], "Neuron"),
+        f"{name}: how much of each entry each neuron holds. Blank is none.",
+    )
+    if found.readout is not None:
+        for kind, values, caption in [
+            ("readout", found.readout, "the network's map from those entries to the logits"),
+            ("trace", found.ideal_readout, "the trace, which that map should look like"),
+        ]:
+            plot = heatmap(values[:256, :256], *axes)
+            yield Figure(f"{kind}-{name}", plot, f"{name}: {caption}.")
+
+
+def embedding(found: EmbeddingMap, circuit: Circuit) -> Figure:
+    caption = f"Each dot is an element in {found.matrix}{_colouring(found, circuit)}."
+    return Figure(f"{found.method}-{found.matrix}", pictures.embedding(found), caption)
 
 
 def _colouring(found: EmbeddingMap, circuit: Circuit) -> str:
@@ -145,16 +192,18 @@ def _colouring(found: EmbeddingMap, circuit: Circuit) -> str:
     generators = ", ".join(circuit.group.labels[g] for g in subgroup.generators)
     name = f"{subgroup.name} = " * bool(subgroup.name) + f"⟨{generators}⟩"
     return (
-        f", by {found.side} coset of {name}. The cosets hold {found.coset_share:.0%} of its "
-        f"variance, and {found.chance:.0%} by chance"
+        f", coloured by {found.side} coset of {name}. The cosets hold {found.coset_share:.0%} "
+        f"of its variance, and {found.chance:.0%} by chance"
     )
 
 
-def _attention(circuit: Circuit, analysis: Analysis) -> Figures:
+def _attention(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
     patterns = circuit.attention() if analysis.heads else np.zeros(0)
     for head in analysis.heads[-8:]:
         to_a = patterns[head.layer, head.head, :CORNER, :CORNER, list(head.mean).index("a")]
         yield Figure(
+            f"attention-{head.layer}.{head.head}",
             heatmap(to_a - head.mean["a"], "a", "b"),
-            f"Head {head.layer}.{head.head}: attention to a, less its mean, {head.mean['a']:.1%}.",
+            f"Head {head.layer}.{head.head}: red is more attention to a than its mean of "
+            f"{head.mean['a']:.1%}.",
         )

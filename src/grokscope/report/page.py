@@ -1,115 +1,66 @@
 """`report.html`: one file, with its scripts and data inside."""
 
-from collections.abc import Sequence
-from functools import cache
-from importlib.metadata import version
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any
 
 import altair as alt
 import jinja2
 import vl_convert
 
-from grokscope.analysis.composition.accounts.verdict import NAMES
-from grokscope.analysis.result import at_least, percent
-from grokscope.analysis.sorting.result import SortingAnalysis
-from grokscope.experiment.case import Case, GroupCase, Origin, SortingCase
-from grokscope.report import browser, charts, composition, pictures, sorting, sweep
-from grokscope.report.figure import Figure, Sections
+from grokscope.analysis.result import Verdict, at_least, percent
+from grokscope.experiment.case import Origin
+from grokscope.report.figure import Figure, Figures, Plot
+from grokscope.report.style import THEME
 from grokscope.runs.folder import REPORT_MARK
-from grokscope.sweeps.summary import Summary
-
-THEME = {
-    "font": "system-ui, sans-serif",
-    "view": {"stroke": None},
-    "axis": {
-        "gridColor": "#eceef1",
-        "domainColor": "#9aa0a8",
-        "tickColor": "#9aa0a8",
-        "labelFontSize": 11,
-        "titleFontSize": 12,
-        "titleFontWeight": "normal",
-    },
-    "legend": {"labelFontSize": 12},
-}
+from grokscope.versions import versions
 
 
-def render(case: Case[Any, Any, Any], examples: Sequence[Sequence[int]] = ()) -> str:
-    """`examples` are lists on which to show a sorter's attention."""
-    is_sorter = isinstance(case.analysis, SortingAnalysis)
-    return _sorter_page(case, examples) if is_sorter else _group_page(case)
+@dataclass(frozen=True)
+class Page:
+    template: str
+    analysis: Verdict
+    origin: Origin
+    sections: Mapping[str, Sequence[Figure]]
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever else the template uses."""
 
+    @cached_property
+    def figures(self) -> Figures:
+        source, settings, _ = self.origin
+        record = {"source": ", ".join(source), "settings": dict(settings), "versions": versions()}
+        return Figures((one for section in self.sections.values() for one in section), record)
 
-def _group_page(case: GroupCase) -> str:
-    analysis = case.analysis
-    return page(
-        "composition.html",
-        composition.sections(case),
-        analysis=analysis,
-        origin=case.origin,
-        context=[f"{analysis.group}, order {analysis.order}", *case.origin.context],
-        styles=charts.irrep_styles(analysis),
-        aliases={irrep.name: irrep.aliases for irrep in case.circuit.group.irreps},
-        corner=pictures.CORNER,
-        neurons=browser.neurons(case.circuit, analysis),
-        account_names=NAMES,
-        has_tsne=composition.has_tsne(analysis),
-    )
-
-
-def _sorter_page(case: SortingCase, examples: Sequence[Sequence[int]]) -> str:
-    return page(
-        "sorting.html",
-        sorting.sections(case, examples),
-        analysis=case.analysis,
-        origin=case.origin,
-        context=["Sorting", *case.origin.context],
-        label=case.circuit.labels,
-    )
-
-
-def render_sweep(summary: Summary) -> str:
-    runs, settings = summary.runs.astype(object), [one.settings for one in summary.analysis.cohorts]
-    shared = {
-        k: v for one in settings[:1] for k, v in one.items() if all(s.get(k) == v for s in settings)
-    }
-    return page(
-        "sweep.html",
-        sweep.sections(summary),
-        analysis=summary.analysis,
-        origin=Origin([], {name: value for name, value in shared.items() if value is not None}),
-        context=["Sweep", summary.name, f"{len(runs):,} runs"],
-        runs=runs.where(runs.notna(), None).to_dict("records"),
-        detailed=sweep.DETAILED,
-    )
-
-
-def page(template: str, sections: Sections, **values: Any) -> str:
-    specifications: list[dict[str, Any]] = []
-
-    def place(figure: Figure) -> dict[str, Any]:
-        specifications.append(_specification(figure.chart))
-        return {"index": len(specifications) - 1, "caption": figure.caption}
-
-    return (
-        _environment()
-        .get_template(template)
-        .render(
-            sections={name: [*map(place, section)] for name, section in sections.items()},
-            charts=specifications,
+    def html(self) -> str:
+        places = {name: index for index, name in enumerate(self.figures)}
+        template = _environment().get_template(self.template)
+        return template.render(
+            analysis=self.analysis,
+            origin=self.origin,
+            sections={
+                name: [{"index": places[one.name], **vars(one)} for one in section]
+                for name, section in self.sections.items()
+            },
+            charts=[_specification(one._plot) for one in self.figures.values()],
             theme=THEME,
             mark=REPORT_MARK,
-            version=version("grokscope"),
+            versions=versions(),
             vega=vl_convert.javascript_bundle(),  # type: ignore[call-arg]  # its stub lacks the default
-            **values,
+            **self.values,
         )
-    )
 
 
-def _specification(chart: alt.Chart | alt.LayerChart) -> dict[str, Any]:
-    fitted = chart.properties(
+def _specification(plot: Plot) -> dict[str, Any]:
+    fitted = plot.chart.properties(
         width="container", autosize=alt.AutoSizeParams(type="fit-x", contains="padding")
     )
-    return fitted.to_dict(validate=False)  # validation is slow, and the tests do it
+    specification = fitted.to_dict(validate=False)  # validation is slow, and the tests do it
+    if plot.zoom:  # with Ctrl or a pinch, so that the wheel alone still scrolls the page
+        select = {"type": "interval", "encodings": plot.zoom, "zoom": "wheel![event.ctrlKey]"}
+        view = specification.get("layer", [specification])[0]
+        view.setdefault("params", []).append({"name": "zoom", "select": select, "bind": "scales"})
+    return specification
 
 
 @cache

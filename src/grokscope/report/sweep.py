@@ -1,21 +1,21 @@
-"""The figures of a sweep's report."""
+"""A sweep's report: its figures, each with a sentence on how to read it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import altair as alt
 import pandas as pd
 
-from grokscope.analysis.result import Rate
+from grokscope.experiment.case import Origin
 from grokscope.report import charts
-from grokscope.report.charts import PALETTE, inline
-from grokscope.report.figure import Figure, Figures, Sections
+from grokscope.report.figure import Figure
+from grokscope.report.page import Page
+from grokscope.report.style import BLUE, PALETTE, Style, styles
 from grokscope.sweeps.cohorts import Peers
-from grokscope.sweeps.result import Cohort, Estimate, IrrepRate
+from grokscope.sweeps.result import Cohort, IrrepRate
 from grokscope.sweeps.summary import Summary
 
-DETAILED = 8
-"""Cohorts that get a section of their own."""
-
+_DETAILED = 8  # cohorts that get a section of their own
 _MOST_IRREPS = 24
 _AGAINST = {
     "generalised": "Share that generalised",
@@ -27,14 +27,27 @@ _AGAINST = {
 }
 
 
-def sections(summary: Summary) -> Sections:
-    cohorts = summary.analysis.cohorts
-    pairs = [*zip(summary.peers, cohorts, strict=True)][:DETAILED]
-    found = {str(i): [*_curves(peers, one), *_irreps(one)] for i, (peers, one) in enumerate(pairs)}
-    return found | {"compared": [*_compared(cohorts)] if len(cohorts) > 1 else []}
+def page(summary: Summary) -> Page:
+    cohorts, runs = summary.analysis.cohorts, summary.runs.astype(object)
+    sections = {"compared": [*_compared(cohorts)]}
+    for i, (peers, cohort) in enumerate(zip(summary.peers[:_DETAILED], cohorts, strict=False), 1):
+        figures = cohort_figures(peers, cohort)
+        sections[str(i)] = [replace(one, name=f"{one.name}-{i}") for one in figures]
+    shared = {
+        name: value
+        for name, value in (cohorts[0].settings.items() if cohorts else ())
+        if value is not None and all(one.settings.get(name) == value for one in cohorts)
+    }
+    origin = Origin(["Sweep", summary.name, f"{len(runs):,} runs"], shared)
+    values = {"runs": runs.where(runs.notna(), None).to_dict("records"), "detailed": _DETAILED}
+    return Page("sweep.html", summary.analysis, origin, sections, values)
 
 
-def _compared(cohorts: Sequence[Cohort]) -> Figures:
+def cohort_figures(peers: Peers, cohort: Cohort) -> list[Figure]:
+    return [*_curves(peers, cohort), *_irreps(cohort)]
+
+
+def _compared(cohorts: Sequence[Cohort]) -> Iterator[Figure]:
     for measure, title in _AGAINST.items():
         values = {
             one.name: found
@@ -42,37 +55,32 @@ def _compared(cohorts: Sequence[Cohort]) -> Figures:
             if (found := one.means.get(measure, getattr(one, measure, None)))
         }
         if len(values) > 1:
-            yield Figure(_dots(values, title), f"{title}, with 95% intervals.")
-
-
-def _curves(peers: Peers, cohort: Cohort) -> Figures:
-    if (history := peers.curves("history")) is not None:
-        means = history.groupby("step").mean()
-        for chart, what in (charts.accuracies, "accuracy"), (charts.losses, "loss"):
-            columns = [f"{part}_{what}" for part in ("train", "test")]
-            layers = [chart(means.reset_index()), _band(history[columns], ["#0072B2", "#D55E00"])]
+            plot = charts.dots(values, ("Runs", title), "~g")
             yield Figure(
-                alt.LayerChart(layer=layers), f"Mean {what}. The bands hold 80% of the runs."
+                measure, plot, f"{title}. Settings differ where their bars do not overlap."
             )
+
+
+def _curves(peers: Peers, cohort: Cohort) -> Iterator[Figure]:
+    if (history := peers.curves("history")) is not None:
+        for draw, what in (charts.accuracies, "accuracy"), (charts.losses, "loss"):
+            by_step = history[[f"train_{what}", f"test_{what}"]].groupby("step")
+            ends = {k: by_step.quantile(q).stack() for k, q in (("low", 0.1), ("high", 0.9))}
+            bands = pd.DataFrame(ends).rename_axis(["step", "series"]).reset_index()
+            bands["series"] = bands["series"].str.removesuffix(f"_{what}")
+            means = draw(by_step.mean().reset_index())
+            plot = charts.with_bands(means, bands.query("low > 0"), charts.SERIES)
+            yield Figure(what, plot, f"Mean {what}. The bands hold 80% of the runs.")
     if (clues := peers.curves("irrep_history")) is not None:
-        means = pd.DataFrame(clues["logit_similarity"]).groupby("step").mean()
-        names = [one.name for one in _commonest(cohort, len(PALETTE)) if one.name in means]
-        data = means[names].reset_index().melt("step", var_name="series")
+        table = pd.DataFrame(clues["logit_similarity"]).groupby("step").mean()
+        names = [one.name for one in _commonest(cohort, len(PALETTE)) if one.name in table]
+        data = table[names].reset_index().melt("step", var_name="series")
         y = alt.Y("value:Q", title="Mean logit similarity").axis(tickCount=5)
         yield Figure(
-            charts.lines(data, y, charts.styles(names)),
+            "logit_similarity",
+            charts.lines(data, y, styles(one.name for one in cohort.irreps)),
             "The irreps that are learned early and often rise first and highest.",
         )
-
-
-def _band(curves: pd.DataFrame, colours: Sequence[str]) -> alt.Chart:
-    by_step = curves.groupby("step")
-    ends = {name: by_step.quantile(q).stack() for name, q in (("value", 0.1), ("high", 0.9))}
-    data = pd.DataFrame(ends).rename_axis(["step", "curve"]).reset_index().query("value > 0")
-    fill = alt.Fill("curve:N", legend=None).scale(domain=list(curves.columns), range=list(colours))
-    area = alt.Chart(inline(data)).mark_area(opacity=0.15)
-    chart: alt.Chart = area.encode(x="step:Q", y="value:Q", y2="high:Q", fill=fill)
-    return chart
 
 
 def _commonest(cohort: Cohort, count: int) -> list[IrrepRate]:
@@ -80,40 +88,36 @@ def _commonest(cohort: Cohort, count: int) -> list[IrrepRate]:
     return [irrep for irrep in cohort.irreps if irrep in chosen]
 
 
-def _irreps(cohort: Cohort) -> Figures:
+def _irreps(cohort: Cohort) -> Iterator[Figure]:
     if not cohort.irreps:
         return
     rates = {irrep.name: irrep.learned for irrep in _commonest(cohort, _MOST_IRREPS)}
+    colours = styles(irrep.name for irrep in cohort.irreps)
     yield Figure(
-        _dots(rates, "Runs that learn it", "%"),
+        "learned",
+        charts.dots(rates, ("Irrep", "Runs that learn it"), "%", colours),
         "If learning were universal, every irrep would sit at 0% or 100%.",
     )
-    counts = {f"{count} irreps": rate for count, rate in cohort.key_counts.items()}
-    yield Figure(_dots(counts, "Runs", "%"), "How many key irreps a run has.")
-    by_threshold = {f"above {one.threshold:g}": one.count for one in cohort.thresholds}
+    counts = {str(count): rate for count, rate in cohort.key_counts.items()}
     yield Figure(
-        _dots(by_threshold, "Mean number of irreps"),
-        "The count by logit similarity. Key means above 0.005: the steeper, the more that matters.",
+        "key_counts",
+        charts.dots(counts, ("Key irreps", "Runs"), "%"),
+        "How many key irreps a run has. The bars are 95% intervals.",
+    )
+    by_threshold = {f"{one.threshold:g}": one.count for one in cohort.thresholds}
+    yield Figure(
+        "thresholds",
+        charts.dots(by_threshold, ("Logit similarity above", "Mean number of irreps"), "~g"),
+        "Key means above 0.005. The steeper the dots run, the more that choice matters.",
     )
     if cohort.prediction:
         rows = [(f.step, f.auc.value, *(f.auc.interval or ())) for f in cohort.prediction.forecasts]
         data = pd.DataFrame(rows, columns=["step", "value", "low", "high"]).assign(series="AUC")
-        y = alt.Y("value:Q", title="AUC on held-out seeds").scale(domain=[0, 1]).axis(tickCount=4)
-        band = alt.Chart(inline(data)).mark_area(opacity=0.15, color=PALETTE[1])
-        line = charts.lines(data, y, {"AUC": (PALETTE[1], [1, 0])})
+        y = alt.Y("value:Q", title="AUC on held-out seeds").scale(domain=[0, 1], padding=4)
+        style = {"AUC": Style(BLUE)}
+        line = charts.lines(data[["step", "series", "value"]], y.axis(tickCount=4), style)
         yield Figure(
-            alt.LayerChart(layer=[line, band.encode(x="step:Q", y="low:Q", y2="high:Q")]),
+            "prediction",
+            charts.with_bands(line, data.drop(columns="value"), style),
             "How well the final irreps can be told at each step. 0.5 is chance.",
         )
-
-
-def _dots(values: Mapping[str, Estimate | Rate], title: str, style: str = "~g") -> alt.LayerChart:
-    rows = [(name, one.value, *(one.interval or [one.value] * 2)) for name, one in values.items()]
-    data = pd.DataFrame(rows, columns=["name", "value", "low", "high"])
-    y = alt.Y("name:N", title=None, sort=None).axis(labelLimit=260)
-    base = alt.Chart(inline(data)).encode(y=y)
-    x = alt.X("value:Q", title=title).axis(format=style, tickCount=5)
-    tips = ["name:N", *(alt.Tooltip(f"{name}:Q", format=".4~g") for name in data.columns[1:])]
-    dots = base.mark_circle(size=70, opacity=1, color=PALETTE[1]).encode(x=x, tooltip=tips)
-    bars = base.mark_rule(color=PALETTE[1]).encode(x="low:Q", x2="high:Q")
-    return alt.LayerChart(layer=[bars, dots], width=400, height=max(22 * len(rows), 90))

@@ -6,19 +6,38 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import filelock
 import numpy as np
+import pandas as pd
 import safetensors
 import safetensors.numpy
 
 from grokscope.errors import BusyError, GrokscopeError
+from grokscope.groups.tables.export import defuse
+
+PathLike: TypeAlias = str | os.PathLike[str]
 
 PARTIAL = ".partial"
 """The suffix of a file that is still being written."""
 
 _LOCK = ".lock"
+_REMEDY = "Restore it from a copy, or train again in another folder with --out."
+
+
+def as_path(path: PathLike) -> Path:
+    return Path(path).expanduser()
+
+
+def spreadsheet(table: pd.DataFrame) -> str:
+    """As CSV in which no text is a formula. An index is kept if it has a name."""
+
+    def safe(cell: Any) -> Any:
+        return defuse(cell) if isinstance(cell, str) else cell
+
+    table = table.reset_index(drop=table.index.name is None).rename(columns=safe)
+    return table.astype(object).map(safe).to_csv(index=False, lineterminator="\n")
 
 
 def write(path: Path, content: bytes | str) -> None:
@@ -39,13 +58,13 @@ def write(path: Path, content: bytes | str) -> None:
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     # safetensors would silently scramble an array that is not contiguous.
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    write(path, safetensors.numpy.save(arrays, {"crc32": _checksum(arrays)}))
+    write(path, safetensors.numpy.save(arrays, {"crc32": _arrays_checksum(arrays)}))
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
     with reading(path), safetensors.safe_open(path, "numpy") as file:
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (no dict)
-        if (file.metadata() or {}).get("crc32") != _checksum(arrays):
+        if (file.metadata() or {}).get("crc32") != _arrays_checksum(arrays):
             raise ValueError("its checksum does not match")
     return arrays
 
@@ -113,19 +132,25 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    remedy = "Restore it from a copy, or train again in another folder with --out."
     try:
         yield
     except FileNotFoundError:
-        raise GrokscopeError(f"{path} is missing. {remedy}") from None
+        raise GrokscopeError(f"{path} is missing. {_REMEDY}") from None
     except OSError as error:
         raise GrokscopeError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (ValueError, TypeError, KeyError, safetensors.SafetensorError) as error:
-        cause = str(error).splitlines()[0]
-        raise GrokscopeError(f"{path} is damaged ({cause}). {remedy}") from None
+        raise damaged(path, str(error).splitlines()[0]) from None
 
 
-def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
+def damaged(path: Path, cause: str) -> GrokscopeError:
+    return GrokscopeError(f"{path} is damaged ({cause}). {_REMEDY}")
+
+
+def checksum(content: bytes | str) -> str:
+    return f"{zlib.crc32(content.encode() if isinstance(content, str) else content):08x}"
+
+
+def _arrays_checksum(arrays: Mapping[str, np.ndarray]) -> str:
     crc = 0
     for name in sorted(arrays):
         crc = zlib.crc32(arrays[name].data, crc)

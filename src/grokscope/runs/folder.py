@@ -9,6 +9,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ class RunFolder:
         self.path = path
         self.report = path / "report.html"
         self._manifest = path / "run.json"
-        self._history = path / "history.csv"
+        self.history = path / "history.csv"
         self._analysis = path / "analysis.json"
 
     def find_manifest(self) -> Manifest | None:
@@ -89,7 +90,7 @@ class RunFolder:
         """Save training up to a checkpoint, adding `snapshots` and dropping those not in `keep`."""
         for step, weights in snapshots.items():
             files.write_arrays(self._file("snapshots", step), weights)
-        self._write_table(self._history, pd.DataFrame(history, columns=list(Metrics._fields)))
+        self._write_table(self.history, pd.DataFrame(history, columns=list(Metrics._fields)))
         self.write_checkpoint(checkpoint)
         # The checkpoint before stays, in case this one is damaged later.
         earlier = [step for step in self._steps("checkpoints") if step < checkpoint.step]
@@ -133,7 +134,7 @@ class RunFolder:
             return Checkpoint(step, state), notes
         if problems:
             raise problems[0]
-        if self._history.exists():
+        if self.history.exists():
             raise GrokscopeError(
                 f"{self.path / 'checkpoints'} has lost its files. Restore them from a copy, or "
                 "train again in another folder with --out."
@@ -141,10 +142,10 @@ class RunFolder:
         return None, []
 
     def read_history(self, until: int) -> list[Metrics]:
-        if until == 0 and not self._history.exists():
+        if until == 0 and not self.history.exists():
             return []
-        with files.reading(self._history):
-            table = self._read_table(self._history)[list(Metrics._fields)].astype(float)
+        with files.reading(self.history):
+            table = self._read_table(self.history)[list(Metrics._fields)].astype(float)
             rows = [Metrics(int(step), *rest) for step, *rest in table.to_numpy().tolist()]
         return [row for row in rows if row.step <= until]
 
@@ -159,23 +160,39 @@ class RunFolder:
         with files.writing(self.path):
             self.report.unlink(missing_ok=True)
             self._analysis.unlink(missing_ok=True)
-        for name, table in tables.items():
-            self._write_table(self.path / f"{name}.csv", table)
         fields = {"step": step, **json.loads(analysis)}
-        files.write(self._analysis, json.dumps(fields, indent=2) + "\n")
+        sums = {self._analysis.name: files.checksum(json.dumps(fields))}
+        for name, table in tables.items():
+            self._write_table(path := self.path / f"{name}.csv", table)
+            sums[path.name] = files.checksum(path.read_bytes())
+        files.write(self._analysis, json.dumps(fields | {"crc32": sums}, indent=2) + "\n")
 
     def find_results(self, step: int, *tables: str) -> tuple[str, list[pd.DataFrame]] | None:
         """What `write_results` saved, unless it is absent, damaged or from another step."""
-        with suppress(GrokscopeError), files.reading(self._analysis):
-            analysis = self._analysis.read_text("utf-8")
-            if json.loads(analysis)["step"] == step and (found := self.find_tables(*tables)):
-                return analysis, found
+        fields, sums = self._find_analysis()
+        text = json.dumps(fields)
+        if fields.get("step") == step and _matches(sums, self._analysis, text):
+            return (text, found) if (found := self.find_tables(*tables)) else None
         return None
 
+    @property
+    def was_analysed(self) -> bool:
+        """Whether the latest checkpoint has results, which are saved when training ends."""
+        return bool(self._find_analysis()[0].get("step") == self.latest_step)
+
     def find_tables(self, *names: str) -> list[pd.DataFrame] | None:
+        paths, (_, sums) = [self.path / f"{name}.csv" for name in names], self._find_analysis()
         with suppress(GrokscopeError), files.reading(self.path):
-            return [self._read_table(self.path / f"{name}.csv") for name in names]
+            if all(_matches(sums, path, path.read_bytes()) for path in paths):
+                return [*map(self._read_table, paths)]
         return None
+
+    def _find_analysis(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """Its fields and, apart from them, its checksums. Empty if it cannot be read."""
+        with suppress(GrokscopeError), files.reading(self._analysis):
+            fields = dict(json.loads(self._analysis.read_bytes()))
+            return fields, dict(fields.pop("crc32", {}))
+        return {}, {}
 
     def _file(self, kind: str, step: int) -> Path:
         return self.path / kind / f"{step:08d}.safetensors"
@@ -198,3 +215,7 @@ class RunFolder:
         if not (content := path.read_bytes()).endswith(b"\n"):
             raise ValueError("its last line is cut short")
         return pd.read_csv(io.BytesIO(content))
+
+
+def _matches(sums: Mapping[str, str], path: Path, content: bytes | str) -> bool:
+    return sums.get(path.name) in (None, files.checksum(content))

@@ -59,6 +59,7 @@ class Environment(BaseModel):
     from_step: int
     device: str
     threads: int
+    precision: str = "float32"
     platform: str
     versions: dict[str, str]
 

@@ -5,7 +5,7 @@ The runs' folders are the only record of progress, so nothing here can disagree 
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Final, Literal
@@ -14,7 +14,6 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.export import defuse
 from grokscope.runs import files
 from grokscope.runs.folder import RunFolder
 
@@ -59,8 +58,10 @@ class SweepFolder:
         with files.reading(self._manifest):
             return _Manifest.model_validate(fields).runs if fields else []
 
-    def write_entries(self, entries: list[Entry]) -> None:
-        files.write(self._manifest, _Manifest(runs=entries).model_dump_json(indent=1) + "\n")
+    def add_entries(self, entries: Iterable[Entry]) -> None:
+        runs = {entry.name: entry for entry in (*self.read_entries(), *entries)}
+        manifest = _Manifest(runs=[*runs.values()])
+        files.write(self._manifest, manifest.model_dump_json(indent=1) + "\n")
 
     def run(self, name: str) -> RunFolder:
         return RunFolder(self.path / "runs" / name)
@@ -79,8 +80,7 @@ class SweepFolder:
 
     def write_results(self, analysis: str, runs: pd.DataFrame, irreps: pd.DataFrame) -> None:
         for path, table in zip(self.results[:2], (runs, irreps), strict=True):
-            safe = table.astype(object).map(lambda x: defuse(x) if isinstance(x, str) else x)
-            files.write(path, safe.to_csv(index=False, lineterminator="\n"))
+            files.write(path, files.spreadsheet(table))
         files.write(self.results[2], json.dumps(json.loads(analysis), indent=1) + "\n")
 
     @contextmanager

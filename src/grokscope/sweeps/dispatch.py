@@ -13,7 +13,8 @@ from grokscope.sweeps.cluster import Cluster, connect, local
 from grokscope.sweeps.grid import Cell
 from grokscope.sweeps.members import condition
 from grokscope.sweeps.work import Order
-from grokscope.training.hardware import choose_hardware, usable_cores
+from grokscope.training.hardware import choose_hardware
+from grokscope.training.machine import usable_cores
 
 _POLL_SECONDS = 0.25
 _SEEDS_ON_A_GPU = 16
@@ -44,11 +45,17 @@ def is_finished(order: Order, cell: Cell) -> bool:
     return False
 
 
+def check_workers(workers: int | None, scheduler: Any) -> None:
+    if workers is not None and (scheduler is not None or workers not in range(1, 1025)):
+        raise GrokscopeError("Give either workers, from 1 to 1,024, or a scheduler.")
+
+
 def dispatch(
     order: Order, cells: Sequence[Cell], workers: int | None, scheduler: Any, watcher: Watcher
 ) -> None:
     """Finish the cells' runs, and note those that fail. The caller holds the folder's lock."""
     folder = SweepFolder(order.path)
+    folder.add_entries(cell.entry for cell in cells)
     for cell in cells:
         folder.set_failure(cell.entry.name, None)
     left = [cell for cell in cells if not is_finished(order, cell)]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from datetime import timedelta
 
 import pandas as pd
 
@@ -14,6 +15,7 @@ from grokscope.sweeps.work import Order
 from grokscope.training.engine import make_engine
 from grokscope.training.hardware import check_memory, torch_threads
 from grokscope.training.loop import FOLDER_BYTES
+from grokscope.training.machine import usable_cores
 from grokscope.training.schedule import snapshot_steps
 
 _SECONDS = 0.05  # to time each setting for
@@ -34,6 +36,21 @@ def forecast(order: Order, cells: Sequence[Cell]) -> pd.DataFrame:
             | {"stops_early": settings["stops_early"], "seconds": pace * left, "megabytes": size}
         )
     return pd.DataFrame(rows)
+
+
+def duration(runs: pd.DataFrame, workers: int | None) -> tuple[float, int]:
+    """The seconds that all take, and the workers that have anything to do."""
+    workers = max(1, min(workers or usable_cores(), int((runs["status"] == "planned").sum())))
+    return max(runs["seconds"].sum() / workers, runs["seconds"].max()), workers
+
+
+def in_words(runs: pd.DataFrame, workers: int | None) -> str:
+    (seconds, workers), left = duration(runs, workers), (runs["status"] == "planned").sum()
+    limit = "at most" if runs["stops_early"].any() else "about"
+    return (
+        f"Runs left: {left:,}. Training takes {limit} {timedelta(seconds=round(seconds))} on "
+        f"{workers} worker{'s' * (workers > 1)}, and about {runs['megabytes'].sum():,.0f} MB."
+    )
 
 
 def _cost(plan: Plan, keep_snapshots: bool) -> tuple[float, float]:

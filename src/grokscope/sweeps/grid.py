@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from grokscope import presets
@@ -31,29 +31,21 @@ def expand(
     earlier: Sequence[Entry],
     say: Callable[[str], None] = lambda _: None,
 ) -> list[Cell]:
-    """Every possible combination, once. A run that the sweep already has keeps its name."""
+    """Every possible combination, once."""
     axes = _axes(given)
     if (count := len(tasks) * math.prod(map(len, axes.values()))) > MOST:
         raise GrokscopeError(f"That grid has {count:,} runs. A sweep takes up to {MOST:,}.")
-    varied = [name for name, values in axes.items() if len(values) > 1 and name not in _UNNAMED]
-    known, names = {_key(entry): entry for entry in earlier}, {e.name.lower() for e in earlier}
-    cells, used, impossible = dict[str, Cell](), set[str](), list[GrokscopeError]()
+    varied = [name for name, values in axes.items() if len(values) > 1]
+    cells, used, impossible = list[Cell](), set[str](), list[GrokscopeError]()
     for task, *values in itertools.product(tasks, *axes.values()):
         settings = presets.applicable(
             task, validate(dict(zip(axes, values, strict=True)), Settings)
         )
         used |= settings.keys()
         try:
-            entry = _entry(task, settings, varied)
+            cells.append(make_cell(task, settings, varied))
         except GrokscopeError as error:
             impossible.append(error)
-            continue
-        if _key(entry) not in known:
-            choices = (entry.name + f"-{i}" * (i > 1) for i in itertools.count(1))
-            name = next(one for one in choices if one.lower() not in names)
-            known[_key(entry)] = entry.model_copy(update={"name": name})
-            names.add(name.lower())
-        cells.setdefault(_key(entry), Cell(known[_key(entry)], task, settings))
     if unused := [name for name in axes if name not in used]:
         raise GrokscopeError(
             f"The setting {unused[0]} applies to none of these runs. Leave it out."
@@ -62,7 +54,21 @@ def expand(
         raise impossible[0]
     if impossible:
         say(f"Leaving out {len(impossible):,} impossible combinations. {impossible[0]}")
-    return list(cells.values())
+    return settle(cells, earlier)
+
+
+def settle(cells: Iterable[Cell], earlier: Sequence[Entry]) -> list[Cell]:
+    """Each run once, under a name of its own. One that the sweep already has keeps its name."""
+    known, names = {_key(entry): entry for entry in earlier}, {e.name.lower() for e in earlier}
+    settled = dict[str, Cell]()
+    for cell in cells:
+        if (key := _key(cell.entry)) not in known:
+            choices = (cell.entry.name + f"-{i}" * (i > 1) for i in itertools.count(1))
+            name = next(one for one in choices if one.lower() not in names)
+            known[key] = cell.entry.model_copy(update={"name": name})
+            names.add(name.lower())
+        settled.setdefault(key, cell._replace(entry=known[key]))
+    return list(settled.values())
 
 
 def _axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -78,19 +84,15 @@ def _axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
     return dict(sorted(axes.items(), key=lambda axis: axis[0] == "seed"))
 
 
-def _entry(task: Task, settings: Settings, varied: Sequence[str]) -> Entry:
+def make_cell(task: Task, settings: Settings, named: Iterable[str]) -> Cell:
+    """The settings in `named` go into the run's name."""
     spec = presets.complete(task, settings, "fused")
     name, chosen = task.name if isinstance(task, Group) else SORT, dict(settings)
-    words = [f"{key}_{chosen[key]}".lower() for key in varied if key in chosen]
+    words = [f"{key}_{chosen[key]}".lower() for key in named if key in chosen.keys() - _UNNAMED]
+    stem = safe_name("-".join([safe_name(name) or "group", spec.model, *words]))[:120].lstrip("^-")
     engine = {} if settings.get("engine", "auto") == "auto" else {"engine": settings["engine"]}
-    return Entry(
-        name=safe_name("-".join([safe_name(name) or "group", spec.model, *words]))[:120].lstrip(
-            "^-"
-        )
-        + f"-{spec.seed}",
-        task=name,
-        settings=spec.model_dump(exclude={"engine"}) | engine,
-    )
+    defining = spec.model_dump(exclude={"engine"}) | engine
+    return Cell(Entry(name=f"{stem}-{spec.seed}", task=name, settings=defining), task, settings)
 
 
 def _key(entry: Entry) -> str:

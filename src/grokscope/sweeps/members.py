@@ -74,12 +74,18 @@ def _is_run(path: Path) -> bool:
 def _strangers(path: Path, deep: bool) -> Iterator[Member]:
     for one in filter(_is_run, sorted(path.glob("*/"))):
         try:
-            if is_authors_folder(one):
-                yield _theirs(one, deep)
-            elif manifest := RunFolder(one).find_manifest():
-                yield _ours(RunFolder(one), manifest.settings.model_dump(), None, deep)
+            yield (
+                read_authors_run(one, deep=deep)
+                if is_authors_folder(one)
+                else read_run(RunFolder(one), deep=deep)
+            )
         except GrokscopeError as error:
             yield Member({}, _identity(one, {}) | {"status": "failed", "error": str(error)})
+
+
+def read_run(folder: RunFolder, *, deep: bool) -> Member:
+    manifest = folder.find_manifest()
+    return _ours(folder, manifest.settings.model_dump() if manifest else {}, None, deep)
 
 
 def _identity(path: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -108,7 +114,7 @@ def _ours(folder: RunFolder, settings: Mapping[str, Any], error: str | None, dee
     return Member(settings, row | _of_sorter(run.analysis), (), _thinned(history))
 
 
-def _theirs(path: Path, deep: bool) -> Member:
+def read_authors_run(path: Path, *, deep: bool) -> Member:
     model = Imported(path.name, path, None, None, None, {}, deep=deep)
     settings = settings_in_our_words(model.origin.settings, model.circuit.group)
     row = _identity(path, settings) | {"status": "done", "error": None, "steps": settings["steps"]}

@@ -1,16 +1,15 @@
 """Where training runs: the engine, the device and the number of threads."""
 
-import math
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 import torch
 
 from grokscope.errors import GrokscopeError
 from grokscope.spec import Settings, SortingSpec, Spec
+from grokscope.training.machine import usable_cores, usable_memory
 
 
 class Hardware(NamedTuple):
@@ -41,19 +40,6 @@ def choose_hardware(settings: Settings) -> Hardware:
     return Hardware(engine, device, settings.get("threads") or usable_cores())
 
 
-def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that this process may run on, or fewer if its container has a smaller quota."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
-        with suppress(OSError, ValueError):  # ValueError: the quota is "max"
-            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
-
-
 def check_memory(spec: Spec, order: int, threads: int) -> None:
     """Refuse sizes that cannot fit, before anything is allocated."""
     parameters = 2 * order * spec.d_model + (2 * spec.d_model + order) * spec.d_mlp
@@ -67,13 +53,11 @@ def check_memory(spec: Spec, order: int, threads: int) -> None:
         tokens = (2 * spec.length + 2) * max(spec.batch_size, 200)
         needed += 40 * tokens * (max(spec.layers or 0, 1) * width + order)
         remedy = "length, batch_size, d_model or d_mlp"
-    with suppress(AttributeError, ValueError):  # the system does not say
-        present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > present:
-            raise GrokscopeError(
-                f"This network needs about {needed // 10**9:,} GB of memory, and the machine has "
-                f"{present // 10**9:,} GB. Lower {remedy}."
-            )
+    if needed > (present := usable_memory()):
+        raise GrokscopeError(
+            f"This network needs about {Decimal(needed) / 10**9:,.1f} GB of memory, and "
+            f"{present / 1e9:,.1f} GB can be used here. Lower {remedy}."
+        )
 
 
 @contextmanager

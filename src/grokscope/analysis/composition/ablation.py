@@ -27,18 +27,18 @@ class Ablation:
     """An edit to a network. Make one with `keep` or `remove`, and combine them with `+`."""
 
     name: str = "nothing removed"
-    cuts: tuple[Cut, ...] = ()
+    _cuts: tuple[Cut, ...] = ()
 
     def __add__(self, other: "Ablation") -> "Ablation":
         if not isinstance(other, Ablation):
             return NotImplemented
-        if not (self.cuts and other.cuts):
-            return self if self.cuts else other
-        return Ablation(f"{self.name}; {other.name}", self.cuts + other.cuts)
+        if not (self._cuts and other._cuts):
+            return self if self._cuts else other
+        return Ablation(f"{self.name}; {other.name}", self._cuts + other._cuts)
 
     def named(self, name: str) -> "Ablation":
         """The same edit under another name."""
-        return Ablation(name, self.cuts)
+        return Ablation(name, self._cuts)
 
     def __repr__(self) -> str:
         return f"<Ablation: {self.name}>"

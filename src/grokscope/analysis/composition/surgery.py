@@ -46,10 +46,10 @@ def score_ablations(
     batches: dict[tuple[frozenset[str], ...], dict[int, Edit]] = defaultdict(dict)
     surveys = {tuple(frozenset(survey.spectrum.names) for _ in "ab"): survey}
     for i, ablation in enumerate(ablations):
-        kept = tuple(_kept(survey, ablation.cuts, (side,)) for side in ("W_a", "W_b"))
+        kept = tuple(_kept(survey, ablation._cuts, (side,)) for side in ("W_a", "W_b"))
         if kept not in surveys:
             surveys[kept] = _with_embeddings(survey, kept)
-        batches[kept][i] = _plan(surveys[kept], ablation.cuts)
+        batches[kept][i] = _plan(surveys[kept], ablation._cuts)
     scores: dict[int, Score] = {}
     for kept, edits in batches.items():
         scores |= zip(edits, score_edits(surveys[kept], [*edits.values()], mask), strict=True)

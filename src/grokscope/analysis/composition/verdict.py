@@ -108,6 +108,8 @@ def _timeline(dynamics: Dynamics | None) -> Iterator[str]:
 
 
 def _advice(outcome: Outcome, result: Analysis) -> str:
+    if [cluster.name for cluster in result.clusters] == ["dead"]:
+        return "Every neuron is dead, so more steps will not help. Try a smaller learning rate."
     if outcome == "unfitted":
         return "More steps, a smaller learning rate or a wider network may help."
     if result.accuracy.train is None:

@@ -16,7 +16,7 @@ _HARD = 0.99
 
 def judge(analysis: SortingAnalysis, task: Sorting) -> dict[str, Any]:
     best = max(analysis.heads, key=lambda head: head.ordering_score, default=None)
-    explained = analysis.accuracy.list >= SORTS and any(map(_is_ordering, analysis.heads))
+    explained = analysis.accuracy.list >= SORTS and any(map(is_ordering, analysis.heads))
     reason = analysis.certificate.reason
     return {
         "explained": explained,
@@ -27,7 +27,7 @@ def judge(analysis: SortingAnalysis, task: Sorting) -> dict[str, Any]:
     }
 
 
-def _is_ordering(head: SortingHead) -> bool:
+def is_ordering(head: SortingHead) -> bool:
     tried = head.interventions
     looks = max(head.ordering_score, head.top_share) >= _ORDERING
     return looks and tried.ablated <= _NEEDED * tried.intact

@@ -1,0 +1,1 @@
+"""Each table and figure of the two papers, as a recipe."""

@@ -1,0 +1,84 @@
+"""All recipes, and choosing among them and their runs."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from grokscope.errors import GrokscopeError
+from grokscope.papers.groups import dynamics, mainline, seeds, tables
+from grokscope.papers.recipe import Recipe, Wanted
+from grokscope.papers.sorting import heads, zero_layer
+from grokscope.ranges import listed
+from grokscope.spec import SORT, Settings, validate
+
+
+def _place(recipe: Recipe) -> tuple[str, int, int]:
+    paper, kind, *rest = recipe.name.split("-")
+    is_numbered = kind in ("table", "figure")
+    return (paper, int(kind == "figure"), int(rest[0])) if is_numbered else (paper, 2, 0)
+
+
+RECIPES = sorted(
+    (
+        value
+        for module in (mainline, dynamics, seeds, tables, heads, zero_layer)
+        for value in vars(module).values()
+        if isinstance(value, Recipe)
+    ),
+    key=_place,
+)
+
+
+def choose(names: Sequence[str]) -> list[Recipe]:
+    if not names:
+        raise GrokscopeError("Name a recipe, such as groups-table-1, or groups, sorting or all.")
+    chosen = {recipe.name for name in names for recipe in _named(name)}
+    return [recipe for recipe in RECIPES if recipe.name in chosen]
+
+
+def _named(given: str) -> list[Recipe]:
+    """A paper's name may be left out where only one has such a recipe."""
+    name = "-".join(re.findall("[a-z]+|[0-9]+", str(given).lower())).replace("fig-", "figure-")
+    if whole := [one for one in RECIPES if name in ("all", one.name.partition("-")[0])]:
+        return whole
+    found = [one for one in RECIPES if name in (one.name, one.name.partition("-")[2])]
+    if len(found) == 1:
+        return found
+    names = [one.name for one in found or RECIPES]
+    close = " or ".join(names if found else difflib.get_close_matches(name, names, 1))
+    raise GrokscopeError(
+        f"There is no recipe {given!r}. "
+        + (f"Did you mean {close}?" if close else "`grokscope reproduce` lists them.")
+    )
+
+
+def label(recipes: Sequence[Recipe]) -> str:
+    """A name for their page's folder."""
+    names = [recipe.name for recipe in recipes]
+    for whole in "all", "groups", "sorting":
+        if names == [recipe.name for recipe in _named(whole)]:
+            return whole
+    return "+".join(names) if len(names) <= 3 else f"{names[0]}+{len(names) - 1}-more"
+
+
+def narrow(recipes: Sequence[Recipe], seeds: Any, groups: Any, model: Any) -> list[Recipe]:
+    """Where a recipe has many runs on groups, keep those that fit."""
+    known = {run.task for recipe in RECIPES for run in recipe.runs} - {SORT}
+    tasks = known if groups is None else {str(one).upper() for one in listed("groups", groups)}
+    if strays := sorted(tasks - known):
+        raise GrokscopeError(f"The paper has {', '.join(sorted(known))}, but no {strays[0]}.")
+    allowed = {
+        name: [validate({name: one}, Settings).get(name) for one in listed(name, values)]
+        for name, values in {"seed": seeds, "split_seed": seeds, "model": model}.items()
+        if values is not None
+    }
+
+    def fits(run: Wanted) -> bool:
+        chosen = (value in allowed[k] for k, value in run.settings.items() if k in allowed)
+        return run.task == SORT or (run.task in tasks and all(chosen))
+
+    return [
+        one._replace(runs=[*filter(fits, one.runs)]) if len(one.runs) > 1 else one
+        for one in recipes
+    ]

@@ -1,0 +1,65 @@
+"""Holding finished models against the papers."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from grokscope.experiment.case import Origin
+from grokscope.papers.bench import Bench, NotRunError
+from grokscope.papers.recipe import Recipe
+from grokscope.papers.result import Claim, Reproduced, ReproductionAnalysis, grid, tally
+from grokscope.papers.shelves import Shelves
+from grokscope.report.figure import Figure
+from grokscope.report.page import Page
+
+_SOURCES = {
+    "paper": "These are our runs, with the authors' settings.",
+    "quick": "These are our runs, with the quick preset. That is another recipe than the authors', "
+    "so a difference need not be the paper's fault.",
+    "tiny": "These runs are tiny. They show that the recipes work, and nothing about the papers.",
+    "authors": "These are the authors' own weights, measured anew.",
+}
+
+
+def compare(recipes: Sequence[Recipe], shelves: Shelves) -> Page:
+    bench, source = Bench(shelves), shelves.source
+    results, figures = zip(*(_follow(recipe, bench) for recipe in recipes), strict=True)
+    headline = tally(claim for one in results for claim in one.claims)
+    missing = [
+        one.name for one in results if not one.claims or any(c.ours is None for c in one.claims)
+    ]
+    analysis = ReproductionAnalysis(
+        source=source,
+        recipes=list(results),
+        headline=f"{results[0].title}. {headline}" if len(results) == 1 else headline,
+        findings=[_SOURCES[source]],
+        warnings=[f"Not run, or only in part: {', '.join(missing)}."] * bool(missing),
+        notes=[],
+    )
+    name = recipes[0].name if len(recipes) == 1 else f"{len(recipes)} recipes"
+    origin = Origin(["Reproduction", name], {"source": source})
+    sections = {one.name: drawn for one, drawn in zip(results, figures, strict=True)}
+    grids = {one.name: grid(one.claims) for one in results}
+    return Page("reproduction.html", analysis, origin, sections, {"grids": grids})
+
+
+def _follow(recipe: Recipe, bench: Bench) -> tuple[Reproduced, list[Figure]]:
+    bench.begin(recipe)
+    found: list[Claim | Figure] = []
+    notes = [recipe.note] if recipe.note else []
+    if recipe.needs_curves and bench.judge.has_their_weights:
+        notes.append("This takes curves across training, so final weights do not suffice.")
+    else:
+        with suppress(NotRunError):
+            found.extend(recipe.compare(bench))
+    claims = [one for one in found if isinstance(one, Claim)]
+    result = Reproduced(
+        name=recipe.name,
+        title=recipe.title,
+        verdict=tally(claims),
+        notes=notes,
+        claims=claims,
+        runs=[*map(str, bench.used)],
+    )
+    drawn = (one for one in found if isinstance(one, Figure))
+    return result, [replace(one, name=f"{recipe.name}-{one.name}") for one in drawn]

@@ -1,0 +1,1 @@
+"""Chughtai, Chan and Nanda, "A Toy Model of Universality" (2023)."""

@@ -1,0 +1,154 @@
+"""What varies between the seeds of S5's MLP (section 6)."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import scipy
+
+from grokscope.analysis.result import Rate, at_least
+from grokscope.papers.bench import Bench, NotRunError
+from grokscope.papers.judge import addition, claim
+from grokscope.papers.recipe import Findings, Wanted, recipe
+from grokscope.papers.result import Claim
+from grokscope.report import charts, sweep
+from grokscope.report.figure import Figure
+from grokscope.report.style import SOFT, Style, styles
+from grokscope.sweeps.cohorts import Peers
+from grokscope.sweeps.result import Cohort
+from grokscope.sweeps.summary import spread
+
+_FIFTY = [Wanted("S5", {"model": "mlp", "seed": seed}) for seed in range(1, 51)]
+_CROSSED = [
+    Wanted("S5", {"model": "mlp", "split_seed": split, "seed": seed})
+    for split in range(1, 6)
+    for seed in range(1, 6)
+]
+_FEWEST = 20  # runs, below which almost any count would agree
+
+# Figure 7's bars, as counted in the authors' logs.
+_LEARNED = {
+    "sign": 49,
+    "standard": 49,
+    "standard_sign": 17,
+    "[2,2,1]": 18,
+    "[3,2]": 10,
+    "[3,1,1]": 0,
+}
+_KEY_COUNTS = {"1": 0, "2": 20, "3": 19, "4": 9, "5": 2, "6": 0}
+
+
+def _gather(bench: Bench, runs: Sequence[Wanted]) -> tuple[Peers, Cohort]:
+    if not (members := bench.members(runs)):
+        raise NotRunError
+    return (peers := Peers("S5 MLP", members)), peers.summarise()
+
+
+def _figures(peers: Peers, cohort: Cohort, *names: str) -> list[Figure]:
+    return [one for one in sweep.cohort_figures(peers, cohort) if one.name in names]
+
+
+@recipe("Figure 2: loss and accuracy over 50 seeds", *_FIFTY, curves=True)
+def groups_figure_2(bench: Bench) -> Findings:
+    peers, cohort = _gather(bench, _FIFTY)
+    curves = (one.history for one in peers.counted if one.history is not None)
+    count = sum(((h["train_accuracy"] > 0.99) & (h["test_accuracy"] < 0.5)).any() for h in curves)
+    yield claim(
+        "Runs that first memorise, and later generalise",
+        "consistently",
+        f"{count} of {len(peers.members)}",
+        bool(count >= 0.9 * len(peers.members)),
+        "90% of them",
+    )
+    median = cohort.grok_step.value if cohort.grok_step else None
+    yield bench.judge.step("Median step of 99% test accuracy, in the authors' logs", 94_000, median)
+    yield from _figures(peers, cohort, "loss", "accuracy")
+
+
+@recipe("Figure 7: which irreps are learned, and how many", *_FIFTY)
+def groups_figure_7(bench: Bench) -> Findings:
+    peers, _ = _gather(bench, _FIFTY)
+    keys = [one.row["key_irreps"].split() for one in peers.members]
+    learned = Counter(name for key in keys for name in key)
+    colours = styles(irrep["irrep"] for irrep in peers.members[0].irreps)
+    for name, title, printed, ours in [
+        ("learned", "Key irrep", _LEARNED, learned),
+        ("key_counts", "Number of key irreps", _KEY_COUNTS, Counter(str(len(key)) for key in keys)),
+    ]:
+        rates, looks = {}, dict(colours)
+        for label, theirs in printed.items():
+            yield _as_often(f"{title}: {label}", theirs, ours[label], len(keys))
+            rates[label] = Rate.of(np.arange(len(keys)) < ours[label])
+            rates[f"{label}, printed"] = Rate.of(np.arange(50) < theirs)
+            looks[f"{label}, printed"] = Style(SOFT)
+        plot = charts.dots(rates, (title, "Share of the runs"), "%", looks)
+        yield Figure(name, plot, "Ours in colour and the paper's in grey, with 95% intervals.")
+
+
+def _as_often(what: str, theirs: int, ours: int, runs: int) -> Claim:
+    p = scipy.stats.fisher_exact([[theirs, 50 - theirs], [ours, runs - ours]]).pvalue
+    agrees, rule = (
+        (p > 0.05, "Fisher's p above 0.05") if runs >= _FEWEST else (None, "too few runs")
+    )
+    return claim(what, f"{theirs} of 50", f"{ours} of {runs}", agrees, rule)
+
+
+@recipe("Figure 8: mean logit similarity over 50 seeds", *_FIFTY, curves=True)
+def groups_figure_8(bench: Bench) -> Findings:
+    peers, cohort = _gather(bench, _FIFTY)
+    first = next((one.first for one in cohort.irreps if one.name == "sign"), None)
+    yield claim(
+        "Runs that learn nothing before sign, in the authors' logs",
+        "45 of 50",
+        f"{round(first.value * first.count)} of {first.count}" if first else "none generalised",
+        bool(first and first.value >= 0.8),
+        "80% of them",
+    )
+    rows = [row for one in peers.members for row in one.irreps]
+    plain, signed = (
+        np.mean([row["logit_similarity"] for row in rows if row["irrep"] == name])
+        for name in ("standard", "standard_sign")
+    )
+    what, ours = "Mean similarity of standard; of standard_sign", f"{plain:.3f}; {signed:.3f}"
+    yield claim(what, "standard is higher", ours, bool(plain > signed), "the same order")
+    yield from _figures(peers, cohort, "logit_similarity")
+
+
+@recipe(
+    "Section 6: five seeds of the weights, crossed with five of the data",
+    *_CROSSED,
+    note="In the paper one seed sets both, so no two of its runs share their data.",
+)
+def groups_crossed_seeds(bench: Bench) -> Findings:
+    peers, cohort = _gather(bench, _CROSSED)
+    runs = [
+        (one.row["split_seed"], frozenset(one.row["key_irreps"].split())) for one in peers.counted
+    ]
+    splits = [split for split, count in Counter(split for split, _ in runs).items() if count > 1]
+    varied = sum(len({key for own, key in runs if own == split}) > 1 for split in splits)
+    yield claim(
+        "Training sets on which different weights learn different irreps",
+        "they differ, even on the same data",
+        f"{varied} of {len(splits)}" if splits else None,
+        varied > 0,
+        "at least one",
+    )
+    for name, one in cohort.seeds or ():
+        ours = f"{spread(one.share, 'z.0%')}, p = {one.p_value:.3f}"
+        yield addition(f"Share of the variance in irreps that is due to the {name}", ours)
+
+
+@recipe(
+    "Beyond the paper: proven accuracy over 50 seeds",
+    *_FIFTY,
+    deep=True,
+    note="The certificate is a lower bound on the accuracy, from the weights alone.",
+)
+def groups_certificates(bench: Bench) -> Findings:
+    found = (one.row["lower_bound"] for one in bench.members(_FIFTY))
+    if not (bounds := [bound for bound in found if bound is not None]):
+        raise NotRunError
+    for least in 0.95, 0.5, 0.05:
+        count = sum(bound >= least for bound in bounds)
+        yield addition(f"Runs proven right on {least:.0%} of pairs", f"{count} of {len(bounds)}")
+    yield addition("Mean proven accuracy", at_least(float(np.mean(bounds))))

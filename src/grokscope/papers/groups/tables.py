@@ -1,0 +1,90 @@
+"""Seven groups, two architectures and four seeds (tables 3, 5 and 6)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from grokscope.groups import group
+from grokscope.papers import printed
+from grokscope.papers.bench import Bench
+from grokscope.papers.judge import Judge, in_row
+from grokscope.papers.recipe import Findings, Wanted, recipe
+from grokscope.papers.result import Claim
+from grokscope.spec import Architecture
+
+_GROUPS, _SEEDS = ("C113", "C118", "D59", "D61", "S5", "S6", "A5"), range(1, 5)
+_COLUMNS = {
+    "logit_fve": "Logits",
+    "W_a": "W_a",
+    "W_b": "W_b",
+    "W_U": "W_U",
+    "hidden": "Hidden",
+    "hidden_ab": "ρ(ab)",
+    "test_loss": "Test loss",
+    "excluded_loss": "Excluded",
+    "restricted_loss": "Restricted",
+}
+_NOTE = (
+    "Errors in the authors' code affect what they print for A5, the cyclic groups' hidden layer "
+    "and its losses, and the losses of S6's transformers. A transformer's W_a is its W_E."
+)
+
+
+def _runs(model: Architecture, names: Sequence[str] = _GROUPS) -> list[Wanted]:
+    return [Wanted(name, {"model": model, "seed": seed}) for name in names for seed in _SEEDS]
+
+
+@recipe("Table 3: means over four seeds", *_runs("mlp"), *_runs("transformer"), note=_NOTE)
+def groups_table_3(bench: Bench) -> Findings:
+    for theirs in printed.table("groups-table-3").to_dict("records"):
+        rows = [one.row for one in bench.members(_runs(theirs["model"], [theirs["group"]]))]
+        means = {name: np.mean([row[name] for row in rows]) for name in _COLUMNS} if rows else {}
+        is_whole = len(rows) == len(_SEEDS)
+        judge = bench.judge if is_whole else bench.judge._replace(has_their_weights=False)
+        label = f"{theirs['group']} {theirs['model'].replace('mlp', 'MLP')}"
+        label += f", {len(rows)} seed{'s' * (len(rows) > 1)}" if rows else ""
+        yield from (in_row(label, cell) for cell in _cells(judge, theirs, means))
+
+
+@recipe("Table 5: each MLP", *_runs("mlp"), note=_NOTE)
+def groups_table_5(bench: Bench) -> Findings:
+    return _each(bench, "mlp")
+
+
+@recipe("Table 6: each transformer", *_runs("transformer"), note=_NOTE)
+def groups_table_6(bench: Bench) -> Findings:
+    return _each(bench, "transformer")
+
+
+def _each(bench: Bench, model: Architecture) -> Findings:
+    table = printed.table("groups-tables-5-6").query(f"model == {model!r}")
+    for theirs in table.to_dict("records"):
+        name, seed = theirs["group"], int(theirs["seed"])
+        found = bench.members([Wanted(name, {"model": model, "seed": seed})])
+        ours = found[0].row if found else {}
+        cells = [_keys(bench.judge, name, theirs["key_irreps"], ours.get("key_irreps"))]
+        for cell in *cells, *_cells(bench.judge, theirs, ours):
+            yield in_row(f"{name}, seed {seed}", cell)
+
+
+def _keys(judge: Judge, name: str, theirs: str, ours: str | None) -> Claim:
+    """Both are shown with our names, and frequencies by their number alone."""
+    words = theirs.replace("-", "_").split()
+    if ours and any(word[0].isdigit() and not word.isdigit() for word in words):  # such as 5d_a
+        words = [irrep.name for irrep in map(group(name).irrep, words)]
+    own = (ours or "").replace("freq_", "").split()
+    shown = None if ours is None else ", ".join(own) or "none"
+    return judge.by_recipe(
+        "Key irreps", ", ".join(words), shown, {*own} == {*words}, "the same set"
+    )
+
+
+def _cells(judge: Judge, theirs: Mapping[Any, str], ours: Mapping[str, Any]) -> list[Claim]:
+    return [
+        judge.alike(title, theirs[name], ours.get(name), 2 if name == "excluded_loss" else 10)
+        if name.endswith("_loss")
+        else judge.near(title, theirs[name], ours.get(name))
+        for name, title in _COLUMNS.items()
+        if theirs.get(name)
+    ]

@@ -1,0 +1,62 @@
+"""How all charts look."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import altair as alt
+
+# Okabe and Ito's palette, which suits colour-blind readers, without its faint yellow.
+PALETTE = ["#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000"]
+_, BLUE, GREEN, _, RED, _, BLACK = PALETTE
+GREY, SOFT = "#b4b8bf", "#5b626d"
+
+_PATTERNS = {
+    "circle": (1, 0),
+    "square": (6, 3),
+    "triangle-up": (2, 2),
+    "diamond": (8, 3, 2, 3),
+    "cross": (12, 3),
+    "triangle-down": (2, 5),
+    "triangle-left": (8, 2, 2, 2, 2, 2),
+    "triangle-right": (5, 6),
+}
+
+THEME: dict[str, Any] = {
+    "font": "system-ui, sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        "gridColor": "#eceef1",
+        "domainColor": "#9aa0a8",
+        "tickColor": "#9aa0a8",
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+    },
+    "legend": {"labelFontSize": 12},
+}
+
+
+class Style(NamedTuple):
+    colour: str
+    dash: tuple[int, ...] = (1, 0)
+    shape: str = "circle"
+
+
+Styles: TypeAlias = Mapping[str, Style]
+
+
+def styles(names: Iterable[str]) -> Styles:
+    """No eye tells 56 colours apart, so seven are crossed with eight dashes or shapes.
+
+    Given all of a group's irreps but the trivial one, each looks the same in every chart.
+    """
+    choices = (
+        Style(colour, dash, shape) for shape, dash in _PATTERNS.items() for colour in PALETTE
+    )
+    return dict(zip(names, itertools.cycle(choices), strict=False))
+
+
+def scale(styles: Styles, part: str) -> alt.Scale:
+    """From names to one field of their styles."""
+    return alt.Scale(domain=list(styles), range=[getattr(one, part) for one in styles.values()])
