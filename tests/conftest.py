@@ -25,7 +25,7 @@ def published():
     if not (folder / "groups").is_dir():
         pytest.skip(
             "Set GROKSCOPE_PUBLISHED to a folder whose groups/ holds the batch_experiments/ "
-            "of github.com/bilal-chughtai/rep-theory-mech-interp. See docs/architecture.md."
+            "of github.com/bilal-chughtai/rep-theory-mech-interp. See CONTRIBUTING.md."
         )
     return folder
 

@@ -10,6 +10,7 @@ import grokscope as gs
 from grokscope.analysis.composition import scoring
 from grokscope.analysis.composition.clean import is_clean
 from grokscope.analysis.composition.dynamics import find_dynamics, learning_steps
+from grokscope.analysis.composition.verdict import judge
 from grokscope.models import folded
 from grokscope.runs import Metrics
 from grokscope.tasks.composition import Composition
@@ -221,6 +222,15 @@ def test_spikes():
     ]
 
 
+def test_ending_during_a_spike_is_flagged(grokked):
+    def warnings(losses):
+        result = grokked.analysis.model_copy(update={"dynamics": dynamics_of(train_loss=losses)})
+        return " ".join(judge(result).warnings)
+
+    assert "ended during a spike" in warnings({990: 1, 1000: 20})
+    assert "spike" not in warnings({490: 1, 500: 50, 510: 1})
+
+
 def test_an_irrep_is_learned_when_it_stays_above_the_threshold():
     curves = {"early": [0, 0.1, 0.2, 0.3], "late": [0, 0.1, 0, 0.3], "faint": [0, 0, 0.1, 0.02]}
     tidy = pd.DataFrame(curves).assign(step=[0, 10, 20, 30])
@@ -244,6 +254,7 @@ def test_a_zero_network_gives_numbers():
     result = gs.analyze(model, group="S3", as_is=True)
     assert result.accuracy.all == 0
     assert not result.table().isna().any().any()
+    assert "Every neuron is dead" in str(result)
 
 
 def test_quick_groks_and_is_explained(grokked):

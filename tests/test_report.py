@@ -63,26 +63,23 @@ def test_a_browser_draws_a_sweep(tmp_path):
 @pytest.mark.slow
 def test_the_controls_work(grokked):
     with opened(grokked.path / "report.html") as page:
-        dots = page.locator("#loss .mark-symbol.role-mark path")
-        (dot := dots.nth(dots.count() // 2 - 5)).hover(force=True)
+        chart, line = page.locator("#loss .chart"), page.locator("#loss .mark-line path").first
+        chart.hover(position={"x": 70, "y": 55})
         assert "value" in page.locator("#vg-tooltip-element").inner_text()
 
-        def place():
-            return dots.nth(dots.count() // 2 - 9).get_attribute("transform")
-
-        before = place()
+        before = line.get_attribute("d")
         page.keyboard.down("Control")
         page.mouse.wheel(0, -200)
         page.keyboard.up("Control")
-        wait_until(lambda: place() != before, 10)
-        dot.dblclick(force=True)
-        wait_until(lambda: place() == before, 10)
+        wait_until(lambda: line.get_attribute("d") != before, 10)
+        chart.dblclick()
+        wait_until(lambda: line.get_attribute("d") == before, 10)
 
         bar = page.locator("#spectrum .mark-rect.role-mark path").first
-        last = bar.get_attribute("aria-label")
+        last = bar.get_attribute("d")
         page.locator("#spectrum input").fill("0")
         page.locator("#spectrum").get_by_text("At step 0").wait_for()
-        assert bar.get_attribute("aria-label") != last
+        assert bar.get_attribute("d") != last
 
         first = page.locator("#about").inner_text()
         page.locator("#neuron").select_option(index=1)

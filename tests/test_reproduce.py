@@ -122,7 +122,7 @@ def test_every_recipe_runs_at_a_tiny_size_and_reuses_its_runs(tmp_path, capsys):
 @pytest.mark.slow
 def test_quick_runs_show_the_papers_story(tmp_path):
     names = "groups-figure-2", "groups-figure-8", "figure-9", "figure-15"
-    done = gs.reproduce(*names, seeds="1-2", out=tmp_path, quiet=True)
+    done = gs.reproduce(*names, seeds="1-3", out=tmp_path, quiet=True)
     found = statuses(done)
     assert found[names[0], None, "Runs that first memorise, and later generalise"] == "agrees"
     assert found["groups-figure-9", None, "Shares of W_a at the start"] == "agrees"

@@ -142,6 +142,10 @@ def test_a_run_keeps_its_engine_and_records_a_change_of_threads(tmp_path):
     assert train_tiny(tmp_path, steps=4, threads=1).settings.engine == "torch"
     recorded = json.loads((tmp_path / "run.json").read_text())["environments"]
     assert [(one["from_step"], one["threads"]) for one in recorded] == [(0, 2), (2, 1)]
+    assert (recorded[0]["precision"], recorded[0]["versions"]["grokscope"]) == (
+        "float32",
+        gs.__version__,
+    )
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "run.json", "report.html", ".hidden"])

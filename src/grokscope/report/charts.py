@@ -47,21 +47,16 @@ def lines(data: pd.DataFrame, y: alt.Y, styles: Styles, line: str = "series") ->
     key = alt.Legend(title=None, orient="top", columns=3, symbolType="stroke", symbolSize=700)
     legend = key if styles else None  # an empty one has an infinite height
     data = data.sort_values("series", key=lambda series: series != OTHERS, kind="stable")
-    to_hover_over = alt.OverlayMarkDef(opacity=1 if last == 0 else 0, size=60)
     chart = (
         alt.Chart(inline(data), width=400, height=230)
-        .mark_line(strokeWidth=2, point=to_hover_over)
+        .mark_line(strokeWidth=2, point=last == 0)
         .encode(
             x=_step_axis(last),
             y=y,
             detail=f"{line}:N",
             color=alt.Color("series:N", legend=legend, scale=scale(styles, "colour")),
             strokeDash=alt.StrokeDash("series:N", legend=legend, scale=scale(styles, "dash")),
-            tooltip=[
-                f"{line}:N",
-                alt.Tooltip("step:Q", format=","),
-                alt.Tooltip("value:Q", format=".4~g"),
-            ],
+            tooltip=f"{line}:N",
         )
     )
     return Plot(chart, data.reset_index(drop=True))
@@ -69,8 +64,10 @@ def lines(data: pd.DataFrame, y: alt.Y, styles: Styles, line: str = "series") ->
 
 def with_bands(plot: Plot, bands: pd.DataFrame, styles: Styles) -> Plot:
     """Shade from `low` to `high`, by `step` and `series`."""
-    fill = alt.Fill("series:N", legend=None, scale=scale(styles, "colour"))
-    area = alt.Chart(inline(bands)).mark_area(opacity=0.15, clip=True)
+    fill = alt.Fill("band:N", legend=None, scale=scale(styles, "colour"))
+    area = alt.Chart(inline(bands.rename(columns={"series": "band"}))).mark_area(
+        opacity=0.15, clip=True
+    )
     layers = [plot.chart, area.encode(x="step:Q", y="low:Q", y2="high:Q", fill=fill)]
     return Plot(alt.LayerChart(layer=layers), plot.data.merge(bands, "left"))
 

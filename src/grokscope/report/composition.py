@@ -23,7 +23,7 @@ _OVER_TIME = {
     "logit_similarity": "The cosine between the logits and each irrep's character. A line that "
     "rises is an irrep being learned.",
     "hidden_ab": "The neurons' variance that is a function of ab: the multiplication itself.",
-    "W_a": "The shares sum to 100%. They start at chance: the irrep's rank over the order.",
+    "W_a": "All shares sum to 100%. They start at chance: the irrep's rank over the order.",
     "W_b": "The same for the right element. A clean circuit leaves the grey lines near zero.",
     "W_U": "The same for the output. It includes the trivial irrep, which the softmax ignores.",
     "hidden_a": "The neurons' variance that is a function of a alone.",
@@ -161,7 +161,7 @@ def _neurons(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
 
 
 def _matrices(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
-    for name in _strongest(analysis, least_dim=2) if analysis.recoveries else ():
+    for name in _strongest(analysis, least_dim=2)[:2] if analysis.recoveries else ():
         yield from matrices(circuit, name)
 
 

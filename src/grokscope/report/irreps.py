@@ -9,7 +9,7 @@ from grokscope.report.charts import OTHERS, inline
 from grokscope.report.figure import Plot
 from grokscope.report.style import GREY, SOFT, Style, Styles, scale, styles
 
-_MOST_GREY = 60
+_GREY_LINES, _GREY_BARS = 12, 64  # at most, as each takes time to draw
 
 MEASURES = {
     "logit_similarity": "Logit similarity",
@@ -30,10 +30,10 @@ def key_styles(analysis: Analysis) -> Styles:
 
 
 def over_time(irrep_history: pd.DataFrame, analysis: Analysis, measure: str) -> Plot:
-    """One column of the irreps' history. Key irreps are coloured, and the rest are grey."""
-    data, looks = _shown(irrep_history, analysis, measure)
+    """One column of the irreps' history. Key irreps are coloured, and the runners-up grey."""
+    data, looks = _shown(irrep_history, analysis, measure, _GREY_LINES)
     y = alt.Y("value:Q", title=MEASURES[measure]).scale(nice=False, padding=4)
-    y = y.axis(format="~f" if measure == "logit_similarity" else "~%", tickCount=5)
+    y = y.axis(format=_number(measure), tickCount=5)
     if measure.endswith("_loss"):
         data, y = data.query("value > 0"), charts.log_axis(MEASURES[measure])
     return charts.lines(data, y, looks, line="irrep")
@@ -41,7 +41,7 @@ def over_time(irrep_history: pd.DataFrame, analysis: Analysis, measure: str) -> 
 
 def spectrum(irrep_history: pd.DataFrame, analysis: Analysis, measure: str) -> Plot:
     """A bar for each irrep, at the step that a slider picks. It starts at the last."""
-    data, looks = _shown(irrep_history, analysis, measure)
+    data, looks = _shown(irrep_history, analysis, measure, _GREY_BARS)
     steps = data["step"].unique().tolist()
     slider = alt.binding_range(min=0, max=len(steps) - 1, step=1, name="Training step ")
     snapshot = alt.param("snapshot", len(steps) - 1, slider)
@@ -49,13 +49,15 @@ def spectrum(irrep_history: pd.DataFrame, analysis: Analysis, measure: str) -> P
     limits = [min(data["value"].min(), 0), data["value"].max()]
     title = alt.ExprRef(f"'At step ' + format({step}, ',')")
     chart = (
-        alt.Chart(inline(data), width=400, height=200)
+        alt.Chart(inline(data), width=400, height=230)
         .properties(title=alt.Title(title, anchor="start", fontWeight="normal", fontSize=12))
         .mark_bar()
         .transform_filter(f"datum.step == {step}")
         .encode(
             x=alt.X("irrep:N", title="Irrep", sort=None).axis(labelOverlap="greedy"),
-            y=alt.Y("value:Q", title=MEASURES[measure]).scale(domain=limits).axis(tickCount=5),
+            y=alt.Y("value:Q", title=MEASURES[measure])
+            .scale(domain=limits)
+            .axis(tickCount=5, format=_number(measure)),
             color=alt.Color("series:N", legend=None, scale=scale(looks, "colour")),
             tooltip=["irrep:N", alt.Tooltip("value:Q", format=".4~g")],
         )
@@ -79,11 +81,17 @@ def with_phases(plot: Plot, dynamics: Dynamics | None) -> Plot:
     return plot._replace(chart=alt.LayerChart(layer=layers)) if rows else plot
 
 
-def _shown(history: pd.DataFrame, analysis: Analysis, measure: str) -> tuple[pd.DataFrame, Styles]:
+def _number(measure: str) -> str:
+    return "~f" if measure == "logit_similarity" else "~%"
+
+
+def _shown(
+    history: pd.DataFrame, analysis: Analysis, measure: str, most: int
+) -> tuple[pd.DataFrame, Styles]:
     """The key irreps, and of the rest those that ever rise highest."""
     key = key_styles(analysis)
     peaks = history.groupby("irrep")[measure].max()
-    names = [*key, *peaks.drop(list(key)).nlargest(_MOST_GREY).index]
+    names = [*key, *peaks.drop(list(key)).nlargest(most).index]
     data = history.loc[history["irrep"].isin(names), ["step", "irrep", measure]]
     data = data.rename(columns={measure: "value"}).dropna()
     data["series"] = data["irrep"].where(data["irrep"].isin(list(key)), OTHERS)

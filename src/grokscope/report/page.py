@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
-import altair as alt
 import jinja2
 import vl_convert
 
@@ -52,10 +51,8 @@ class Page:
 
 
 def _specification(plot: Plot) -> dict[str, Any]:
-    fitted = plot.chart.properties(
-        width="container", autosize=alt.AutoSizeParams(type="fit-x", contains="padding")
-    )
-    specification = fitted.to_dict(validate=False)  # validation is slow, and the tests do it
+    specification = plot.chart.to_dict(validate=False)  # validation is slow, and the tests do it
+    specification["autosize"] = {"type": "fit-x", "contains": "padding"}
     if plot.zoom:  # with Ctrl or a pinch, so that the wheel alone still scrolls the page
         select = {"type": "interval", "encodings": plot.zoom, "zoom": "wheel![event.ctrlKey]"}
         view = specification.get("layer", [specification])[0]

@@ -24,6 +24,7 @@ _PATTERNS = {
 
 THEME: dict[str, Any] = {
     "font": "system-ui, sans-serif",
+    "mark": {"aria": False},  # a label on each of thousands of marks only slows the page
     "view": {"stroke": None},
     "axis": {
         "gridColor": "#eceef1",

@@ -56,5 +56,5 @@ def _influence(distances: np.ndarray, own: np.ndarray, other: np.ndarray) -> Inf
         variance += (len(kept) - 1) * float(np.var(without))
         freedom = min(freedom, len(kept) - 1)
     error = None if np.isnan(variance) else variance**0.5
-    estimate = around(share, error, freedom, len(own), 0, 1)
+    estimate = around(max(share, 0), error, freedom, len(own), 0, 1)
     return Influence(share=estimate, p_value=(reached + 1) / (_SHUFFLES + 1))
