@@ -1,6 +1,6 @@
 """Kill runs and sweeps at random moments, and then spoil their folders. Exits with 1 on any fault.
 
-    python benchmarks/faults.py [--runs 75] [--sweeps 25]
+    python benchmarks/faults.py [--runs 75] [--sweeps 25] [--steps 20000]
 
 Each command is a real process. Half of the kills wait on for a file that is being written.
 """
@@ -20,9 +20,7 @@ from pathlib import Path
 import grokscope as gs
 from grokscope.cli import main
 
-SMALL = ["--d-model=32", "--d-mlp=64"]
-RUN = ["train", "A5", "--steps=20k", "--threads=1", *SMALL]
-SWEEP = ["sweep", "A5", "--seeds=1-2", "--steps=10k", "--workers=1", *SMALL]
+SMALL = ["A5", "--d-model=32", "--d-mlp=64"]
 
 processes = multiprocessing.get_context("forkserver")  # which spares each command its imports
 processes.set_forkserver_preload(["grokscope.api", "grokscope.sweeps.dispatch"])
@@ -120,16 +118,16 @@ def small_disk(path):
         subprocess.run(["umount", path], check=True)
 
 
-def spoil(root, expected):
+def spoil(arguments, root, expected):
     log, straight = root / "log", root / "straight"
 
     def refused(fault, words, out, largest_file=None):
-        status, said = finish(RUN, out, log, largest_file)
+        status, said = finish(arguments, out, log, largest_file)
         assert (status, words in said) == (2, True), said
         print(f'| {fault} | Refused: "{words}" |')
 
     def mended(fault, out):
-        status, said = finish(RUN, out, log)
+        status, said = finish(arguments, out, log)
         assert (status, outcome(out)) == (0, expected), said
         print(f"| {fault} | The same weights and history |", flush=True)
 
@@ -169,14 +167,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=75, help="kills of a run")
     parser.add_argument("--sweeps", type=int, default=25, help="kills of a sweep")
+    parser.add_argument("--steps", type=int, default=20_000, help="of a run, and of a whole sweep")
     counts, rng = parser.parse_args(), random.Random(0)
+    run = ["train", *SMALL, f"--steps={counts.steps}", "--threads=1"]
+    sweep = ["sweep", *SMALL, f"--steps={counts.steps // 2}", "--seeds=1-2", "--workers=1"]
     with tempfile.TemporaryDirectory() as runs, tempfile.TemporaryDirectory() as sweeps:
-        finish([*RUN[:2], "--steps=1"], Path(runs, "compiled"), Path(runs, "log"))
+        finish(["train", "A5", "--steps=1"], Path(runs, "compiled"), Path(runs, "log"))
         print(
             "| Command | Kills | In a write | Oldest last checkpoint | Ended bit for bit the same |"
         )
         print("|---|---|---|---|---|")
-        expected = kill_often(RUN, counts.runs, Path(runs), rng)
-        kill_often(SWEEP, counts.sweeps, Path(sweeps), rng)
+        expected = kill_often(run, counts.runs, Path(runs), rng)
+        kill_often(sweep, counts.sweeps, Path(sweeps), rng)
         print("\n| Fault | Result |\n|---|---|")
-        spoil(Path(runs), expected)
+        spoil(run, Path(runs), expected)

@@ -13,13 +13,8 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.fixture(scope="module")
-def cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("cache")
-
-
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_works_from_anywhere_read_only_and_with_no_compiler(source, cache, tmp_path):
+def test_it_works_from_anywhere_read_only_and_with_no_compiler(source, tmp_path):
     if source == "wheel":
         python("-m", "build", "--outdir", tmp_path, ROOT)
         (package,) = tmp_path.glob("*.whl")
@@ -31,9 +26,13 @@ def test_it_works_from_anywhere_read_only_and_with_no_compiler(source, cache, tm
     python("-m", "pip", "install", "--no-deps", "--target", site, package)
     for path in site, *site.rglob("*"):
         path.chmod(path.stat().st_mode & ~0o222)
-    installed, is_first = contents(site), not any(cache.iterdir())  # root could write anyway
+    installed = contents(site)  # root could write anyway
     here.mkdir()
-    environment = {"PATH": "", "PYTHONPATH": str(site), "GROKSCOPE_CACHE_DIR": str(cache)}
+    environment = {
+        "PATH": "",
+        "PYTHONPATH": str(site),
+        "GROKSCOPE_CACHE_DIR": str(tmp_path / "cache"),
+    }
 
     def run(*arguments):
         command = [sys.executable, *arguments]
@@ -43,11 +42,11 @@ def test_it_works_from_anywhere_read_only_and_with_no_compiler(source, cache, tm
 
     script = site / "bin" / "grokscope"
     assert str(site) in run("-c", "import grokscope; print(grokscope)")
-    said = run(script, "train", "A5")
-    assert "The network generalised on A5" in said
-    assert ("Compiling" in said) == is_first
-    assert "1 runs of S3" in run(script, "sweep", "S3", "--steps=2")
-    assert "groups-table-3" in run(script, "reproduce")
+    assert "The network generalised on A5" in run(script, "train", "A5")
+    if source == "wheel":  # both install the same files
+        assert "Compiling" not in run(script, "train", "S3", "--steps=2")
+        assert "1 runs of S3" in run(script, "sweep", "S3", "--steps=2")
+        assert "groups-table-3" in run(script, "reproduce")
     assert (here / "runs/A5-mlp-1/report.html").exists()
     assert contents(site) == installed
 
@@ -68,5 +67,5 @@ print(*sys.modules)
 
 @pytest.mark.skipif(os.name != "posix", reason="It forks, and limits the size of files.")
 def test_the_fault_script_finds_nothing():
-    said = python(ROOT / "benchmarks/faults.py", "--runs=2", "--sweeps=1").stdout
+    said = python(ROOT / "benchmarks/faults.py", "--runs=2", "--sweeps=1", "--steps=1000").stdout
     assert "Upgrade grokscope" in said

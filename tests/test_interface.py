@@ -32,7 +32,7 @@ def test_the_manual_names_all_that_is_public():
         name
         for fact in interface.recorded()
         if re.match("gs|setting|hint", fact)
-        for name in re.findall(r"[A-Za-z]\w*", fact.partition("=")[0])
+        for name in re.findall(r"[A-Za-z]\w*", fact.partition("=")[0].removeprefix("hint"))
     }
     flags = {fact.split()[-1] for fact in interface.recorded() if fact.startswith("grokscope")}
     own = {flag for flag in flags if flag[2:].removeprefix("no-").replace("-", "_") not in names}

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,7 @@ NUMBERED = {
     "numpy str": lambda t: np.array2string(t, max_line_width=30),
     "numpy repr": repr,
     "gap": lambda t: f"gap> MultiplicationTable(G);\n{t.tolist()}".replace("], ", " ], \n  "),
+    "gap, wrapped": lambda t: textwrap.fill(str(t.tolist()), 20, subsequent_indent="  "),
     "npy": npy,
     "float npy": lambda t: npy(t.astype(float)),
     "xlsx": lambda t: workbook(t.astype(str).tolist()),

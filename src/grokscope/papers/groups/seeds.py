@@ -129,8 +129,8 @@ def groups_crossed_seeds(bench: Bench) -> Findings:
     yield claim(
         "Training sets on which different weights learn different irreps",
         "they differ, even on the same data",
-        f"{varied} of {len(splits)}" if splits else None,
-        varied > 0,
+        f"{varied} of {len(splits)}" if splits else "too few generalised",
+        varied > 0 if splits else None,
         "at least one",
     )
     for name, one in cohort.seeds or ():
