@@ -2,16 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test test-slow benchmark format
+.PHONY: run test lint test-quick test-slow benchmark format
 
 run: .venv/has-package  ## Train on S5, explain the model and write the report
 	$(BIN)/grokscope train S5
 
-test: .venv/has-test  ## Lint, types, the import contract and the quick tests
+test: .venv/has-test  ## The next two, side by side
+	@$(MAKE) --no-print-directory -j2 lint test-quick
+
+lint: .venv/has-test  ## Style, types and the import contract
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+test-quick: .venv/has-test
 	$(BIN)/pytest
 
 test-slow: .venv/has-test .venv/has-slow  ## Browser, installation and long runs. Needs chromium

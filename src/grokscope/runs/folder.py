@@ -214,7 +214,9 @@ class RunFolder:
     def _read_table(path: Path) -> pd.DataFrame:
         if not (content := path.read_bytes()).endswith(b"\n"):
             raise ValueError("its last line is cut short")
-        return pd.read_csv(io.BytesIO(content))
+        table, text = (pd.read_csv(io.BytesIO(content), dtype=kind) for kind in (None, str))
+        floats = table.select_dtypes(float).columns  # pandas 2 would misread their last bit
+        return table.assign(**{name: text[name].astype(float) for name in floats})
 
 
 def _matches(sums: Mapping[str, str], path: Path, content: bytes | str) -> bool:
