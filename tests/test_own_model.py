@@ -18,6 +18,7 @@ from torch import nn
 
 import grokscope as gs
 from grokscope.groups.latin import mend
+from grokscope.interop.files import read_file
 
 S4 = gs.group("S4")
 KNOWN = gs.build_mlp(S4, {"sign": 1, "standard": 2}).float().requires_grad_(False)
@@ -73,6 +74,14 @@ def test_file_formats(form, tmp_path):
     SAVERS[form](KNOWN.state_dict(), tmp_path / "saved")
     assert similarities(gs.analyze(tmp_path / "saved", activation="square")) == EXPECTED
     assert [path.name for path in tmp_path.iterdir()] == ["saved"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.int64, torch.bool])
+def test_the_old_format_keeps_values_and_views(dtype, tmp_path):
+    whole = torch.arange(12).to(dtype).reshape(3, 4)
+    saved = {"whole": whole, "view": whole.T[1:], "none": whole[:0].clone()}
+    torch.save(saved, tmp_path / "old", _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_file(tmp_path / "old"), saved, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("form", ["torch", "safetensors", "npz", "pickle", "gpu"])

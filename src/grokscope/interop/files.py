@@ -9,7 +9,13 @@ import numpy as np
 import safetensors.torch
 
 from grokscope.errors import GrokscopeError
-from grokscope.interop.pickles import ForeignObject, PickledArray, load_plain, load_torch
+from grokscope.interop.pickles import (
+    ForeignObject,
+    PickledArray,
+    load_legacy,
+    load_plain,
+    load_torch,
+)
 
 _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")  # torch.save before version 1.6
 
@@ -57,7 +63,7 @@ def _read(file: IO[bytes], path: Path) -> Any:
     if start.startswith(b"\x93NUMPY"):
         return _read_numpy(file)
     if start.startswith(b"\x80"):
-        return load_torch(file) if _LEGACY_MAGIC in start else load_plain(file)
+        return load_legacy(file) if _LEGACY_MAGIC in start else load_plain(file)
     is_page = start.lstrip().lower().startswith((b"<!doctype", b"<html"))
     raise GrokscopeError(
         f"{path} is {'a web page, ' * is_page}not a checkpoint. grokscope reads safetensors, .npz, "

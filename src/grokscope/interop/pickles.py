@@ -19,7 +19,7 @@ class ForeignObject(Exception):
 
 
 def load_torch(file: IO[bytes]) -> Any:
-    """What `torch.save` wrote."""
+    """What `torch.save` wrote, as a zip file."""
     allowed: list[Any] = [(stand_in, name) for name, stand_in in _NUMPY.items()]
     try:
         with torch.serialization.safe_globals(allowed), warnings.catch_warnings():
@@ -38,6 +38,34 @@ def load_torch(file: IO[bytes]) -> Any:
 def load_plain(file: IO[bytes]) -> Any:
     """What `pickle.dump` wrote."""
     return _Unpickler(file).load()
+
+
+def load_legacy(file: IO[bytes]) -> Any:
+    """PyTorch's format before 1.6, which it still uses for a tensor inside a plain pickle.
+
+    Its own safe reader has dropped it. There are three pickles of headers, one of the object, one
+    of its storages' keys, and then each storage's length and bytes.
+    """
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    storages: dict[str, torch.Tensor] = {}
+
+    class WithStorages(_Unpickler):
+        def persistent_load(self, pid: Any) -> torch.Tensor:
+            _, dtype, key, _, count, view = pid
+            if view is not None or not 0 <= count * dtype.itemsize <= size:
+                raise ValueError("a storage does not fit in it")
+            return storages.setdefault(key, torch.empty(count, dtype=dtype, device="cpu"))
+
+    *_, value, keys = (WithStorages(file).load() for _ in range(5))
+    for storage in map(storages.pop, keys):
+        content = file.read(8 + storage.nbytes)[8:]
+        if len(content) != storage.nbytes:
+            raise EOFError("it ends within a tensor")
+        storage.view(torch.uint8).numpy()[:] = np.frombuffer(content, np.uint8)
+    if storages:
+        raise EOFError("it lacks a tensor")
+    return value
 
 
 class PickledArray:
@@ -78,10 +106,9 @@ def _numpy_stand_ins(core: str) -> dict[str, Callable[..., Any]]:
 
 
 def _rebuild_tensor(
-    storage: Any, offset: int, shape: Any, strides: Any, *_: object
+    storage: torch.Tensor, offset: int, shape: Any, strides: Any, *_: object
 ) -> torch.Tensor:
-    flat = torch.empty(0, dtype=storage.dtype, device="cpu").set_(storage._untyped_storage)
-    return flat.as_strided(shape, strides, offset)  # which checks the bounds
+    return storage.as_strided(shape, strides, offset)  # which checks the bounds
 
 
 _NUMPY: dict[str, Callable[..., Any]] = {
@@ -91,13 +118,28 @@ _NUMPY: dict[str, Callable[..., Any]] = {
     **_numpy_stand_ins("numpy._core"),
 }
 
+_STORAGES = {
+    "DoubleStorage": torch.float64,
+    "FloatStorage": torch.float32,
+    "HalfStorage": torch.float16,
+    "BFloat16Storage": torch.bfloat16,
+    "LongStorage": torch.int64,
+    "IntStorage": torch.int32,
+    "ShortStorage": torch.int16,
+    "CharStorage": torch.int8,
+    "ByteStorage": torch.uint8,
+    "BoolStorage": torch.bool,
+    "ComplexFloatStorage": torch.complex64,
+    "ComplexDoubleStorage": torch.complex128,
+}
+
 _ALLOWED: dict[str, Callable[..., Any]] = {
     **_NUMPY,
     "collections.OrderedDict": collections.OrderedDict,
     "_codecs.encode": lambda text, _: codecs.latin_1_encode(text)[0],
     "torch._utils._rebuild_tensor_v2": _rebuild_tensor,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
-    "torch.storage._load_from_bytes": lambda data: load_torch(io.BytesIO(data)),
+    "torch.storage._load_from_bytes": lambda data: load_legacy(io.BytesIO(data)),
     "torch.device": lambda *_: "a device",
     "torch.Size": tuple,
 }
@@ -105,6 +147,8 @@ _ALLOWED: dict[str, Callable[..., Any]] = {
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
+        if module in ("torch", "torch.cuda") and name in _STORAGES:
+            return _STORAGES[name]
         if module == "torch" and isinstance(dtype := vars(torch).get(name), torch.dtype):
             return dtype
         if (allowed := _ALLOWED.get(f"{module}.{name}")) is None:
