@@ -364,11 +364,16 @@ def test_forms_of_a_train_split(tmp_path):
     pairs, logits = np.argwhere(mask), logits_of(np.where(mask, S4.table, 0))
     np.save(tmp_path / "mask.npy", mask)
     np.savetxt(tmp_path / "pairs.csv", pairs, "%d", ",", header="a,b", comments="")
+    np.savetxt(tmp_path / "swapped.csv", pairs[:, ::-1], "%d", ",", header="b,a", comments="")
     (tmp_path / "indices.json").write_text(json.dumps(np.flatnonzero(mask).tolist()))
     expected = gs.analyze(logits, group=S4, train_split=mask).accuracy
     assert expected.test < 0.1 < expected.train == 1
     for split in pairs, torch.tensor(mask).flatten(), {*map(tuple, pairs)}, *tmp_path.iterdir():
         assert gs.analyze(logits, group=S4, train_split=split).accuracy == expected
+    for text, message in ("a,b\nn/a,0\n1,2", "row 2"), ("a,b\n0,\n1,", "fewer columns"):
+        (tmp_path / "bad.csv").write_text(text)
+        with pytest.raises(gs.GrokscopeError, match=message):
+            gs.analyze(logits, group=S4, train_split=tmp_path / "bad.csv")
     for split, message in [(mask[1:], "does not fit"), (pairs + 1, "holds 24"), ([0.5], "whole")]:
         with pytest.raises(gs.GrokscopeError, match=message):
             gs.analyze(logits, group=S4, train_split=split)

@@ -54,15 +54,22 @@ def _read(path: Path) -> Any:
     is_json = text.lstrip().startswith("[")
     lines = re.findall(r"\[([^][]*)\]", text) if is_json else text.splitlines()
     rows: list[list[float]] = []
+    header: list[str] = []
     for number, line in enumerate(lines, 1):
         cells = re.findall(r"""[^\s,;"'()]+""", line.lower())
         try:
             row = [float({"true": 1, "false": 0}.get(cell, cell)) for cell in cells]
         except ValueError:
-            if not rows and not any(cell.isdecimal() for cell in cells[:1]):
-                continue  # a title or a header
+            if not rows and 2 * sum(map(str.isdecimal, cells)) < len(cells):
+                header = cells  # or a title
+                continue
             row = [np.nan]
         if row and (np.isnan(row).any() or len(row) != len(rows[0] if rows else row)):
             raise GrokscopeError(f"In {path.name}, row {number} is unlike the others. {_FORMS}")
         rows += [row] * bool(row)
+    if rows and {"a", "b"} <= set(header) and len(header) <= 4:
+        if len(rows[0]) < len(header):
+            raise GrokscopeError(f"{path.name} has fewer columns than its header. {_FORMS}")
+        first = len(rows[0]) - len(header)  # an index may have no name
+        return [[row[first + header.index(name)] for name in "ab"] for row in rows]
     return rows[0] if len(rows) == 1 and len(rows[0]) > 3 else rows
