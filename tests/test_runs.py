@@ -191,6 +191,13 @@ def test_lost_results_are_made_again(name, tmp_path):
     assert (tmp_path / name).read_bytes().count(b"\n") == saved.count(b"\n")
 
 
+def test_a_report_does_not_make_a_run_finished(tmp_path):
+    with pytest.raises(gs.DivergenceError):
+        train_tiny(tmp_path / "run", lr=3, steps=500)
+    assert gs.load(tmp_path / "run").write_report().exists()
+    assert gs.load_sweep(tmp_path).runs.status.tolist() == ["unfinished"]
+
+
 def test_a_history_that_ends_early_is_not_taken_for_whole(tmp_path):
     history = train_tiny(tmp_path, steps=5).path / "history.csv"
     history.write_text("".join(history.read_text().splitlines(keepends=True)[:-2]))

@@ -104,7 +104,8 @@ class Run(Study[AnalysisT, CircuitT]):
         with own.locked():
             latest = Experiment.open(own, deep=self._experiment.deep)
             latest = self._experiment if latest.checkpoint.step == self.step else latest
-            latest.save_results()
+            if latest.satisfies(latest.subject):  # saved results mark a run as finished
+                latest.save_results()
             return write_page(page_of(latest, lists), own.path, formats)
 
     def __repr__(self) -> str:
