@@ -154,10 +154,19 @@ def spoil(arguments, root, expected):
     latest.write_bytes(latest.read_bytes()[:-100])
     assert gs.load(out).step < gs.load(straight).step
     mended("A truncated checkpoint", out)
-    ((out := copy("no-results")) / "analysis.json").unlink()
-    mended("No `analysis.json`", out)
+    latest = max((out := copy("flipped")).glob("checkpoints/*"))
+    latest.write_bytes((content := latest.read_bytes())[:-1] + bytes([content[-1] ^ 1]))
+    assert gs.load(out).step < gs.load(straight).step
+    mended("One flipped bit in a checkpoint", out)
+    for name in "analysis.json", "history.csv":
+        ((out := copy(f"no-{name}")) / name).unlink()
+        mended(f"No `{name}`", out)
+        assert (out / name).exists()
     ((out := copy("no-task")) / "task.safetensors").unlink()
     refused("No `task.safetensors`", "is missing", out)
+    manifest = (out := copy("edited")) / "run.json"
+    manifest.write_text(manifest.read_text().replace('"seed": 1', '"seed": 7'))
+    refused("A changed digit in `run.json`", "is damaged", out)
     manifest = (out := copy("newer")) / "run.json"
     manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
     refused("A newer format", "Upgrade grokscope", out)

@@ -1,5 +1,7 @@
 """Run folders: resuming, refusing, and surviving."""
 
+import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -8,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -174,7 +177,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, tmp_path):
     assert same_weights(train_tiny(tmp_path, steps=40).model, finished.model)
 
 
-@pytest.mark.parametrize("name", ["task.safetensors", "labels.json", "history.csv", "checkpoints"])
+@pytest.mark.parametrize("name", ["task.safetensors", "checkpoints"])
 def test_a_missing_part_is_named_and_not_trained_over(name, tmp_path):
     train_tiny(tmp_path, steps=5)
     (tmp_path / name).rename(tmp_path / "moved")
@@ -182,7 +185,7 @@ def test_a_missing_part_is_named_and_not_trained_over(name, tmp_path):
         train_tiny(tmp_path, steps=9)
 
 
-@pytest.mark.parametrize("name", ["analysis.json", "progress.csv", "report.html"])
+@pytest.mark.parametrize("name", ["analysis.json", "history.csv", "progress.csv", "report.html"])
 def test_lost_results_are_made_again(name, tmp_path):
     train_tiny(tmp_path, steps=5)
     saved = (tmp_path / name).read_bytes()
@@ -198,10 +201,20 @@ def test_a_report_does_not_make_a_run_finished(tmp_path):
     assert gs.load_sweep(tmp_path).runs.status.tolist() == ["unfinished"]
 
 
-def test_a_history_that_ends_early_is_not_taken_for_whole(tmp_path):
-    history = train_tiny(tmp_path, steps=5).path / "history.csv"
-    history.write_text("".join(history.read_text().splitlines(keepends=True)[:-2]))
-    with pytest.raises(gs.GrokscopeError, match="lacks step 4"):
+def test_an_edited_history_changes_nothing(tmp_path):
+    straight, run = train_tiny(tmp_path / "a", steps=9), train_tiny(tmp_path / "b", steps=5)
+    (run.path / "history.csv").write_text("step;train_loss\r\n5;0,1")
+    assert gs.load(run.path).history.equals(straight.history[:6])
+    train_tiny(run.path, steps=9)
+    assert (run.path / "history.csv").read_text() == (straight.path / "history.csv").read_text()
+
+
+def test_a_changed_digit_in_the_settings_is_refused(tmp_path):
+    path = train_tiny(tmp_path, steps=5).path / "run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()), indent=8), newline="\r\n")
+    assert gs.load(tmp_path).settings.seed == 1
+    path.write_text(path.read_text().replace('"seed": 1', '"seed": 7'))
+    with pytest.raises(gs.GrokscopeError, match=r"run\.json is damaged .*checksum"):
         gs.load(tmp_path)
 
 
@@ -215,6 +228,17 @@ def test_a_changed_digit_in_the_results_is_noticed(name, old, new, tmp_path):
     path.write_text(path.read_text().replace(old, new))
     run = gs.load(tmp_path)
     assert (run.analysis.order, run.progress.step.iloc[-1]) == (10, 5)
+
+
+def test_no_flipped_bit_is_read_as_other_arrays(tmp_path):
+    arrays = {"a": np.arange(6, dtype=np.float32).reshape(2, 3), "b": np.arange(2, dtype=np.int16)}
+    files.write_arrays(path := tmp_path / "file", arrays)
+    sound, read = path.read_bytes(), [files.read_arrays(path)]
+    for place, bit in itertools.product(range(len(sound)), range(8)):
+        path.write_bytes(sound[:place] + bytes([sound[place] ^ 1 << bit]) + sound[place + 1 :])
+        with contextlib.suppress(gs.GrokscopeError):
+            read.append(files.read_arrays(path))
+    np.testing.assert_equal(read, [arrays] * len(read))
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
@@ -231,7 +255,8 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
 def test_snapshots_are_the_models_of_their_steps_and_fit_the_budget(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "FOLDER_BYTES", 40_000)
     run = train_tiny(tmp_path / "long", steps=3000)
-    assert sum(path.stat().st_size for path in run.path.glob("*/*.safetensors")) < 50_000
+    size = sum(path.stat().st_size for path in run.path.glob("*/*.safetensors"))
+    assert size - 2 * run.history.to_numpy().nbytes < 50_000
     assert same_weights(run.snapshot(100), train_tiny(tmp_path / "short", steps=100).model)
     with pytest.raises(gs.GrokscopeError, match="no snapshot of step 7"):
         run.snapshot(7)

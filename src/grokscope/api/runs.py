@@ -30,7 +30,7 @@ from grokscope.models.folded import Model
 from grokscope.report.cases import page_of
 from grokscope.report.export import check_formats
 from grokscope.report.progress import RunDisplay
-from grokscope.runs import Metrics, RunFolder
+from grokscope.runs import RunFolder
 from grokscope.runs.files import PathLike, as_path
 from grokscope.spec import CompositionSpec, Hints, Settings, SortingSpec, parse_task, validate
 from grokscope.sweeps.members import holds_runs
@@ -86,7 +86,7 @@ class Run(Study[AnalysisT, CircuitT]):
     @property
     def history(self) -> pd.DataFrame:
         """Train and test loss and accuracy, by step."""
-        return pd.DataFrame(self._experiment.history, columns=list(Metrics._fields))
+        return self._experiment.checkpoint.history_table
 
     def write_report(
         self,

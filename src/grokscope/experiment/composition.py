@@ -1,6 +1,5 @@
 """A run that learns to multiply in a group."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Self
@@ -18,7 +17,7 @@ from grokscope.groups import Group
 from grokscope.models.build import model_with
 from grokscope.models.folded import freeze
 from grokscope.models.network import Network
-from grokscope.runs import Checkpoint, Metrics, RunFolder, Weights
+from grokscope.runs import Checkpoint, RunFolder, Weights
 from grokscope.spec import CompositionSpec
 from grokscope.tasks.composition import Composition
 
@@ -67,9 +66,9 @@ class GroupSubject(Subject):
         caution = "A group this small may never grok. With train_fraction 1 it learns its table."
         return [caution] if self.size < SMALL_ORDER and self.task.test else []
 
-    def is_done(self, at: Checkpoint, history: Sequence[Metrics]) -> bool:
+    def is_done(self, at: Checkpoint) -> bool:
         is_due = at.step % (self.spec.cycle or _CHECK_EVERY) == 0  # a cycle ends cool
-        return is_due and is_clean(self._group, lambda: self._network(at.weights), history)
+        return is_due and is_clean(self._group, lambda: self._network(at.weights), at.history)
 
     def circuit(self, weights: Weights) -> Circuit:
         return Circuit(self._network(weights), self._group, self.task.train_mask)

@@ -31,7 +31,8 @@ class Watcher(Protocol):
 
 def conduct(plan: Plan, watcher: Watcher, render: Render) -> Experiment:
     """Do whatever is left of training, analysis and the report."""
-    if (earlier := plan.find_earlier()) and plan.is_met_by(earlier) and plan.folder.report.exists():
+    earlier, outputs = plan.find_earlier(), (plan.folder.report, plan.folder.history)
+    if earlier and plan.is_met_by(earlier) and all(path.exists() for path in outputs):
         watcher.say(f"{plan.folder.path} is finished, at step {earlier.checkpoint.step:,}.")
         return earlier
     (outcome,) = conduct_together([plan], watcher, render)
@@ -63,6 +64,7 @@ def _conclude(
 ) -> Experiment:
     watcher.say("Analysing.")
     experiment = Experiment.open(plan.folder, deep=plan.deep)
+    plan.folder.write_history(experiment.checkpoint)
     experiment.save_results()
     if render:
         files.write(plan.folder.report, render(experiment))

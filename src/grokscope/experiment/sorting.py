@@ -1,6 +1,5 @@
 """A run that learns to sort lists."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -12,7 +11,7 @@ from grokscope.analysis.sorting.stopping import has_mastered, has_settled
 from grokscope.experiment.subject import Snapshots, Subject
 from grokscope.models.sorter import Sorter
 from grokscope.models.transformer import Transformer
-from grokscope.runs import Checkpoint, Metrics, Weights
+from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import SORT, SortingSpec, Task
 from grokscope.tasks.sorting import TOO_FEW, Sorting
 
@@ -44,11 +43,11 @@ class SortingSubject(Subject):
     def cautions(self) -> list[str]:
         return [] if self.task.is_held_out else [TOO_FEW]
 
-    def is_done(self, at: Checkpoint, history: Sequence[Metrics]) -> bool:
+    def is_done(self, at: Checkpoint) -> bool:
         if self.spec.preset == "paper":
-            return has_settled(history, perfectly=bool(self.spec.layers))
+            return has_settled(at.history, perfectly=bool(self.spec.layers))
         return bool(self.spec.layers) and has_mastered(
-            self.task, lambda: self._sorter(at.weights), history
+            self.task, lambda: self._sorter(at.weights), at.history
         )
 
     def circuit(self, weights: Weights) -> SortingCircuit:

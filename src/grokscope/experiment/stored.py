@@ -13,8 +13,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.experiment.case import Origin
 from grokscope.experiment.subject import Subject
 from grokscope.experiment.subjects import SUBJECTS
-from grokscope.runs import Checkpoint, Manifest, Metrics, RunFolder, Weights, files
-from grokscope.training.schedule import next_measurement
+from grokscope.runs import Checkpoint, Manifest, RunFolder, Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +24,6 @@ class Experiment:
     manifest: Manifest
     subject: Subject
     checkpoint: Checkpoint
-    history: list[Metrics]
     notes: list[str]
     deep: bool
     """Whether the slow analyses are wanted."""
@@ -39,11 +37,7 @@ class Experiment:
         if not checkpoint:
             return None
         subject = SUBJECTS[manifest.settings.task].read(manifest.settings, folder)
-        history = folder.read_history(checkpoint.step)
-        missing = next_measurement(history[-1].step if history else 0, subject.has_small_batches)
-        if missing <= checkpoint.step:
-            raise files.damaged(folder.history, f"it lacks step {missing:,}")
-        return cls(folder, manifest, subject, checkpoint, history, notes, deep)
+        return cls(folder, manifest, subject, checkpoint, notes, deep)
 
     @classmethod
     def open(cls, folder: RunFolder, *, deep: bool = False) -> Self:
@@ -53,10 +47,8 @@ class Experiment:
 
     def satisfies(self, subject: Subject) -> bool:
         """Whether a run with those settings has no training left to do."""
-        step = self.checkpoint.step
-        if not self.history or self.history[-1].step != step:
-            return False
-        return step >= subject.spec.steps or subject.should_stop(self.checkpoint, self.history)
+        at = self.checkpoint
+        return at.is_measured and (at.step >= subject.spec.steps or subject.should_stop(at))
 
     @property
     def origin(self) -> Origin:
@@ -73,7 +65,7 @@ class Experiment:
     @cached_property
     def curves(self) -> Any:
         """As stored or, for a run that was cut short, computed now. Likewise `analysis`."""
-        history = pd.DataFrame(self.history, columns=list(Metrics._fields))
+        history = self.checkpoint.history_table
         if self._stored:
             return self.subject.curves_type(history, *self._stored[1])
         traced = self.subject.trace(self._snapshots(), self.checkpoint.step, self.circuit)

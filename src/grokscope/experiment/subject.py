@@ -1,11 +1,11 @@
 """A task and the settings to learn it by: all that differs between the kinds of run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self, TypeAlias
 
 from grokscope.analysis.result import Verdict
-from grokscope.runs import Checkpoint, Metrics, RunFolder, Weights
+from grokscope.runs import Checkpoint, RunFolder, Weights
 from grokscope.spec import CompositionSpec, SortingSpec, Task
 
 Snapshots: TypeAlias = Iterable[tuple[int, Weights]]
@@ -50,7 +50,7 @@ class Subject(ABC):
         """What to say before training."""
 
     @abstractmethod
-    def is_done(self, at: Checkpoint, history: Sequence[Metrics]) -> bool:
+    def is_done(self, at: Checkpoint) -> bool:
         """The preset's reason to stop."""
 
     @abstractmethod
@@ -70,6 +70,5 @@ class Subject(ABC):
         """Given that the settings are the same."""
         return True
 
-    def should_stop(self, at: Checkpoint, history: Sequence[Metrics]) -> bool:
-        is_measured = bool(history) and history[-1].step == at.step
-        return self.spec.stops_early and is_measured and self.is_done(at, history)
+    def should_stop(self, at: Checkpoint) -> bool:
+        return self.spec.stops_early and at.is_measured and self.is_done(at)

@@ -153,5 +153,6 @@ def checksum(content: bytes | str) -> str:
 def _arrays_checksum(arrays: Mapping[str, np.ndarray]) -> str:
     crc = 0
     for name in sorted(arrays):
-        crc = zlib.crc32(arrays[name].data, crc)
+        header = f"{name} {arrays[name].dtype} {arrays[name].shape}"
+        crc = zlib.crc32(arrays[name].data, zlib.crc32(header.encode(), crc))
     return f"{crc:08x}"

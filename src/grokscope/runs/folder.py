@@ -1,12 +1,12 @@
 """One run's folder.
 
-A checkpoint is the commit point. It is written after the history and snapshots that lead up to it,
-and readers ignore whatever lies beyond it, so the folder is consistent wherever a process dies.
+A checkpoint is the commit point. It holds the history and is written after the snapshots before
+it. Readers ignore whatever lies beyond it, so the folder is consistent wherever a process dies.
 """
 
 import io
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
@@ -37,14 +37,19 @@ class RunFolder:
         self.path = path
         self.report = path / "report.html"
         self._manifest = path / "run.json"
+        self._task = path / "task.safetensors"
         self.history = path / "history.csv"
         self._analysis = path / "analysis.json"
 
     def find_manifest(self) -> Manifest | None:
         """None if a run could start here. Refuses a place that holds anything else."""
         fields = files.find_manifest(self._manifest, FORMAT, FORMAT_VERSION)
+        if not fields:
+            return None
         with files.reading(self._manifest):
-            return Manifest.model_validate(fields) if fields else None
+            if fields.pop("crc32") != files.checksum(json.dumps(fields)):
+                raise ValueError("it was changed, since its checksum does not match")
+            return Manifest.model_validate(fields)
 
     def check_report_only(self, *beside: Path) -> None:
         """Refuse to put a report in place of another run's, or of files that are not ours."""
@@ -64,34 +69,31 @@ class RunFolder:
         return files.locked(self.path)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        files.write(self._manifest, manifest.model_dump_json(indent=2) + "\n")
+        fields = json.loads(manifest.model_dump_json())
+        fields["crc32"] = files.checksum(json.dumps(fields))
+        files.write(self._manifest, json.dumps(fields, indent=2) + "\n")
 
     def write_task(self, group: Group, train_mask: np.ndarray) -> None:
-        arrays = {"table": group.table.astype(np.int16), "train_mask": train_mask}
-        files.write_arrays(self.path / "task.safetensors", arrays)
-        files.write(self.path / "labels.json", json.dumps(group.labels) + "\n")
+        table, labels = group.table.astype(np.int16), json.dumps(group.labels).encode()
+        files.write_arrays(
+            self._task,
+            {"table": table, "labels": np.frombuffer(labels, np.uint8), "train_mask": train_mask},
+        )
 
     def read_task(self) -> tuple[np.ndarray, list[str], np.ndarray]:
         """The table, the elements' labels and the mask of training pairs."""
-        arrays = files.read_arrays(self.path / "task.safetensors")
-        with files.reading(path := self.path / "labels.json"):
-            labels = [str(label) for label in json.loads(path.read_bytes())]
-            if len(labels) != len(arrays["table"]):
-                raise ValueError("it does not have one label for each element")
-        return arrays["table"], labels, arrays["train_mask"]
+        arrays = files.read_arrays(self._task)
+        with files.reading(self._task):
+            return arrays["table"], json.loads(arrays["labels"].tobytes()), arrays["train_mask"]
 
     def commit(
-        self,
-        checkpoint: Checkpoint,
-        history: Sequence[Metrics],
-        snapshots: Mapping[int, Weights],
-        keep: Collection[int],
+        self, checkpoint: Checkpoint, snapshots: Mapping[int, Weights], keep: Collection[int]
     ) -> None:
         """Save training up to a checkpoint, adding `snapshots` and dropping those not in `keep`."""
         for step, weights in snapshots.items():
             files.write_arrays(self._file("snapshots", step), weights)
-        self._write_table(self.history, pd.DataFrame(history, columns=list(Metrics._fields)))
         self.write_checkpoint(checkpoint)
+        self.write_history(checkpoint)
         # The checkpoint before stays, in case this one is damaged later.
         earlier = [step for step in self._steps("checkpoints") if step < checkpoint.step]
         self._prune("checkpoints", [*earlier[-1:], checkpoint.step])
@@ -112,26 +114,24 @@ class RunFolder:
             arrays |= zip(
                 (prefix + name for prefix in _PREFIXES), checkpoint.state[name], strict=True
             )
+        arrays["history"] = np.array(checkpoint.history, float).reshape(-1, len(Metrics._fields))
         files.write_arrays(self._file("checkpoints", checkpoint.step), arrays)
+
+    def write_history(self, checkpoint: Checkpoint) -> None:
+        """A copy for people to read. We do not, so they may do with it what they like."""
+        self._write_table(self.history, checkpoint.history_table)
 
     def find_checkpoint(self) -> tuple[Checkpoint | None, list[str]]:
         """The latest sound checkpoint, None if training never began, and notes on damaged ones."""
-        problems, notes = [], []
+        problems: list[GrokscopeError] = []
+        notes: list[str] = []
         for step in reversed(self._steps("checkpoints")):
             try:
-                arrays = files.read_arrays(path := self._file("checkpoints", step))
+                return self._read_checkpoint(step), notes
             except GrokscopeError as error:
                 problems.append(error)
+                path = self._file("checkpoints", step)
                 notes.append(f"{path} cannot be read, so an earlier checkpoint is used.")
-                continue
-            names = [name for name in arrays if not name.startswith(_PREFIXES[1:])]
-            state = {
-                name: arrays[name]
-                if name.startswith(SCHEDULE)
-                else np.stack([arrays[p + name] for p in _PREFIXES])
-                for name in names
-            }
-            return Checkpoint(step, state), notes
         if problems:
             raise problems[0]
         if self.history.exists():
@@ -141,13 +141,18 @@ class RunFolder:
             )
         return None, []
 
-    def read_history(self, until: int) -> list[Metrics]:
-        if until == 0 and not self.history.exists():
-            return []
-        with files.reading(self.history):
-            table = self._read_table(self.history)[list(Metrics._fields)].astype(float)
-            rows = [Metrics(int(step), *rest) for step, *rest in table.to_numpy().tolist()]
-        return [row for row in rows if row.step <= until]
+    def _read_checkpoint(self, step: int) -> Checkpoint:
+        arrays = files.read_arrays(path := self._file("checkpoints", step))
+        with files.reading(path):
+            rows = arrays.pop("history").tolist()
+            state = {
+                name: array
+                if name.startswith(SCHEDULE)
+                else np.stack([arrays[prefix + name] for prefix in _PREFIXES])
+                for name, array in arrays.items()
+                if not name.startswith(_PREFIXES[1:])
+            }
+            return Checkpoint(step, state, tuple(Metrics(int(at), *rest) for at, *rest in rows))
 
     def snapshot_steps(self, until: int) -> list[int]:
         return [step for step in self._steps("snapshots") if step <= until]
@@ -212,12 +217,11 @@ class RunFolder:
 
     @staticmethod
     def _read_table(path: Path) -> pd.DataFrame:
-        if not (content := path.read_bytes()).endswith(b"\n"):
-            raise ValueError("its last line is cut short")
+        content = path.read_bytes()
         table, text = (pd.read_csv(io.BytesIO(content), dtype=kind) for kind in (None, str))
         floats = table.select_dtypes(float).columns  # pandas 2 would misread their last bit
         return table.assign(**{name: text[name].astype(float) for name in floats})
 
 
 def _matches(sums: Mapping[str, str], path: Path, content: bytes | str) -> bool:
-    return sums.get(path.name) in (None, files.checksum(content))
+    return sums.get(path.name) == files.checksum(content)

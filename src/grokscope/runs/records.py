@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Final, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -36,6 +37,8 @@ class Checkpoint:
 
     Names that start with `SCHEDULE` hold the state of the learning rate instead.
     """
+    history: tuple[Metrics, ...] = ()
+    """The measurements up to this step."""
 
     @classmethod
     def initial(cls, weights: Weights) -> Self:
@@ -49,6 +52,14 @@ class Checkpoint:
         return {
             name: stack[0] for name, stack in self.state.items() if not name.startswith(SCHEDULE)
         }
+
+    @property
+    def is_measured(self) -> bool:
+        return bool(self.history) and self.history[-1].step == self.step
+
+    @property
+    def history_table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.history, columns=list(Metrics._fields))
 
 
 class Environment(BaseModel):

@@ -13,8 +13,8 @@ from grokscope.runs import Checkpoint, Metrics, RunFolder, Weights
 from grokscope.training.engine import Advance, Engine
 from grokscope.training.schedule import is_measured, next_measurement, snapshot_steps
 
-StopRule: TypeAlias = Callable[[Checkpoint, Sequence[Metrics]], bool]
-"""Whether to stop at a checkpoint. It must depend on nothing but that and the history up to it."""
+StopRule: TypeAlias = Callable[[Checkpoint], bool]
+"""Whether to stop at a checkpoint. It must depend on nothing else."""
 
 SAVE_SECONDS = 5.0
 FOLDER_BYTES = 42_000_000  # for checkpoints and snapshots, which keeps a folder under 50 MB
@@ -56,8 +56,7 @@ class Loop:
         self.step, self.has_ended = start.step, False
         self.divergence: DivergenceError | None = None
         self._good = start  # the latest state that was seen to be finite
-        rows = folder.read_history(start.step)
-        self._history = [row for row in rows if is_measured(row.step, goal.sparse)]
+        self._history = [row for row in start.history if is_measured(row.step, goal.sparse)]
         self._unsaved: dict[int, Weights] = {}
         self._save_at = time.monotonic() + SAVE_SECONDS
         # Two checkpoints take the room of six snapshots.
@@ -93,17 +92,18 @@ class Loop:
             return
         test_loss, test_accuracy = self._engine.evaluate(test=True)
         self.latest = Metrics(self.step, train_loss, test_loss, train_accuracy, test_accuracy)
-        checkpoint, is_due = Checkpoint(self.step, state), is_measured(self.step, self._goal.sparse)
+        is_due = is_measured(self.step, self._goal.sparse)
         is_new = not self._history or self._history[-1].step < self.step
         if is_new and (is_due or self.step == self._goal.steps):
             self._history.append(self.latest)
+        checkpoint = Checkpoint(self.step, state, tuple(self._history))
         if is_due and self.step in snapshot_steps(self.step, self._room):
             self._unsaved[self.step] = checkpoint.weights
         self._good = checkpoint  # last, so that Ctrl-C cannot come between it and its records
-        self.has_ended = self.step >= self._goal.steps or self._goal.stop(checkpoint, self._history)
+        self.has_ended = self.step >= self._goal.steps or self._goal.stop(checkpoint)
 
     def save(self) -> None:
         keep = snapshot_steps(self._good.step, self._room)
         snapshots = {step: weights for step, weights in self._unsaved.items() if step in keep}
-        self._folder.commit(self._good, self._history, snapshots, keep)
+        self._folder.commit(self._good, snapshots, keep)
         self._unsaved.clear()
