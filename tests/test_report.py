@@ -87,6 +87,21 @@ def test_the_controls_work(grokked):
 
 
 @pytest.mark.slow
+def test_a_large_heatmap_shows_the_value_under_the_pointer(grokked):
+    cells = grokked.figures["logits-observed"].data.to_numpy()
+    with opened(grokked.path / "report.html") as page:
+        image, n = page.locator("#logits-observed image"), len(cells)
+        box = image.bounding_box()
+        for place in cells.argmax(), cells.argmin(), n + 2:
+            row, column = divmod(place, n)
+            x, y = box["width"] * (column + 0.5) / n, box["height"] * (row + 0.5) / n
+            image.hover(position={"x": x, "y": y})
+            *labels, value = page.locator("#vg-tooltip-element .value").all_inner_texts()
+            assert labels == [str(row), str(column)]
+            assert float(value) == pytest.approx(cells[row, column], abs=0.06 * abs(cells).max())
+
+
+@pytest.mark.slow
 def test_labels_stay_text_in_a_browser(tmp_path):
     group = gs.Group(gs.group("C4").table, name=HOSTILE, labels=["=1+1", HOSTILE, *"cd"])
     with opened(train_tiny(tmp_path, group, steps=2).path / "report.html") as page:

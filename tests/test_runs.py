@@ -276,6 +276,12 @@ def test_format_1_opens_and_extends(tmp_path):
     assert gs.train("S3", out=out, steps=20, quiet=True, **settings).step == 20
 
 
+def test_a_checkpoint_file_points_to_its_run(tmp_path):
+    run = train_tiny(tmp_path, steps=10)
+    with pytest.raises(gs.GrokscopeError, match="Name its folder"):
+        gs.analyze(latest_checkpoint(run.path))
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "run.json").write_text('{"format": "grokscope-run", "format_version": 99}')
     with pytest.raises(gs.GrokscopeError, match="Upgrade"):

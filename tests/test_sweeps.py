@@ -287,3 +287,13 @@ def test_a_users_client_is_checked_first_and_left_open(tmp_path, monkeypatch):
         with pytest.raises(gs.GrokscopeError, match="cannot see or write"):
             gs.sweep("S3", out=tmp_path / "unshared", **settings)
         assert client.status == "running"
+
+
+def test_workers_have_to_fit_in_memory(tmp_path, monkeypatch, cli):
+    monkeypatch.setattr("grokscope.sweeps.dispatch.usable_memory", lambda: 1_200_000_000)
+    monkeypatch.setattr("grokscope.sweeps.dispatch.usable_cores", lambda: 64)
+    sweep = "sweep", "S3", "--seeds=1-2", "--steps=1", "--d-model=4", "--d-mlp=4"
+    status, _, error = cli(*sweep, "--workers=2")
+    assert (status, "about 0.5 GB" in error, "at most 1 with" in error) == (2, True, True)
+    status, *said = cli(*sweep)
+    assert (status, "on 1 worker," in "".join(said)) == (0, True)

@@ -10,6 +10,7 @@ from grokscope.groups import Group
 from grokscope.interop.authors import is_authors_folder
 from grokscope.interop.files import read_file
 from grokscope.interop.state_dicts import find_state_dict
+from grokscope.runs import RunFolder
 from grokscope.spec import Hints
 
 _OF_SORTERS = {"length", "values", "repeats", "start"}
@@ -21,6 +22,8 @@ def take_up(
 ) -> Imported | ImportedSorter:
     name = model.name if isinstance(model, Path) else type(model).__name__
     is_described = isinstance(model, Path) and is_authors_folder(model)
+    if isinstance(model, Path) and (run := RunFolder.of_checkpoint(model)):
+        raise GrokscopeError(f"{model.name} is a checkpoint of a run. Name its folder, {run.path}.")
     model = read_file(model) if isinstance(model, Path) and not is_described else model
     is_group = bool(group or split is not None or is_described or hints.keys() & _OF_GROUPS)
     told = sorted(hints.keys() & _OF_SORTERS)

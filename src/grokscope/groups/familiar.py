@@ -13,6 +13,7 @@ from jaxtyping import Int
 
 from grokscope.groups.cayley import Cayley, Elements, powers
 from grokscope.groups.characters import Character
+from grokscope.groups.permutations import are_cycles
 
 _PAPER_NAMES = {
     (2, 2, 1): "5d_a",
@@ -62,7 +63,7 @@ def _fixed_points_by_label(
     group: Cayley, characters: list[Character]
 ) -> Int[np.ndarray, "n"] | None:
     """How many points each element fixes, if the labels are cycles that give a standard irrep."""
-    if not all(re.fullmatch(r"(\([0-9, ]*\))+", label) for label in group.labels):
+    if not are_cycles(group.labels):
         return None
     moved = [re.findall(r"[0-9]+", label) for label in group.labels]
     fixed = len(set().union(*moved)) - np.array([len(points) for points in moved])

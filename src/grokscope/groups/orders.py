@@ -1,6 +1,5 @@
 """The orders in which other people's code numbers a group's elements."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import Cayley, Elements
 from grokscope.groups.familiar import rotations
-from grokscope.groups.permutations import Permutation, parse_generators
+from grokscope.groups.permutations import Permutation, are_cycles, parse_generators
 
 
 def known_orders(group: Cayley) -> Iterator[tuple[str, Elements]]:
@@ -48,7 +47,7 @@ def _listings(group: Cayley) -> Iterator[tuple[str, Any]]:
 
 
 def _permutations(group: Cayley) -> list[Permutation] | None:
-    if all(re.fullmatch(r"(\([0-9, ]*\))+", label) for label in group.labels):
+    if are_cycles(group.labels):
         with suppress(GrokscopeError):
             return parse_generators(", ".join(group.labels))[0]
     return None

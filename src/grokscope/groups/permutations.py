@@ -103,6 +103,10 @@ def cycle_notation(permutation: Permutation, points: Sequence[int]) -> str:
     return "".join(cycles) or "()"
 
 
+def are_cycles(labels: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"(\([0-9, ]*\))+", label) for label in labels)
+
+
 def looks_like_generators(text: str) -> bool:
     return re.match(r"\s*((Permutation)?Group\s*\(|[<⟨\[\s])*\(\s*[-0-9)]", text) is not None
 

@@ -146,10 +146,8 @@ def _sample(reading: Reading) -> Tensor:
 
 def _of_callable(model: Callable[..., Any], hints: Hints, order: int | None) -> list[Reading]:
     found, errors = [], []
-    first_logit, zeros = (
-        hints.get("output_offset", 0),
-        torch.zeros(3, dtype=torch.long, device="cpu"),
-    )
+    first_logit = hints.get("output_offset", 0)
+    zeros = torch.zeros(3, dtype=torch.long, device="cpu")
     for encoders in _conventions(model, hints, order):
         try:
             # Element 0 of the smallest group is safe to ask about, and tells the number of logits.

@@ -33,9 +33,7 @@ ABSENT = -1e30
 
 _LN2 = math.log(2)
 _LN2_HIGH = round(_LN2 * 512) / 512  # so short that its product with an exponent is exact
-_ROUNDER = (
-    1.5 * 2**23 + 127
-)  # adding this rounds to an integer, and leaves it biased in the low bits
+_ROUNDER = 1.5 * 2**23 + 127  # adding it rounds to an integer, and leaves that biased in low bits
 
 
 @inline

@@ -22,7 +22,7 @@ CORNER = 128
 """Of a table over all pairs, only this many rows and columns are drawn."""
 
 _DIVERGING = ("#2166ac", "#f7f7f7", "#b2182b")
-_CELLS = 1024  # up to which each cell is a mark of its own, to hover over
+_CELLS = 1024  # up to which each cell is a mark of its own
 
 
 def heatmap(
@@ -44,7 +44,7 @@ def heatmap(
     bottom.labelAngle = -90 if ticks and len(ticks[1]) > 8 else 0
     across = alt.Scale(domain=[-0.5, cells.shape[1] - 0.5], nice=False, zero=False)
     down = alt.Scale(domain=[-0.5, len(cells) - 0.5], nice=False, zero=False, reverse=True)
-    marks = _cells(table, y, x) if cells.size <= _CELLS else _image(cells / limit)
+    marks = _cells(table, y, x) if cells.size <= _CELLS else _image(table, y, x, limit)
     chart = marks.properties(width=200, height=200).encode(
         x=alt.X("left:Q", title=x, scale=across, axis=bottom),
         x2="right:Q",
@@ -72,8 +72,9 @@ def _cells(table: pd.DataFrame, y: str, x: str) -> Any:
     )
 
 
-def _image(levels: Float[np.ndarray, "rows columns"]) -> Any:
-    """One picture of levels from -1 to 1, which stays small and quick however large."""
+def _image(table: pd.DataFrame, y: str, x: str, limit: float) -> Any:
+    """One picture, which stays small and quick however large. A page reads its values back."""
+    levels = table.to_numpy(float) / limit
     stops = np.array([list(bytes.fromhex(colour[1:])) for colour in _DIVERGING])
     palette = np.stack([np.interp(np.linspace(0, 2, 255), range(3), c) for c in stops.T], 1)
     image = Image.fromarray(np.rint(127 + 127 * levels.clip(-1, 1)).astype(np.uint8))
@@ -81,7 +82,8 @@ def _image(levels: Float[np.ndarray, "rows columns"]) -> Any:
     image.save(png := io.BytesIO(), "png")
     url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
     edges = {"top": -0.5, "left": -0.5, "bottom": image.height - 0.5, "right": image.width - 0.5}
-    marks = alt.Chart(alt.InlineData([{"url": url, "value": 0, **edges}]))
+    axes = [[y, [*map(str, table.index)]], [x, [*map(str, table.columns)]]]
+    marks = alt.Chart(alt.InlineData([{"url": url, "value": 0, "axes": axes, **edges}]))
     return marks.mark_image(smooth=False, aspect=False).encode(url="url:N")
 
 

@@ -6,10 +6,11 @@ it. Readers ignore whatever lies beyond it, so the folder is consistent wherever
 
 import io
 import json
+import os
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,15 @@ class RunFolder:
         self._task = path / "task.safetensors"
         self.history = path / "history.csv"
         self._analysis = path / "analysis.json"
+
+    @classmethod
+    def of_checkpoint(cls, file: Path) -> Self | None:
+        run = cls(file.absolute().parent.parent)
+        return run if file.absolute().parent.name == "checkpoints" and run.exists else None
+
+    @property
+    def exists(self) -> bool:
+        return os.path.isfile(self._manifest)  # noqa: PTH113 (Path may raise)
 
     def find_manifest(self) -> Manifest | None:
         """None if a run could start here. Refuses a place that holds anything else."""

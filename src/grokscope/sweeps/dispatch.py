@@ -13,11 +13,12 @@ from grokscope.sweeps.cluster import Cluster, connect, local
 from grokscope.sweeps.grid import Cell
 from grokscope.sweeps.members import condition
 from grokscope.sweeps.work import Order
-from grokscope.training.hardware import choose_hardware
-from grokscope.training.machine import usable_cores
+from grokscope.training.hardware import choose_hardware, memory_needed
+from grokscope.training.machine import usable_cores, usable_memory
 
 _POLL_SECONDS = 0.25
 _SEEDS_ON_A_GPU = 16
+_PROCESS_BYTES = 500_000_000  # with PyTorch, Numba and Dask loaded
 
 
 class Tally(NamedTuple):
@@ -64,7 +65,7 @@ def dispatch(
     queue = deque(_batches(left, is_local=scheduler is None))
     with ExitStack() as stack:
         if scheduler is None:
-            count = min(len(queue), workers or _default_workers(left[0]))
+            count = _local_workers(order, left, workers, len(queue))
             client, tend = stack.enter_context(local(count))
         else:
             client, tend = stack.enter_context(connect(scheduler)), lambda: None
@@ -105,9 +106,24 @@ def _on_gpu(cell: Cell, *, is_local: bool) -> bool:
     return not device.startswith(("cpu", "auto"))
 
 
-def _default_workers(cell: Cell) -> int:
-    cores = usable_cores() // cell.settings.get("threads", 1)
-    return 1 if _on_gpu(cell, is_local=True) else max(cores, 1)
+def _local_workers(order: Order, cells: Sequence[Cell], asked: int | None, batches: int) -> int:
+    """By default, as many as there are cores and memory for."""
+    kinds, present = {condition(cell.entry.settings): cell for cell in cells}, usable_memory()
+    needs = [0]
+    for cell in kinds.values():
+        with suppress(GrokscopeError):  # its worker will say what is wrong
+            _, subject, hardware, _ = order.plan(cell)
+            needs.append(memory_needed(subject.spec, subject.size, hardware.threads))
+    each = _PROCESS_BYTES + max(need for need in needs if need <= present)  # larger ones just fail
+    room = max((present - _PROCESS_BYTES) // each, 1)
+    if asked and min(asked, batches) > room:
+        raise GrokscopeError(
+            f"Each worker needs about {each / 1e9:.1f} GB of memory, and {present / 1e9:,.1f} GB "
+            f"can be used here. Ask for at most {room} with --workers."
+        )
+    cores = usable_cores() // cells[0].settings.get("threads", 1)
+    default = 1 if _on_gpu(cells[0], is_local=True) else max(cores, 1)
+    return min(asked or default, batches, room)
 
 
 class _Progress:

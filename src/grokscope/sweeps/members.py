@@ -68,7 +68,7 @@ def holds_runs(path: Path) -> bool:
 
 
 def _is_run(path: Path) -> bool:
-    return (path / "run.json").is_file() or is_authors_folder(path)
+    return RunFolder(path).exists or is_authors_folder(path)
 
 
 def _strangers(path: Path, deep: bool) -> Iterator[Member]:

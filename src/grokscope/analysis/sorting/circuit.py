@@ -22,10 +22,8 @@ class SortingCircuit:
 
     def examples(self, count: int) -> list[list[int]]:
         """Some of the test lists."""
-        lists: list[list[int]] = self._task.sample("test", count * len(self._task.lengths))[
-            -1
-        ].tolist()
-        return lists
+        longest = self._task.sample("test", count * len(self._task.lengths))[-1]
+        return [values.tolist() for values in longest]
 
     def labels(self, tokens: Iterable[int]) -> list[str]:
         """Tokens as text, with START and MID by name."""

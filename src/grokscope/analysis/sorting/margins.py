@@ -80,9 +80,8 @@ class Margins:
         place = position, tokens
         logits = self._logits[place]
         weights = (self._scores[place][:, None] - self._reference).exp()
-        terms: Tensor = (logits[:, self._ys] - self._slack[place][:, None])[..., None] - logits[
-            :, None
-        ]
+        ours = logits[:, self._ys] - self._slack[place][:, None]
+        terms: Tensor = ours[..., None] - logits[:, None]
         terms.addcmul_(self._sigma[place][:, None, None], self._handicap)
         return terms.mul_(weights[..., None]).clamp_(max=_HUGE)
 

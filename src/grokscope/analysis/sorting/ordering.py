@@ -62,8 +62,9 @@ def heads(sorter: Sorter, task: Sorting) -> list[SortingHead]:
 
 
 def _head(gaze: Gaze, on_repeats: Gaze | None, layer: int, head: int) -> SortingHead:
-    attention, is_next = gaze.on_list(layer, head), gaze.is_next
-    by_step = (attention * is_next).sum(-1).mean(0).tolist()
+    attention = gaze.on_list(layer, head)
+    on_next = attention * gaze.is_next
+    by_step = on_next.sum(-1).mean(0).tolist()
     strongest = gaze.patterns[layer, head].amax(-1)
     ranks = gaze.lists.argsort(stable=True).argsort()
     steps = torch.arange(gaze.length, device="cpu")
@@ -73,10 +74,10 @@ def _head(gaze: Gaze, on_repeats: Gaze | None, layer: int, head: int) -> Sorting
         head=head,
         ordering_score=gaze.score(layer, head),
         chance=gaze.chance,
-        top_share=float(((attention * is_next).amax(-1) == strongest).double().mean()),
+        top_share=float((on_next.amax(-1) == strongest).double().mean()),
         mid_to_minimum=by_step[0],
         by_step=by_step,
-        by_position=(attention * is_next).sum(1).mean(0).tolist(),
+        by_position=on_next.sum(1).mean(0).tolist(),
         by_rank=_means(attention, ranks[:, None, :] - steps[:, None]),
         by_distance=_means(attention[:, 1:], distances),
         equal_values=_equal_values(on_repeats, layer, head) if on_repeats else None,

@@ -16,9 +16,7 @@ def transitions(length: int, values: int, repeats: bool) -> Float[np.ndarray, "s
     n, x = length, np.arange(values)
     chances = np.zeros((n, values + 1, values))
     for t in range(n):
-        if (
-            repeats
-        ):  # which t values come first, with `last` their largest and `next` the others' least
+        if repeats:  # choose the first t values: `last` is their largest, `next` the others' least
             below = _log(((x + 1) / values) ** t - (x / values) ** t)
             above = _log((1 - x / values) ** (n - t) - (1 - (x + 1) / values) ** (n - t))
             above += math.log(math.comb(n, t))

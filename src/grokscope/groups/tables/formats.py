@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.cayley import Cayley, check_order
+from grokscope.groups.cayley import MAX_ORDER, Cayley, check_order
 from grokscope.groups.tables.entries import decode
 from grokscope.groups.tables.layout import NoTable, Row, find_layout, make_rows
 from grokscope.groups.tables.structured import cell_text, read_labelled, read_structure
@@ -64,7 +64,7 @@ def _check_size(size: int, what: str) -> None:
     if size > MAX_BYTES:
         raise GrokscopeError(
             f"{what} is over {MAX_BYTES // 10**6} MB, too large for the table of any group within "
-            "the limit of 5,040 elements."
+            f"the limit of {MAX_ORDER:,} elements."
         )
 
 
