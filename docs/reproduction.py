@@ -1,4 +1,7 @@
-"""Fill the tables of reproduction.md and draw its pictures, from the runs in reproduction/."""
+"""Fill the tables of reproduction.md and draw its pictures, from the runs in reproduction/.
+
+What has not been run here stays as the page has it, so that the work can be spread over machines.
+"""
 
 import re
 from pathlib import Path
@@ -18,19 +21,21 @@ def table(header, rows):
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def points(done, names, *, cells=False):
-    rows = []
-    for one in (one for one in done.analysis.recipes if re.fullmatch(names, one.name)):
+def points(old, done, names, *, cells=False):
+    recipes, lines = [one for one in done.analysis.recipes if re.fullmatch(names, one.name)], []
+    if not all(one.runs for one in recipes):
+        return old
+    for one in recipes:
         claims = [claim for claim in one.claims if cells or not claim.row]
         for i, claim in enumerate(claims):
             what = f"{claim.row}: {claim.what}" if claim.row else claim.what
             name = one.name.partition("-")[2] * (i == 0)
-            rows.append([name, what, claim.printed, claim.ours or "", MARKS[claim.status]])
+            lines.append([name, what, claim.printed, claim.ours or "", MARKS[claim.status]])
         if counted := [claim.status for claim in one.claims if claim not in claims]:
-            rows.append(
+            lines.append(
                 ["", "Cells that agree", "", f"{counted.count('agrees')} of {len(counted)}", ""]
             )
-    return table(["Recipe", "Point", "Printed", "Ours", "Agrees"], rows)
+    return table(["Recipe", "Point", "Printed", "Ours", "Agrees"], lines)
 
 
 def cell(claim):
@@ -41,14 +46,22 @@ def cell(claim):
     return f"{f'**{ours}**' if claim.status == 'differs' else ours} ({printed})"
 
 
-def rows(done, name, columns):
+def rows(old, done, name, columns):
+    def which(label):  # of table 3's rows, whatever their number of seeds
+        return re.sub(r", \d seeds?$", "", label)
+
     (recipe,) = (one for one in done.analysis.recipes if one.name == name)
-    finished = {label: row for label, row in grid(recipe.claims).items() if row["W_a"].ours}
-    lines = [[label, *(cell(row[name]) for name in columns)] for label, row in finished.items()]
-    return table(["Run", *columns], lines)
+    kept = (line[2:-2].split(" | ") for line in old.splitlines()[2:])
+    found, runs = {which(line[0]): line for line in kept}, grid(recipe.claims)
+    for label, row in runs.items():
+        if row["W_a"].ours:
+            found[which(label)] = [label, *(cell(row[name]) for name in columns)]
+    return table(["Run", *columns], [found[one] for one in map(which, runs) if one in found])
 
 
 def draw(name, done, *figures):
+    if not all(one in done.figures for one in figures):
+        return
     picture = alt.hconcat(*(done.figures[one].chart for one in figures), spacing=30)
     picture = picture.resolve_scale(color="independent", strokeDash="independent")
     picture.configure(**THEME | {"font": "sans-serif"}).save(
@@ -59,18 +72,21 @@ def draw(name, done, *figures):
 paper = gs.reproduce("all", preset="paper", train=False)
 quick = gs.reproduce("groups", preset="quick", train=False)
 shares = ["W_a", "W_U", "Hidden", "ρ(ab)", "Test loss", "Excluded", "Restricted"]
+mainline = "groups-(mainline|table-[12]|figure-([3-69]|1[012356]))"
 blocks = {
-    "mainline": points(paper, "groups-(mainline|table-[12]|figure-([3-69]|1[012356]))", cells=True),
-    "table-5": rows(paper, "groups-table-5", ["Key irreps", "Logits", *shares]),
-    "table-6": rows(paper, "groups-table-6", ["Key irreps", "Logits", *shares]),
-    "seeds": points(quick, "groups-(figure-([278]|14)|crossed-seeds|certificates)"),
-    "table-3": rows(quick, "groups-table-3", shares),
-    "sorting": points(paper, "sorting-.*"),
+    "mainline": lambda old: points(old, paper, mainline, cells=True),
+    "table-5": lambda old: rows(old, paper, "groups-table-5", ["Key irreps", "Logits", *shares]),
+    "table-6": lambda old: rows(old, paper, "groups-table-6", ["Key irreps", "Logits", *shares]),
+    "seeds": lambda old: points(old, quick, "groups-(figure-([278]|14)|crossed-seeds|certificates)"),
+    "table-3": lambda old: rows(old, quick, "groups-table-3", shares),
+    "sorting": lambda old: points(old, paper, "sorting-.*"),
 }
-text = PAGE.read_text("utf-8")
-for name, block in blocks.items():
-    start, _, rest = text.partition(f"<!-- {name} -->\n")
-    text = f"{start}<!-- {name} -->\n{block}\n{rest[rest.index('<!-- end -->') :]}"
+text = re.sub(
+    r"<!-- (\S+) -->\n(.*?)\n?<!-- end -->",
+    lambda match: f"<!-- {match[1]} -->\n{blocks[match[1]](match[2])}\n<!-- end -->",
+    PAGE.read_text("utf-8"),
+    flags=re.DOTALL,
+)
 PAGE.write_text(text, "utf-8")
 draw("mainline", paper, "groups-figure-4-logit_similarity", "groups-figure-6-progress")
 draw(
