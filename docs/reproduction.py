@@ -25,7 +25,7 @@ def points(old, done, names, *, cells=False):
     recipes, lines = [one for one in done.analysis.recipes if re.fullmatch(names, one.name)], []
     if not all(one.runs for one in recipes):
         return old
-    for one in recipes:
+    for one in sorted(recipes, key=lambda one: one.name != "groups-mainline"):
         claims = [claim for claim in one.claims if cells or not claim.row]
         for i, claim in enumerate(claims):
             what = f"{claim.row}: {claim.what}" if claim.row else claim.what
@@ -77,7 +77,7 @@ blocks = {
     "mainline": lambda old: points(old, paper, mainline, cells=True),
     "table-5": lambda old: rows(old, paper, "groups-table-5", ["Key irreps", "Logits", *shares]),
     "table-6": lambda old: rows(old, paper, "groups-table-6", ["Key irreps", "Logits", *shares]),
-    "seeds": lambda old: points(old, quick, "groups-(figure-([278]|14)|crossed-seeds|certificates)"),
+    "seeds": lambda old: points(old, quick, "groups-(figure-[278]|crossed-seeds|certificates)"),
     "table-3": lambda old: rows(old, quick, "groups-table-3", shares),
     "sorting": lambda old: points(old, paper, "sorting-.*"),
 }

@@ -8,6 +8,7 @@ from helpers import contents
 
 import grokscope as gs
 from grokscope.papers import catalogue, printed
+from grokscope.papers.groups.tables import _keys
 from grokscope.papers.judge import Judge
 
 OURS, QUICK, THEIRS = Judge(False, True), Judge(False, False), Judge(True, True)
@@ -41,6 +42,13 @@ def test_the_printed_tables_agree_with_one_another():
             mean = own[name].str.rstrip("%").astype(float).mean()
             rounding = {"abs": 0.011} if "e" not in text else {"rel": 0.01}
             assert mean == pytest.approx(float(text.rstrip("%")), **rounding)
+
+
+@pytest.mark.parametrize("name", ["A5", "S5"])
+def test_the_printed_irreps_get_our_names(name):
+    known = {irrep.name for irrep in gs.group(name).irreps}
+    for theirs in printed.table("groups-tables-5-6").query("group == @name")["key_irreps"]:
+        assert {*_keys(OURS, name, theirs, "standard").printed.split(", ")} <= known
 
 
 @pytest.mark.parametrize(

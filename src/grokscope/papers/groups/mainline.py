@@ -32,7 +32,12 @@ def _analysis(bench: Bench) -> Analysis:
     return analysis
 
 
-@recipe("Section 5: the mainline model's irreps, neurons and ablations", MAINLINE)
+@recipe(
+    "Section 5: the mainline model's irreps, neurons and ablations",
+    MAINLINE,
+    note="Rounding differs between machines, and grows over 250,000 steps. So the same seed can "
+    "end with other similarities and neuron counts.",
+)
 def groups_mainline(bench: Bench) -> Findings:
     result, judge = _analysis(bench), bench.judge
     key, similarity = result.key_irreps, result.table()["logit_similarity"]

@@ -71,8 +71,10 @@ def _each(bench: Bench, model: Architecture) -> Findings:
 def _keys(judge: Judge, name: str, theirs: str, ours: str | None) -> Claim:
     """Both are shown with our names, and frequencies by their number alone."""
     words = theirs.replace("-", "_").split()
-    if ours and any(word[0].isdigit() and not word.isdigit() for word in words):  # such as 5d_a
-        words = [irrep.name for irrep in map(group(name).irrep, words)]
+    if name == "A5":  # they give a letter to its only 5d
+        words = [word.replace("5d_a", "5d") for word in words]
+    elif ours and name in ("S5", "S6"):
+        words = [group(name).irrep(word).name for word in words]
     own = (ours or "").replace("freq_", "").split()
     shown = None if ours is None else ", ".join(own) or "none"
     return judge.by_recipe(
