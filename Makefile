@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# Two test processes share the cores, so PyTorch's threads must sleep while they wait.
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: run test lint test-quick test-slow benchmark format
 
@@ -17,10 +19,10 @@ lint: .venv/has-test  ## Style, types and the import contract
 	$(BIN)/lint-imports --no-logo
 
 test-quick: .venv/has-test
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-slow: .venv/has-test .venv/has-slow  ## Browser, installation and long runs. Needs chromium
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 benchmark: .venv/has-slow  ## The tables of docs/performance.md. Needs quiet cores for 20 minutes
 	for name in step scaling overheads sweeps; do $(BIN)/python benchmarks/$$name.py || exit; done

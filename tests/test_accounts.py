@@ -62,10 +62,12 @@ def test_the_hand_built_rho_set_is_recovered_exactly_and_proven():
     assert any("best fit is ρ-sets" in finding for finding in result.findings)
 
 
+@pytest.mark.slow
 def test_its_degenerate_twin_gets_no_certificate():
     assert deep(wus_network([-2.0, -1, 1, 1, 1])).certificate.lower_bound == 0
 
 
+@pytest.mark.slow
 def test_a_random_network_shows_nothing():
     result = deep(gs.MLP(120, seed=5))
     assert (result.certificate.lower_bound, result.cosets.coset_neurons) == (0, 0)

@@ -151,8 +151,8 @@ def test_batched_seeds_end_as_each_would_alone(task, settings, tmp_path, monkeyp
         seeds_together(tmp_path / "alone", task, settings | {"steps": 15}), runs, strict=True
     ):
         (alone,) = conduct_together([plan], watcher, None)
-        np.testing.assert_allclose(run.history, alone.history, rtol=1e-4)
-    assert runs[0].history[-1] != runs[1].history[-1]
+        np.testing.assert_allclose(run.checkpoint.history, alone.checkpoint.history, rtol=1e-4)
+    assert runs[0].checkpoint.history[-1] != runs[1].checkpoint.history[-1]
 
 
 @pytest.mark.parametrize("task", ["D5", "sort"])

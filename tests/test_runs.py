@@ -51,6 +51,7 @@ def test_a_finished_run_is_left_alone(grokked):
     assert_same_run(again, grokked)
 
 
+@pytest.mark.slow
 def test_quick_stops_at_the_same_step_after_a_pause_but_steps_means_exactly(grokked, tmp_path):
     gs.train("A5", out=tmp_path, steps=grokked.step - 110, threads=2, quiet=True)
     assert_same_run(gs.train("A5", out=tmp_path, threads=2, quiet=True), grokked)
@@ -84,6 +85,7 @@ def test_resuming_after_a_signal_is_bit_identical(how, tmp_path):
     assert_same_run(train_tiny(out, steps=steps), train_tiny(tmp_path / "straight", steps=steps))
 
 
+@pytest.mark.slow
 def test_dying_at_any_write_loses_nothing(tmp_path, monkeypatch):
     class Death(BaseException):
         pass
