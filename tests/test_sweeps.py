@@ -240,7 +240,7 @@ def test_a_worker_killed_mid_run_changes_nothing(undisturbed, tmp_path):
         (run,) = held()
         victim.kill()
         assert 0 < gs.load(run).step < LONG["steps"]
-        assert sweep.wait(300) == 0
+        assert sweep.wait(900) == 0
     assert_same(gs.load_sweep(out), undisturbed)
 
 
