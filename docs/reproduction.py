@@ -56,7 +56,8 @@ def rows(old, done, name, columns):
     for label, row in runs.items():
         if row["W_a"].ours:
             found[which(label)] = [label, *(cell(row[name]) for name in columns)]
-    return table(["Run", *columns], [found[one] for one in map(which, runs) if one in found])
+    lines = [found[one] for one in map(which, runs) if one in found]
+    return table(["Run", *columns], lines) if lines else ""
 
 
 def draw(name, done, *figures):
