@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def opened(report):
+def opened(report, script=""):
     """With every chart drawn. It must log no error and ask for nothing."""
     from playwright.sync_api import sync_playwright
 
@@ -16,6 +16,7 @@ def opened(report):
         page.on("console", lambda one: one.type == "error" and problems.append(one.text))
         page.on("pageerror", problems.append)
         page.on("request", lambda request: requests.append(request.url))
+        page.add_init_script(script)
         page.goto(report.as_uri())
         page.wait_for_selector("body[data-drawn]", timeout=120_000)
         yield page

@@ -87,6 +87,18 @@ def test_the_controls_work(grokked):
 
 
 @pytest.mark.slow
+def test_the_charts_in_view_are_drawn_first(grokked):
+    watch = """window.order = [];
+        new MutationObserver((changes) => changes.forEach(({ target }) => {
+          if (target.matches?.(".chart")) order.push(target.parentNode.id);
+        })).observe(document, { childList: true, subtree: true });
+        addEventListener("DOMContentLoaded", () => scrollTo(0, 1e6));"""
+    with opened(grokked.path / "report.html", watch) as page:
+        order = page.evaluate("order")
+    assert order.index("pca-W_U") < order.index("logits-observed") < order.index("progress")
+
+
+@pytest.mark.slow
 def test_a_large_heatmap_shows_the_value_under_the_pointer(grokked):
     cells = grokked.figures["logits-observed"].data.to_numpy()
     with opened(grokked.path / "report.html") as page:

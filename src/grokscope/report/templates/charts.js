@@ -1,16 +1,33 @@
-// Draws the charts from the top down, so that the first can be read at once.
+// Draws the charts nearest the window first, so that a reader never waits for the others.
+// It works in batches, as each pause to paint and to scroll costs as much as a chart.
 async function drawAll(charts, config) {
-  const places = [...document.querySelectorAll("[data-chart]")];
-  const widths = places.map((place) => place.clientWidth); // all at once, to lay the page out once
   const options = { config, actions: false, renderer: "svg" };
-  for (const [index, place] of places.entries()) {
-    const chart = { ...charts[place.dataset.chart], width: widths[index] };
-    const { view } = await vegaEmbed(place, chart, options);
-    followPointer(view, place);
-    addEventListener("resize", () => view.width(place.clientWidth).runAsync());
-    if (index === 1) await new Promise((resume) => setTimeout(resume));
+  const times = document.body.dataset;
+  for (let batch; (batch = nearestEmpty(8)).length; ) {
+    for (const { place, width } of batch) {
+      const { view } = await vegaEmbed(place, { ...charts[place.dataset.chart], width }, options);
+      followPointer(view, place);
+      addEventListener("resize", () => view.width(place.clientWidth).runAsync());
+    }
+    await new Promise((resume) => setTimeout(resume));
+    times.ready ??= Math.round(performance.now());
   }
-  document.body.dataset.drawn = Math.round(performance.now());
+  times.drawn = Math.round(performance.now());
+}
+
+// Those in view, or else the nearest few.
+function nearestEmpty(few) {
+  const empty = [...document.querySelectorAll(".chart:empty")].map((place) => {
+    const { top, bottom } = place.getBoundingClientRect();
+    return { place, width: place.clientWidth, distance: Math.max(0, top - innerHeight, -bottom) };
+  });
+  const inView = empty.filter(({ distance }) => distance === 0);
+  return inView.length ? inView : empty.sort((one, other) => one.distance - other.distance).slice(0, few);
+}
+
+function least(items, measure) {
+  const sizes = items.map(measure);
+  return items[sizes.reduce((best, size, index) => (size < sizes[best] ? index : best), 0)];
 }
 
 // Tooltips for lines and images. A mark for each point or cell would take seconds to draw.
@@ -32,7 +49,7 @@ function followPointer(view, place) {
 
 function pointNear({ x, y }, points) {
   const distance = (point) => Math.hypot(point.x - x, point.y - y);
-  const nearest = points.reduce((one, other) => (distance(other) < distance(one) ? other : one));
+  const nearest = least(points, distance);
   const { irrep, series, step, value } = nearest.datum;
   return distance(nearest) < 30 ? { line: irrep ?? series, step: step.toLocaleString("en"), value } : null;
 }
@@ -46,9 +63,9 @@ function cellAt({ x, y }, { image, datum }, view) {
   pen.drawImage(image, -column, -row);
   const pixel = pen.getImageData(0, 0, 1, 1).data;
   const colour = view.scale("color");
-  const [least, most] = [colour.domain()[0], colour.domain().at(-1)];
+  const [low, high] = [colour.domain()[0], colour.domain().at(-1)];
   const error = (value) => Math.hypot(...colour(value).match(/\d+/g).map((part, i) => part - pixel[i]));
-  const values = Array.from({ length: 255 }, (_, i) => least + ((most - least) * i) / 254);
-  const value = values.reduce((one, other) => (error(other) < error(one) ? other : one));
+  const values = Array.from({ length: 255 }, (_, i) => low + ((high - low) * i) / 254);
+  const value = least(values, error);
   return { [down]: rows[row], [across]: columns[column], about: Number(value.toPrecision(2)) };
 }
