@@ -97,6 +97,8 @@ def _permutation_names(one: Character, fixed: Int[np.ndarray, "n"]) -> tuple[str
     sum of (column - row) over the diagram's boxes, over the number of transpositions.
     """
     k = int(fixed.max())
+    if (len(fixed), k, one.dim) == (60, 5, 5):
+        return "5d", "5d_a"  # the paper gives a letter to A5's only one
     if len(fixed) != math.factorial(k):
         return ("standard",) if np.array_equal(one.values, fixed - 1) else ()
     content = round(one.values[np.argmax(fixed == k - 2)] * math.comb(k, 2) / one.dim)

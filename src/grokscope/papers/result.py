@@ -64,7 +64,7 @@ def grid(claims: Iterable[Claim]) -> dict[str, dict[str, Claim]]:
 def tally(claims: Iterable[Claim]) -> str:
     counts = Counter(claim.status for claim in claims)
     if not (judged := counts["agrees"] + counts["differs"]):
-        return "Nothing here can be compared." if counts["not comparable"] else "Not run."
+        return "No printed value applies." if counts["not comparable"] else "Not run."
     if judged == 1:
         return f"Ours {'agrees with' if counts['agrees'] else 'differs from'} what is printed."
     return f"Ours agrees with what is printed on {counts['agrees']:,} of {judged:,} points."

@@ -1,6 +1,7 @@
 """Seven groups, two architectures and four seeds (tables 3, 5 and 6)."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ _NOTE = (
     "Errors in the authors' code affect what they print for A5, the cyclic groups' hidden layer "
     "and its losses, and the losses of S6's transformers. A transformer's W_a is its W_E."
 )
+_group = cache(group)
 
 
 def _runs(model: Architecture, names: Sequence[str] = _GROUPS) -> list[Wanted]:
@@ -70,11 +72,8 @@ def _each(bench: Bench, model: Architecture) -> Findings:
 
 def _keys(judge: Judge, name: str, theirs: str, ours: str | None) -> Claim:
     """Both are shown with our names, and frequencies by their number alone."""
-    words = theirs.replace("-", "_").split()
-    if name == "A5":  # they give a letter to its only 5d
-        words = [word.replace("5d_a", "5d") for word in words]
-    elif ours and name in ("S5", "S6"):
-        words = [group(name).irrep(word).name for word in words]
+    printed_names = theirs.replace("-", "_").split()
+    words = [word if word.isdigit() else _group(name).irrep(word).name for word in printed_names]
     own = (ours or "").replace("freq_", "").split()
     shown = None if ours is None else ", ".join(own) or "none"
     return judge.by_recipe(
