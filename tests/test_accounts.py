@@ -76,11 +76,22 @@ def test_a_random_network_shows_nothing():
     assert all(max(one.logit_share, one.random.logit_share) < 0.01 for one in result.accounts)
 
 
-def test_a_missing_neuron_breaks_the_symmetry():
-    weights = wus_network([-2.0, -1, 0, 1, 2])
-    whole = rho_sets.Ideal(weights["W_a"], weights["W_b"], weights["W_U"].T)
+def test_missing_neurons_break_the_symmetry():
+    vectors = np.eye(5) - 1 / 5
+    whole = rho_sets.Ideal(permutation_matrices(), np.arange(-2.0, 3), vectors, vectors, 1)
     assert rho_sets.symmetry_error(whole, S5) < 1e-12
-    assert rho_sets.symmetry_error(rho_sets.Ideal(*(part[:, 1:] for part in whole)), S5) > 0.01
+    assert rho_sets.symmetry_error(whole._replace(bs=vectors[1:]), S5) > 0.01
+    assert rho_sets.symmetry_error(whole._replace(others=vectors[1:]), S5) > 0.01
+
+
+def test_an_ideal_network_is_its_neurons_written_out():
+    a, vectors = np.array([-2.0, -1, 0, 0.5, 2.5]), np.eye(5) - 1 / 5
+    ideal, weights = rho_sets.Ideal(permutation_matrices(), a, vectors, vectors, 1), wus_network(a)
+    left, right, out = weights.values()
+    fired = (left + right)[S5.identity].clip(0)
+    np.testing.assert_allclose(ideal.logits(), fired @ out, atol=1e-12)
+    x, y, z = probes = np.random.default_rng(0).normal(size=(3, 2, 120))
+    np.testing.assert_allclose(ideal.project(probes), x @ left + y @ right + z @ out.T, atol=1e-12)
 
 
 def test_the_largest_subgroup_is_found_on_the_right_side_with_both_scores():

@@ -72,10 +72,7 @@ class Witness:
                 if found.symmetry_error < _SYMMETRIC
                 for one in ideals
             ]
-            e = self.group.identity
-            logits = sum(
-                (one.out @ (one.left[e] + one.right[e]).clip(0) for one in ideals), 0 * mean.numpy()
-            )
+            logits = sum((one.logits() for one in ideals), np.zeros(self.group.order))
             count = sum(
                 len(ideals) * self.group.irrep(found.irrep).dim for found, ideals in self.rho_sets
             )

@@ -22,7 +22,7 @@ from grokscope.models.network import Layer
 _SHAPED = 0.9  # the cosine that each of a neuron's parts must have with the form above
 _SAME = 0.995  # the cosine from which two vectors are taken to be one
 _SPANNED = 0.99
-_LARGEST_ORBIT = 60
+_LARGEST_ORBIT = 256  # the check of symmetry takes time as its square
 
 
 class _Neuron(NamedTuple):
@@ -35,11 +35,26 @@ class _Neuron(NamedTuple):
 
 
 class Ideal(NamedTuple):
-    """Neurons, as the columns of functions on the group."""
+    """One neuron for each pair (b, b'). They are too many to write out."""
 
-    left: Float[np.ndarray, "n neurons"]
-    right: Float[np.ndarray, "n neurons"]
-    out: Float[np.ndarray, "n neurons"]
+    rho: Float[np.ndarray, "n d d"]
+    a: Float[np.ndarray, "d"]
+    bs: Float[np.ndarray, "left d"]
+    others: Float[np.ndarray, "right d"]
+    weight: float
+    """c, of each of them."""
+
+    def logits(self) -> Float[np.ndarray, "n"]:
+        """Where x and y are the identity."""
+        fired = np.subtract.outer(self.bs @ self.a, self.others @ self.a).clip(0)
+        return -self.weight * np.tensordot(self.rho, self.bs.T @ fired @ self.others)
+
+    def project(self, probes: Float[np.ndarray, "3 k n"]) -> Float[np.ndarray, "k neurons"]:
+        """Each neuron's two inputs and its output, summed against a function on the group each."""
+        x, y, z = np.tensordot(probes, self.rho, 1)
+        left, right = x @ self.a @ self.bs.T, -self.a @ y @ self.others.T
+        out = -self.weight * self.bs @ z @ self.others.T
+        return np.reshape(left[:, :, None] + right[:, None] + out, (len(out), -1))
 
 
 class _Orbits:
@@ -81,7 +96,10 @@ def recover(
             neurons.append(neuron)
 
     vectors = orbits.vectors
-    ideal = [_complete(irrep, a, vectors[i], vectors[j], c) for (i, j), a, c in _circuits(neurons)]
+    ideal = [
+        Ideal(irrep.matrices, a, vectors[i], vectors[j], c / len(vectors[i]) / len(vectors[j]))
+        for (i, j), a, c in _circuits(neurons)
+    ]
     commonest = [pair for pair, _ in Counter(neuron.orbits for neuron in neurons).most_common()]
     used, coverage = dict.fromkeys(orbit for pair in commonest for orbit in pair), 0.0
     for i, j in commonest[:1]:
@@ -101,7 +119,7 @@ def recover(
         ],
         shared_vectors=shared.tolist(),
         coverage=coverage,
-        ideal_neurons=sum(one.left.shape[1] for one in ideal),
+        ideal_neurons=sum(len(one.bs) * len(one.others) for one in ideal),
         symmetry_error=max((symmetry_error(one, group) for one in ideal), default=0),
         obstacle=_obstacle(irrep, len(members), len(neurons), len(shared), coverage),
     ), ideal
@@ -149,17 +167,6 @@ def _circuits(neurons: list[_Neuron]) -> list[tuple[tuple[int, int], np.ndarray,
     return [(pair, a / size, size) for pair, a, size in sizes]
 
 
-def _complete(
-    irrep: Irrep, a: np.ndarray, bs: np.ndarray, others: np.ndarray, total: float
-) -> Ideal:
-    rho, count = irrep.matrices, len(bs) * len(others)
-    return Ideal(
-        np.repeat(rho @ a @ bs.T, len(others), axis=1),
-        np.tile(-a @ rho @ others.T, len(bs)),
-        -total / count * (bs @ rho @ others.T).reshape(len(rho), count),
-    )
-
-
 def symmetry_error(ideal: Ideal, group: Group) -> float:
     """By how much x → gx or y → yg, with z moved alike, fails to just permute the neurons.
 
@@ -170,8 +177,7 @@ def symmetry_error(ideal: Ideal, group: Group) -> float:
     same = np.arange(group.order)
 
     def shadows(*moves: np.ndarray) -> np.ndarray:
-        parts = zip(probes, moves, ideal, strict=True)
-        return np.sort(sum(probe[:, move] @ part for probe, move, part in parts))
+        return np.sort(ideal.project(np.take_along_axis(probes, np.stack(moves)[:, None], 2)))
 
     original = shadows(same, same, same)
     for g in group.generators:
