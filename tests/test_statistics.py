@@ -106,6 +106,10 @@ def test_transformers_are_compared_with_mlps(ten):
     welch = stats.ttest_ind(*counts, equal_var=False).confidence_interval()
     assert result.comparisons[0].difference.interval == pytest.approx(tuple(welch))
     assert "G transformer learns fewer irreps than G MLP: -0.7" in result.findings[-1]
+    assert result.headline == "18 of 19 runs generalised, in 2 settings."
+    assert Summary("", ten + fewer[:1]).analysis.findings[-1].endswith("too few to tell.")
+    alike = [member(seed, [0.5, seed % 2, 0, 1], model="transformer") for seed in range(1, 3)]
+    assert Summary("", ten + alike).analysis.findings[-1].endswith("which chance could give.")
 
 
 @pytest.mark.parametrize("decider", ["weights", "split", None])

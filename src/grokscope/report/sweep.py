@@ -18,12 +18,12 @@ from grokscope.sweeps.summary import Summary
 _DETAILED = 8  # cohorts that get a section of their own
 _MOST_IRREPS = 24
 _AGAINST = {
-    "generalised": "Share that generalised",
-    "key_count": "Key irreps",
-    "grok_step": "Step at 99% test accuracy",
-    "list_accuracy": "Lists sorted",
-    "teacher_forced": "Next values right",
-    "ordering_score": "Best ordering score",
+    "generalised": ("Share that generalised", ".0%"),
+    "key_count": ("Key irreps", "~f"),
+    "grok_step": ("Step at 99% test accuracy", "~s"),
+    "list_accuracy": ("Lists sorted", "~%"),
+    "teacher_forced": ("Next values right", "~%"),
+    "ordering_score": ("Best ordering score", "~f"),
 }
 
 
@@ -48,14 +48,14 @@ def cohort_figures(peers: Peers, cohort: Cohort) -> list[Figure]:
 
 
 def _compared(cohorts: Sequence[Cohort]) -> Iterator[Figure]:
-    for measure, title in _AGAINST.items():
+    for measure, (title, number) in _AGAINST.items():
         values = {
             one.name: found
             for one in cohorts
             if (found := one.means.get(measure, getattr(one, measure, None)))
         }
         if len(values) > 1:
-            plot = charts.dots(values, ("Runs", title), "~g")
+            plot = charts.dots(values, ("Runs", title), number)
             yield Figure(
                 measure, plot, f"{title}. Settings differ where their bars do not overlap."
             )

@@ -87,10 +87,13 @@ def _compare(everyone: Sequence[Peers]) -> Iterator[Comparison]:
 
 def _headline(runs: Sequence[RunStatus], cohorts: Sequence[Cohort]) -> str:
     done = sum(run.status == "done" for run in runs)
-    if len(cohorts) != 1:
-        return f"{done:,} of {len(runs):,} runs are done, in {len(cohorts)} settings."
+    if not cohorts:
+        return f"{done:,} of {len(runs):,} runs are done."
+    share = f"{done - sum(len(one.set_apart) for one in cohorts):,} of {done:,} runs"
+    if len(cohorts) > 1:
+        return f"{share} generalised, in {len(cohorts):,} settings."
     (cohort,) = cohorts
-    start = f"{done - len(cohort.set_apart):,} of {done:,} runs of {cohort.name} generalised"
+    start = f"{share} of {cohort.name} generalised"
     if not cohort.irreps:
         return f"{start}."
     rates = [irrep.learned.value for irrep in cohort.irreps]
@@ -139,10 +142,12 @@ def _part(influence: Influence) -> str:
 
 
 def _in_words(one: Comparison) -> str:
-    low, high = one.difference.interval or (0, 0)
-    verdict = "fewer" if high < 0 else "more" if low > 0 else "not clearly fewer or more"
-    by = spread(one.difference, "+.1f")
-    return f"{one.transformer} learns {verdict} irreps than {one.mlp}: {by}."
+    by, ends = spread(one.difference, "+.1f"), one.difference.interval
+    if ends and (ends[1] < 0 or ends[0] > 0):
+        verdict = "fewer" if ends[1] < 0 else "more"
+        return f"{one.transformer} learns {verdict} irreps than {one.mlp}: {by}."
+    doubt = "which chance could give" if ends else "but one run is too few to tell"
+    return f"{one.transformer} differs from {one.mlp} by {by} irreps, {doubt}."
 
 
 def _warnings(members: Sequence[Member], cohorts: Sequence[Cohort]) -> Iterator[str]:
