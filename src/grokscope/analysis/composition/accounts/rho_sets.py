@@ -47,7 +47,7 @@ class Ideal(NamedTuple):
     def logits(self) -> Float[np.ndarray, "n"]:
         """Where x and y are the identity."""
         fired = np.subtract.outer(self.bs @ self.a, self.others @ self.a).clip(0)
-        return -self.weight * np.tensordot(self.rho, self.bs.T @ fired @ self.others)
+        return np.tensordot(self.rho, -self.weight * self.bs.T @ fired @ self.others)
 
     def project(self, probes: Float[np.ndarray, "3 k n"]) -> Float[np.ndarray, "k neurons"]:
         """Each neuron's two inputs and its output, summed against a function on the group each."""
