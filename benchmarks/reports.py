@@ -1,4 +1,4 @@
-"""The size of pages, and the seconds until Chromium has drawn the charts in view, and all.
+"""The size of pages, and the seconds until Chromium has drawn the first charts, and all.
 
 python benchmarks/reports.py FOLDER ...
 """
@@ -20,7 +20,7 @@ def open_once(browser, report):
 
 
 if __name__ == "__main__":
-    print("| Page | Charts | MB | In view | All |\n|---|---|---|---|---|")
+    print("| Page | Charts | MB | First | All |\n|---|---|---|---|---|")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for report in (Path(folder, "report.html") for folder in sys.argv[1:]):
