@@ -141,6 +141,7 @@ def runs(folder):
             ("Neurons explained", "91.08%", neurons),
             ("Restricted loss", "9.84e-03", loss("restricted")),
         ],
+        "C113_T_seed1": [("Restricted loss", "2.26e-02", loss("restricted"))],
         "C118_T_seed1": [
             ("Neurons explained", "94.81%", neurons),
             ("Restricted loss", "1.63e-03", loss("restricted")),
