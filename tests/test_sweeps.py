@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 import grokscope as gs
 from grokscope.ranges import listed, whole
+from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps import dispatch
 from grokscope.sweeps.grid import expand
 
@@ -166,6 +167,15 @@ def test_seeds_are_batched_only_on_a_gpu():
         return [len(batch) for batch in dispatch._batches(cells, is_local=False)]
 
     assert (sizes(device="cuda"), set(sizes())) == ([16, 4, 16, 4], {1})
+
+
+def test_progress_leaves_out_the_steps_of_an_earlier_command(tmp_path):
+    (cell,) = expand([gs.group("S3")], TINY | {"steps": 50}, [])
+    folder, name = SweepFolder(tmp_path), cell.entry.name
+    gs.train("S3", **TINY, steps=30, out=folder.run(name).path)
+    progress = dispatch._Progress(folder, 1, [cell])
+    progress.start([cell])
+    assert [progress.tally({name: step}, 1).share for step in (0, 30, 40)] == [0, 0, 0.5]
 
 
 def test_format_1_opens(tmp_path):

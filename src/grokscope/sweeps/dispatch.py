@@ -133,6 +133,7 @@ class _Progress:
         self._folder, self._total, self._left = folder, total, len(left)
         self._ended = self._failed = 0
         self._batches: dict[str, Sequence[Cell]] = {}
+        self._resumed = {c.entry.name: folder.run(c.entry.name).latest_step for c in left}
         self._lengths: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=20))
 
     def start(self, batch: Sequence[Cell]) -> None:
@@ -150,7 +151,8 @@ class _Progress:
         for name, batch in self._batches.items():
             settings = batch[0].entry.settings
             expected = statistics.median(self._lengths[condition(settings)] or [settings["steps"]])
-            work += len(batch) * min(steps.get(name, 0) / max(expected, 1), 0.95)
+            made = max(steps.get(name, 0) - self._resumed[name], 0)
+            work += len(batch) * min(made / max(expected - self._resumed[name], 1), 0.95)
         done = self._total - self._left + self._ended - self._failed
         begun = (batch[0].entry.settings for batch in self._batches.values())
         is_bound = not self._ended and any(settings["stops_early"] for settings in begun)
