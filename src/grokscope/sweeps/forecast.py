@@ -47,9 +47,10 @@ def duration(runs: pd.DataFrame, workers: int | None) -> tuple[float, int]:
 def in_words(runs: pd.DataFrame, workers: int | None) -> str:
     (seconds, workers), left = duration(runs, workers), (runs["status"] == "planned").sum()
     limit = "at most" if runs["stops_early"].any() else "about"
+    size = runs["megabytes"].sum()
     return (
         f"Runs left: {left:,}. Training takes {limit} {timedelta(seconds=round(seconds))} on "
-        f"{workers} worker{'s' * (workers > 1)}, and about {runs['megabytes'].sum():,.0f} MB."
+        f"{workers} worker{'s' * (workers > 1)}, and leaves about {size:,.0f} MB."
     )
 
 
