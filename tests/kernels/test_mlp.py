@@ -148,6 +148,6 @@ def test_elements_out_of_range_never_reach_the_kernel():
 @pytest.mark.slow
 def test_the_other_vector_width():
     other = {16: 64, 64: 16}[WIDTH]
-    files = __file__, __file__.replace("test_kernels", "test_transformer_kernels")
+    files = __file__, __file__.replace("test_mlp", "test_transformer")
     done = python("-m", "pytest", *files, "-q", GROKSCOPE_VECTOR_WIDTH=other)
     assert "1 deselected" in done.stdout
