@@ -14,7 +14,7 @@ import numpy as np
 from step import prepared, seconds_a_step
 
 import grokscope as gs
-from grokscope.experiment import conduct
+from grokscope.experiment.run import run_experiment
 from grokscope.training.engine import make_engine
 
 STOP_AT_THE_FIRST_STEP = """
@@ -41,7 +41,7 @@ def launch(task, cache):
 
 def share_outside_steps(task, first, last, **settings):
     """Measuring, saving and showing progress, between two steps of a paper-preset run."""
-    seconds, train = {"steps": 0}, conduct.train
+    seconds, train = {"steps": 0}, run_experiment.train
 
     def timed_train(loops, advance, show):
         def timed_advance(*arguments):
@@ -55,9 +55,9 @@ def share_outside_steps(task, first, last, **settings):
 
     with tempfile.TemporaryDirectory() as out:
         gs.train(task, preset="paper", steps=first, out=Path(out), quiet=True, **settings)
-        conduct.train = timed_train
+        run_experiment.train = timed_train
         gs.train(task, preset="paper", steps=last, out=Path(out), **settings)
-        conduct.train = train
+        run_experiment.train = train
     return 1 - seconds["steps"] / seconds["all"]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from grokscope.models.build import model_with
-from grokscope.models.sorter import Sorter
+from grokscope.tasks.sorting.sorter import Sorter
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 

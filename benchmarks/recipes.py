@@ -18,11 +18,10 @@ import numpy as np
 import torch
 
 import grokscope as gs
-from grokscope import presets
+from grokscope.tasks.group import presets
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.mlp import FusedMLP
 from grokscope.runs import Checkpoint
-from grokscope.tasks.composition import Composition
 from grokscope.training.machine import usable_cores
 from grokscope.training.rates import Rate
 
@@ -38,16 +37,16 @@ EVERY = 50
 
 def start(name, seed, settings, threads=1, *, observe=False):
     group = gs.group(name)
-    fraction = presets.for_group(group, {}, "fused").train_fraction
+    fraction = presets.complete(group, {}, "fused").train_fraction
     settings = {"preset": "paper", "train_fraction": fraction} | settings
     spec, task = (
-        presets.for_group(group, settings, "fused"),
-        Composition.split(group, fraction, seed),
+        presets.complete(group, settings, "fused"),
+        FixedExamples(group.table, group.order, split_pairs(group, fraction, seed)),
     )
     adamw = AdamW(spec.weight_decay, 0 if observe else spec.beta1, spec.beta2, spec.eps)
     weights = {name: w.numpy() for name, w in gs.MLP(group.order, seed=seed).state_dict().items()}
     mlp = FusedMLP(Checkpoint.initial(weights).state, "relu", adamw, threads)
-    return spec, mlp, mlp.pairs(*task.train), mlp.pairs(*task.test)
+    return spec, mlp, *(mlp.pairs(*one.inputs, one.labels) for one in (task.train, task.test))
 
 
 def filtered_steps(mlp, pairs, spec, grokfast=0, orthogonal=0):

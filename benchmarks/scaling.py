@@ -9,12 +9,11 @@ from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 
+from step import prepared
 import grokscope as gs
-from grokscope import presets
-from grokscope.analysis.composition.accounts.proof import prove
-from grokscope.models.build import initial_model
+from grokscope.tasks.group import presets
 from grokscope.runs import Checkpoint
-from grokscope.tasks.composition import Composition
+from grokscope.tasks.group.certificate.proof import prove
 from grokscope.training.engine import make_engine
 from grokscope.training.hardware import choose_hardware
 
@@ -30,11 +29,9 @@ def best_of(function, rounds):
 
 def measure(name):
     group = gs.group(name)
-    spec = presets.for_group(group, {"preset": "paper", "train_fraction": 0.25}, "fused")
-    weights = initial_model(spec, group.order).state_dict()
-    start = Checkpoint.initial({key: w.numpy() for key, w in weights.items()})
-    task = Composition.split(group, spec.train_fraction, 1)
-    engine = make_engine(spec, task, start, choose_hardware({"device": "cpu"}))
+    settings = {"preset": "paper", "train_fraction": 0.25, "device": "cpu"}
+    spec, data, start, hardware = prepared(group, settings)
+    engine = make_engine(spec, data, start, hardware)
     engine.evaluate(test=True)
     step = best_of(lambda: engine.advance(3), 7) / 3
     memory = psutil.Process().memory_info().rss
@@ -42,7 +39,7 @@ def measure(name):
     cyclic = gs.group(f"C{group.order}")
     model = gs.build_mlp(cyclic, [f"freq_{k}" for k in (1, 2, 3, 5, 7, 11, 13, 17)])
     circuit = gs.study(model, group=cyclic, as_is=True).circuit
-    proof = best_of(lambda: prove(circuit._network.mlp(), circuit._survey), 2)
+    proof = best_of(lambda: prove(circuit._network.mlp(), circuit._means), 2)
     return [
         name,
         group.order,

@@ -11,15 +11,14 @@ import platform
 import time
 from pathlib import Path
 
+import cohort_runs
 import numpy as np
-import peers
 from fma_peak import fma_peak
 
 from grokscope.experiment.plan import Plan
 from grokscope.kernels.host import WIDTH
-from grokscope.models.build import initial_model
 from grokscope.runs import Checkpoint
-from grokscope.spec import parse_task
+from grokscope.tasks.registry import parse_task
 from grokscope.training.engine import make_engine
 from grokscope.training.hardware import torch_threads
 from grokscope.training.machine import usable_cores
@@ -40,10 +39,8 @@ PEERS = ["plain PyTorch", "folded JAX", "TransformerLens", "torch engine", LATE]
 
 def prepared(task, settings):
     """The arguments of `make_engine`."""
-    _, subject, hardware, _ = Plan.make(parse_task(task), settings, Path("unused"), deep=False)
-    weights = initial_model(subject.spec, subject.size).state_dict()
-    start = Checkpoint.initial({name: w.numpy() for name, w in weights.items()})
-    return subject.spec, subject.task, start, hardware
+    _, setup, hardware, _ = Plan.make(parse_task(task), settings, Path("unused"), deep=False)
+    return setup.spec, setup.data, initial_checkpoint(setup), hardware
 
 
 def ours(*arguments):
@@ -63,9 +60,11 @@ def contenders(name):
         "torch engine": ours(*prepared(task, paper | {"engine": "torch"})),
     }
     if task == "sort":
-        return None, found | {"TransformerLens": peers.transformer_lens(spec, data, start.weights)}
-    found["plain PyTorch"] = peers.plain_torch(spec, data, start.weights)
-    found["folded JAX"] = peers.folded_jax(spec, data, start.weights)
+        return None, found | {
+            "TransformerLens": cohort_runs.transformer_lens(spec, data, start.weights)
+        }
+    found["plain PyTorch"] = cohort_runs.plain_torch(spec, data, start.weights)
+    found["folded JAX"] = cohort_runs.folded_jax(spec, data, start.weights)
     if name == "S5":  # the quick recipe decays weights much faster, so it meets the denormals
         quick = prepared(task, {"device": "cpu"})
         (engine := make_engine(*quick)).advance(5000)

@@ -15,7 +15,7 @@ import psutil
 import grokscope as gs
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps.grid import expand
-from grokscope.sweeps.work import Order, work
+from grokscope.sweeps.work import SweepOptions, work
 
 
 def timed(task, **settings):
@@ -43,8 +43,8 @@ def tiny(count=1000):
     settings, sizes = {"steps": 1, "d_model": 4, "d_mlp": 4}, []
     with tempfile.TemporaryDirectory() as out, SweepFolder(Path(out)).running() as token:
         order, cells = (
-            Order(Path(out), token, False, False),
-            expand([gs.group("C3")], settings | {"seeds": range(31)}, []),
+            SweepOptions(Path(out), token, False, False),
+            expand([parse_task("C3")], settings | {"seeds": range(31)}, []),
         )
         work(order, cells[:1], print)
         began = time.perf_counter()

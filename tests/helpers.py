@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import grokscope as gs
 
+FIXTURES = Path(__file__).parent / "fixtures"
 TINY = {"d_model": 8, "d_mlp": 12, "threads": 2}
 ENGINES = ["fused", "torch"]
 SEEDS = st.integers(0, 2**32 - 1)

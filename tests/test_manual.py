@@ -37,9 +37,9 @@ def test_links_lead_somewhere(page):
 def test_the_example_of_a_task_names_what_exists():
     text = (ROOT / "docs/architecture.md").read_text("utf-8")
     places = re.findall(r"`([\w/]+\.(?:py|html))`: `([^`]+)`", text)
-    assert len(places) > 10
+    assert len(places) > 5
     for file, code in places:
-        assert code in (ROOT / "src/grokscope" / file).read_text("utf-8"), file
+        assert code in (ROOT / "tests/reversing" / file).read_text("utf-8"), file
 
 
 @pytest.mark.slow

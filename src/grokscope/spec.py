@@ -1,14 +1,14 @@
-"""A run's settings: those that a user may give, and the full set that a preset makes of them."""
+"""The settings and hints that all tasks share. Each task adds its own in its folder."""
 
 import difflib
 from collections.abc import Mapping
-from typing import Annotated, Any, Final, Literal, TypeAlias, TypeVar
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups import Group, GroupSpec, group
 from grokscope.ranges import whole
 
 
@@ -18,27 +18,34 @@ def _not_a_bool(value: Any) -> Any:
     return value
 
 
-_Int: TypeAlias = Annotated[int, BeforeValidator(_not_a_bool), BeforeValidator(whole)]
-_Float: TypeAlias = Annotated[float, BeforeValidator(_not_a_bool), Field(allow_inf_nan=False)]
-_Seed: TypeAlias = Annotated[_Int, Field(ge=0, lt=2**32)]  # PyTorch ignores a seed's higher bits
-_Size: TypeAlias = Annotated[_Int, Field(ge=1)]
-_Count: TypeAlias = Annotated[_Int, Field(ge=0)]
-_Fraction: TypeAlias = Annotated[_Float, Field(gt=0, le=1)]
-_Values: TypeAlias = Annotated[_Int, Field(ge=2, le=1024)]
-_Share: TypeAlias = Annotated[_Float, Field(ge=0, le=0.9)]
-_Positive: TypeAlias = Annotated[_Float, Field(gt=0)]
-_Decay: TypeAlias = Annotated[_Float, Field(ge=0)]
-_Beta: TypeAlias = Annotated[_Float, Field(ge=0, lt=1)]
-_Epsilon: TypeAlias = Annotated[_Float, Field(ge=1e-30)]  # must stay above zero in float32
+Whole: TypeAlias = Annotated[int, BeforeValidator(_not_a_bool), BeforeValidator(whole)]
+Number: TypeAlias = Annotated[float, BeforeValidator(_not_a_bool), Field(allow_inf_nan=False)]
+_Seed: TypeAlias = Annotated[Whole, Field(ge=0, lt=2**32)]  # PyTorch ignores a seed's higher bits
+Size: TypeAlias = Annotated[Whole, Field(ge=1)]
+Count: TypeAlias = Annotated[Whole, Field(ge=0)]
+Fraction: TypeAlias = Annotated[Number, Field(gt=0, le=1)]
+_Positive: TypeAlias = Annotated[Number, Field(gt=0)]
+_Decay: TypeAlias = Annotated[Number, Field(ge=0)]
+_Beta: TypeAlias = Annotated[Number, Field(ge=0, lt=1)]
+_Epsilon: TypeAlias = Annotated[Number, Field(ge=1e-30)]  # must stay above zero in float32
 
-SORT: Final = "sort"
-"""The name of the sorting task, where any other names a group."""
+Options: TypeAlias = Mapping[str, Any]
+"""Settings or hints by name, after `validate`."""
 
-Options = TypeVar("Options")
-Task: TypeAlias = Group | Literal["sort"]
 Preset: TypeAlias = Literal["quick", "paper"]
 Architecture: TypeAlias = Literal["mlp", "transformer"]
+EngineName: TypeAlias = Literal["fused", "torch"]
 Activation: TypeAlias = Literal["relu", "square"]
+
+_DEFAULTS = {
+    "preset": "quick",
+    "seed": 1,
+    "activation": "relu",
+    "bias": False,
+    "beta1": 0.9,
+    "beta2": 0.98,
+    "eps": 1e-8,
+}
 
 
 class Settings(TypedDict, total=False):
@@ -47,49 +54,29 @@ class Settings(TypedDict, total=False):
     preset: Preset
     """`quick` (the default) groks soonest and stops by itself. `paper` is what the authors ran."""
     model: Architecture
-    """`mlp` (the default for a group) or `transformer`."""
+    """`mlp` or `transformer`. The default depends on the task."""
     seed: _Seed
     """Seed of the initial weights. Default: 1."""
     split_seed: _Seed
     """Seed of the training data and its split. Default: the same as `seed`."""
-    steps: _Count
+    steps: Count
     """Train for exactly this many steps. A larger number extends an existing run."""
-    train_fraction: _Fraction
-    """The share of the multiplication table to train on."""
-    d_model: _Size
+    d_model: Size
     """Width of each embedding."""
-    d_mlp: _Count
+    d_mlp: Count
     """Neurons in a hidden layer. In a transformer, 0 means attention only."""
     activation: Activation
     """`relu` (the default) or `square`."""
     bias: bool
     """Add biases: in the MLP, one before the activation."""
-    layers: _Count
+    layers: Count
     """A transformer's layers. Default: 1."""
-    heads: _Size
+    heads: Size
     """A transformer's attention heads in each layer."""
-    d_head: _Size
+    d_head: Size
     """Width of each head. Default: 32."""
     layer_norm: bool
     """Give a transformer LayerNorm."""
-    positional: bool
-    """Sorting: give it a positional embedding, as by default."""
-    length: _Size
-    """Sorting: the length of the lists. Default: 5."""
-    min_length: _Size
-    """Sorting: train on all lengths from this up to `length`."""
-    values: _Values
-    """Sorting: how many values there are, not counting START and MID. Default: 64."""
-    repeats: bool
-    """Sorting: let a list hold a value more than once."""
-    batch_size: _Size
-    """Sorting: lists in a step."""
-    hard_share: _Share
-    """Sorting: the share of training lists that are drawn from narrow ranges."""
-    half_life: _Size
-    """Sorting: the steps in which the learning rate halves."""
-    cycle: _Count
-    """A group: the steps in which the learning rate runs hot, then cools. 0 keeps it constant."""
     lr: _Positive
     """AdamW's learning rate."""
     weight_decay: _Decay
@@ -104,7 +91,7 @@ class Settings(TypedDict, total=False):
     """`auto` (the default) takes `fused` on a CPU, and `torch` otherwise."""
     device: str
     """A PyTorch device. Default: `cuda` if present, else `cpu`."""
-    threads: Annotated[_Size, Field(le=1024)]
+    threads: Annotated[Size, Field(le=1024)]
     """CPU threads. Default: all the cores that the process may use."""
 
 
@@ -115,30 +102,31 @@ class Hints(TypedDict, total=False):
     """The neurons' activation. Default: `relu`, unless another fits clearly better."""
     layer_norm: bool
     """Whether a transformer has LayerNorm without weights, as TransformerLens's `LNPre`."""
-    heads: _Size
+    heads: Size
     """A transformer's heads, which TransformerLens 4 does not save."""
     template: str
     """A transformer's input, such as `a b =`, `a op b =` or, with token numbers, `a 114 b 113`."""
-    input_offset: _Count
+    input_offset: Count
     """The token of the first element. Default: 0."""
-    output_offset: _Count
+    output_offset: Count
     """The logit of the first element. Default: 0."""
     hidden: str
     """The layer of a module whose output is the neurons. Default: the input of its last Linear."""
-    as_is: bool
-    """Take the model to number the elements as the group does, however badly it fits."""
-    length: _Size
-    """A sorter's list length."""
-    values: _Values
-    """How many values a sorter knows."""
-    repeats: bool
-    """Whether a sorter is meant for lists with repeats."""
-    start: bool
-    """Whether a sorter's input begins with a START token."""
 
 
-class Spec(BaseModel):
-    """What defines a run, whatever its task. See `Settings` for the fields."""
+class Schedule(NamedTuple):
+    """How the learning rate changes. It is constant unless one field is set."""
+
+    cycle: int = 0
+    """Repeat with this period: the full rate for half of it, then a decay to a tenth."""
+    half_life: int | None = None
+    """After a warm-up, halve the rate in this many steps."""
+    cuts_on_plateau: bool = False
+    """Divide the rate by ten whenever the batch loss stops falling."""
+
+
+class RunSpec(BaseModel):
+    """Every setting of a run, with the defaults filled in. `Settings` describes the fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -146,77 +134,83 @@ class Spec(BaseModel):
     preset: Preset
     seed: _Seed
     split_seed: _Seed
-    d_model: _Size
-    d_mlp: _Count
+    d_model: Size
+    d_mlp: Count
     activation: Activation
     bias: bool
-    layers: _Count | None = None
-    heads: _Size | None = None
-    d_head: _Size | None = None
+    layers: Count | None = None
+    heads: Size | None = None
+    d_head: Size | None = None
     layer_norm: bool | None = None
     lr: _Positive
     weight_decay: _Decay
     beta1: _Beta
     beta2: _Beta
     eps: _Epsilon
-    engine: Literal["fused", "torch"]
-    steps: _Count
+    engine: EngineName
+    steps: Count
     stops_early: bool
     """Whether `steps` is only a limit."""
 
-    def conflicts(self, other: "Spec") -> dict[str, tuple[Any, Any]]:
-        """The settings that keep `other` from continuing this run: any but its length."""
-        ours, theirs = dict(self), dict(other)
-        names = (
-            ours.keys() - {"steps", "stops_early"} if ours["task"] == theirs["task"] else {"task"}
-        )
+    task: str
+    """The kind of task, as it is registered."""
+
+    @property
+    def task_name(self) -> str:
+        return self.task
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule()
+
+    @classmethod
+    def from_preset(cls, preset: Options, settings: Options) -> Self:
+        """Combine the common defaults, a preset's values and the user's settings, in that order."""
+        given = {k: v for k, v in settings.items() if k not in ("engine", "device", "threads")}
+        if "steps" in given:
+            given["stops_early"] = False
+        defaults = _DEFAULTS | {"split_seed": settings.get("seed", 1)}
+        try:
+            return cls.model_validate({**defaults, **preset, **given})
+        except ValidationError as error:
+            raise GrokscopeError(describe_errors(error)) from None
+
+    def conflicts(self, other: "RunSpec") -> dict[str, tuple[Any, Any]]:
+        """Return both values of each setting that differs, apart from the length of the run."""
+        if self.task != other.task:
+            return {"task": (self.task, other.task)}
         return {
-            name: (ours[name], theirs[name])
-            for name in ours
-            if name in names and ours[name] != theirs[name]
+            name: (value, getattr(other, name))
+            for name, value in self
+            if name not in ("steps", "stops_early") and value != getattr(other, name)
         }
 
 
-class CompositionSpec(Spec):
-    task: Literal["group"] = "group"
-    group: str
-    train_fraction: _Fraction
-    cycle: _Count
-
-
-class SortingSpec(Spec):
-    task: Literal["sort"] = "sort"
-    length: _Size
-    min_length: _Size | None = None
-    values: _Values
-    repeats: bool
-    positional: bool
-    batch_size: _Size
-    hard_share: _Share
-    half_life: _Size | None = None
-    """None for the paper's schedule, which cuts the rate on a plateau."""
-
-
-def parse_task(task: GroupSpec) -> Task:
-    return SORT if isinstance(task, str) and task.strip().lower() == SORT else group(task)
-
-
-def validate(given: Mapping[str, Any], kind: type[Options]) -> Options:
-    """Check a user's settings or hints. None counts as not given."""
-    known = list(kind.__annotations__)
+def validate(given: Mapping[str, Any], *kinds: type) -> dict[str, Any]:
+    """Check settings or hints against the fields of some TypedDicts. None counts as not given."""
+    known = [name for kind in kinds for name in kind.__annotations__]
     for name in given:
         if name not in known:
             close = difflib.get_close_matches(name.replace("learning_rate", "lr"), known, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(known)}."
             raise GrokscopeError(f"There is no setting {name!r}. {hint}")
-    try:
-        return TypeAdapter(kind).validate_python({k: v for k, v in given.items() if v is not None})
-    except ValidationError as error:
-        raise GrokscopeError(complaint(error)) from None
+    checked: dict[str, Any] = {}
+    for kind in kinds:
+        own = {k: v for k, v in given.items() if k in kind.__annotations__ and v is not None}
+        try:
+            checked |= _adapter(kind).validate_python(own)
+        except ValidationError as error:
+            raise GrokscopeError(describe_errors(error)) from None
+    return checked
 
 
-def complaint(error: ValidationError, name: str | None = None) -> str:
-    """Pydantic's findings about settings, in plain words."""
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def describe_errors(error: ValidationError, name: str | None = None) -> str:
+    """Turn pydantic's errors about settings into plain sentences."""
     return "\n".join(
         f"{name or one['loc'][0]} cannot be {one['input']!r}: "
         f"{one['msg'].removeprefix('Value error, ').replace('Input', 'it')}."

@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeAlias
 
 from typing_extensions import TypeVar
 
-from grokscope.analysis.result import Verdict
 from grokscope.report.figure import Figures
 from grokscope.report.page import Page
+from grokscope.results import Verdict
 from grokscope.runs import RunFolder, files
 
 AnalysisT = TypeVar("AnalysisT", bound=Verdict, default=Any)

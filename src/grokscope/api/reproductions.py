@@ -12,7 +12,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.papers import catalogue
 from grokscope.papers.comparison import compare
 from grokscope.papers.result import ReproductionAnalysis
-from grokscope.papers.shelves import OurShelves, Size, TheirShelves
+from grokscope.papers.stores import AuthorsModels, Size, TrainedModels
 from grokscope.report.export import check_formats
 from grokscope.report.page import Page
 from grokscope.report.progress import SweepDisplay
@@ -81,7 +81,7 @@ def reproduce(  # type: ignore[misc]  # the overloads do not repeat the options
     """Make tables and figures of the two papers, and compare them. See docs/reproduction.md.
 
     Args:
-        *names: From `recipes()`, or `groups`, `sorting` or `all`.
+        *names: From `recipes()`, or a paper (the first word of its recipes), or `all`.
         preset: `quick` (the default), `paper`, or `tiny` to see that a recipe works.
         authors: A folder with the authors' models, to use in place of training.
         out: Where runs are kept and shared, and pages go. Default: `reproduction/PRESET`.
@@ -103,16 +103,16 @@ def reproduce(  # type: ignore[misc]  # the overloads do not repeat the options
 
     with SweepDisplay(quiet=quiet) as display:
         if authors is not None:
-            shelves: OurShelves | TheirShelves = TheirShelves(as_path(authors))
+            store: TrainedModels | AuthorsModels = AuthorsModels(as_path(authors))
         else:
-            from grokscope.papers import supply  # Dask takes a second to import
+            from grokscope.papers import train_missing  # Dask takes a second to import
 
-            shelves = OurShelves(root, preset or "quick")
+            store = TrainedModels(root, preset or "quick")
             if dry_run:
-                return supply.forecast(chosen, shelves)
+                return train_missing.forecast(chosen, store)
             if train:
-                supply.train(chosen, shelves, workers, scheduler, display)
+                train_missing.train(chosen, store, workers, scheduler, display)
         display.say("Comparing with the papers.")
-        done = Reproduction(path, compare(chosen, shelves))
+        done = Reproduction(path, compare(chosen, store))
     done.write_report()
     return done

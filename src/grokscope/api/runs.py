@@ -1,69 +1,66 @@
-"""Training a model, and taking up one that is trained."""
+"""Training a model, and opening one that is trained."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
 from grokscope import groups
-from grokscope.analysis.composition.circuit import Circuit
-from grokscope.analysis.composition.result import Analysis
-from grokscope.analysis.sorting.circuit import SortingCircuit
-from grokscope.analysis.sorting.result import SortingAnalysis
 from grokscope.api.reported import AnalysisT, Formats, write_page
 from grokscope.api.studies import CircuitT, Study
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.conduct import conduct
-from grokscope.experiment.foreign import take_up
+from grokscope.experiment.imported import import_model
 from grokscope.experiment.plan import Plan
-from grokscope.experiment.stored import Experiment
+from grokscope.experiment.run import run_experiment
+from grokscope.experiment.stored import StoredRun
 from grokscope.groups import GroupSpec
-from grokscope.interop.authors import is_authors_folder
-from grokscope.models.build import model_with
-from grokscope.models.folded import Model
-from grokscope.report.cases import page_of
+from grokscope.models.build import Model, model_with
 from grokscope.report.export import check_formats
 from grokscope.report.progress import RunDisplay
 from grokscope.runs import RunFolder
 from grokscope.runs.files import PathLike, as_path
-from grokscope.spec import CompositionSpec, Hints, Settings, SortingSpec, parse_task, validate
-from grokscope.sweeps.members import holds_runs
+from grokscope.spec import RunSpec, validate
+from grokscope.sweeps.run_summaries import holds_runs
+from grokscope.tasks.registry import hints_types, is_foreign_run, parse_task, validate_settings
+from grokscope.training.data import FixedExamples
+
+if TYPE_CHECKING:
+    from grokscope.tasks.registry import AnyHints, AnySettings
 
 
 class Run(Study[AnalysisT, CircuitT]):
     """A training run, as `train` and `load` return it."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        super().__init__(experiment)
-        self._experiment = experiment
+    def __init__(self, run: StoredRun) -> None:
+        super().__init__(run)
+        self._run = run
 
     @property
     def path(self) -> Path:
         """The run's folder."""
-        return self._experiment.folder.path
+        return self._run.folder.path
 
     @property
-    def settings(self) -> CompositionSpec | SortingSpec:
+    def settings(self) -> RunSpec:
         """All that define the run, as the preset completed them."""
-        return self._experiment.manifest.settings
+        return self._run.setup.spec
 
     @property
     def step(self) -> int:
         """The number of steps that `model` has trained for."""
-        return self._experiment.checkpoint.step
+        return self._run.checkpoint.step
 
     @property
     def train_mask(self) -> Bool[np.ndarray, "n n"]:
         """`train_mask[a, b]` says whether that pair was trained on."""
-        if isinstance(self.settings, SortingSpec):
-            raise GrokscopeError("A sorter trains on fresh lists, so it has no train_mask.")
-        return np.array(self._experiment.subject.task.train_mask)
+        if not isinstance(data := self._run.setup.data, FixedExamples):
+            raise GrokscopeError("This run draws fresh examples, so it has no train_mask.")
+        return np.array(data.train_mask)
 
     @cached_property
     def model(self) -> Model:
@@ -73,20 +70,20 @@ class Run(Study[AnalysisT, CircuitT]):
     @property
     def snapshot_steps(self) -> list[int]:
         """The steps whose weights were kept."""
-        return [*self._experiment.folder.snapshot_steps(self.step - 1), self.step]
+        return [*self._run.folder.snapshot_steps(self.step - 1), self.step]
 
     def snapshot(self, step: int) -> Model:
         """The model at one of `snapshot_steps`."""
         if step not in (steps := self.snapshot_steps):
             raise GrokscopeError(f"There is no snapshot of step {step}. The run has {steps}.")
         if step == self.step:
-            return model_with(self.settings, self._experiment.checkpoint.weights)
-        return model_with(self.settings, self._experiment.folder.read_snapshot(int(step)))
+            return model_with(self.settings, self._run.checkpoint.weights)
+        return model_with(self.settings, self._run.folder.read_snapshot(int(step)))
 
     @property
     def history(self) -> pd.DataFrame:
         """Train and test loss and accuracy, by step."""
-        return self._experiment.checkpoint.history_table
+        return self._run.checkpoint.history_table
 
     def write_report(
         self,
@@ -96,67 +93,46 @@ class Run(Study[AnalysisT, CircuitT]):
         figures: Formats = (),
     ) -> Path:
         """Build `report.html` anew, in the run's folder or in `out`, and return its path."""
-        own = self._experiment.folder
+        own = self._run.folder
         if out is not None and as_path(out).resolve() != own.path.resolve():
             return super().write_report(out, lists=lists, figures=figures)
-        self._check(lists)
+        self._examples(lists)
         formats = check_formats(figures)
         with own.locked():
-            latest = Experiment.open(own, deep=self._experiment.deep)
-            latest = self._experiment if latest.checkpoint.step == self.step else latest
-            if latest.satisfies(latest.subject):  # saved results mark a run as finished
+            latest = StoredRun.open(own, deep=self._run.deep)
+            latest = self._run if latest.checkpoint.step == self.step else latest
+            if latest.is_trained:  # saved results mark a run as finished
                 latest.save_results()
-            return write_page(page_of(latest, lists), own.path, formats)
+            return write_page(latest.page(lists), own.path, formats)
 
     def __repr__(self) -> str:
-        return f"<Run {self.path}: {self._experiment.subject.name} at step {self.step:,}>"
+        return f"<Run {self.path}: {self._run.task.name} at step {self.step:,}>"
 
 
-@overload
-def train(
-    task: Literal["sort"],
-    *,
-    out: PathLike | None = None,
-    deep: bool = False,
-    quiet: bool = False,
-    **settings: Unpack[Settings],
-) -> Run[SortingAnalysis, SortingCircuit]: ...
-@overload
 def train(
     task: GroupSpec,
     *,
     out: PathLike | None = None,
     deep: bool = False,
     quiet: bool = False,
-    **settings: Unpack[Settings],
-) -> Run[Analysis, Circuit]: ...
-def train(
-    task: GroupSpec,
-    *,
-    out: PathLike | None = None,
-    deep: bool = False,
-    quiet: bool = False,
-    **settings: Unpack[Settings],
+    **settings: "Unpack[AnySettings]",
 ) -> Run:
-    """Train a network to multiply in a group or to sort, analyse it and write its report.
+    """Train a network on a task, analyse it and write its report.
 
     Repeating a call resumes its run, or just returns it if it is finished.
 
     Args:
-        task: `"sort"`, a group, or anything that `group` makes one from.
+        task: A task's name, a group, or anything that `group` makes one from.
         out: The run's folder. Default: `runs/TASK-MODEL-SEED`, plus `-paper` for that preset.
         deep: Include the analyses that can take more than a few seconds.
         quiet: Print nothing. Otherwise progress goes to standard error.
         **settings: preset, model, seed, steps, lr and the others in docs/reference.md.
     """
-    chosen = validate(settings, Settings)
-    plan = Plan.make(parse_task(task), chosen, None if out is None else as_path(out), deep=deep)
+    parsed = parse_task(task)
+    chosen = validate_settings(settings, parsed)
+    plan = Plan.make(parsed, chosen, None if out is None else as_path(out), deep=deep)
     with RunDisplay(quiet=quiet) as display:
-        return Run(conduct(plan, display, _render))
-
-
-def _render(experiment: Experiment) -> str:
-    return page_of(experiment).html()
+        return Run(run_experiment(plan, display))
 
 
 def load(path: PathLike, *, deep: bool = False) -> Run:
@@ -165,7 +141,7 @@ def load(path: PathLike, *, deep: bool = False) -> Run:
         raise GrokscopeError(
             f"{folder} holds many runs. Name one, or use `grokscope report` or `load_sweep` on it."
         )
-    return Run(Experiment.open(RunFolder(folder), deep=deep))
+    return Run(StoredRun.open(RunFolder(folder), deep=deep))
 
 
 def study(
@@ -175,9 +151,9 @@ def study(
     train_split: Any = None,
     checkpoints: Any = None,
     deep: bool = False,
-    **hints: Unpack[Hints],
+    **hints: "Unpack[AnyHints]",
 ) -> Study:
-    """Take up any sorter or model of a group, to explain or report on. See docs/own-model.md.
+    """Open any trained model, to explain it or report on it. See docs/own-model.md.
 
     Args:
         model: A run, a run folder, a checkpoint file, a state dict, an `nn.Module`, a function or
@@ -188,20 +164,22 @@ def study(
         deep: Include the analyses that can take more than a few seconds.
         **hints: activation, template, hidden, length and the others in that page.
     """
-    chosen, named = validate(hints, Hints), None if group is None else groups.group(group)
+    chosen, named = validate(hints, *hints_types()), None if group is None else groups.group(group)
     if isinstance(model, str | os.PathLike):
         model = as_path(model)
-        if os.path.isdir(model) and not is_authors_folder(model):  # noqa: PTH112 (Path may raise)
+        if os.path.isdir(model) and not is_foreign_run(model):  # noqa: PTH112 (Path may raise)
             model = load(model)
     if not isinstance(model, Study):
-        return Study(take_up(model, named, train_split, checkpoints, chosen, deep=deep))
+        task = parse_task(named) if named else None
+        given = {"train_split": train_split, "checkpoints": checkpoints}
+        return Study(import_model(model, chosen, task=task, deep=deep, **given))
     if named and not np.array_equal(named.table, model.group.table):
         raise GrokscopeError(f"That model was trained on {model.group.name}, not that group.")
     if chosen or train_split is not None or checkpoints is not None:
         raise GrokscopeError("A run already knows its model, split and checkpoints. Pass it alone.")
     if deep and not isinstance(model, Run):
         raise GrokscopeError("For a deep study, pass the model itself and not its study.")
-    return Run(replace(model._experiment, deep=True)) if deep and isinstance(model, Run) else model
+    return Run(model._run.deepened()) if deep and isinstance(model, Run) else model
 
 
 def analyze(
@@ -211,7 +189,7 @@ def analyze(
     train_split: Any = None,
     checkpoints: Any = None,
     deep: bool = False,
-    **hints: Unpack[Hints],
+    **hints: "Unpack[AnyHints]",
 ) -> Any:
     """Explain any model in one call: `study(...).analysis`."""
     return study(

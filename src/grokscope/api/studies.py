@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, cast
 
 import pandas as pd
 from typing_extensions import TypeVar
 
-from grokscope.analysis.composition.circuit import Circuit
-from grokscope.analysis.sorting.circuit import SortingCircuit
 from grokscope.api.reported import AnalysisT, Formats, Reported, write_page
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.case import Case
+from grokscope.experiment.analysed import AnalysedModel
 from grokscope.groups import Group
-from grokscope.report.cases import page_of
 from grokscope.report.export import check_formats
 from grokscope.report.page import Page
 from grokscope.runs import RunFolder
@@ -25,25 +22,26 @@ CircuitT = TypeVar("CircuitT", default=Any)
 class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
     """A model under analysis, as `study` returns it. Each part is computed when first used."""
 
-    def __init__(self, case: Case[AnalysisT, CircuitT, Any]) -> None:
-        self._case = case
+    def __init__(self, model: AnalysedModel) -> None:
+        self._analysed = model
 
     @property
     def analysis(self) -> AnalysisT:
-        """The verdict and every figure behind it: an `Analysis` or a `SortingAnalysis`."""
-        return self._case.analysis
+        """The verdict and every figure behind it. Its type depends on the task."""
+        return cast(AnalysisT, self._analysed.analysis)
 
     @property
     def circuit(self) -> CircuitT:
-        """The model's parts, to look at and to change: a `Circuit` or a `SortingCircuit`."""
-        return self._case.circuit
+        """The model's parts, to look at and to change. Its type depends on the task."""
+        return cast(CircuitT, self._analysed.circuit)
 
     @property
     def group(self) -> Group:
         """The group that the model multiplies in."""
-        if not isinstance(self.circuit, Circuit):
-            raise GrokscopeError("This model sorts lists, so it has no group.")
-        return self.circuit.group
+        if not isinstance(group := getattr(self.circuit, "group", None), Group):
+            activity = self._analysed.analyser.activity
+            raise GrokscopeError(f"This model {activity}, so it has no group.")
+        return group
 
     @property
     def history(self) -> pd.DataFrame:
@@ -62,7 +60,7 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
 
     @property
     def head_history(self) -> pd.DataFrame:
-        """A sorter's ordering scores, by snapshot and head."""
+        """The attention heads' scores, by snapshot and head."""
         return self._curve("head_history")
 
     def write_report(
@@ -70,25 +68,23 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
     ) -> Path:
         """Write `report.html` in the folder `out`, and return its path.
 
-        A sorter's report also shows its attention on `lists`. `figures` are formats, such as
+        A model of sequences is also shown at work on `lists`. `figures` are formats, such as
         `"pdf,csv"`, in which to save each chart as well.
         """
-        self._check(lists)
+        self._examples(lists)
         formats, folder = check_formats(figures), as_path(out)
         RunFolder(folder).check_report_only()
-        return write_page(page_of(self._case, lists), folder, formats)
+        return write_page(self._analysed.page(lists), folder, formats)
 
     def _page(self) -> Page:
-        return page_of(self._case)
+        return self._analysed.page()
 
-    def _check(self, lists: Sequence[Sequence[int]]) -> None:
-        for values in lists:
-            if not isinstance(self.circuit, SortingCircuit):
-                raise GrokscopeError("This model multiplies in a group, so it takes no list.")
-            self.circuit.sort(values)
+    def _examples(self, lists: Sequence[Sequence[int]]) -> list[dict[str, Any]]:
+        """Run the model on the user's inputs. Refuse those that it cannot take."""
+        return [self._analysed.analyser.example(self.circuit, given) for given in lists]
 
     def _curve(self, name: str) -> pd.DataFrame:
-        if not (curves := self._case.curves):
+        if not (curves := self._analysed.curves):
             raise GrokscopeError("Curves over training need the model's `checkpoints`.")
         if name not in curves._fields:
             raise GrokscopeError(f"This model has {', '.join(curves._fields)}, but no {name}.")

@@ -9,21 +9,21 @@ import pandas as pd
 
 from grokscope.api.reported import Formats, Reported, write_page
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.plan import safe_name
 from grokscope.groups import Group, GroupSpec
-from grokscope.report import sweep as report
 from grokscope.report.export import check_formats
 from grokscope.report.page import Page
 from grokscope.report.progress import SweepDisplay
 from grokscope.runs import RunFolder, files
-from grokscope.runs.files import PathLike, as_path
+from grokscope.runs.files import PathLike, as_path, safe_name
 from grokscope.runs.sweep_folder import SweepFolder
-from grokscope.spec import Task, parse_task
 from grokscope.sweeps.grid import expand
-from grokscope.sweeps.members import read_members
+from grokscope.sweeps.page import page
 from grokscope.sweeps.result import SweepAnalysis
+from grokscope.sweeps.run_summaries import read_summaries
 from grokscope.sweeps.summary import Summary
-from grokscope.sweeps.work import Order
+from grokscope.sweeps.work import SweepOptions
+from grokscope.tasks.base import Task
+from grokscope.tasks.registry import parse_task
 
 
 class Sweep(Reported[SweepAnalysis]):
@@ -31,7 +31,7 @@ class Sweep(Reported[SweepAnalysis]):
 
     def __init__(self, path: Path, *, deep: bool = False) -> None:
         self.path = path
-        self._summary = Summary(path.resolve().name, read_members(path, deep=deep))
+        self._summary = Summary(path.resolve().name, read_summaries(path, deep=deep))
 
     @property
     def analysis(self) -> SweepAnalysis:
@@ -64,7 +64,7 @@ class Sweep(Reported[SweepAnalysis]):
         return folder.report
 
     def _page(self) -> Page:
-        return report.page(self._summary)
+        return page(self._summary)
 
     def __repr__(self) -> str:
         return f"<Sweep {self.path}: {self.analysis.headline}>"
@@ -90,7 +90,7 @@ def sweep(
     Repeating a call carries on, and a larger grid extends the sweep.
 
     Args:
-        *tasks: Groups, or `"sort"`.
+        *tasks: Anything that `train` takes.
         out: The sweep's folder. Default: `sweeps/TASKS`.
         workers: Processes to start on this machine. Default: one for each core.
         scheduler: The address of a Dask scheduler, or a Dask client, to use instead.
@@ -106,9 +106,9 @@ def sweep(
 
     check_workers(workers, scheduler)
     parsed = _tasks(tasks)
-    names = "-".join(safe_name(task.name if isinstance(task, Group) else task) for task in parsed)
+    names = "-".join(safe_name(task.name) for task in parsed)
     folder = SweepFolder(Path("sweeps", names[:100]) if out is None else as_path(out))
-    order = Order(folder.path.resolve(), "", deep, keep_snapshots)
+    order = SweepOptions(folder.path.resolve(), "", deep, keep_snapshots)
     display = SweepDisplay(quiet=quiet)
     cells = expand(parsed, settings, folder.read_entries(), display.say)
     if dry_run:
@@ -133,9 +133,9 @@ def _tasks(given: Sequence[GroupSpec]) -> list[Task]:
         if len(names) == len(given[0]) and not all(str(one).startswith("(") for one in names):
             given = names
     if not given:
-        raise GrokscopeError('Name at least one task: a group such as "S5", or "sort".')
+        raise GrokscopeError('Name at least one task, such as "S5".')
     tasks = [parse_task(task) for task in given]
-    tables = {(task.name, task.table.tobytes()) for task in tasks if isinstance(task, Group)}
+    tables = {(task.name, task.digest) for task in tasks}
     if len(tables) > len(dict(tables)):
         raise GrokscopeError("Two of these groups have the same name but different tables.")
     return tasks

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from grokscope.cli.commands import app
 from grokscope.cli.output import console
 from grokscope.errors import DivergenceError, GrokscopeError
-from grokscope.spec import complaint
+from grokscope.spec import describe_errors
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         if isinstance(error.__cause__, ValidationError) and error.argument:
-            fail(2, complaint(error.__cause__, error.argument.name))
+            fail(2, describe_errors(error.__cause__, error.argument.name))
         fail(2, f"{error} See --help.")
     except GrokscopeError as error:
         fail(1 if isinstance(error, DivergenceError) else 2, str(error))

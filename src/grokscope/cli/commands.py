@@ -5,16 +5,18 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from cyclopts import App, ArgumentCollection, Group, Parameter
+from cyclopts import App, ArgumentCollection, Parameter
 
 import grokscope as gs
+from grokscope.cli.flags import GridFlags, HintFlags, SettingFlags
 from grokscope.cli.group import describe, print_group
 from grokscope.cli.output import console, print_json, print_study
 from grokscope.cli.reproduce import print_recipes, print_reproduction
-from grokscope.cli.sweep import GridFlags, print_forecast, print_sweep, read_grid
+from grokscope.cli.sweep import print_forecast, print_sweep, read_grid
 from grokscope.groups.tables.export import write_table
 from grokscope.ranges import whole
-from grokscope.spec import Architecture, Hints, Settings, parse_task, validate
+from grokscope.spec import Architecture
+from grokscope.tasks.registry import parse_task, validate_settings
 
 
 def _read_integers(_app: App, _commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
@@ -37,19 +39,13 @@ app = App(
 )
 
 Json: TypeAlias = Annotated[bool, Parameter(help="Print one JSON object on standard output.")]
-Flags: TypeAlias = Annotated[
-    Settings | None, Parameter(name="*", negative=None, group=Group("Settings", sort_key=1))
-]
-HintFlags: TypeAlias = Annotated[
-    Hints | None, Parameter(name="*", negative=None, group=Group("Hints", sort_key=1))
-]
 Deep: TypeAlias = Annotated[bool, Parameter(help="Include the analyses that can take minutes.")]
 Figures: TypeAlias = Annotated[
     str, Parameter(help="Also save each chart in `figures/`, as any of pdf,svg,png,csv,json.")
 ]
 Lists: TypeAlias = Annotated[
     list[str] | None,
-    Parameter(name="--list", help="Show a sorter at work on a list, such as 7,2,41."),
+    Parameter(name="--list", help="Show a model of sequences at work on a list, such as 7,2,41."),
 ]
 
 
@@ -62,19 +58,20 @@ def train(
     config: Path | None = None,
     deep: Deep = False,
     json: Json = False,
-    settings: Flags = None,
+    settings: SettingFlags = None,
 ) -> None:
-    """Train a network to multiply in a group or to sort, analyse it and write its report.
+    """Train a network on a task, analyse it and write its report.
 
     Repeating the command resumes the run, and a larger `--steps` extends it.
 
     Args:
-        task: `sort`, or a group: S5, C113, D59 or anything else that `grokscope group` takes.
+        task: A task's name, or a group: S5, C113 or anything else that `grokscope group` takes.
         out: The run's folder. Default: `runs/TASK-MODEL-SEED`.
         config: A TOML file of settings, such as `lr = 0.01`. Flags override it.
     """
     # Mistakes are caught here, before the wait for PyTorch.
-    made, chosen = parse_task(task), validate(_read_config(config) | (settings or {}), Settings)
+    made = parse_task(task)
+    chosen = validate_settings(_read_config(config) | (settings or {}), made)
     run = gs.train(made, out=out, deep=deep, **chosen)
     print_study(run, run.path / "report.html", as_json=json)
 
@@ -136,7 +133,7 @@ def report(
         path: A run, a sweep, or a folder of runs, ours or the group paper's authors'.
         out: A folder to write the report in, in place of that one.
     """
-    from grokscope.sweeps.members import holds_runs  # it needs PyTorch
+    from grokscope.sweeps.run_summaries import holds_runs  # it needs PyTorch
 
     given = [*map(_read_list, lists or [])]
     if not holds_runs(path):
@@ -174,7 +171,7 @@ def sweep(
     Repeating the command carries on, and a larger grid extends the sweep.
 
     Args:
-        tasks: Groups, or `sort`.
+        tasks: Anything that `train` takes.
         seeds: Such as 1-50 or 1,2,7.
         out: The sweep's folder. Default: `sweeps/TASKS`.
         config: A TOML file of settings or lists of them, and perhaps `tasks`. Flags override it.
@@ -214,7 +211,7 @@ def reproduce(
     Recipes share their runs, and repeating a command carries on.
 
     Args:
-        names: Recipes, or `groups`, `sorting` or `all`. With none, list them.
+        names: Recipes, or a paper (the first word of its recipes), or `all`. With none, list them.
         preset: `quick` (the default), `paper`, or `tiny` to see that a recipe works.
         authors: A folder with the authors' models, to use in place of training.
         out: Where runs are kept, and pages go. Default: `reproduction/PRESET`.

@@ -6,11 +6,12 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from grokscope.cli.output import console, plain_table
+from grokscope.cli.output import console
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group, Subgroup
 from grokscope.groups.identify import identify
 from grokscope.groups.irrep_names import letters
+from grokscope.report.terminal import plain_table
 
 _ROWS = 60  # of a list, unless all are asked for
 _JSON_CHARACTERS = 10**6

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 import grokscope as gs
-from grokscope.cli.output import console, plain_table, print_json, print_verdict
+from grokscope.cli.output import console, print_json, print_verdict
+from grokscope.report.terminal import plain_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,8 +24,9 @@ def print_recipes(recipes: "pd.DataFrame", *, as_json: bool) -> None:
     out = console()
     out.print(table)
     out.print(
-        "\nName some, or groups, sorting or all. They share their runs, and --dry-run says what "
-        "those cost on this machine. With a *, final weights suffice, so --authors can stand in."
+        "\nName some, a paper (their first word) or all. They share their runs, and "
+        "--dry-run says what those cost on this machine. With a *, final weights suffice, so "
+        "--authors can stand in."
     )
 
 

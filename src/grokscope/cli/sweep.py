@@ -1,38 +1,19 @@
-"""A sweep's flags, and what it prints."""
+"""A sweep's grid, and what it prints."""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypedDict
-
-from cyclopts import Group, Parameter
+from typing import TYPE_CHECKING, Any
 
 import grokscope as gs
-from grokscope.cli.output import console, plain_table, print_json, print_verdict
+from grokscope.cli.output import console, print_json, print_verdict
 from grokscope.ranges import listed
-from grokscope.spec import Settings, validate
+from grokscope.report.terminal import plain_table
+from grokscope.spec import validate
+from grokscope.tasks.registry import settings_types
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    _Lists: TypeAlias = dict[str, list[str]]
-else:  # each of train's settings as a list, where a switch alone means true
-    _Lists = TypedDict(
-        "_Lists",
-        {
-            name: Annotated[list[str], Parameter(consume_multiple=kind is bool, show=False)]
-            for name, kind in Settings.__annotations__.items()
-        },
-        total=False,
-    )
-
-GridFlags: TypeAlias = Annotated[_Lists | None, Parameter(name="*", group=Group("Settings"))]
-
-_COLUMNS = {
-    "key_count": ("irreps", ".1f"),
-    "list_accuracy": ("sorted", ".2%"),
-    "steps": ("steps", ",.0f"),
-}
 
 
 def read_grid(
@@ -45,7 +26,7 @@ def read_grid(
     }
     named = grid.pop("task", [])
     for name, values in grid.items():  # mistakes are caught before the wait for PyTorch
-        validate({name: listed(name, values)[0]}, Settings)
+        validate({name: listed(name, values)[0]}, *settings_types())
     return tasks or (named if isinstance(named, list) else [named]), grid
 
 
@@ -60,13 +41,15 @@ def print_sweep(sweep: "gs.Sweep", report: Path | None, *, as_json: bool) -> Non
             analysis.model_dump() | {"path": str(sweep.path), "report": report and str(report)}
         )
         return
-    shown = [name for name in _COLUMNS if any(name in one.means for one in analysis.cohorts)]
-    table = plain_table("runs", right=["generalised", *(_COLUMNS[name][0] for name in shown)])
+    shown = {
+        name: column
+        for name, column in reversed(sweep._summary.columns.items())
+        if column.terminal and any(name in one.means for one in analysis.cohorts)
+    }
+    table = plain_table("runs", right=["generalised", *(str(c.terminal) for c in shown.values())])
     for one in analysis.cohorts:
-        count = one.generalised.count
-        cells = (
-            format(one.means[k].value, _COLUMNS[k][1]) if k in one.means else "-" for k in shown
-        )
+        count, means = one.generalised.count, one.means
+        cells = (format(means[k].value, c.format) if k in means else "-" for k, c in shown.items())
         table.add_row(one.name, f"{count - len(one.set_apart)} of {count}", *cells)
     print_verdict(analysis, [table] * (len(analysis.cohorts) > 1), report)
 

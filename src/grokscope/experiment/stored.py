@@ -1,8 +1,7 @@
 """A run, read back from its folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,79 +9,84 @@ import pandas as pd
 from pydantic import ValidationError
 
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.case import Origin
-from grokscope.experiment.subject import Subject
-from grokscope.experiment.subjects import SUBJECTS
-from grokscope.runs import Checkpoint, Manifest, RunFolder, Weights
+from grokscope.experiment.analysed import AnalysedModel
+from grokscope.runs import Checkpoint, RunFolder, files
+from grokscope.runs.records import Origin
+from grokscope.spec import RunSpec
+from grokscope.tasks.base import Setup
+from grokscope.tasks.registry import task_type
 
 
-@dataclass(frozen=True, eq=False)
-class Experiment:
-    """A run folder as it stood at its latest checkpoint."""
+def read_spec(folder: RunFolder) -> RunSpec | None:
+    """Return the settings of the folder's run, or None if a run could start there."""
+    if not (manifest := folder.find_manifest()):
+        return None
+    with files.reading(folder.manifest):
+        return task_type(manifest.settings["task"]).spec_type.model_validate(manifest.settings)
 
-    folder: RunFolder
-    manifest: Manifest
-    subject: Subject
-    checkpoint: Checkpoint
-    notes: list[str]
-    deep: bool
-    """Whether the slow analyses are wanted."""
+
+def has_ended(setup: Setup, checkpoint: Checkpoint) -> bool:
+    """Whether a run with this setup has no training left to do at this checkpoint."""
+    if not checkpoint.is_measured:
+        return False
+    spec = setup.spec
+    return checkpoint.step >= spec.steps or (spec.stops_early and setup.is_done(checkpoint))
+
+
+class StoredRun(AnalysedModel):
+    """A run folder as it stood at its latest checkpoint. Saved results are not computed again."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        setup: Setup,
+        checkpoint: Checkpoint,
+        problems: Sequence[str],
+        *,
+        deep: bool,
+    ) -> None:
+        super().__init__(setup.task, (), deep=deep)
+        self.folder, self.setup, self.checkpoint = folder, setup, checkpoint
+        self.problems = problems
+        """A sentence for each later checkpoint that is damaged."""
+        manifest = folder.find_manifest()
+        self.environments = manifest.environments if manifest else ()
 
     @classmethod
     def find(cls, folder: RunFolder, *, deep: bool = False) -> Self | None:
-        """None if no training has been saved there."""
-        if not (manifest := folder.find_manifest()):
+        """Return None if no training has been saved there."""
+        if not (spec := read_spec(folder)):
             return None
-        checkpoint, notes = folder.find_checkpoint()
+        checkpoint, problems = folder.find_checkpoint()
         if not checkpoint:
             return None
-        subject = SUBJECTS[manifest.settings.task].read(manifest.settings, folder)
-        return cls(folder, manifest, subject, checkpoint, notes, deep)
+        setup = task_type(spec.task).restore(spec, folder.read_task)
+        return cls(folder, setup, checkpoint, problems, deep=deep)
 
     @classmethod
     def open(cls, folder: RunFolder, *, deep: bool = False) -> Self:
-        if not (experiment := cls.find(folder, deep=deep)):
+        if not (run := cls.find(folder, deep=deep)):
             raise GrokscopeError(f"There is no run in {folder.path}. `grokscope train` makes one.")
-        return experiment
+        return run
 
-    def satisfies(self, subject: Subject) -> bool:
-        """Whether a run with those settings has no training left to do."""
-        at = self.checkpoint
-        return at.is_measured and (at.step >= subject.spec.steps or subject.should_stop(at))
+    def deepened(self) -> Self:
+        """Return the same run, with the slow analyses included."""
+        return type(self)(self.folder, self.setup, self.checkpoint, self.problems, deep=True)
+
+    @property
+    def is_trained(self) -> bool:
+        return has_ended(self.setup, self.checkpoint)
 
     @property
     def origin(self) -> Origin:
-        spec, step = self.manifest.settings, self.checkpoint.step
-        length = f"{step:,} steps{'' if self.satisfies(self.subject) else ', unfinished'}"
+        spec = self.setup.spec
+        length = f"{self.checkpoint.step:,} steps{'' if self.is_trained else ', unfinished'}"
         context = [spec.model.replace("mlp", "MLP"), f"{spec.preset} preset", f"seed {spec.seed}"]
-        settings = spec.model_dump(exclude_none=True)
-        return Origin([*context, length], settings, self.manifest.environments)
+        return Origin([*context, length], spec.model_dump(exclude_none=True), self.environments)
 
     @cached_property
     def circuit(self) -> Any:
-        return self.subject.circuit(self.checkpoint.weights)
-
-    @cached_property
-    def curves(self) -> Any:
-        """As stored or, for a run that was cut short, computed now. Likewise `analysis`."""
-        history = self.checkpoint.history_table
-        if self._stored:
-            return self.subject.curves_type(history, *self._stored[1])
-        traced = self.subject.trace(self._snapshots(), self.checkpoint.step, self.circuit)
-        # Where a sweep has dropped the snapshots, the rows from before the run was extended stay.
-        for name, old in zip(
-            self._tables, self.folder.find_tables(*self._tables) or (), strict=False
-        ):
-            new = getattr(traced, name)
-            if len(new) and len(old := old[old["step"] < new["step"].min()]):
-                traced = traced._replace(**{name: pd.concat([old, new], ignore_index=True)})
-        return traced._replace(history=history)
-
-    @cached_property
-    def analysis(self) -> Any:
-        if self._stored and self.has_results:
-            return self._stored[0]
-        return self.subject.explain(self.circuit, self.curves, deep=self.deep)
+        return self.setup.circuit(self.checkpoint.weights)
 
     @property
     def is_analysed(self) -> bool:
@@ -95,22 +99,39 @@ class Experiment:
 
     def save_results(self) -> None:
         if not self.has_results:
-            tables = {name: getattr(self.curves, name) for name in self._tables}
+            tables = {name: getattr(self.curves, name) for name in self._table_names}
             self.folder.write_results(self.checkpoint.step, self.analysis.model_dump_json(), tables)
 
     @property
-    def _tables(self) -> list[str]:
-        return [name for name in self.subject.curves_type._fields if name != "history"]
+    def _table_names(self) -> list[str]:
+        return [name for name in self.analyser.curves_type._fields if name != "history"]
 
     @cached_property
     def _stored(self) -> tuple[Any, list[pd.DataFrame]] | None:
-        if found := self.folder.find_results(self.checkpoint.step, *self._tables):
+        if found := self.folder.find_results(self.checkpoint.step, *self._table_names):
             with suppress(ValidationError):
-                return self.subject.analysis_type.model_validate_json(found[0]), found[1]
+                return self.analyser.analysis_type.model_validate_json(found[0]), found[1]
         return None
 
-    def _snapshots(self) -> Iterator[tuple[int, Weights]]:
+    def _circuits_by_step(self) -> Iterator[tuple[int, Any]]:
         for step in self.folder.snapshot_steps(self.checkpoint.step - 1):
             # A curve can do without a snapshot that is damaged, or that a writer has just dropped.
             with suppress(GrokscopeError):
-                yield step, self.folder.read_snapshot(step)
+                yield step, self.setup.circuit(self.folder.read_snapshot(step))
+        yield self.checkpoint.step, self.circuit
+
+    def _measure_curves(self) -> Any:
+        history = self.checkpoint.history_table
+        if self._stored:
+            return self.analyser.curves_type(history, *self._stored[1])
+        curves = super()._measure_curves()
+        # Where a sweep has dropped the snapshots, the rows from before the run was extended stay.
+        earlier = self.folder.find_tables(*self._table_names) or ()
+        for name, old in zip(self._table_names, earlier, strict=False):
+            new = getattr(curves, name)
+            if len(new) and len(old := old[old["step"] < new["step"].min()]):
+                curves = curves._replace(**{name: pd.concat([old, new], ignore_index=True)})
+        return curves._replace(history=history)
+
+    def _explain(self) -> Any:
+        return self._stored[0] if self._stored and self.has_results else super()._explain()

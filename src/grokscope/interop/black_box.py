@@ -13,10 +13,11 @@ from torch import Tensor, nn
 
 from grokscope.errors import GrokscopeError
 from grokscope.interop.state_dicts import as_tensor
+from grokscope.models.folded import random_inputs
 from grokscope.models.network import Activations, Network, Readout
-from grokscope.models.parts import squared_norm
+from grokscope.models.parts import NeuronLayer, squared_norm
 
-Encoder: TypeAlias = Callable[[Tensor, Tensor], tuple[Any, ...]]
+Encoder: TypeAlias = Callable[..., tuple[Any, ...]]
 """From the elements a and b to a model's arguments."""
 
 _LINEAR = 1e-6  # the share of the logits' variance that a linear readout may leave
@@ -30,11 +31,10 @@ class LogitTable(Network):
                 f"An array of logits has the shape (n, n, n) or (n * n, n), not "
                 f"{tuple(logits.shape)}. For weights, pass a dictionary of them by name."
             )
-        self.order, self._logits = n, logits.reshape(n, n, -1)[..., :n]
+        self.sizes, self.classes, self._logits = (n, n), n, logits.reshape(n, n, -1)[..., :n]
 
-    def run(self, a: Int[Tensor, "pairs"], b: Int[Tensor, "pairs"]) -> Activations:
-        logits = self._logits[a, b].double()
-        return Activations(logits, logits[:, :0], logits[:, :0])
+    def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
+        return Activations(self._logits[inputs].double())
 
 
 class BlackBox(Network):
@@ -44,37 +44,38 @@ class BlackBox(Network):
         self, model: Callable[..., Any], encode: Encoder, outputs: slice, hidden: str | None = None
     ) -> None:
         self._model, self._encode, self._outputs = model, encode, outputs
-        self.order = outputs.stop - outputs.start
+        self.classes = outputs.stop - outputs.start
+        self.sizes = self.classes, self.classes
         self._layers = dict(model.named_modules()) if isinstance(model, nn.Module) else {}
         self._named = hidden
         tables = [m.weight for m in self._layers.values() if isinstance(m, nn.Embedding)]
-        tables = [table for table in tables if 0 <= len(table) - self.order <= 2]
+        tables = [table for table in tables if 0 <= len(table) - self.classes <= 2]
         if len(tables) in (1, 2):
             self.embeddings = (
-                as_tensor(tables[0][: self.order]),
-                as_tensor(tables[-1][: self.order]),
+                as_tensor(tables[0][: self.classes]),
+                as_tensor(tables[-1][: self.classes]),
             )
         if isinstance(model, nn.Module):
             self.squared_weights = squared_norm(model.parameters())
 
-    def run(self, a: Int[Tensor, "pairs"], b: Int[Tensor, "pairs"]) -> Activations:
+    def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
         caught: list[Any] = []
+        count = len(inputs[0])
 
-        def catch(_: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
-            value = output if self._named else inputs[0]
-            caught[:] = [_last_position(value, len(a))]  # a copy, as a ReLU may work in place
+        def catch(_: nn.Module, arguments: tuple[Any, ...], output: Any) -> None:
+            value = output if self._named else arguments[0]
+            caught[:] = [_last_position(value, count)]  # a copy, as a ReLU may work in place
 
         linears = [layer for layer in self._layers.values() if isinstance(layer, nn.Linear)]
         with ExitStack() as hooks:
             for layer in [self._layers[self._named]] if self._named else linears:
                 hooks.enter_context(layer.register_forward_hook(catch))
-            logits = call(self._model, self._encode(a, b), len(a))[:, self._outputs]
+            logits = call(self._model, self._encode(*inputs), count)[:, self._outputs]
         if self._named and (not caught or caught[0] is None):
             raise GrokscopeError(
                 f"The layer {self._named!r} gives no row of numbers for each pair."
             )
-        hidden = caught[0] if caught and caught[0] is not None else logits[:, :0]
-        return Activations(logits, hidden, hidden)
+        return Activations(logits, tuple(NeuronLayer(x, x) for x in caught if x is not None))
 
     def readout(self) -> Readout | None:
         return self._readout
@@ -82,9 +83,8 @@ class BlackBox(Network):
     @cached_property
     def _readout(self) -> Readout | None:
         """The last layer's own weights, if they give the logits. Otherwise a least-squares fit."""
-        generator = torch.Generator().manual_seed(0)
-        pairs = torch.randint(self.order, (2, 8192), generator=generator, device="cpu")
-        logits, hidden, *_ = self.run(*pairs)
+        sample = self.run(*random_inputs(self.sizes, 8192))
+        logits, hidden = sample.logits, sample.hidden
         if not hidden.shape[1]:
             return None
         candidates = [
@@ -93,9 +93,9 @@ class BlackBox(Network):
             if isinstance(layer, nn.Linear) and layer.in_features == hidden.shape[1]
         ]
         centred = hidden - hidden.mean(0)
-        if 4 * hidden.shape[1] < min(len(hidden), self.order**2):  # or anything would fit
+        if 4 * hidden.shape[1] < min(len(hidden), math.prod(self.sizes)):  # or anything would fit
             candidates.append(torch.linalg.pinv(centred, rtol=1e-6) @ logits)
-        for w_u in (one for one in candidates if one.shape[1] == self.order):
+        for w_u in (one for one in candidates if one.shape[1] == self.classes):
             rest = logits - hidden @ w_u
             if rest.var(0).sum() <= _LINEAR * logits.var(0).sum():
                 return Readout(w_u, rest.mean(0), has_skip=False)

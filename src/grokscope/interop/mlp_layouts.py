@@ -24,7 +24,7 @@ _SPARE = 2  # tokens or logits beyond the elements, such as "="
 _MOST = 12
 
 
-def mlp_readings(weights: StateDict) -> list[tuple[StateDict, list[str]]]:
+def as_mlp_weights(weights: StateDict) -> list[tuple[StateDict, list[str]]]:
     """Each under `MLP`'s names, with the roles that had to be guessed."""
     matrices = [name for name, w in weights.items() if w.ndim == 2 and w.is_floating_point()]
     vectors = [name for name, w in weights.items() if w.ndim == 1]

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from grokscope.errors import GrokscopeError
 from grokscope.models.folded import Prompt
-from grokscope.spec import Hints
+from grokscope.spec import Options
 
 _USUAL = ("a b =", "a op b =", "a b", "a op b")
 
 
-def templates(hints: Hints, n_ctx: int | None = None) -> list[list[str]]:
+def templates(hints: Options, n_ctx: int | None = None) -> list[list[str]]:
     """The one given, or else the usual ones, with those that fill the context first."""
     if "template" not in hints:
         usual = [template.split() for template in _USUAL]
@@ -32,18 +32,18 @@ def specials(words: list[str]) -> list[str]:
     return list(dict.fromkeys(w for w in words if w not in ("a", "b") and not w.isdecimal()))
 
 
-def prompts(words: list[str], order: int, hints: Hints) -> Iterator[Prompt]:
+def prompts(words: list[str], order: int, hints: Options) -> Iterator[Prompt]:
     """Other tokens come after the elements or, given an offset, before them, in any order."""
     names, start = specials(words), hints.get("input_offset", 0)
     first = 0 if start >= len(names) else start + order
     for numbers in itertools.permutations(range(first, first + len(names))):
         known = dict(zip(names, numbers, strict=True))
         tokens = tuple(known.get(word, int(word) if word.isdecimal() else word) for word in words)
-        yield Prompt(order, tokens, start, hints.get("output_offset", 0))
+        yield Prompt((order, order), order, tokens, start, hints.get("output_offset", 0))
 
 
 def in_words(prompt: Prompt) -> str:
-    last = prompt.input_offset + prompt.order - 1
+    last = prompt.input_offset + prompt.classes - 1
     return (
         f"Its input is taken to be the tokens {' '.join(map(str, prompt.tokens))}, with a and b "
         f"from {prompt.input_offset} to {last}, and its answer to be at the last position."

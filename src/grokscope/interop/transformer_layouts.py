@@ -8,14 +8,16 @@ import torch
 from grokscope.errors import GrokscopeError
 from grokscope.interop.state_dicts import StateDict
 from grokscope.models.transformer import Transformer
-from grokscope.spec import Hints
+from grokscope.spec import Options
 
 # Causal masks, and the copies of W_E that Chughtai et al. saved.
 _LEFTOVERS = r"blocks\.[0-9]+\.attn\.mask|[xy]_embed"
 _LIKELY_HEADS = (4, 1, 2, 8, 3, 6, 12, 16)
 
 
-def transformer_readings(weights: StateDict, hints: Hints) -> Iterator[tuple[StateDict, list[str]]]:
+def as_transformer_weights(
+    weights: StateDict, hints: Options
+) -> Iterator[tuple[StateDict, list[str]]]:
     """Each under `Transformer`'s names, with what it assumes."""
     weights = {name: w for name, w in weights.items() if not re.fullmatch(_LEFTOVERS, name)}
     for classic, notes in _classic(weights, hints.get("heads")):

@@ -1,10 +1,13 @@
-"""Our models as networks, with whatever depends on one element alone computed once for each.
+"""Fast paths through our models, for the torch engine and the analyses.
 
-These are the fast paths of the torch engine and of the analyses. They are differentiable.
+Whatever depends on one input alone is folded into a table, with a row for each of its values. The
+rest calls the modules' own methods. All is differentiable, and tested against `forward`.
 """
 
 import copy
-from typing import NamedTuple, Self, TypeAlias
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple, Self
 
 import torch
 from jaxtyping import Float, Int
@@ -13,50 +16,54 @@ from torch import Tensor
 # Unlike indexing, `embedding` has a deterministic backward pass on a CPU.
 from torch.nn.functional import embedding
 
+from grokscope.models.build import Model
 from grokscope.models.hooks import HookPoint
 from grokscope.models.mlp import MLP
 from grokscope.models.network import Activations, Network, Readout
-from grokscope.models.parts import ACTIVATIONS, plus, squared_norm
-from grokscope.models.transformer import LN_EPS, Block, LayerNorm, Transformer
-
-Model: TypeAlias = MLP | Transformer
-Embeddings: TypeAlias = tuple[Tensor, Tensor]
+from grokscope.models.parts import NeuronLayer, plus, squared_norm
+from grokscope.models.transformer import LN_EPS, LayerNorm, Transformer
 
 FLOAT64_ORDER = 200
-"""Larger groups are run in float32, which takes half the time. Sums are still in float64."""
+"""Models with more classes are run in float32, which takes half the time. Sums stay in float64."""
+
+INPUT_NAMES = "abcd"
 
 
 class Prompt(NamedTuple):
-    """How a transformer is asked for a product. It answers at the last position."""
+    """The tokens from which a transformer predicts a class, at its last position."""
 
-    order: int
+    sizes: tuple[int, ...]
+    classes: int
     tokens: tuple[str | int, ...]
-    """"a", "b" and the tokens around them."""
+    """The inputs by their names, and the fixed tokens around them by their numbers."""
     input_offset: int = 0
     output_offset: int = 0
 
     @classmethod
-    def of_paper(cls, order: int) -> Self:
-        return cls(order, ("a", "b", order))
+    def usual(cls, sizes: tuple[int, ...], classes: int) -> Self:
+        """Return the prompt of our own runs: the inputs, and then `=` as the next free token."""
+        return cls(sizes, classes, (*INPUT_NAMES[: len(sizes)], max(sizes)))
 
 
 def fold(model: Model, prompt: Prompt | None = None) -> Network:
+    """Wrap a model as a `Network`. A transformer reads `a b =`, unless given another prompt."""
     if isinstance(model, MLP):
         return FoldedMLP(model, (model.W_a, model.W_b))
-    prompt = prompt or Prompt.of_paper(model.W_U.shape[1])
-    elements = model.W_E[prompt.input_offset :][: prompt.order]
+    classes = model.W_U.shape[1]
+    prompt = prompt or Prompt.usual((classes, classes), classes)
+    tables = {size: model.W_E[prompt.input_offset :][:size] for size in prompt.sizes}
     is_foldable = len(model.blocks) == 1 and isinstance(prompt.tokens[-1], int)
     kind = FoldedTransformer if is_foldable else PromptedTransformer
-    return kind(model, prompt, (elements, elements))
+    return kind(model, prompt, tuple(tables[size] for size in prompt.sizes))
 
 
 def freeze(model: Model, prompt: Prompt | None = None) -> Network:
-    """As `fold`, for analysis: a copy on the CPU, without gradients."""
-    order = prompt.order if prompt else model.W_U.shape[1]
+    """Fold a copy of the model for analysis: on the CPU, and without gradients."""
+    classes = prompt.classes if prompt else model.W_U.shape[1]
     # A rebuilt model has none of the user's hooks. To the CPU first: some devices have no float64.
     weights = {name: w.cpu() for name, w in model.state_dict().items()}
     could_overflow = any(w.abs().max() > 100 for w in weights.values())
-    dtype = torch.float64 if order <= FLOAT64_ORDER or could_overflow else torch.float32
+    dtype = torch.float64 if classes <= FLOAT64_ORDER or could_overflow else torch.float32
     kind = MLP if isinstance(model, MLP) else Transformer
     rebuilt = kind.from_weights(weights, activation=model.activation)
     network = fold(rebuilt.to(dtype).requires_grad_(False), prompt)
@@ -65,52 +72,55 @@ def freeze(model: Model, prompt: Prompt | None = None) -> Network:
 
 
 class FoldedMLP(Network):
-    embeddings: Embeddings
+    """An MLP whose embeddings are multiplied into its first layer."""
 
-    def __init__(self, model: MLP, embeddings: Embeddings) -> None:
-        self.model, self.embeddings, self.order = model, embeddings, len(embeddings[0])
-        self._left = plus(embeddings[0], model.b_in)
+    embeddings: tuple[Tensor, ...]
 
-    def run(self, a: Int[Tensor, "pairs"], b: Int[Tensor, "pairs"]) -> Activations:
-        pre = embedding(a, self._left) + embedding(b, self.embeddings[1])
-        hidden = ACTIVATIONS[self.model.activation](pre)
-        return Activations(plus(hidden @ self.model.W_U, self.model.b_U), hidden, pre)
+    def __init__(self, model: MLP, embeddings: tuple[Tensor, ...]) -> None:
+        self.model, self.embeddings = model, embeddings
+        self.sizes, self.classes = tuple(map(len, embeddings)), model.W_U.shape[1]
+        self.tables = plus(embeddings[0], model.b_in), *embeddings[1:]
+        """What each value of each input adds to the neurons. The first includes the bias."""
+
+    def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
+        layer = self.neurons(*inputs)
+        return Activations(self.model._unembed(layer.post), (layer,))
+
+    def neurons(self, *inputs: Int[Tensor, "batch"]) -> NeuronLayer:
+        pre = reduce(torch.add, map(embedding, inputs, self.tables))
+        return NeuronLayer(pre, self.model._activate(pre))
 
     def readout(self) -> Readout:
         w_u = self.model.W_U
-        return Readout(w_u, plus(w_u.new_zeros(self.order), self.model.b_U), has_skip=False)
+        return Readout(w_u, plus(w_u.new_zeros(self.classes), self.model.b_U), has_skip=False)
 
     def mlp(self) -> MLP:
         return copy.deepcopy(self.model).double()
 
-    def with_embeddings(self, w_a: Tensor, w_b: Tensor) -> Network:
-        return FoldedMLP(self.model, (w_a.to(self._left), w_b.to(self._left)))
+    def with_embeddings(self, *embeddings: Tensor) -> Network:
+        return FoldedMLP(self.model, tuple(one.to(self.tables[0]) for one in embeddings))
 
 
 class PromptedTransformer(Network):
-    """Any transformer. Its neurons are those of its last block, at the last position."""
+    """Any transformer. Its known neurons are those of its last block, at the last position."""
 
-    def __init__(self, model: Transformer, prompt: Prompt, embeddings: Embeddings) -> None:
-        self.model, self.embeddings, self.order, self._prompt = (
-            model,
-            embeddings,
-            prompt.order,
-            prompt,
-        )
+    def __init__(self, model: Transformer, prompt: Prompt, embeddings: tuple[Tensor, ...]) -> None:
+        self.model, self.embeddings, self._prompt = model, embeddings, prompt
+        self.sizes, self.classes = prompt.sizes, prompt.classes
         *others, last = prompt.tokens
         self.positions = (*map(str, others), "=" if isinstance(last, int) else last)
-        self._outputs = slice(prompt.output_offset, prompt.output_offset + prompt.order)
+        self._outputs = slice(prompt.output_offset, prompt.output_offset + prompt.classes)
         # One row for each token that can stand at each position.
-        sides = dict(zip("ab", embeddings, strict=True))
-        choices = [sides[t] if isinstance(t, str) else model.W_E[t : t + 1] for t in prompt.tokens]
+        named = dict(zip(INPUT_NAMES, embeddings, strict=False))
+        choices = [named[t] if isinstance(t, str) else model.W_E[t : t + 1] for t in prompt.tokens]
         rows = zip(choices, model.positions(len(choices)), strict=True)
         self._table = torch.cat([tokens + position for tokens, position in rows])
         self._starts = [sum(map(len, choices[:i])) for i in range(len(choices))]
 
-    def run(self, a: Int[Tensor, "pairs"], b: Int[Tensor, "pairs"]) -> Activations:
-        final, hidden, pre, pattern = self._last_position(a, b)
+    def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
+        final, layers, pattern = self._last_position(inputs)
         logits = self.model.unembed(self.model.ln_final(final))
-        return Activations(logits[:, self._outputs], hidden, pre, pattern)
+        return Activations(logits[:, self._outputs], layers, pattern)
 
     def readout(self) -> Readout | None:
         """A final LayerNorm is frozen at its mean scale. The difference counts as skip."""
@@ -119,61 +129,62 @@ class PromptedTransformer(Network):
             return None
         w_u, b_u = model.W_U, plus(torch.zeros_like(model.W_U[0]), model.unembed.b_U)
         if isinstance(norm := model.ln_final, LayerNorm):
-            generator = torch.Generator().manual_seed(0)
-            a, b = torch.randint(self.order, (2, 4096), generator=generator, device="cpu")
-            scale = (self._last_position(a, b)[0].var(1, correction=0) + LN_EPS).rsqrt().mean()
+            final, *_ = self._last_position(random_inputs(self.sizes, 4096))
+            scale = (final.var(1, correction=0) + LN_EPS).rsqrt().mean()
             b_u, w_u = b_u + norm.b @ w_u, scale * norm.w[:, None] * w_u
             w_u = w_u - w_u.mean(0)
         b_u = b_u if mlp.b_out is None else b_u + mlp.b_out @ w_u
         return Readout(mlp.W_out @ w_u[:, self._outputs], b_u[self._outputs], has_skip=True)
 
-    def with_embeddings(self, w_a: Tensor, w_b: Tensor) -> Network:
-        return type(self)(self.model, self._prompt, (w_a.to(self._table), w_b.to(self._table)))
+    def with_embeddings(self, *embeddings: Tensor) -> Network:
+        return type(self)(self.model, self._prompt, tuple(w.to(self._table) for w in embeddings))
 
-    def _rows(self, a: Tensor, b: Tensor) -> Int[Tensor, "pairs pos"]:
-        elements: dict[str | int, Tensor] = {"a": a, "b": b}
+    def _last_position(
+        self, inputs: Sequence[Tensor]
+    ) -> tuple[Tensor, tuple[NeuronLayer, ...], Tensor | None]:
+        """Return the final residual stream, the neurons and the attention pattern."""
+        named: dict[str | int, Tensor] = dict(zip(INPUT_NAMES, inputs, strict=False))
         places = zip(self._prompt.tokens, self._starts, strict=True)
-        return torch.stack([start + elements.get(token, 0 * a) for token, start in places], dim=1)
+        rows = torch.stack([start + named.get(token, 0 * inputs[0]) for token, start in places], 1)
+        if not (blocks := self.model.layers):
+            return embedding(rows[:, -1], self._table), (), None
+        resid, pattern = self._attend(rows)
+        if not (mlp := blocks[-1].mlp):
+            return resid, (), pattern
+        layer = mlp.neurons(blocks[-1].ln2(resid))
+        return plus(resid + layer.post @ mlp.W_out, mlp.b_out), (layer,), pattern
 
-    def _last_position(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-        """The final residual stream, then `hidden`, `pre` and `pattern`."""
-        resid, patterns = embedding(self._rows(a, b), self._table), []
+    def _attend(self, rows: Int[Tensor, "batch pos"]) -> tuple[Tensor, Tensor]:
+        """Return the last position's residual stream before the last MLP, and its attention."""
+        resid, blocks, patterns = embedding(rows, self._table), self.model.layers, []
 
         def keep(pattern: Tensor, hook: HookPoint) -> None:
             patterns.append(pattern[:, :, -1])
 
-        if not (blocks := self.model.layers):
-            return resid[:, -1], resid[:, -1, :0], resid[:, -1, :0], None
         with self.model.hooks((f"blocks.{i}.attn.hook_pattern", keep) for i in range(len(blocks))):
             for block in blocks[:-1]:
                 resid = block(resid)
-            resid = resid + blocks[-1].attn(blocks[-1].ln1(resid))
-        return *_through_neurons(blocks[-1], resid[:, -1]), torch.stack(patterns, dim=1)
+            return blocks[-1].attend(resid)[:, -1], torch.stack(patterns, dim=1)
 
 
 class FoldedTransformer(PromptedTransformer):
-    """One layer, whose query is constant, so that scores and values are tables."""
+    """A one-layer transformer whose last token is fixed, so that scores and values are tables."""
 
-    def __init__(self, model: Transformer, prompt: Prompt, embeddings: Embeddings) -> None:
+    def __init__(self, model: Transformer, prompt: Prompt, embeddings: tuple[Tensor, ...]) -> None:
         super().__init__(model, prompt, embeddings)
         (self._block,) = model.layers
         x, attn = self._block.ln1(self._table), self._block.attn
         self._scores = (attn.query(x[-1]) * attn.key(x)).sum(-1) * attn.scale
         self._values = attn.value(x)
 
-    def _last_position(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        rows = self._rows(a, b).T
-        pattern: Float[Tensor, "pos pairs head"] = embedding(rows, self._scores).softmax(0)
-        values = torch.unflatten(
-            embedding(rows, self._values.flatten(1)), -1, self._values.shape[1:]
-        )
-        resid = self._table[-1] + self._block.attn.output((pattern[..., None] * values).sum(0))
-        return *_through_neurons(self._block, resid), pattern.permute(1, 2, 0)[:, None]
+    def _attend(self, rows: Int[Tensor, "batch pos"]) -> tuple[Tensor, Tensor]:
+        pattern: Float[Tensor, "pos batch head"] = embedding(rows.T, self._scores).softmax(0)
+        values = embedding(rows.T, self._values.flatten(1))
+        mixed = (pattern[..., None] * torch.unflatten(values, -1, self._values.shape[1:])).sum(0)
+        return self._table[-1] + self._block.attn.output(mixed), pattern.permute(1, 2, 0)[:, None]
 
 
-def _through_neurons(block: Block, resid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    if not (mlp := block.mlp):
-        return resid, resid[:, :0], resid[:, :0]
-    pre = plus(block.ln2(resid) @ mlp.W_in, mlp.b_in)
-    hidden = mlp.activate(pre)
-    return plus(resid + hidden @ mlp.W_out, mlp.b_out), hidden, pre
+def random_inputs(sizes: Sequence[int], count: int) -> list[Int[Tensor, "count"]]:
+    """Draw inputs uniformly, the same ones every time."""
+    generator = torch.Generator().manual_seed(0)
+    return [torch.randint(size, (count,), generator=generator, device="cpu") for size in sizes]

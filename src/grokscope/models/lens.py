@@ -2,6 +2,7 @@
 
 import warnings
 from importlib.metadata import PackageNotFoundError, version
+from inspect import isfunction
 from typing import Any
 
 import torch
@@ -41,7 +42,8 @@ def lens_module(model: HookedModule, *attributes: str) -> Any:
     from transformer_lens import HookedRootModule
     from transformer_lens.hook_points import HookPoint
 
-    copy = type(type(model).__name__, (HookedRootModule,), {"forward": type(model).forward})()
+    methods = {k: v for k, v in vars(type(model)).items() if isfunction(v) and k != "__init__"}
+    copy = type(type(model).__name__, (HookedRootModule,), methods)()
     for name in attributes:
         setattr(copy, name, getattr(model, name))
     for name, weights in model.named_parameters():

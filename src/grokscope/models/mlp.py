@@ -49,7 +49,13 @@ class MLP(HookedModule):
         a, b = pairs.unbind(-1)
         embedded = self.hook_embed(torch.cat([self.W_left[a], self.W_right[b]], dim=-1))
         pre = self.hook_pre(plus(embedded @ self.W_in, self.b_in))
-        post = self.hook_post(ACTIVATIONS[self.activation](pre))
+        return self._unembed(self._activate(pre))
+
+    def _activate(self, pre: Float[Tensor, "*batch d_mlp"]) -> Float[Tensor, "*batch d_mlp"]:
+        post: Tensor = self.hook_post(ACTIVATIONS[self.activation](pre))
+        return post
+
+    def _unembed(self, post: Float[Tensor, "*batch d_mlp"]) -> Float[Tensor, "*batch order"]:
         return plus(post @ self.W_U, self.b_U)
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -21,6 +21,13 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
     "tanh": torch.tanh,
 }
+
+
+class NeuronLayer(NamedTuple):
+    """One layer's neurons, before and after the activation function."""
+
+    pre: Tensor
+    post: Tensor
 
 
 def check_activation(name: str) -> str:

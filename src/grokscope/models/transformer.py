@@ -12,7 +12,16 @@ from torch.nn import functional
 from grokscope.errors import GrokscopeError
 from grokscope.models.hooks import HookedModule, HookPoint
 from grokscope.models.lens import lens_transformer
-from grokscope.models.parts import ACTIVATIONS, Arrays, check_activation, load, noise, plus, zeros
+from grokscope.models.parts import (
+    ACTIVATIONS,
+    Arrays,
+    NeuronLayer,
+    check_activation,
+    load,
+    noise,
+    plus,
+    zeros,
+)
 
 Residual: TypeAlias = Float[Tensor, "batch pos d_model"]
 Draw: TypeAlias = Callable[..., nn.Parameter]
@@ -169,12 +178,17 @@ class Block(nn.Module):
         self.hook_resid_post = HookPoint()
 
     def forward(self, resid: Residual) -> Residual:
-        resid = self.hook_resid_pre(resid)
-        resid = resid + self.hook_attn_out(self.attn(self.ln1(resid)))
+        resid = self.attend(resid)
         if self.mlp:
             resid = self.hook_resid_mid(resid)
             resid = resid + self.hook_mlp_out(self.mlp(self.ln2(resid)))
         output: Tensor = self.hook_resid_post(resid)
+        return output
+
+    def attend(self, resid: Residual) -> Residual:
+        """Return the residual stream after attention, and before the MLP."""
+        resid = self.hook_resid_pre(resid)
+        output: Tensor = resid + self.hook_attn_out(self.attn(self.ln1(resid)))
         return output
 
 
@@ -219,15 +233,15 @@ class FeedForward(nn.Module):
         super().__init__()
         self.W_in, self.b_in = draw(d_model, d_mlp), zeros(d_mlp, wanted=bias)
         self.W_out, self.b_out = draw(d_mlp, d_model), zeros(d_model, wanted=bias)
-        self.activate, self.hook_pre, self.hook_post = (
-            ACTIVATIONS[activation],
-            HookPoint(),
-            HookPoint(),
-        )
+        self.activate = ACTIVATIONS[activation]
+        self.hook_pre, self.hook_post = HookPoint(), HookPoint()
 
     def forward(self, x: Residual) -> Residual:
+        return plus(self.neurons(x).post @ self.W_out, self.b_out)
+
+    def neurons(self, x: Residual) -> NeuronLayer:
         pre = self.hook_pre(plus(x @ self.W_in, self.b_in))
-        return plus(self.hook_post(self.activate(pre)) @ self.W_out, self.b_out)
+        return NeuronLayer(pre, self.hook_post(self.activate(pre)))
 
 
 class LayerNorm(nn.Module):

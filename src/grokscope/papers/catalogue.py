@@ -7,10 +7,11 @@ from typing import Any
 
 from grokscope.errors import GrokscopeError
 from grokscope.papers.groups import dynamics, mainline, seeds, tables
-from grokscope.papers.recipe import Recipe, Wanted
+from grokscope.papers.recipe import Recipe
+from grokscope.papers.request import SORT, RunRequest
 from grokscope.papers.sorting import heads, zero_layer
 from grokscope.ranges import listed
-from grokscope.spec import SORT, Settings, validate
+from grokscope.spec import Settings, validate
 
 
 def _place(recipe: Recipe) -> tuple[str, int, int]:
@@ -74,7 +75,7 @@ def narrow(recipes: Sequence[Recipe], seeds: Any, groups: Any, model: Any) -> li
         if values is not None
     }
 
-    def fits(run: Wanted) -> bool:
+    def fits(run: RunRequest) -> bool:
         chosen = (value in allowed[k] for k, value in run.settings.items() if k in allowed)
         return run.task == SORT or (run.task in tasks and all(chosen))
 

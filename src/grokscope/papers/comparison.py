@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from grokscope.experiment.case import Origin
-from grokscope.papers.bench import Bench, NotRunError
+from grokscope.papers.context import NotRunError, RecipeContext
 from grokscope.papers.recipe import Recipe
 from grokscope.papers.result import Claim, Reproduced, ReproductionAnalysis, grid, tally
-from grokscope.papers.shelves import Shelves
+from grokscope.papers.stores import ModelStore
 from grokscope.report.figure import Figure
 from grokscope.report.page import Page
+from grokscope.runs.records import Origin
 
 _SOURCES = {
     "paper": "These are our runs, with the authors' settings.",
@@ -21,9 +21,9 @@ _SOURCES = {
 }
 
 
-def compare(recipes: Sequence[Recipe], shelves: Shelves) -> Page:
-    bench, source = Bench(shelves), shelves.source
-    results, figures = zip(*(_follow(recipe, bench) for recipe in recipes), strict=True)
+def compare(recipes: Sequence[Recipe], store: ModelStore) -> Page:
+    context, source = RecipeContext(store), store.source
+    results, figures = zip(*(_run_recipe(recipe, context) for recipe in recipes), strict=True)
     headline = tally(claim for one in results for claim in one.claims)
     missing = [
         one.name for one in results if not one.claims or any(c.ours is None for c in one.claims)
@@ -40,18 +40,18 @@ def compare(recipes: Sequence[Recipe], shelves: Shelves) -> Page:
     origin = Origin(["Reproduction", name], {"source": source})
     sections = {one.name: drawn for one, drawn in zip(results, figures, strict=True)}
     grids = {one.name: grid(one.claims) for one in results}
-    return Page("reproduction.html", analysis, origin, sections, {"grids": grids})
+    return Page(__package__, "reproduction.html", analysis, origin, sections, {"grids": grids})
 
 
-def _follow(recipe: Recipe, bench: Bench) -> tuple[Reproduced, list[Figure]]:
-    bench.begin(recipe)
+def _run_recipe(recipe: Recipe, context: RecipeContext) -> tuple[Reproduced, list[Figure]]:
+    context.begin(recipe.runs, deep=recipe.deep)
     found: list[Claim | Figure] = []
     notes = [recipe.note] if recipe.note else []
-    if recipe.needs_curves and bench.judge.has_their_weights:
+    if recipe.needs_curves and context.agreement.same_weights:
         notes.append("This takes curves across training, so final weights do not suffice.")
     else:
         with suppress(NotRunError):
-            found.extend(recipe.compare(bench))
+            found.extend(recipe.compare(context))
     claims = [one for one in found if isinstance(one, Claim)]
     result = Reproduced(
         name=recipe.name,
@@ -59,7 +59,7 @@ def _follow(recipe: Recipe, bench: Bench) -> tuple[Reproduced, list[Figure]]:
         verdict=tally(claims),
         notes=notes,
         claims=claims,
-        runs=[*map(str, bench.used)],
+        runs=[*map(str, context.used)],
     )
     drawn = (one for one in found if isinstance(one, Figure))
     return result, [replace(one, name=f"{recipe.name}-{one.name}") for one in drawn]

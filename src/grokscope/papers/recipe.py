@@ -1,38 +1,22 @@
 """A recipe: the runs that it needs, and how to hold them against the paper."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from grokscope.papers.context import RecipeContext
+from grokscope.papers.request import RunRequest
 from grokscope.papers.result import Claim
 from grokscope.report.figure import Figure
-from grokscope.spec import SORT, Settings
-
-if TYPE_CHECKING:
-    from grokscope.papers.bench import Bench
 
 Findings: TypeAlias = Iterator[Claim | Figure]
-Compare: TypeAlias = Callable[["Bench"], Findings]
-
-
-class Wanted(NamedTuple):
-    """A run, by what sets it apart from its preset."""
-
-    task: str
-    settings: Settings
-
-    @property
-    def shelf(self) -> str:
-        """The sweep that holds it, for all recipes."""
-        if self.task != SORT:
-            return "groups"
-        return "zero-layer" if self.settings.get("layers") == 0 else "sorters"
+Compare: TypeAlias = Callable[[RecipeContext], Findings]
 
 
 class Recipe(NamedTuple):
     name: str
     title: str
     compare: Compare
-    runs: Sequence[Wanted]
+    runs: Sequence[RunRequest]
     needs_curves: bool
     """If not, final weights suffice."""
     deep: bool
@@ -40,7 +24,7 @@ class Recipe(NamedTuple):
 
 
 def recipe(
-    title: str, *runs: Wanted, curves: bool = False, deep: bool = False, note: str = ""
+    title: str, *runs: RunRequest, curves: bool = False, deep: bool = False, note: str = ""
 ) -> Callable[[Compare], Recipe]:
     """Turn a function into a recipe of its name."""
     return lambda compare: Recipe(

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import pandas as pd
 
-from grokscope.analysis.result import Result, Verdict
+from grokscope.results import Result, Verdict
 
 Status: TypeAlias = Literal["agrees", "differs", "not comparable", "not run"]
 

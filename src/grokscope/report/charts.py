@@ -5,10 +5,9 @@ from collections.abc import Mapping
 import altair as alt
 import pandas as pd
 
-from grokscope.analysis.result import Rate
 from grokscope.report.figure import Plot
 from grokscope.report.style import BLACK, BLUE, GREEN, RED, SOFT, Style, Styles, scale
-from grokscope.sweeps.result import Estimate
+from grokscope.results import Estimate, Rate
 
 SHORT_NUMBER = "format(datum.value, '~s')"
 OTHERS = "others"

@@ -10,10 +10,9 @@ import altair as alt
 import pandas as pd
 
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.plan import safe_name
 from grokscope.report import export
 from grokscope.runs import files
-from grokscope.runs.files import PathLike, as_path
+from grokscope.runs.files import PathLike, as_path, safe_name
 
 Chart: TypeAlias = alt.Chart | alt.LayerChart
 

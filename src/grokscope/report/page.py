@@ -8,16 +8,18 @@ from typing import Any
 import jinja2
 import vl_convert
 
-from grokscope.analysis.result import Verdict, at_least, percent
-from grokscope.experiment.case import Origin
 from grokscope.report.figure import Figure, Figures, Plot
 from grokscope.report.style import THEME
+from grokscope.results import Verdict, at_least, percent
 from grokscope.runs.folder import REPORT_MARK
+from grokscope.runs.records import Origin
 from grokscope.versions import versions
 
 
 @dataclass(frozen=True)
 class Page:
+    package: str
+    """The package whose `templates/` folder holds the template."""
     template: str
     analysis: Verdict
     origin: Origin
@@ -33,7 +35,7 @@ class Page:
 
     def html(self) -> str:
         places = {name: index for index, name in enumerate(self.figures)}
-        template = _environment().get_template(self.template)
+        template = _environment(self.package).get_template(self.template)
         return template.render(
             analysis=self.analysis,
             origin=self.origin,
@@ -61,9 +63,9 @@ def _specification(plot: Plot) -> dict[str, Any]:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("grokscope.report"),
+        loader=jinja2.ChoiceLoader([*map(jinja2.PackageLoader, (package, __package__))]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from datetime import timedelta
 from time import monotonic
-from typing import TYPE_CHECKING, Self
+from typing import NamedTuple, Self
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -12,15 +12,23 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from grokscope.analysis.result import percent
+from grokscope.results import percent
 from grokscope.runs import Metrics
-from grokscope.spec import Spec
-
-if TYPE_CHECKING:
-    from grokscope.sweeps.dispatch import Tally
+from grokscope.spec import RunSpec
 
 _REDRAW_SECONDS = 0.2
 _LINE_SECONDS = 10.0
+
+
+class SweepProgress(NamedTuple):
+    total: int
+    done: int
+    failed: int
+    running: int
+    is_upper_bound: bool
+    """Whether runs may turn out much shorter than `share` takes them to be."""
+    share: float
+    """Of the work that this command has to do."""
 
 
 class _Display:
@@ -78,7 +86,7 @@ class _Display:
 class RunDisplay(_Display):
     _memory = 10.0  # the first steps are all measured, and so slower
 
-    def show(self, step: int, spec: Spec, latest: Metrics) -> None:
+    def show(self, step: int, spec: RunSpec, latest: Metrics) -> None:
         where = f"step {step:,} of {'at most ' * spec.stops_early}{spec.steps:,}"
         scores = [f"train loss {latest.train_loss:.1e}, accuracy {percent(latest.train_accuracy)}"]
         if not math.isnan(latest.test_accuracy):
@@ -91,11 +99,14 @@ class RunDisplay(_Display):
 class SweepDisplay(_Display):
     _memory = 1800.0
 
-    def show(self, tally: "Tally") -> None:
-        details = [f"{tally.running} running", *[f"{tally.failed:,} failed"] * bool(tally.failed)]
+    def show(self, progress: SweepProgress) -> None:
+        details = [
+            f"{progress.running} running",
+            *[f"{progress.failed:,} failed"] * bool(progress.failed),
+        ]
         self._draw(
-            tally.share,
-            f"{tally.done:,} of {tally.total:,} runs done",
+            progress.share,
+            f"{progress.done:,} of {progress.total:,} runs done",
             details,
-            at_most=tally.is_upper_bound,
+            at_most=progress.is_upper_bound,
         )

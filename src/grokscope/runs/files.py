@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -28,6 +29,11 @@ _REMEDY = "Restore it from a copy, or train again in another folder with --out."
 
 def as_path(path: PathLike) -> Path:
     return Path(path).expanduser()
+
+
+def safe_name(name: str) -> str:
+    """Replace the characters that a shell or a file system might not accept."""
+    return re.sub(r"[^\w.^-]+", "_", name).strip("_.")
 
 
 def spreadsheet(table: pd.DataFrame) -> str:

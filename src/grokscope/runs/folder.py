@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups import Group
 from grokscope.runs import files
 from grokscope.runs.records import (
     FORMAT,
@@ -37,7 +36,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.report = path / "report.html"
-        self._manifest = path / "run.json"
+        self.manifest = path / "run.json"
         self._task = path / "task.safetensors"
         self.history = path / "history.csv"
         self._analysis = path / "analysis.json"
@@ -49,14 +48,14 @@ class RunFolder:
 
     @property
     def exists(self) -> bool:
-        return os.path.isfile(self._manifest)  # noqa: PTH113 (Path may raise)
+        return os.path.isfile(self.manifest)  # noqa: PTH113 (Path may raise)
 
     def find_manifest(self) -> Manifest | None:
         """None if a run could start here. Refuses a place that holds anything else."""
-        fields = files.find_manifest(self._manifest, FORMAT, FORMAT_VERSION)
+        fields = files.find_manifest(self.manifest, FORMAT, FORMAT_VERSION)
         if not fields:
             return None
-        with files.reading(self._manifest):
+        with files.reading(self.manifest):
             if fields.pop("crc32") != files.checksum(json.dumps(fields)):
                 raise ValueError("it was changed, since its checksum does not match")
             return Manifest.model_validate(fields)
@@ -66,7 +65,7 @@ class RunFolder:
         with files.reading(self.report):
             is_ours = self.report.exists() and REPORT_MARK.encode() in self.report.read_bytes()
             taken = [
-                self._manifest,
+                self.manifest,
                 self.path / "sweep.json",
                 *([] if is_ours else [self.report, *beside]),
             ]
@@ -81,20 +80,14 @@ class RunFolder:
     def write_manifest(self, manifest: Manifest) -> None:
         fields = json.loads(manifest.model_dump_json())
         fields["crc32"] = files.checksum(json.dumps(fields))
-        files.write(self._manifest, json.dumps(fields, indent=2) + "\n")
+        files.write(self.manifest, json.dumps(fields, indent=2) + "\n")
 
-    def write_task(self, group: Group, train_mask: np.ndarray) -> None:
-        table, labels = group.table.astype(np.int16), json.dumps(group.labels).encode()
-        files.write_arrays(
-            self._task,
-            {"table": table, "labels": np.frombuffer(labels, np.uint8), "train_mask": train_mask},
-        )
+    def write_task(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Store the data that the settings do not determine, such as a table and its split."""
+        files.write_arrays(self._task, arrays)
 
-    def read_task(self) -> tuple[np.ndarray, list[str], np.ndarray]:
-        """The table, the elements' labels and the mask of training pairs."""
-        arrays = files.read_arrays(self._task)
-        with files.reading(self._task):
-            return arrays["table"], json.loads(arrays["labels"].tobytes()), arrays["train_mask"]
+    def read_task(self) -> dict[str, np.ndarray]:
+        return files.read_arrays(self._task)
 
     def commit(
         self, checkpoint: Checkpoint, snapshots: Mapping[int, Weights], keep: Collection[int]

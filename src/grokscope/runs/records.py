@@ -1,14 +1,13 @@
 """The values that a run folder stores."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Final, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Final, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
-
-from grokscope.spec import CompositionSpec, SortingSpec
+from pydantic import BaseModel, ConfigDict
 
 FORMAT: Final = "grokscope-run"
 FORMAT_VERSION: Final = 1
@@ -75,6 +74,18 @@ class Environment(BaseModel):
     versions: dict[str, str]
 
 
+class Origin(NamedTuple):
+    """Where a model came from, as its report states it."""
+
+    context: Sequence[str]
+    """Short phrases for the top of the page."""
+    settings: Mapping[str, Any]
+    environments: Sequence[Environment] = ()
+
+    def with_heading(self, heading: str) -> Self:
+        return self._replace(context=[heading, *self.context])
+
+
 class Manifest(BaseModel):
     """The contents of run.json."""
 
@@ -82,5 +93,6 @@ class Manifest(BaseModel):
 
     format: Literal["grokscope-run"] = FORMAT
     format_version: Literal[1] = FORMAT_VERSION
-    settings: CompositionSpec | SortingSpec = Field(discriminator="task")
+    settings: dict[str, Any]
+    """A `RunSpec` as JSON. Only its task can validate it."""
     environments: tuple[Environment, ...] = ()

@@ -19,7 +19,7 @@ import distributed
 from grokscope.errors import GrokscopeError
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps.grid import Cell
-from grokscope.sweeps.work import Order, work
+from grokscope.sweeps.work import SweepOptions, work
 
 _CONNECT_SECONDS = 10
 _SAVE_SECONDS = 5  # for interrupted runs to notice, and write a checkpoint
@@ -30,13 +30,15 @@ _NO_PROFILER = {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"}
 class Cluster:
     """Runs batches of cells, each known by the name of its first."""
 
-    def __init__(self, client: Any, order: Order, tend: Callable[[], None] = lambda: None) -> None:
-        self._client, self._order, self._tend = client, order, tend
+    def __init__(
+        self, client: Any, options: SweepOptions, restart_dead: Callable[[], None] = lambda: None
+    ) -> None:
+        self._client, self._options, self._restart_dead = client, options, restart_dead
         self._running: dict[Any, Sequence[Cell]] = {}
-        self._news = threading.Event()
+        self._finished = threading.Event()
         self.steps: dict[str, int] = {}
         """The latest that each running batch has reported."""
-        client.subscribe_topic(order.token, lambda event: self.steps.update([event[1]]))
+        client.subscribe_topic(options.token, lambda event: self.steps.update([event[1]]))
 
     @property
     def slots(self) -> int:
@@ -48,22 +50,22 @@ class Cluster:
 
     def check_workers(self) -> None:
         """That each has this version of grokscope, and sees this very folder."""
-        answers = self._client.run(_inspect, self._order, on_error="return")
+        answers = self._client.run(_inspect, self._options, on_error="return")
         for worker, answer in answers.items():
             if answer != (version("grokscope"), True):
-                raise GrokscopeError(f"The worker at {worker} {self._complaint(answer)}")
+                raise GrokscopeError(f"The worker at {worker} {self._describe_problem(answer)}")
 
     def submit(self, cells: Sequence[Cell]) -> None:
-        key = f"grokscope-{cells[0].entry.name}-{self._order.token}"
-        future = self._client.submit(partial(_task, self._order, cells), key=key)
-        future.add_done_callback(lambda _: self._news.set())
+        key = f"grokscope-{cells[0].entry.name}-{self._options.token}"
+        future = self._client.submit(partial(_task, self._options, cells), key=key)
+        future.add_done_callback(lambda _: self._finished.set())
         self._running[future] = cells
 
     def collect(self, seconds: float) -> Iterator[tuple[Cell, str | None]]:
         """The cells that end in that time, each with its error. Dask reruns a dead worker's."""
-        self._tend()
-        self._news.wait(seconds)
-        self._news.clear()
+        self._restart_dead()
+        self._finished.wait(seconds)
+        self._finished.clear()
         if self._client.status != "running":
             raise GrokscopeError("The scheduler has gone. Repeat the command to carry on.")
         for future in [one for one in self._running if one.done()]:
@@ -81,28 +83,28 @@ class Cluster:
     def close(self) -> None:
         """Call this once the sweep's token is gone."""
         with suppress(Exception):  # the scheduler may be gone too
-            self._client.unsubscribe_topic(self._order.token)
+            self._client.unsubscribe_topic(self._options.token)
         deadline = time.monotonic() + _SAVE_SECONDS
         while not all(one.done() for one in self._running) and time.monotonic() < deadline:
             time.sleep(0.05)
         self._running.clear()
 
-    def _complaint(self, answer: Any) -> str:
+    def _describe_problem(self, answer: Any) -> str:
         if isinstance(answer, BaseException) or answer[0] != version("grokscope"):
             return f"needs grokscope {version('grokscope')}, and answered: {answer!r}."
         return (
-            f"cannot see or write {self._order.path}. Choose a folder with --out that all workers "
+            f"cannot see or write {self._options.path}. Choose a folder with --out that all workers "
             "share, under the same path."
         )
 
 
-def _task(order: Order, cells: Sequence[Cell]) -> list[str | None]:
-    log = partial(distributed.get_worker().log_event, order.token)
-    return work(order, cells, lambda step: log((cells[0].entry.name, step)))
+def _task(options: SweepOptions, cells: Sequence[Cell]) -> list[str | None]:
+    log = partial(distributed.get_worker().log_event, options.token)
+    return work(options, cells, lambda step: log((cells[0].entry.name, step)))
 
 
-def _inspect(order: Order) -> tuple[str, bool]:
-    is_shared = SweepFolder(order.path).holds(order.token) and os.access(order.path, os.W_OK)
+def _inspect(options: SweepOptions) -> tuple[str, bool]:
+    is_shared = SweepFolder(options.path).holds(options.token) and os.access(options.path, os.W_OK)
     return version("grokscope"), is_shared
 
 
@@ -141,21 +143,23 @@ def local(workers: int) -> Iterator[tuple[Any, Callable[[], None]]]:
         )
         stack.enter_context(cluster)
         client = stack.enter_context(connect(cluster.scheduler_address))
-        crew = _Crew(cluster.scheduler_address, stack.enter_context(tempfile.TemporaryFile()))
-        stack.callback(crew.dismiss)
-        crew.tend(workers)
+        processes = _WorkerProcesses(
+            cluster.scheduler_address, stack.enter_context(tempfile.TemporaryFile())
+        )
+        stack.callback(processes.kill_all)
+        processes.restart_dead(workers)
         while len(client.nthreads()) < workers:
-            crew.check_start()
+            processes.check_start()
             time.sleep(0.05)
-        yield client, partial(crew.tend, workers)
+        yield client, partial(processes.restart_dead, workers)
 
 
-class _Crew:
+class _WorkerProcesses:
     def __init__(self, address: str, log: IO[bytes]) -> None:
         self._address, self._log = address, log
         self._processes: list[subprocess.Popen[bytes]] = []
 
-    def tend(self, count: int) -> None:
+    def restart_dead(self, count: int) -> None:
         for dead in [one for one in self._processes if one.poll() is not None]:
             dead.communicate()
             self._processes.remove(dead)
@@ -168,7 +172,7 @@ class _Crew:
             last = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
             raise GrokscopeError(f"A worker could not start. {' '.join(last)}")
 
-    def dismiss(self) -> None:
+    def kill_all(self) -> None:
         for process in self._processes:
             process.kill()
             process.communicate()

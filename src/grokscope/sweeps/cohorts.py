@@ -8,36 +8,32 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from grokscope.analysis.result import Rate
-from grokscope.spec import SORT
+from grokscope.results import Rate
 from grokscope.sweeps import estimates
-from grokscope.sweeps.members import SEEDS, Member, condition, grid_steps
 from grokscope.sweeps.prediction import predict
 from grokscope.sweeps.result import Cohort, IrrepRate, Precedence, Prediction, Threshold
+from grokscope.sweeps.run_summaries import SEEDS, RunSummary, cohort_key, grid_steps
 from grokscope.sweeps.seeds import influences
+from grokscope.tasks.sweep_row import Column
 
 THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
 
-_SHARES = (
-    *("test_accuracy", "logit_fve", "W_a", "W_b", "W_U", "hidden", "hidden_ab", "lower_bound"),
-    *("list_accuracy", "token_accuracy", "teacher_forced", "optimum", "ordering_score"),
-    *("characters_share", "rho_sets_share", "cosets_share", "symmetry_share"),
-)
-_AMOUNTS = ("steps", "key_count", "coset_neurons", "test_loss", "excluded_loss", "restricted_loss")
+_STEPS = Column("Steps", ",.0f", terminal="steps")
 _ORDERED = 6  # irreps, the commonest first, whose order is compared in pairs
 
 
-class Peers:
+class CohortRuns:
     """The finished runs of one cohort."""
 
-    def __init__(self, name: str, members: Sequence[Member]) -> None:
+    def __init__(self, name: str, members: Sequence[RunSummary]) -> None:
         self.name, self.members = name, members
-        self.is_sorting = members[0].row["task"] == SORT
-        self.counted = [one for one in members if one.row["generalised"] or self.is_sorting]
+        own = members[0].columns
+        self.columns, self.averages_all = {"steps": _STEPS, **own.columns}, own.averages_all_runs
+        self.counted = [one for one in members if one.row["generalised"] or self.averages_all]
 
     def summarise(self) -> Cohort:
         runs = pd.DataFrame([one.row for one in self.counted])
-        columns = {name: runs[name].dropna() for name in (*_AMOUNTS, *_SHARES) if name in runs}
+        columns = {name: runs[name].dropna() for name in self.columns if name in runs}
         grokked = runs.get("grok_step", pd.Series()).dropna()
         counts, has_irreps = runs.get("key_count", pd.Series()), not self._irreps.empty
         return Cohort(
@@ -47,7 +43,7 @@ class Peers:
             generalised=Rate.of(np.array([one.row["generalised"] for one in self.members])),
             set_apart=[one.row["run"] for one in self.members if not one.row["generalised"]],
             means={
-                name: estimates.mean(values, high=1 if name in _SHARES else np.inf)
+                name: estimates.mean(values, high=1 if self.columns[name].is_share else np.inf)
                 for name, values in columns.items()
                 if len(values)
             },
@@ -122,28 +118,30 @@ class Peers:
             return None
         runs, steps = (curves.index.unique(level) for level in ("run", "step"))
         known, irreps = self._learned.index.isin(runs), self._learned.columns
-        clues = np.stack(
+        predictors = np.stack(
             [
-                pd.DataFrame(curves[clue])
+                pd.DataFrame(curves[predictor])
                 .reindex(columns=irreps)
                 .to_numpy()
                 .reshape(len(runs), len(steps), -1)
-                for clue in curves.columns.unique(0)
+                for predictor in curves.columns.unique(0)
             ],
             axis=-1,
         )
-        return predict(steps.tolist(), clues, self._learned[known].to_numpy(), self._seeds[known])
+        return predict(
+            steps.tolist(), predictors, self._learned[known].to_numpy(), self._seeds[known]
+        )
 
 
-def gather(members: Sequence[Member]) -> list[Peers]:
+def group_into_cohorts(members: Sequence[RunSummary]) -> list[CohortRuns]:
     groups = defaultdict(list)
     for member in members:
         if member.row["status"] == "done":
-            groups[condition(member.settings)].append(member)
-    return [Peers(_name(group[0], members), group) for group in groups.values()]
+            groups[cohort_key(member.settings)].append(member)
+    return [CohortRuns(_name(group[0], members), group) for group in groups.values()]
 
 
-def varied(members: Sequence[Member]) -> list[str]:
+def varied(members: Sequence[RunSummary]) -> list[str]:
     """The settings, besides seeds, that differ between runs of one task and model."""
     values = defaultdict(set)
     for member in members:
@@ -153,9 +151,9 @@ def varied(members: Sequence[Member]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _name(member: Member, members: Sequence[Member]) -> str:
+def _name(member: RunSummary, members: Sequence[RunSummary]) -> str:
     task, model = member.row["task"], member.row["model"]
     alike = [one for one in members if (one.row["task"], one.row["model"]) == (task, model)]
     words = [f"{name} {member.settings.get(name)}" for name in varied(alike)]
-    kind = task if task == SORT else f"{task} {model.replace('mlp', 'MLP')}"
+    kind = f"{task} {model.replace('mlp', 'MLP')}" if member.columns.names_model else task
     return ", ".join([kind, *words])

@@ -5,14 +5,16 @@ import statistics
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from grokscope.errors import GrokscopeError
+from grokscope.experiment.resume import find_finished
+from grokscope.report.progress import SweepProgress
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps.cluster import Cluster, connect, local
 from grokscope.sweeps.grid import Cell
-from grokscope.sweeps.members import condition
-from grokscope.sweeps.work import Order
+from grokscope.sweeps.run_summaries import cohort_key
+from grokscope.sweeps.work import SweepOptions
 from grokscope.training.hardware import choose_hardware, memory_needed
 from grokscope.training.machine import usable_cores, usable_memory
 
@@ -21,28 +23,16 @@ _SEEDS_ON_A_GPU = 16
 _PROCESS_BYTES = 500_000_000  # with PyTorch, Numba and Dask loaded
 
 
-class Tally(NamedTuple):
-    total: int
-    done: int
-    failed: int
-    running: int
-    is_upper_bound: bool
-    """Whether runs may turn out much shorter than `share` takes them to be."""
-    share: float
-    """Of the work that this command has to do."""
-
-
 class Watcher(Protocol):
     def say(self, message: str) -> None: ...
 
-    def show(self, tally: Tally) -> None: ...
+    def show(self, snapshot: SweepProgress) -> None: ...
 
 
-def is_finished(order: Order, cell: Cell) -> bool:
+def is_finished(options: SweepOptions, cell: Cell) -> bool:
     """If that cannot be told here, the run's worker will find out."""
     with suppress(GrokscopeError):
-        plan = order.plan(cell)
-        return bool((earlier := plan.find_earlier()) and plan.is_met_by(earlier))
+        return bool(find_finished(options.plan(cell)))
     return False
 
 
@@ -52,26 +42,30 @@ def check_workers(workers: int | None, scheduler: Any) -> None:
 
 
 def dispatch(
-    order: Order, cells: Sequence[Cell], workers: int | None, scheduler: Any, watcher: Watcher
+    options: SweepOptions,
+    cells: Sequence[Cell],
+    workers: int | None,
+    scheduler: Any,
+    watcher: Watcher,
 ) -> None:
     """Finish the cells' runs, and note those that fail. The caller holds the folder's lock."""
-    folder = SweepFolder(order.path)
+    folder = SweepFolder(options.path)
     folder.add_entries(cell.entry for cell in cells)
     for cell in cells:
         folder.set_failure(cell.entry.name, None)
-    left = [cell for cell in cells if not is_finished(order, cell)]
+    left = [cell for cell in cells if not is_finished(options, cell)]
     if not left:
         return
     queue = deque(_batches(left, is_local=scheduler is None))
     with ExitStack() as stack:
         if scheduler is None:
-            count = _local_workers(order, left, workers, len(queue))
-            client, tend = stack.enter_context(local(count))
+            count = _local_workers(options, left, workers, len(queue))
+            client, restart_dead = stack.enter_context(local(count))
         else:
-            client, tend = stack.enter_context(connect(scheduler)), lambda: None
+            client, restart_dead = stack.enter_context(connect(scheduler)), lambda: None
         stack.callback(lambda: cluster.close())
         token = stack.enter_context(folder.running())
-        cluster = Cluster(client, order._replace(token=token), tend)
+        cluster = Cluster(client, options._replace(token=token), restart_dead)
         cluster.check_workers()
         slots = cluster.slots
         where = f"{slots} worker{'s' * (slots > 1)}" if slots else "a cluster with no workers yet"
@@ -87,12 +81,14 @@ def dispatch(
                 progress.end(cell, failed=error is not None)
                 if error:
                     watcher.say(f"{cell.entry.name} failed. {error}")
-            watcher.show(progress.tally(dict(cluster.steps), min(cluster.pending, cluster.slots)))
+            watcher.show(
+                progress.snapshot(dict(cluster.steps), min(cluster.pending, cluster.slots))
+            )
 
 
 def _batches(cells: Sequence[Cell], *, is_local: bool) -> Iterator[list[Cell]]:
     """On a GPU, the seeds of one setting are trained as one model."""
-    for _, alike in itertools.groupby(cells, lambda cell: condition(cell.entry.settings)):
+    for _, alike in itertools.groupby(cells, lambda cell: cohort_key(cell.entry.settings)):
         group = list(alike)
         size = _SEEDS_ON_A_GPU if _on_gpu(group[0], is_local=is_local) else 1
         yield from (group[i : i + size] for i in range(0, len(group), size))
@@ -106,14 +102,16 @@ def _on_gpu(cell: Cell, *, is_local: bool) -> bool:
     return not device.startswith(("cpu", "auto"))
 
 
-def _local_workers(order: Order, cells: Sequence[Cell], asked: int | None, batches: int) -> int:
+def _local_workers(
+    options: SweepOptions, cells: Sequence[Cell], asked: int | None, batches: int
+) -> int:
     """By default, as many as there are cores and memory for."""
-    kinds, present = {condition(cell.entry.settings): cell for cell in cells}, usable_memory()
+    kinds, present = {cohort_key(cell.entry.settings): cell for cell in cells}, usable_memory()
     needs = [0]
     for cell in kinds.values():
         with suppress(GrokscopeError):  # its worker will say what is wrong
-            _, subject, hardware, _ = order.plan(cell)
-            needs.append(memory_needed(subject.spec, subject.size, hardware.threads))
+            _, setup, hardware, _ = options.plan(cell)
+            needs.append(memory_needed(setup.spec, setup.data, hardware.threads))
     each = _PROCESS_BYTES + max(need for need in needs if need <= present)  # larger ones just fail
     room = max((present - _PROCESS_BYTES) // each, 1)
     if asked and min(asked, batches) > room:
@@ -144,16 +142,16 @@ class _Progress:
         self._batches.pop(cell.entry.name, None)
         if not failed:
             step = self._folder.run(cell.entry.name).latest_step
-            self._lengths[condition(cell.entry.settings)].append(step)
+            self._lengths[cohort_key(cell.entry.settings)].append(step)
 
-    def tally(self, steps: dict[str, int], running: int) -> Tally:
+    def snapshot(self, steps: dict[str, int], running: int) -> SweepProgress:
         work: float = self._ended
         for name, batch in self._batches.items():
             settings = batch[0].entry.settings
-            expected = statistics.median(self._lengths[condition(settings)] or [settings["steps"]])
+            expected = statistics.median(self._lengths[cohort_key(settings)] or [settings["steps"]])
             made = max(steps.get(name, 0) - self._resumed[name], 0)
             work += len(batch) * min(made / max(expected - self._resumed[name], 1), 0.95)
         done = self._total - self._left + self._ended - self._failed
         begun = (batch[0].entry.settings for batch in self._batches.values())
         is_bound = not self._ended and any(settings["stops_early"] for settings in begun)
-        return Tally(self._total, done, self._failed, running, is_bound, work / self._left)
+        return SweepProgress(self._total, done, self._failed, running, is_bound, work / self._left)

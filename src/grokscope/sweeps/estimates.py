@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # it loads its parts, which are slow to import, when they are first used
 from numpy.typing import ArrayLike
 
-from grokscope.sweeps.result import Estimate
+from grokscope.results import Estimate
 
 
 def mean(values: ArrayLike, low: float = 0, high: float = math.inf) -> Estimate:

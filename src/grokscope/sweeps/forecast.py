@@ -6,12 +6,12 @@ from datetime import timedelta
 
 import pandas as pd
 
-from grokscope.experiment.conduct import initial_checkpoint
 from grokscope.experiment.plan import Plan
+from grokscope.experiment.run import initial_checkpoint
 from grokscope.sweeps.dispatch import is_finished
 from grokscope.sweeps.grid import Cell
-from grokscope.sweeps.members import condition
-from grokscope.sweeps.work import Order
+from grokscope.sweeps.run_summaries import cohort_key
+from grokscope.sweeps.work import SweepOptions
 from grokscope.training.engine import make_engine
 from grokscope.training.hardware import check_memory, torch_threads
 from grokscope.training.loop import FOLDER_BYTES
@@ -21,15 +21,15 @@ from grokscope.training.schedule import snapshot_steps
 _SECONDS = 0.05  # to time each setting for
 
 
-def forecast(order: Order, cells: Sequence[Cell]) -> pd.DataFrame:
+def forecast(options: SweepOptions, cells: Sequence[Cell]) -> pd.DataFrame:
     """By run, its status, seconds of training on one worker, and megabytes. Nothing is written."""
     costs, rows = dict[str, tuple[float, float]](), []
     for cell in cells:
-        settings, folder = cell.entry.settings, order.plan(cell).folder
-        if (key := condition(settings)) not in costs:
-            costs[key] = _cost(order.plan(cell), order.keep_snapshots)
+        settings, folder = cell.entry.settings, options.plan(cell).folder
+        if (key := cohort_key(settings)) not in costs:
+            costs[key] = _cost(options.plan(cell), options.keep_snapshots)
         pace, size = costs[key]
-        left = 0 if is_finished(order, cell) else max(settings["steps"] - folder.latest_step, 1)
+        left = 0 if is_finished(options, cell) else max(settings["steps"] - folder.latest_step, 1)
         rows.append(
             {"run": cell.entry.name, "path": str(folder.path), "seed": settings["seed"]}
             | {"status": "planned" if left else "done", "steps": settings["steps"]}
@@ -55,11 +55,11 @@ def in_words(runs: pd.DataFrame, workers: int | None) -> str:
 
 
 def _cost(plan: Plan, keep_snapshots: bool) -> tuple[float, float]:
-    subject, spec = plan.subject, plan.subject.spec
-    check_memory(spec, subject.size, plan.hardware.threads)
-    start, steps = initial_checkpoint(subject), 0
+    setup, spec = plan.setup, plan.setup.spec
+    check_memory(spec, setup.data, plan.hardware.threads)
+    start, steps = initial_checkpoint(setup), 0
     with torch_threads(plan.hardware.threads):
-        engine = make_engine(spec, subject.task, start, plan.hardware)
+        engine = make_engine(spec, setup.data, start, plan.hardware)
         engine.advance(1)
         began = time.perf_counter()
         while (seconds := time.perf_counter() - began) < _SECONDS:
@@ -67,5 +67,5 @@ def _cost(plan: Plan, keep_snapshots: bool) -> tuple[float, float]:
             steps += steps + 1
     weights = sum(w.nbytes for w in start.weights.values())
     snapshots = len(snapshot_steps(spec.steps, FOLDER_BYTES // weights - 6))
-    records = 3 * subject.size**2 + 100_000
+    records = sum(array.nbytes for array in setup.arrays().values()) + 100_000
     return seconds / steps, (weights * (6 + snapshots if keep_snapshots else 3) + records) / 1e6

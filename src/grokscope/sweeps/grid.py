@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from grokscope import presets
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.plan import safe_name
-from grokscope.groups import Group
 from grokscope.ranges import MOST, listed
+from grokscope.runs.files import safe_name
 from grokscope.runs.sweep_folder import Entry
-from grokscope.spec import SORT, Settings, Task, validate
+from grokscope.spec import Options, Settings, validate
+from grokscope.tasks.base import Task
+from grokscope.tasks.registry import settings_types
 
 _PLURALS = {"seeds": "seed", "split_seeds": "split_seed", "models": "model"}
 _UNNAMED = {"model", "seed", "device", "threads"}
@@ -21,7 +21,7 @@ _UNNAMED = {"model", "seed", "device", "threads"}
 class Cell(NamedTuple):
     entry: Entry
     task: Task
-    settings: Settings
+    settings: Options
     """As `train` would take them."""
 
 
@@ -38,9 +38,7 @@ def expand(
     varied = [name for name, values in axes.items() if len(values) > 1]
     cells, used, impossible = list[Cell](), set[str](), list[GrokscopeError]()
     for task, *values in itertools.product(tasks, *axes.values()):
-        settings = presets.applicable(
-            task, validate(dict(zip(axes, values, strict=True)), Settings)
-        )
+        settings = _applicable(task, dict(zip(axes, values, strict=True)))
         used |= settings.keys()
         try:
             cells.append(make_cell(task, settings, varied))
@@ -54,10 +52,10 @@ def expand(
         raise impossible[0]
     if impossible:
         say(f"Leaving out {len(impossible):,} impossible combinations. {impossible[0]}")
-    return settle(cells, earlier)
+    return assign_names(cells, earlier)
 
 
-def settle(cells: Iterable[Cell], earlier: Sequence[Entry]) -> list[Cell]:
+def assign_names(cells: Iterable[Cell], earlier: Sequence[Entry]) -> list[Cell]:
     """Each run once, under a name of its own. One that the sweep already has keeps its name."""
     known, names = {_key(entry): entry for entry in earlier}, {e.name.lower() for e in earlier}
     settled = dict[str, Cell]()
@@ -71,6 +69,13 @@ def settle(cells: Iterable[Cell], earlier: Sequence[Entry]) -> list[Cell]:
     return list(settled.values())
 
 
+def _applicable(task: Task, settings: Options) -> dict[str, Any]:
+    """Leave out the settings that are meant for other tasks or models of the sweep."""
+    known = Settings.__annotations__ | task.settings_type.__annotations__
+    names = known.keys() - task.ignored(settings)
+    return {name: settings[name] for name in known if name in names and name in settings}
+
+
 def _axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The seed comes last, so that the runs of one setting are neighbours."""
     axes: dict[str, list[Any]] = {}
@@ -79,15 +84,15 @@ def _axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
         if values is not None and setting in axes:
             raise GrokscopeError(f"{setting} is given twice, once in the plural. Choose one.")
         if values is not None:
-            checked = (validate({setting: one}, Settings) for one in listed(name, values))
+            checked = (validate({setting: one}, *settings_types()) for one in listed(name, values))
             axes[setting] = [value for one in checked for value in one.values()]
     return dict(sorted(axes.items(), key=lambda axis: axis[0] == "seed"))
 
 
-def make_cell(task: Task, settings: Settings, named: Iterable[str]) -> Cell:
+def make_cell(task: Task, settings: Options, named: Iterable[str]) -> Cell:
     """The settings in `named` go into the run's name."""
-    spec = presets.complete(task, settings, "fused")
-    name, chosen = task.name if isinstance(task, Group) else SORT, dict(settings)
+    spec = task.complete(settings, "fused")
+    name, chosen = task.name, dict(settings)
     words = [f"{key}_{chosen[key]}".lower() for key in named if key in chosen.keys() - _UNNAMED]
     stem = safe_name("-".join([safe_name(name) or "group", spec.model, *words]))[:120].lstrip("^-")
     engine = {} if settings.get("engine", "auto") == "auto" else {"engine": settings["engine"]}

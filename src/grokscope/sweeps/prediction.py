@@ -11,7 +11,8 @@ import numpy as np
 import scipy
 from jaxtyping import Bool, Float, Int
 
-from grokscope.sweeps.result import Estimate, Forecast, Prediction
+from grokscope.results import Estimate
+from grokscope.sweeps.result import Forecast, Prediction
 
 FEWEST_SEEDS = 5
 
@@ -23,7 +24,7 @@ _RELIABLE = 0.9
 
 def predict(
     steps: Sequence[int],
-    clues: Float[np.ndarray, "runs steps irreps clues"],
+    predictors: Float[np.ndarray, "runs steps irreps clues"],
     learned: Bool[np.ndarray, "runs irreps"],
     seeds: Int[np.ndarray, "runs 2"],
 ) -> Prediction | None:
@@ -33,7 +34,10 @@ def predict(
     varies = learned[chosen].any(0) & ~learned[chosen].all(0)
     if not varies.any():
         return None
-    clues, learned = np.nan_to_num(clues[chosen][:, :, varies]), learned[chosen][:, varies]
+    predictors, learned = (
+        np.nan_to_num(predictors[chosen][:, :, varies]),
+        learned[chosen][:, varies],
+    )
     folds = np.stack(
         [np.unique(one, return_inverse=True)[1] % _FOLDS for one in seeds[chosen].T], 1
     )
@@ -46,7 +50,7 @@ def predict(
         :, level
     ]
     forecasts = [
-        Forecast(step=step, auc=_auc(_scores(clues[:, i], learned, folds), learned, resamples))
+        Forecast(step=step, auc=_auc(_scores(predictors[:, i], learned, folds), learned, resamples))
         for i, step in enumerate(steps)
     ]
     return Prediction(
@@ -58,9 +62,9 @@ def predict(
     )
 
 
-def _scores(clues: np.ndarray, learned: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def _scores(predictors: np.ndarray, learned: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Each run's, from a fit to runs that share neither of its seeds. A fixed one is no clue."""
-    x = (clues - clues.mean(0)) / (clues.std(0) + 1e-12)  # needs no labels
+    x = (predictors - predictors.mean(0)) / (predictors.std(0) + 1e-12)  # needs no labels
     folds, scores = folds[:, np.ptp(folds, axis=0) > 0], np.zeros(learned.shape)
     for fold in np.unique(folds, axis=0):
         is_test, is_train = (folds == fold).all(1), (folds != fold).all(1)

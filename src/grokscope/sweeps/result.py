@@ -4,14 +4,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from grokscope.analysis.result import Rate, Result, Verdict
-
-
-class Estimate(Result):
-    value: float
-    interval: tuple[float, float] | None
-    """None when there are too few runs for one."""
-    count: int
+from grokscope.results import Estimate, Rate, Result, Verdict
 
 
 class RunStatus(Result):
@@ -80,7 +73,7 @@ class Cohort(Result):
     set_apart: list[str]
     """The runs that did not generalise."""
     means: dict[str, Estimate]
-    """Of columns of the table of runs. For sorters, over all of them."""
+    """Of columns of the table of runs. Some tasks include all runs."""
     grok_step: Estimate | None = None
     """The median."""
     irreps: list[IrrepRate]

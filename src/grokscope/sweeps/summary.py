@@ -1,22 +1,16 @@
 """A folder of runs as tables, statistics and sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import pandas as pd
 
-from grokscope.analysis.result import percent
+from grokscope.results import percent, spread
 from grokscope.sweeps import estimates
-from grokscope.sweeps.cohorts import Peers, gather, varied
-from grokscope.sweeps.members import Member
-from grokscope.sweeps.result import (
-    Cohort,
-    Comparison,
-    Estimate,
-    Influence,
-    RunStatus,
-    SweepAnalysis,
-)
+from grokscope.sweeps.cohorts import CohortRuns, group_into_cohorts, varied
+from grokscope.sweeps.result import Cohort, Comparison, Influence, RunStatus, SweepAnalysis
+from grokscope.sweeps.run_summaries import RunSummary
+from grokscope.tasks.sweep_row import Column
 
 _TOLD = 4  # cohorts, up to which each gets its own sentences
 _LISTED = 6
@@ -25,24 +19,33 @@ _WHOLE = ["seed", "split_seed", "steps", "grok_step", "key_count", "learned_step
 
 
 class Summary:
-    def __init__(self, name: str, members: Sequence[Member]) -> None:
-        self.name, self._members, self.peers = name, members, gather(members)
+    def __init__(self, name: str, members: Sequence[RunSummary]) -> None:
+        self.name, self.members, self.cohort_runs = name, members, group_into_cohorts(members)
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        """How to show each column that any cohort has."""
+        return {name: column for one in self.cohort_runs for name, column in one.columns.items()}
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        cohorts = {one.row["run"]: peers.name for peers in self.peers for one in peers.members}
-        names = [name for name in varied(self._members) if name != "steps"]
+        cohorts = {
+            one.row["run"]: cohort_runs.name
+            for cohort_runs in self.cohort_runs
+            for one in cohort_runs.members
+        }
+        names = [name for name in varied(self.members) if name != "steps"]
         rows = [
             {"run": one.row["run"], "cohort": cohorts.get(one.row["run"])}
             | {name: one.settings.get(name) for name in names}
             | one.row
-            for one in self._members
+            for one in self.members
         ]
         return _typed(pd.DataFrame(rows))
 
     @cached_property
     def irreps(self) -> pd.DataFrame:
-        rows = [row for one in self._members for row in one.irreps]
+        rows = [row for one in self.members for row in one.irreps]
         if not rows:
             return pd.DataFrame(columns=["run", "irrep"])
         about = self.runs[["run", "cohort", "task", "model", "seed", "split_seed", "generalised"]]
@@ -50,16 +53,23 @@ class Summary:
 
     @cached_property
     def analysis(self) -> SweepAnalysis:
-        runs = [RunStatus.model_validate(one.row) for one in self._members]
-        cohorts, comparisons = [peers.summarise() for peers in self.peers], [*_compare(self.peers)]
-        findings = [s for one in cohorts for s in _findings(one)] if len(cohorts) <= _TOLD else []
+        runs = [RunStatus.model_validate(one.row) for one in self.members]
+        cohorts, comparisons = (
+            [cohort_runs.summarise() for cohort_runs in self.cohort_runs],
+            [*_compare(self.cohort_runs)],
+        )
+        findings = (
+            [s for one in cohorts for s in _findings(one, self.columns)]
+            if len(cohorts) <= _TOLD
+            else []
+        )
         return SweepAnalysis(
             runs=runs,
             cohorts=cohorts,
             comparisons=comparisons,
             headline=_headline(runs, cohorts),
             findings=[*findings, *map(_in_words, comparisons)],
-            warnings=[*_warnings(self._members, cohorts)],
+            warnings=[*_warnings(self.members, self.cohort_runs)],
             notes=[],
         )
 
@@ -68,21 +78,25 @@ def _typed(table: pd.DataFrame) -> pd.DataFrame:
     return table.astype({name: "Int64" for name in _WHOLE if name in table})
 
 
-def _compare(everyone: Sequence[Peers]) -> Iterator[Comparison]:
+def _compare(cohorts: Sequence[CohortRuns]) -> Iterator[Comparison]:
     """Each transformer with the MLP of its group whose settings are most like its own."""
 
-    def counts(peers: Peers) -> list[int]:
-        return [one.row["key_count"] for one in peers.counted]
+    def counts(cohort_runs: CohortRuns) -> list[int]:
+        return [one.row["key_count"] for one in cohort_runs.counted]
 
-    groups = [(p, p.members[0].settings) for p in everyone if p.counted and not p.is_sorting]
-    for peers, own in groups:
-        mlps = [(p, s) for p, s in groups if (s["group"], s["model"]) == (own["group"], "mlp")]
+    groups = [(p, p.members[0].settings) for p in cohorts if p.counted]
+    groups = [(p, s) for p, s in groups if "key_count" in p.counted[0].row]
+    for cohort_runs, own in groups:
+        task = cohort_runs.members[0].row["task"]
+        mlps = [
+            (p, s) for p, s in groups if (p.members[0].row["task"], s["model"]) == (task, "mlp")
+        ]
         if mlps and own["model"] == "transformer":
             mlp, _ = max(
                 mlps, key=lambda one: (len(one[1].items() & own.items()), len(one[0].counted))
             )
-            difference = estimates.difference(counts(peers), counts(mlp))
-            yield Comparison(transformer=peers.name, mlp=mlp.name, difference=difference)
+            difference = estimates.difference(counts(cohort_runs), counts(mlp))
+            yield Comparison(transformer=cohort_runs.name, mlp=mlp.name, difference=difference)
 
 
 def _headline(runs: Sequence[RunStatus], cohorts: Sequence[Cohort]) -> str:
@@ -104,10 +118,11 @@ def _headline(runs: Sequence[RunStatus], cohorts: Sequence[Cohort]) -> str:
     )
 
 
-def _findings(cohort: Cohort) -> Iterator[str]:
+def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
     name, means = cohort.name, cohort.means
-    if "list_accuracy" in means:
-        yield f"{name}: the mean share of lists sorted is {spread(means['list_accuracy'], '.2%')}."
+    for key, column in columns.items():
+        if column.sentence and key in means:
+            yield f"{name}: the mean {column.sentence} is {spread(means[key], column.format)}."
     if not cohort.irreps:
         return
     common = sorted(cohort.irreps, key=lambda irrep: -irrep.learned.value)[:_LISTED]
@@ -150,11 +165,12 @@ def _in_words(one: Comparison) -> str:
     return f"{one.transformer} differs from {one.mlp} by {by} irreps, {doubt}."
 
 
-def _warnings(members: Sequence[Member], cohorts: Sequence[Cohort]) -> Iterator[str]:
+def _warnings(members: Sequence[RunSummary], cohorts: Sequence[CohortRuns]) -> Iterator[str]:
     def named(status: str) -> list[str]:
         return [one.row["run"] for one in members if one.row["status"] == status]
 
-    apart = [run for one in cohorts if "list_accuracy" not in one.means for run in one.set_apart]
+    averaged = (run for one in cohorts if not one.averages_all for run in one.members)
+    apart = [run.row["run"] for run in averaged if not run.row["generalised"]]
     for runs, words in [
         (named("failed"), "Failed"),
         (named("unfinished"), "Unfinished"),
@@ -163,9 +179,3 @@ def _warnings(members: Sequence[Member], cohorts: Sequence[Cohort]) -> Iterator[
         if runs:
             more = f" and {len(runs) - _LISTED:,} more" * (len(runs) > _LISTED)
             yield f"{words}: {', '.join(runs[:_LISTED])}{more}."
-
-
-def spread(estimate: Estimate, style: str) -> str:
-    """A value with its interval."""
-    ends = " to ".join(format(end, style) for end in estimate.interval or ())
-    return format(estimate.value, style) + f" ({ends})" * bool(ends)

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from grokscope.errors import BusyError, GrokscopeError
-from grokscope.experiment.conduct import conduct_together
 from grokscope.experiment.plan import Plan
+from grokscope.experiment.run import run_experiments
 from grokscope.runs import Metrics
 from grokscope.runs.sweep_folder import SweepFolder
-from grokscope.spec import Spec
+from grokscope.spec import RunSpec
 from grokscope.sweeps.grid import Cell
 
 _REPORT_SECONDS = 1.0
-_PATIENCE = 60  # seconds to wait for a run that an earlier command's worker still holds
+_LOCK_WAIT_SECONDS = 60  # seconds to wait for a run that an earlier command's worker still holds
 
 
-class Order(NamedTuple):
+class SweepOptions(NamedTuple):
     """What all the runs of one command share."""
 
     path: Path
@@ -31,37 +31,41 @@ class Order(NamedTuple):
         return Plan.make(cell.task, {"threads": 1, **cell.settings}, folder.path, deep=self.deep)
 
 
-class _CalledOff(BaseException):
+class _Cancelled(BaseException):
     """The sweep was interrupted, or another command has taken it over."""
 
 
-class _Lookout:
-    def __init__(self, order: Order, report: Callable[[int], None]) -> None:
-        self._order, self._report, self._due = order, report, time.monotonic() + _REPORT_SECONDS
+class _WorkerProgress:
+    def __init__(self, options: SweepOptions, report: Callable[[int], None]) -> None:
+        self._options, self._report, self._due = options, report, time.monotonic() + _REPORT_SECONDS
 
     def say(self, message: str) -> None:
         pass
 
-    def show(self, step: int, spec: Spec, latest: Metrics) -> None:
+    def show(self, step: int, spec: RunSpec, latest: Metrics) -> None:
         if time.monotonic() > self._due:
             self.check()
             self._report(step)
             self._due = time.monotonic() + _REPORT_SECONDS
 
     def check(self) -> None:
-        if not SweepFolder(self._order.path).holds(self._order.token):
-            raise _CalledOff
+        if not SweepFolder(self._options.path).holds(self._options.token):
+            raise _Cancelled
 
 
-def work(order: Order, cells: Sequence[Cell], report: Callable[[int], None]) -> list[str | None]:
+def work(
+    options: SweepOptions, cells: Sequence[Cell], report: Callable[[int], None]
+) -> list[str | None]:
     """Finish these runs, as one batched model if there are several. Returns each one's error."""
-    lookout, deadline = _Lookout(order, report), time.monotonic() + _PATIENCE
-    with suppress(_CalledOff):
+    progress, deadline = _WorkerProgress(options, report), time.monotonic() + _LOCK_WAIT_SECONDS
+    with suppress(_Cancelled):
         while True:
-            lookout.check()
+            progress.check()
             try:
-                plans = [order.plan(cell) for cell in cells]
-                done = conduct_together(plans, lookout, None, keep_snapshots=order.keep_snapshots)
+                plans = [options.plan(cell) for cell in cells]
+                done = run_experiments(
+                    plans, progress, report=False, keep_snapshots=options.keep_snapshots
+                )
                 return [str(one) if isinstance(one, GrokscopeError) else None for one in done]
             except BusyError:
                 if time.monotonic() > deadline:

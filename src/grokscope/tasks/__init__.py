@@ -1,1 +1,1 @@
-"""What networks are trained on: data and splits."""
+"""One folder for each task, behind the protocols in `base`."""

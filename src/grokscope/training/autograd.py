@@ -13,7 +13,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from grokscope.runs import Checkpoint, Weights
-from grokscope.spec import Spec
+from grokscope.spec import RunSpec
 from grokscope.training.objectives import Objective
 from grokscope.training.rates import Rate
 
@@ -25,7 +25,7 @@ class Ensemble:
     """Models that differ only in their seeds, with their weights and moments in one tensor."""
 
     def __init__(
-        self, objective: Objective, spec: Spec, starts: Sequence[Checkpoint], device: str
+        self, objective: Objective, spec: RunSpec, starts: Sequence[Checkpoint], device: str
     ) -> None:
         self._objective, self._spec = objective, spec
         self._shapes = {name: w.shape for name, w in starts[0].weights.items()}

@@ -1,15 +1,15 @@
 """What the loop needs from an engine, and which engines there are."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Protocol, TypeAlias, cast
 
 from grokscope.models.build import model_with
-from grokscope.models.transformer import Transformer
 from grokscope.runs import Checkpoint, Weights
-from grokscope.spec import CompositionSpec, SortingSpec
+from grokscope.spec import RunSpec
 from grokscope.training.autograd import Ensemble, Member
+from grokscope.training.data import Data, DrawnBatches, FixedExamples
 from grokscope.training.hardware import Hardware
-from grokscope.training.objectives import AllPairs, FreshLists
+from grokscope.training.objectives import BatchObjective, FixedObjective, Objective
 
 Advance: TypeAlias = Callable[[Sequence[int], int], None]
 """Advances some engines of a list, given by their places in it, by a number of steps."""
@@ -29,49 +29,49 @@ class Engine(Protocol):
 
 
 def make_engine(
-    spec: CompositionSpec | SortingSpec,
-    task: Any,
+    spec: RunSpec,
+    data: Data,
     start: Checkpoint,
     hardware: Hardware,
     say: Callable[[str], None] = lambda _: None,
 ) -> Engine:
-    """`task` is the `Composition` or the `Sorting` that the settings describe."""
+    """Choose by the settings' engine, the kind of data and the model."""
     if spec.engine == "fused":
         from grokscope.training import fused  # only these engines need Numba
 
-        if isinstance(spec, SortingSpec):
-            return fused.SorterEngine(spec, task, start, hardware.threads, say)
+        if isinstance(data, DrawnBatches):
+            return fused.SequenceEngine(spec, data, start, hardware.threads, say)
         kind = fused.MLPEngine if spec.model == "mlp" else fused.TransformerEngine
-        return kind(spec, task, start, hardware.threads, say)
+        return kind(spec, data, start, hardware.threads, say)
 
-    return Member(_ensemble(spec, [task], [start], hardware.device), 0)
+    return Member(_ensemble(spec, [data], [start], hardware.device), 0)
 
 
 def make_engines(
-    spec: CompositionSpec | SortingSpec,
-    tasks: Sequence[Any],
+    spec: RunSpec,
+    datasets: Sequence[Data],
     starts: Sequence[Checkpoint],
     hardware: Hardware,
     say: Callable[[str], None],
 ) -> tuple[list[Engine], Advance]:
     """For runs that differ only in their seeds. Several need the torch engine."""
-    if len(tasks) == 1:
-        engine = make_engine(spec, tasks[0], starts[0], hardware, say)
+    if len(datasets) == 1:
+        engine = make_engine(spec, datasets[0], starts[0], hardware, say)
         return [engine], lambda _, steps: engine.advance(steps)
-    ensemble = _ensemble(spec, tasks, starts, hardware.device)
-    return [Member(ensemble, i) for i in range(len(tasks))], ensemble.advance
+    ensemble = _ensemble(spec, datasets, starts, hardware.device)
+    return [Member(ensemble, i) for i in range(len(datasets))], ensemble.advance
 
 
 def _ensemble(
-    spec: CompositionSpec | SortingSpec,
-    tasks: Sequence[Any],
+    spec: RunSpec,
+    datasets: Sequence[Data],
     starts: Sequence[Checkpoint],
     device: str,
 ) -> Ensemble:
     model = model_with(spec, starts[0].weights)
-    objective = (
-        FreshLists(cast(Transformer, model), spec, tasks, device)
-        if isinstance(spec, SortingSpec)
-        else AllPairs(model, spec, tasks, device)
-    )
+    objective: Objective
+    if isinstance(datasets[0], DrawnBatches):
+        objective = BatchObjective(model, cast(Sequence[DrawnBatches], datasets), device)
+    else:
+        objective = FixedObjective(model, spec, cast(Sequence[FixedExamples], datasets), device)
     return Ensemble(objective, spec, starts, device)

@@ -3,22 +3,23 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 
 from grokscope.errors import GrokscopeError
-from grokscope.spec import Settings, SortingSpec, Spec
+from grokscope.spec import EngineName, Options, RunSpec
+from grokscope.training.data import Data, DrawnBatches
 from grokscope.training.machine import usable_cores, usable_memory
 
 
 class Hardware(NamedTuple):
-    engine: Literal["fused", "torch"]
+    engine: EngineName
     device: str
     threads: int
 
 
-def choose_hardware(settings: Settings) -> Hardware:
+def choose_hardware(settings: Options) -> Hardware:
     """MPS is used only when asked for, as it has been known to give wrong results silently."""
     engine, device = settings.get("engine", "auto"), settings.get("device", "auto")
     if device == "auto":
@@ -40,24 +41,27 @@ def choose_hardware(settings: Settings) -> Hardware:
     return Hardware(engine, device, settings.get("threads") or usable_cores())
 
 
-def memory_needed(spec: Spec, order: int, threads: int) -> int:
+def memory_needed(spec: RunSpec, data: Data, threads: int) -> int:
     """In bytes, about, beyond what the libraries take."""
+    order = data.classes
     parameters = 2 * order * spec.d_model + (2 * spec.d_model + order) * spec.d_mlp
     attention = 4 * spec.d_model * (spec.heads or 0) * (spec.d_head or 0)
     parameters += (spec.layers or 0) * (attention + 2 * spec.d_model * spec.d_mlp)
     # Copies of the optimiser's state, each thread's gradient, and the probe's Gram matrix.
     needed = 80 * parameters + 4 * threads * order * spec.d_mlp + 8 * spec.d_mlp**2
-    if isinstance(spec, SortingSpec):  # the activations of a batch, or of an analysis
-        width = spec.d_model + spec.d_mlp + (spec.heads or 0) * (spec.length + (spec.d_head or 0))
-        tokens = (2 * spec.length + 2) * max(spec.batch_size, 200)
+    if isinstance(data, DrawnBatches):  # the activations of a batch, or of an analysis
+        width = (
+            spec.d_model + spec.d_mlp + (spec.heads or 0) * (data.width // 2 + (spec.d_head or 0))
+        )
+        tokens = (data.width + 1) * max(data.batch_size, 200)
         needed += 40 * tokens * (max(spec.layers or 0, 1) * width + order)
     return needed
 
 
-def check_memory(spec: Spec, order: int, threads: int) -> None:
+def check_memory(spec: RunSpec, data: Data, threads: int) -> None:
     """Refuse sizes that cannot fit, before anything is allocated."""
-    if (needed := memory_needed(spec, order, threads)) > (present := usable_memory()):
-        remedy = "length, batch_size, " * isinstance(spec, SortingSpec) + "d_model or d_mlp"
+    if (needed := memory_needed(spec, data, threads)) > (present := usable_memory()):
+        remedy = "length, batch_size, " * isinstance(data, DrawnBatches) + "d_model or d_mlp"
         raise GrokscopeError(
             f"This network needs about {Decimal(needed) / 10**9:,.1f} GB of memory, and "
             f"{present / 1e9:,.1f} GB can be used here. Lower {remedy}."

@@ -6,24 +6,23 @@ import numpy as np
 
 from grokscope.runs import Weights
 from grokscope.runs.records import SCHEDULE
-from grokscope.spec import CompositionSpec, SortingSpec, Spec
+from grokscope.spec import RunSpec
 
 _WARM_UP = 50  # steps
 _FLOOR = 0.01
 _HOT, _COLD = 0.5, 0.1  # the share of a cycle at the full rate, and of that rate at its end
 _PLATEAU = f"{SCHEDULE}plateau"
-_PATIENCE, _IMPROVEMENT, _SMALLEST = 100, 1e-4, 1e-8  # as the sorting paper's authors have them
+_PATIENCE, _IMPROVEMENT, _SMALLEST = 100, 1e-4, 1e-8  # as in Bagiński and Kolly's code
 
 
 class Rate:
     """Constant, cooling in cycles, halving after a warm-up, or cut when the batch loss stalls."""
 
-    def __init__(self, spec: Spec, saved: Weights) -> None:
+    def __init__(self, spec: RunSpec, saved: Weights) -> None:
         self._lr = spec.lr
-        self._half_life = spec.half_life if isinstance(spec, SortingSpec) else None
-        self._cycle = spec.cycle if isinstance(spec, CompositionSpec) else 0
+        self._cycle, self._half_life, cuts_on_plateau = spec.schedule
         self._plateau = None
-        if isinstance(spec, SortingSpec) and not spec.half_life:
+        if cuts_on_plateau:
             # Cuts so far, the best loss, and the steps since then.
             self._plateau = saved.get(_PLATEAU, np.array([0, 1e30, 0], np.float32)).copy()
 

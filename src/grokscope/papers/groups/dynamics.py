@@ -4,74 +4,76 @@ import math
 
 import altair as alt
 
-from grokscope.analysis.composition.curves import Curves
-from grokscope.analysis.composition.survey import HIDDEN
-from grokscope.experiment.case import GroupCase
-from grokscope.papers.bench import Bench
+from grokscope.experiment.analysed import AnalysedModel
+from grokscope.papers.agreement import claim
+from grokscope.papers.context import RecipeContext
 from grokscope.papers.groups.mainline import MAINLINE
-from grokscope.papers.judge import claim
-from grokscope.papers.recipe import Findings, Wanted, recipe
+from grokscope.papers.recipe import Findings, recipe
+from grokscope.papers.request import RunRequest
 from grokscope.papers.result import Claim
 from grokscope.report import charts
 from grokscope.report.figure import Figure
+from grokscope.tasks.group.analysis.activation_means import HIDDEN
+from grokscope.tasks.group.analysis.curves import Curves
 
-_TWICE = Wanted("S5", {"model": "mlp", "seed": 3})
+_TWICE = RunRequest("S5", {"model": "mlp", "seed": 3})
 _EMBEDDINGS = ["W_a", "W_b", "W_U"]
 
 
-def _curves(case: GroupCase) -> Curves:
-    assert case.curves, "a recipe that needs curves is only given runs"
-    return case.curves
+def _curves(model: AnalysedModel) -> Curves:
+    assert model.curves, "a recipe that needs curves is only given runs"
+    curves: Curves = model.curves
+    return curves
 
 
 @recipe("Figure 4: logit similarity across training", MAINLINE, curves=True)
-def groups_figure_4(bench: Bench) -> Findings:
-    learned = bench.case(MAINLINE).analysis.dynamics.learned
+def groups_figure_4(context: RecipeContext) -> Findings:
+    learned = context.model(MAINLINE).analysis.dynamics.learned
     for name, printed in {"sign": 250, "standard": 50_000}.items():
-        yield bench.judge.step(f"Step at which {name} is learned", printed, learned.get(name))
+        yield context.agreement.step(f"Step at which {name} is learned", printed, learned.get(name))
     others = ", ".join(name for name in learned if name not in ("sign", "standard"))
     yield claim("Other irreps in the final logits", "none", others or "none", not others, "none")
-    yield from bench.figures(MAINLINE, "logit_similarity")
+    yield from context.figures(MAINLINE, "logit_similarity")
 
 
 @recipe("Figure 6: restricted and excluded loss", MAINLINE, curves=True)
-def groups_figure_6(bench: Bench) -> Findings:
-    case = bench.case(MAINLINE)
-    events, progress = case.analysis.dynamics, _curves(case).progress.set_index("step")
+def groups_figure_6(context: RecipeContext) -> Findings:
+    model = context.model(MAINLINE)
+    events, progress = model.analysis.dynamics, _curves(model).progress.set_index("step")
     for phase, printed in {"circuit_formation": 2200, "cleanup": 87_000, "stable": 120_000}.items():
         what = f"First step of the phase: {phase.replace('_', ' ')}"
-        yield bench.judge.step(what, printed, getattr(events, phase))
+        yield context.agreement.step(what, printed, getattr(events, phase))
     before = progress["restricted_loss"].asof(events.cleanup or 0)
     yield claim(
         "Restricted loss when test loss falls below chance",
         "has begun to fall",
         format(before, ".2g"),
-        before < case.analysis.chance.loss / 2,
+        before < model.analysis.chance.loss / 2,
         "under half of chance",
     )
     lowest, last = progress["excluded_loss"].min(), progress["excluded_loss"].to_numpy()[-1]
     ours, rule = f"{lowest:.2g}, then {last:.2g}", "under 1, and at last above it"
     yield claim("Excluded loss", "falls, then rises", ours, lowest < 1 < last, rule)
-    yield from bench.figures(MAINLINE, "progress")
+    yield from context.figures(MAINLINE, "progress")
 
 
 @recipe("Figure 9: the embeddings across training", MAINLINE, curves=True)
-def groups_figure_9(bench: Bench) -> Findings:
-    case = bench.case(MAINLINE)
-    first = _curves(case).irrep_history.query("step == 0").set_index("irrep")["W_a"]
-    gap = max(abs(first[one.name] - one.dim**2 / 120) for one in case.analysis.irreps)
+def groups_figure_9(context: RecipeContext) -> Findings:
+    model = context.model(MAINLINE)
+    first = _curves(model).irrep_history.query("step == 0").set_index("irrep")["W_a"]
+    gap = max(abs(first[one.name] - one.dim**2 / 120) for one in model.analysis.irreps)
     ours = f"at most {100 * gap:.1f} points from it"
     yield claim("Shares of W_a at the start", "d² / 120", ours, gap < 0.05, "within 5 points")
-    yield _together(case, _EMBEDDINGS)
-    yield from bench.figures(MAINLINE, *_EMBEDDINGS)
+    yield _together(model, _EMBEDDINGS)
+    yield from context.figures(MAINLINE, *_EMBEDDINGS)
 
 
 @recipe("Figure 10: the neurons across training", MAINLINE, curves=True)
-def groups_figure_10(bench: Bench) -> Findings:
-    case = bench.case(MAINLINE)
-    yield _together(case, ["W_a", *HIDDEN])
-    yield from bench.figures(MAINLINE, *HIDDEN)
-    shares = _curves(case).irrep_history.groupby("step")[list(HIDDEN)].sum().sum(axis=1)
+def groups_figure_10(context: RecipeContext) -> Findings:
+    model = context.model(MAINLINE)
+    yield _together(model, ["W_a", *HIDDEN])
+    yield from context.figures(MAINLINE, *HIDDEN)
+    shares = _curves(model).irrep_history.groupby("step")[list(HIDDEN)].sum().sum(axis=1)
     y = alt.Y("value:Q", title="Share of the hidden layer").axis(format="~%", tickCount=5)
     yield Figure(
         "hidden",
@@ -80,10 +82,10 @@ def groups_figure_10(bench: Bench) -> Findings:
     )
 
 
-def _together(case: GroupCase, places: list[str]) -> Claim:
+def _together(model: AnalysedModel, places: list[str]) -> Claim:
     """When the irrep with the most of W_a gets halfway from its first share to its last."""
-    name = case.analysis.table()["W_a"].idxmax()
-    curves = _curves(case).irrep_history.query(f"irrep == {name!r}").set_index("step")[places]
+    name = model.analysis.table()["W_a"].idxmax()
+    curves = _curves(model).irrep_history.query(f"irrep == {name!r}").set_index("step")[places]
     halfway = (curves.iloc[0] + curves.iloc[-1]) / 2
     steps = curves.lt(halfway)[::-1].idxmax()
     return claim(
@@ -96,10 +98,10 @@ def _together(case: GroupCase, places: list[str]) -> Claim:
 
 
 @recipe("Figure 12: the weights' size, and test over restricted loss", MAINLINE, curves=True)
-def groups_figure_12(bench: Bench) -> Findings:
-    progress = _curves(bench.case(MAINLINE)).progress.set_index("step")
+def groups_figure_12(context: RecipeContext) -> Findings:
+    progress = _curves(context.model(MAINLINE)).progress.set_index("step")
     weights, ratio = progress["squared_weights"], progress["test_over_restricted"]
-    yield bench.judge.step(
+    yield context.agreement.step(
         "Step at which the weights are largest", 2000, weights.index[int(weights.argmax())]
     )
     for what, curve, factor in ("Squared weights", weights, 1.1), ("The ratio", ratio, 10):
@@ -111,21 +113,21 @@ def groups_figure_12(bench: Bench) -> Findings:
             peak > factor * max(first, last),
             f"a peak of {factor:g} times either end",
         )
-    yield from bench.figures(MAINLINE, "squared_weights", "test_over_restricted")
+    yield from context.figures(MAINLINE, "squared_weights", "test_over_restricted")
 
 
 @recipe("Figure 13: restricted and excluded loss by irrep", MAINLINE, curves=True)
-def groups_figure_13(bench: Bench) -> Findings:
-    case = bench.case(MAINLINE)
-    sign = _curves(case).irrep_history.query("irrep == 'sign'").iloc[-1]
-    alone, rise = sign["restricted_loss"], sign["excluded_loss"] / case.analysis.loss.train
+def groups_figure_13(context: RecipeContext) -> Findings:
+    model = context.model(MAINLINE)
+    sign = _curves(model).irrep_history.query("irrep == 'sign'").iloc[-1]
+    alone, rise = sign["restricted_loss"], sign["excluded_loss"] / model.analysis.loss.train
     for what, printed, ours, least in [
         ("Loss with sign alone", "cannot solve the task", alone, 1),
         ("Train loss without sign, over that with it", "several orders of magnitude", rise, 100),
     ]:
         shown = "sign is not key" if math.isnan(ours) else f"{ours:.3g}"
         yield claim(what, printed, shown, ours > least, f"above {least}")
-    yield from bench.figures(MAINLINE, "excluded_loss", "restricted_loss")
+    yield from context.figures(MAINLINE, "excluded_loss", "restricted_loss")
 
 
 @recipe(
@@ -134,10 +136,14 @@ def groups_figure_13(bench: Bench) -> Findings:
     curves=True,
     note="The paper names no seed. Seed 3 is the one in its table 5 that learns 5d_b, or [3,2].",
 )
-def groups_figure_14(bench: Bench) -> Findings:
-    events = bench.case(_TWICE).analysis.dynamics
+def groups_figure_14(context: RecipeContext) -> Findings:
+    events = context.model(_TWICE).analysis.dynamics
     again = events.second_grokking
     ours = "none" if again is None else f"from step {again:,}"
-    yield bench.judge.by_recipe("A second grokking", "yes", ours, again is not None, "there is one")
-    yield bench.judge.step("Step at which [3,2] is learned", 100_000, events.learned.get("[3,2]"))
-    yield from bench.figures(_TWICE, "loss", "logit_similarity")
+    yield context.agreement.by_recipe(
+        "A second grokking", "yes", ours, again is not None, "there is one"
+    )
+    yield context.agreement.step(
+        "Step at which [3,2] is learned", 100_000, events.learned.get("[3,2]")
+    )
+    yield from context.figures(_TWICE, "loss", "logit_similarity")

@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
-from grokscope.analysis.composition import paper_ablations
-from grokscope.analysis.composition.embeddings import Method
-from grokscope.analysis.composition.result import Analysis
-from grokscope.papers.bench import Bench
-from grokscope.papers.judge import addition, claim, in_row
-from grokscope.papers.recipe import Findings, Wanted, recipe
-from grokscope.report import composition
+from grokscope.papers.agreement import addition, claim, in_row
+from grokscope.papers.context import RecipeContext
+from grokscope.papers.recipe import Findings, recipe
+from grokscope.papers.request import RunRequest
 from grokscope.report.figure import Figure
-from grokscope.report.pictures import heatmap
+from grokscope.report.heatmap import heatmap
+from grokscope.tasks.group.analysis import paper_ablations
+from grokscope.tasks.group.analysis.embeddings import Method
+from grokscope.tasks.group.analysis.result import Analysis
+from grokscope.tasks.group.report import page
 
-MAINLINE = Wanted("S5", {"model": "mlp", "seed": 2})
+MAINLINE = RunRequest("S5", {"model": "mlp", "seed": 2})
 
 _ABLATIONS = [  # each with the pairs on which the authors' code takes it
     ("remove ρ(ab) of standard", "all", "7.55"),
@@ -27,8 +28,8 @@ _ABLATIONS = [  # each with the pairs on which the authors' code takes it
 ]
 
 
-def _analysis(bench: Bench) -> Analysis:
-    analysis: Analysis = bench.case(MAINLINE).analysis
+def _analysis(context: RecipeContext) -> Analysis:
+    analysis: Analysis = context.model(MAINLINE).analysis
     return analysis
 
 
@@ -38,15 +39,15 @@ def _analysis(bench: Bench) -> Analysis:
     note="Rounding differs between machines, and grows over 250,000 steps. So the same seed can "
     "end with other similarities and neuron counts.",
 )
-def groups_mainline(bench: Bench) -> Findings:
-    result, judge = _analysis(bench), bench.judge
+def groups_mainline(context: RecipeContext) -> Findings:
+    result, agreement = _analysis(context), context.agreement
     key, similarity = result.key_irreps, result.table()["logit_similarity"]
     yield claim(
         "Key irreps", "sign, standard", ", ".join(key), key == ["sign", "standard"], "the same"
     )
-    yield judge.near("Logit similarity of sign", "0.509", similarity["sign"])
-    yield judge.near("Logit similarity of standard", "0.767", similarity["standard"])
-    yield judge.alike("Test loss", "2.94e-06", result.loss.test)
+    yield agreement.near("Logit similarity of sign", "0.509", similarity["sign"])
+    yield agreement.near("Logit similarity of standard", "0.767", similarity["standard"])
+    yield agreement.alike("Test loss", "2.94e-06", result.loss.test)
     sizes = {cluster.name: len(cluster.neurons) for cluster in result.clusters}
     for name, printed in {"sign": 7, "standard": 119, "dead": 2}.items():
         count = sizes.get(name, 0)
@@ -56,35 +57,37 @@ def groups_mainline(bench: Bench) -> Findings:
     losses = {one.name: one.loss for one in result.ablations}
     for name, pairs, loss in _ABLATIONS:
         ours = getattr(losses.get(name), pairs, math.nan)
-        yield judge.alike(f"Loss: {name}", loss, ours, 2 if float(loss) > 1 else 10)
+        yield agreement.alike(f"Loss: {name}", loss, ours, 2 if float(loss) > 1 else 10)
 
 
 @recipe("Table 1: the embeddings' shares by irrep", MAINLINE)
-def groups_table_1(bench: Bench) -> Findings:
-    shares = _analysis(bench).table()[["W_a", "W_b", "W_U"]].loc[["sign", "standard"]]
+def groups_table_1(context: RecipeContext) -> Findings:
+    shares = _analysis(context).table()[["W_a", "W_b", "W_U"]].loc[["sign", "standard"]]
     shares.loc["residual"] = 1 - shares.sum()
     printed = ["6.95% 6.95% 9.58%", "93.0% 93.0% 84.5%", "0.00% 0.00% 5.96%"]
     for (row, ours), theirs in zip(shares.iterrows(), printed, strict=True):
         for column, value in zip(shares.columns, theirs.split(), strict=True):
-            yield in_row(str(row), bench.judge.near(column, value, ours[column]))
+            yield in_row(str(row), context.agreement.near(column, value, ours[column]))
 
 
 @recipe("Table 2: what the neurons of each cluster hold", MAINLINE)
-def groups_table_2(bench: Bench) -> Findings:
-    clusters = {cluster.name: cluster.fve for cluster in _analysis(bench).clusters}
+def groups_table_2(context: RecipeContext) -> Findings:
+    clusters = {cluster.name: cluster.fve for cluster in _analysis(context).clusters}
     columns = {"hidden_a": "ρ(a)", "hidden_b": "ρ(b)", "hidden_ab": "ρ(ab)", "residual": "Residual"}
     printed = {"sign": "33.3% 33.3% 33.3% 0.00%", "standard": "39.6% 37.1% 11.3% 12.1%"}
     for row, theirs in printed.items():
         for (field, column), value in zip(columns.items(), theirs.split(), strict=True):
             ours = getattr(clusters.get(row), field, math.nan)
-            yield in_row(row, bench.judge.near(column, value, ours))
+            yield in_row(row, context.agreement.near(column, value, ours))
 
 
 @recipe("Figure 3: a logit beside the characters", MAINLINE)
-def groups_figure_3(bench: Bench) -> Findings:
-    explained = _analysis(bench).logit_fve
-    yield bench.judge.near("Logit variance that the key characters explain", "84.8%", explained)
-    yield from bench.figures(MAINLINE, "logits-")
+def groups_figure_3(context: RecipeContext) -> Findings:
+    explained = _analysis(context).logit_fve
+    yield context.agreement.near(
+        "Logit variance that the key characters explain", "84.8%", explained
+    )
+    yield from context.figures(MAINLINE, "logits-")
 
 
 @recipe(
@@ -92,12 +95,12 @@ def groups_figure_3(bench: Bench) -> Findings:
     MAINLINE,
     note="This picture depends on the logits alone, so it adds no evidence about W_U.",
 )
-def groups_figure_5(bench: Bench) -> Findings:
-    circuit = bench.case(MAINLINE).circuit
+def groups_figure_5(context: RecipeContext) -> Findings:
+    circuit = context.model(MAINLINE).circuit
     cosine = circuit.matrices("standard").readout_cosine
     ours = f"cosine {cosine:.4f}"
     yield claim("The map of standard", "the trace", ours, cosine > 0.95, "a cosine above 0.95")
-    yield from [*composition.matrices(circuit, "standard")][1:]
+    yield from [*page.matrices(circuit, "standard")][1:]
 
 
 @recipe(
@@ -105,21 +108,21 @@ def groups_figure_5(bench: Bench) -> Findings:
     MAINLINE,
     note="No network can have an error above 1.7e-5, so the probe is the harder test.",
 )
-def groups_figure_11(bench: Bench) -> Findings:
-    circuit = bench.case(MAINLINE).circuit
+def groups_figure_11(context: RecipeContext) -> Findings:
+    circuit = context.model(MAINLINE).circuit
     error = circuit.matrices("standard").mse
     what = "Mean squared error of the recovered standard"
     yield claim(what, "below 1e-8", f"{error:.1e}", error < 1e-8, "below 1e-8")
-    for one in _analysis(bench).recoveries:
+    for one in _analysis(context).recoveries:
         if one.irrep == "standard" and one.probe_r2 is not None:
             yield addition("R² of a probe for it, on held-out pairs", f"{one.probe_r2:.2f}")
-    yield next(composition.matrices(circuit, "standard"))
+    yield next(page.matrices(circuit, "standard"))
 
 
 @recipe("Figure 15: the sign neurons", MAINLINE)
-def groups_figure_15(bench: Bench) -> Findings:
-    circuit = bench.case(MAINLINE).circuit
-    neurons = [neuron for one in _analysis(bench).sign_circuits for neuron in one.neurons]
+def groups_figure_15(context: RecipeContext) -> Findings:
+    circuit = context.model(MAINLINE).circuit
+    neurons = [neuron for one in _analysis(context).sign_circuits for neuron in one.neurons]
     blocky = sum(max(one.activations) > 0.99 * sum(one.activations) for one in neurons)
     yield claim(
         "Sign neurons that fire on one case of sign(a) and sign(b)",
@@ -136,9 +139,9 @@ def groups_figure_15(bench: Bench) -> Findings:
 
 
 @recipe("Figure 16: the embeddings in the plane", MAINLINE)
-def groups_figure_16(bench: Bench) -> Findings:
-    circuit = bench.case(MAINLINE).circuit
-    method: Method = "tsne" if composition.has_tsne() else "pca"
+def groups_figure_16(context: RecipeContext) -> Findings:
+    circuit = context.model(MAINLINE).circuit
+    method: Method = "tsne" if page.has_tsne() else "pca"
     for matrix in "W_a", "W_b":
         found = circuit.embedding(matrix, method=method)
         yield claim(
@@ -148,10 +151,10 @@ def groups_figure_16(bench: Bench) -> Findings:
             found.subgroup.order == 12 if method == "tsne" else None,
             "the same" if method == "tsne" else "t-SNE needs scikit-learn",
         )
-        yield composition.embedding(found, circuit)
+        yield page.embedding(found, circuit)
     found = circuit.embedding("W_U", subgroup=circuit.group.subgroups[-2])
     cosets = found.points.groupby("coset")[["x", "y"]]
     are_apart = bool((cosets.min().max() > cosets.max().min()).any())
     ours, rule = "two clusters" if are_apart else "they overlap", "a gap along one component"
     yield claim("The cosets of A5 in the picture of W_U", "two clusters", ours, are_apart, rule)
-    yield composition.embedding(found, circuit)
+    yield page.embedding(found, circuit)

@@ -6,21 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from grokscope.analysis.result import Rate, at_least
-from grokscope.papers.bench import Bench, NotRunError
-from grokscope.papers.judge import addition, claim
-from grokscope.papers.recipe import Findings, Wanted, recipe
+from grokscope.papers.agreement import addition, claim
+from grokscope.papers.context import NotRunError, RecipeContext
+from grokscope.papers.recipe import Findings, recipe
+from grokscope.papers.request import RunRequest
 from grokscope.papers.result import Claim
-from grokscope.report import charts, sweep
+from grokscope.report import charts
 from grokscope.report.figure import Figure
 from grokscope.report.style import SOFT, Style, styles
-from grokscope.sweeps.cohorts import Peers
+from grokscope.results import Rate, at_least, spread
+from grokscope.sweeps.cohorts import CohortRuns
+from grokscope.sweeps.page import cohort_figures
 from grokscope.sweeps.result import Cohort
-from grokscope.sweeps.summary import spread
 
-_FIFTY = [Wanted("S5", {"model": "mlp", "seed": seed}) for seed in range(1, 51)]
+_FIFTY = [RunRequest("S5", {"model": "mlp", "seed": seed}) for seed in range(1, 51)]
 _CROSSED = [
-    Wanted("S5", {"model": "mlp", "split_seed": split, "seed": seed})
+    RunRequest("S5", {"model": "mlp", "split_seed": split, "seed": seed})
     for split in range(1, 6)
     for seed in range(1, 6)
 ]
@@ -38,39 +39,41 @@ _LEARNED = {
 _KEY_COUNTS = {"1": 0, "2": 20, "3": 19, "4": 9, "5": 2, "6": 0}
 
 
-def _gather(bench: Bench, runs: Sequence[Wanted]) -> tuple[Peers, Cohort]:
-    if not (members := bench.members(runs)):
+def _gather(context: RecipeContext, runs: Sequence[RunRequest]) -> tuple[CohortRuns, Cohort]:
+    if not (members := context.members(runs)):
         raise NotRunError
-    return (peers := Peers("S5 MLP", members)), peers.summarise()
+    return (cohort_runs := CohortRuns("S5 MLP", members)), cohort_runs.summarise()
 
 
-def _figures(peers: Peers, cohort: Cohort, *names: str) -> list[Figure]:
-    return [one for one in sweep.cohort_figures(peers, cohort) if one.name in names]
+def _figures(cohort_runs: CohortRuns, cohort: Cohort, *names: str) -> list[Figure]:
+    return [one for one in cohort_figures(cohort_runs, cohort) if one.name in names]
 
 
 @recipe("Figure 2: loss and accuracy over 50 seeds", *_FIFTY, curves=True)
-def groups_figure_2(bench: Bench) -> Findings:
-    peers, cohort = _gather(bench, _FIFTY)
-    curves = (one.history for one in peers.counted if one.history is not None)
+def groups_figure_2(context: RecipeContext) -> Findings:
+    cohort_runs, cohort = _gather(context, _FIFTY)
+    curves = (one.history for one in cohort_runs.counted if one.history is not None)
     count = sum(((h["train_accuracy"] > 0.99) & (h["test_accuracy"] < 0.5)).any() for h in curves)
     yield claim(
         "Runs that first memorise, and later generalise",
         "consistently",
-        f"{count} of {len(peers.members)}",
-        bool(count >= 0.9 * len(peers.members)),
+        f"{count} of {len(cohort_runs.members)}",
+        bool(count >= 0.9 * len(cohort_runs.members)),
         "90% of them",
     )
     median = cohort.grok_step.value if cohort.grok_step else None
-    yield bench.judge.step("Median step of 99% test accuracy, in the authors' logs", 94_000, median)
-    yield from _figures(peers, cohort, "loss", "accuracy")
+    yield context.agreement.step(
+        "Median step of 99% test accuracy, in the authors' logs", 94_000, median
+    )
+    yield from _figures(cohort_runs, cohort, "loss", "accuracy")
 
 
 @recipe("Figure 7: which irreps are learned, and how many", *_FIFTY)
-def groups_figure_7(bench: Bench) -> Findings:
-    peers, _ = _gather(bench, _FIFTY)
-    keys = [one.row["key_irreps"].split() for one in peers.members]
+def groups_figure_7(context: RecipeContext) -> Findings:
+    cohort_runs, _ = _gather(context, _FIFTY)
+    keys = [one.row["key_irreps"].split() for one in cohort_runs.members]
     learned = Counter(name for key in keys for name in key)
-    colours = styles(irrep["irrep"] for irrep in peers.members[0].irreps)
+    colours = styles(irrep["irrep"] for irrep in cohort_runs.members[0].irreps)
     for name, title, printed, ours in [
         ("learned", "Key irrep", _LEARNED, learned),
         ("key_counts", "Number of key irreps", _KEY_COUNTS, Counter(str(len(key)) for key in keys)),
@@ -94,8 +97,8 @@ def _as_often(what: str, theirs: int, ours: int, runs: int) -> Claim:
 
 
 @recipe("Figure 8: mean logit similarity over 50 seeds", *_FIFTY, curves=True)
-def groups_figure_8(bench: Bench) -> Findings:
-    peers, cohort = _gather(bench, _FIFTY)
+def groups_figure_8(context: RecipeContext) -> Findings:
+    cohort_runs, cohort = _gather(context, _FIFTY)
     first = next((one.first for one in cohort.irreps if one.name == "sign"), None)
     yield claim(
         "Runs that learn nothing before sign, in the authors' logs",
@@ -104,14 +107,14 @@ def groups_figure_8(bench: Bench) -> Findings:
         bool(first and first.value >= 0.8),
         "80% of them",
     )
-    rows = [row for one in peers.members for row in one.irreps]
+    rows = [row for one in cohort_runs.members for row in one.irreps]
     plain, signed = (
         np.mean([row["logit_similarity"] for row in rows if row["irrep"] == name])
         for name in ("standard", "standard_sign")
     )
     what, ours = "Mean similarity of standard; of standard_sign", f"{plain:.3f}; {signed:.3f}"
     yield claim(what, "standard is higher", ours, bool(plain > signed), "the same order")
-    yield from _figures(peers, cohort, "logit_similarity")
+    yield from _figures(cohort_runs, cohort, "logit_similarity")
 
 
 @recipe(
@@ -119,10 +122,11 @@ def groups_figure_8(bench: Bench) -> Findings:
     *_CROSSED,
     note="In the paper one seed sets both, so no two of its runs share their data.",
 )
-def groups_crossed_seeds(bench: Bench) -> Findings:
-    peers, cohort = _gather(bench, _CROSSED)
+def groups_crossed_seeds(context: RecipeContext) -> Findings:
+    cohort_runs, cohort = _gather(context, _CROSSED)
     runs = [
-        (one.row["split_seed"], frozenset(one.row["key_irreps"].split())) for one in peers.counted
+        (one.row["split_seed"], frozenset(one.row["key_irreps"].split()))
+        for one in cohort_runs.counted
     ]
     splits = [split for split, count in Counter(split for split, _ in runs).items() if count > 1]
     varied = sum(len({key for own, key in runs if own == split}) > 1 for split in splits)
@@ -144,8 +148,8 @@ def groups_crossed_seeds(bench: Bench) -> Findings:
     deep=True,
     note="The certificate is a lower bound on the accuracy, from the weights alone.",
 )
-def groups_certificates(bench: Bench) -> Findings:
-    found = (one.row["lower_bound"] for one in bench.members(_FIFTY))
+def groups_certificates(context: RecipeContext) -> Findings:
+    found = (one.row["lower_bound"] for one in context.members(_FIFTY))
     if not (bounds := [bound for bound in found if bound is not None]):
         raise NotRunError
     for least in 0.95, 0.5, 0.05:

@@ -8,9 +8,10 @@ import numpy as np
 
 from grokscope.groups import group
 from grokscope.papers import printed
-from grokscope.papers.bench import Bench
-from grokscope.papers.judge import Judge, in_row
-from grokscope.papers.recipe import Findings, Wanted, recipe
+from grokscope.papers.agreement import Agreement, in_row
+from grokscope.papers.context import RecipeContext
+from grokscope.papers.recipe import Findings, recipe
+from grokscope.papers.request import RunRequest
 from grokscope.papers.result import Claim
 from grokscope.spec import Architecture
 
@@ -33,59 +34,61 @@ _NOTE = (
 _group = cache(group)
 
 
-def _runs(model: Architecture, names: Sequence[str] = _GROUPS) -> list[Wanted]:
-    return [Wanted(name, {"model": model, "seed": seed}) for name in names for seed in _SEEDS]
+def _runs(model: Architecture, names: Sequence[str] = _GROUPS) -> list[RunRequest]:
+    return [RunRequest(name, {"model": model, "seed": seed}) for name in names for seed in _SEEDS]
 
 
 @recipe("Table 3: means over four seeds", *_runs("mlp"), *_runs("transformer"), note=_NOTE)
-def groups_table_3(bench: Bench) -> Findings:
+def groups_table_3(context: RecipeContext) -> Findings:
     for theirs in printed.table("groups-table-3").to_dict("records"):
-        rows = [one.row for one in bench.members(_runs(theirs["model"], [theirs["group"]]))]
+        rows = [one.row for one in context.members(_runs(theirs["model"], [theirs["group"]]))]
         means = {name: np.mean([row[name] for row in rows]) for name in _COLUMNS} if rows else {}
         is_whole = len(rows) == len(_SEEDS)
-        judge = bench.judge if is_whole else bench.judge._replace(has_their_weights=False)
+        agreement = (
+            context.agreement if is_whole else context.agreement._replace(same_weights=False)
+        )
         label = f"{theirs['group']} {theirs['model'].replace('mlp', 'MLP')}"
         label += f", {len(rows)} seed{'s' * (len(rows) > 1)}" if rows else ""
-        yield from (in_row(label, cell) for cell in _cells(judge, theirs, means))
+        yield from (in_row(label, cell) for cell in _cells(agreement, theirs, means))
 
 
 @recipe("Table 5: each MLP", *_runs("mlp"), note=_NOTE)
-def groups_table_5(bench: Bench) -> Findings:
-    return _each(bench, "mlp")
+def groups_table_5(context: RecipeContext) -> Findings:
+    return _each(context, "mlp")
 
 
 @recipe("Table 6: each transformer", *_runs("transformer"), note=_NOTE)
-def groups_table_6(bench: Bench) -> Findings:
-    return _each(bench, "transformer")
+def groups_table_6(context: RecipeContext) -> Findings:
+    return _each(context, "transformer")
 
 
-def _each(bench: Bench, model: Architecture) -> Findings:
+def _each(context: RecipeContext, model: Architecture) -> Findings:
     table = printed.table("groups-tables-5-6").query(f"model == {model!r}")
     for theirs in table.to_dict("records"):
         name, seed = theirs["group"], int(theirs["seed"])
-        found = bench.members([Wanted(name, {"model": model, "seed": seed})])
+        found = context.members([RunRequest(name, {"model": model, "seed": seed})])
         ours = found[0].row if found else {}
-        cells = [_keys(bench.judge, name, theirs["key_irreps"], ours.get("key_irreps"))]
-        for cell in *cells, *_cells(bench.judge, theirs, ours):
+        cells = [_keys(context.agreement, name, theirs["key_irreps"], ours.get("key_irreps"))]
+        for cell in *cells, *_cells(context.agreement, theirs, ours):
             yield in_row(f"{name}, seed {seed}", cell)
 
 
-def _keys(judge: Judge, name: str, theirs: str, ours: str | None) -> Claim:
+def _keys(agreement: Agreement, name: str, theirs: str, ours: str | None) -> Claim:
     """Both are shown with our names, and frequencies by their number alone."""
     printed_names = theirs.replace("-", "_").split()
     words = [word if word.isdigit() else _group(name).irrep(word).name for word in printed_names]
     own = (ours or "").replace("freq_", "").split()
     shown = None if ours is None else ", ".join(own) or "none"
-    return judge.by_recipe(
+    return agreement.by_recipe(
         "Key irreps", ", ".join(words), shown, {*own} == {*words}, "the same set"
     )
 
 
-def _cells(judge: Judge, theirs: Mapping[Any, str], ours: Mapping[str, Any]) -> list[Claim]:
+def _cells(agreement: Agreement, theirs: Mapping[Any, str], ours: Mapping[str, Any]) -> list[Claim]:
     return [
-        judge.alike(title, theirs[name], ours.get(name), 2 if name == "excluded_loss" else 10)
+        agreement.alike(title, theirs[name], ours.get(name), 2 if name == "excluded_loss" else 10)
         if name.endswith("_loss")
-        else judge.near(title, theirs[name], ours.get(name))
+        else agreement.near(title, theirs[name], ours.get(name))
         for name, title in _COLUMNS.items()
         if theirs.get(name)
     ]

@@ -5,28 +5,28 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from grokscope.analysis.result import at_least, percent
-from grokscope.analysis.sorting.result import SortingAnalysis
-from grokscope.analysis.sorting.verdict import is_ordering
-from grokscope.papers.bench import Bench
-from grokscope.papers.judge import addition, claim
-from grokscope.papers.recipe import Findings, Wanted, recipe
+from grokscope.papers.agreement import addition, claim
+from grokscope.papers.context import RecipeContext
+from grokscope.papers.recipe import Findings, recipe
+from grokscope.papers.request import SORT, RunRequest
 from grokscope.papers.result import Claim
-from grokscope.spec import SORT
+from grokscope.results import at_least, percent
+from grokscope.tasks.sorting.analysis.result import SortingAnalysis
+from grokscope.tasks.sorting.analysis.verdict import is_ordering
 
-_BASE = Wanted(SORT, {})
+_BASE = RunRequest(SORT, {})
 _HARDER = {
-    "Lists with repeats": Wanted(SORT, {"repeats": True}),
-    "Lists of 50": Wanted(SORT, {"length": 50}),
-    "256 values": Wanted(SORT, {"values": 256, "d_model": 256, "d_head": 64}),
+    "Lists with repeats": RunRequest(SORT, {"repeats": True}),
+    "Lists of 50": RunRequest(SORT, {"length": 50}),
+    "256 values": RunRequest(SORT, {"values": 256, "d_model": 256, "d_head": 64}),
 }
 _MORE_HEADS = {
-    "2 heads": Wanted(SORT, {"heads": 2}),
-    "4 heads": Wanted(SORT, {"heads": 4}),
-    "2 layers": Wanted(SORT, {"layers": 2}),
-    "2 layers of 2 heads": Wanted(SORT, {"layers": 2, "heads": 2}),
+    "2 heads": RunRequest(SORT, {"heads": 2}),
+    "4 heads": RunRequest(SORT, {"heads": 4}),
+    "2 layers": RunRequest(SORT, {"layers": 2}),
+    "2 layers of 2 heads": RunRequest(SORT, {"layers": 2, "heads": 2}),
 }
-_WITH_MLP = Wanted(SORT, {"d_mlp": 512})
+_WITH_MLP = RunRequest(SORT, {"d_mlp": 512})
 
 
 @recipe(
@@ -34,10 +34,10 @@ _WITH_MLP = Wanted(SORT, {"d_mlp": 512})
     _BASE,
     note="The paper's picture has its queries in columns. Ours has them in rows.",
 )
-def sorting_figure_1(bench: Bench) -> Findings:
-    case = bench.case(_BASE)
-    result, scores = case.analysis, case.circuit.qk(raw=True)
-    yield bench.judge.near("Lists sorted", "100%", result.accuracy.list, 0.005)
+def sorting_figure_1(context: RecipeContext) -> Findings:
+    model = context.model(_BASE)
+    result, scores = model.analysis, model.circuit.qk(raw=True)
+    yield context.agreement.near("Lists sorted", "100%", result.accuracy.list, 0.005)
     yield _trend("MID's scores against the keys' values", scores, "MID", result.values, -1)
     strongest = scores.to_numpy()[: result.values - 1, : result.values].argmax(1)
     share = float(np.isin(strongest - np.arange(len(strongest)), [1, 2, 3]).mean())
@@ -45,7 +45,7 @@ def sorting_figure_1(bench: Bench) -> Findings:
     yield claim(what, "most, with outliers", percent(share), share > 0.5, "more than half")
     if (bound := result.certificate.lower_bound) is not None:
         yield addition("Lists that it provably sorts", at_least(bound))
-    yield from bench.figures(_BASE, "qk-", "attention_by_distance")
+    yield from context.figures(_BASE, "qk-", "attention_by_distance")
 
 
 def _trend(what: str, scores: pd.DataFrame, query: str, values: int, sign: int) -> Claim:
@@ -55,9 +55,9 @@ def _trend(what: str, scores: pd.DataFrame, query: str, values: int, sign: int) 
 
 
 @recipe("Section 3.1: corrupted prompts", _BASE)
-def sorting_corruptions(bench: Bench) -> Findings:
-    case = bench.case(_BASE)
-    result: SortingAnalysis = case.analysis
+def sorting_corruptions(context: RecipeContext) -> Findings:
+    model = context.model(_BASE)
+    result: SortingAnalysis = model.analysis
     shares = {one.name: one.accuracy.value for one in result.corruptions if one.accuracy}
     for name, printed, hurts in [
         ("START removed", "far fewer", True),
@@ -70,7 +70,7 @@ def sorting_corruptions(bench: Bench) -> Findings:
     yield from (addition(f"Lists sorted with {k}", percent(x)) for k, x in shares.items())
     for token, sign in ("START", 1), ("MID", -1):
         what = f"An injected {token}'s scores against the keys' values, by its QK row"
-        yield _trend(what, case.circuit.qk(), token, result.values, sign)
+        yield _trend(what, model.circuit.qk(), token, result.values, sign)
 
 
 @recipe(
@@ -78,9 +78,9 @@ def sorting_corruptions(bench: Bench) -> Findings:
     *_HARDER.values(),
     note="The paper gives no sizes for its larger vocabulary. Ours is twice as wide as the base.",
 )
-def sorting_harder_lists(bench: Bench) -> Findings:
-    for name, wanted in _HARDER.items():
-        result = case.analysis if (case := bench.find(wanted)) else None
+def sorting_harder_lists(context: RecipeContext) -> Findings:
+    for name, request in _HARDER.items():
+        result = model.analysis if (model := context.find(request)) else None
         share = result.accuracy.teacher_forced if result else 0
         yield claim(
             f"{name}: next values that are right",
@@ -99,14 +99,14 @@ def sorting_harder_lists(bench: Bench) -> Findings:
     note="The paper does not define an ordering head. Ours attends to the next value at least half "
     "of the time, and the model sorts at most half as well without it.",
 )
-def sorting_bigger_models(bench: Bench) -> Findings:
-    for name, wanted in {**_MORE_HEADS, "1 head and an MLP": _WITH_MLP}.items():
-        result = case.analysis if (case := bench.find(wanted)) else None
-        printed = "an ordering head" if wanted is _WITH_MLP else "heads deviate from the pattern"
-        yield _ordering(name, result, printed, expected=wanted is _WITH_MLP)
+def sorting_bigger_models(context: RecipeContext) -> Findings:
+    for name, request in {**_MORE_HEADS, "1 head and an MLP": _WITH_MLP}.items():
+        result = model.analysis if (model := context.find(request)) else None
+        printed = "an ordering head" if request is _WITH_MLP else "heads deviate from the pattern"
+        yield _ordering(name, result, printed, expected=request is _WITH_MLP)
         if result:
             yield addition(f"{name}: lists sorted", percent(result.accuracy.list))
-            for figure in bench.figures(wanted, "attention_by_rank"):
+            for figure in context.figures(request, "attention_by_rank"):
                 label = name.replace(" ", "-")
                 yield replace(figure, name=label, caption=f"{name}. {figure.caption}")
 

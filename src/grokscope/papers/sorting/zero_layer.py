@@ -5,20 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from grokscope.analysis.result import percent
 from grokscope.papers import printed
-from grokscope.papers.bench import Bench
-from grokscope.papers.judge import addition, claim, in_row
-from grokscope.papers.recipe import Findings, Wanted, recipe
+from grokscope.papers.agreement import addition, claim, in_row
+from grokscope.papers.context import RecipeContext
+from grokscope.papers.recipe import Findings, recipe
+from grokscope.papers.request import SORT, RunRequest
 from grokscope.report.figure import Figure
-from grokscope.report.pictures import heatmap
-from grokscope.spec import SORT
+from grokscope.report.heatmap import heatmap
+from grokscope.results import percent
 
 _NOISE = 0.02  # the printed accuracies are from 1,000 lists, and ours are exact
 
 
-def _wanted(vocabulary: int, length: int, repeats: bool = False) -> Wanted:
-    return Wanted(
+def _request(vocabulary: int, length: int, repeats: bool = False) -> RunRequest:
+    return RunRequest(
         SORT, {"layers": 0, "length": length, "values": vocabulary - 2, "repeats": repeats}
     )
 
@@ -29,8 +29,8 @@ def _cells(repeats: bool) -> Iterator[tuple[int, int, str]]:
         yield from ((vocabulary, int(str(length)), text) for length, text in row.items() if text)
 
 
-_GRIDS = {r: [_wanted(vocabulary, n, r) for vocabulary, n, _ in _cells(r)] for r in (False, True)}
-_LARGE, _SMALL = _wanted(92, 54), _wanted(28, 25)
+_GRIDS = {r: [_request(vocabulary, n, r) for vocabulary, n, _ in _cells(r)] for r in (False, True)}
+_LARGE, _SMALL = _request(92, 54), _request(28, 25)
 
 
 @recipe(
@@ -38,21 +38,21 @@ _LARGE, _SMALL = _wanted(92, 54), _wanted(28, 25)
     *_GRIDS[False],
     note="Guessing the next larger value is optimal, and right with probability length / values.",
 )
-def sorting_figure_2(bench: Bench) -> Findings:
-    return _grid(bench, repeats=False)
+def sorting_figure_2(context: RecipeContext) -> Findings:
+    return _grid(context, repeats=False)
 
 
 @recipe("Figure 6: accuracy with no layers, on lists with repeats", *_GRIDS[True])
-def sorting_figure_6(bench: Bench) -> Findings:
-    return _grid(bench, repeats=True)
+def sorting_figure_6(context: RecipeContext) -> Findings:
+    return _grid(context, repeats=True)
 
 
-def _grid(bench: Bench, *, repeats: bool) -> Findings:
+def _grid(context: RecipeContext, *, repeats: bool) -> Findings:
     done = []
     for vocabulary, length, theirs in _cells(repeats):
-        found = bench.members([_wanted(vocabulary, length, repeats)])
+        found = context.members([_request(vocabulary, length, repeats)])
         ours = found[0].row["teacher_forced"] if found else None
-        cell = bench.judge.near(f"Length {length}", theirs, ours, _NOISE)
+        cell = context.agreement.near(f"Length {length}", theirs, ours, _NOISE)
         yield in_row(f"Vocabulary {vocabulary}", cell)
         done += [
             (vocabulary, length, ours, float(theirs[:-1]) / 100, one.row["optimum"])
@@ -73,8 +73,8 @@ def _grid(bench: Bench, *, repeats: bool) -> Findings:
 
 
 @recipe("Figure 3: the lookup table of the largest model", _LARGE)
-def sorting_figure_3(bench: Bench) -> Findings:
-    return _lookup(bench, _LARGE)
+def sorting_figure_3(context: RecipeContext) -> Findings:
+    return _lookup(context, _LARGE)
 
 
 @recipe(
@@ -82,13 +82,13 @@ def sorting_figure_3(bench: Bench) -> Findings:
     _SMALL,
     note="The paper gives no size. This is figure 5's: a vocabulary of 28, and lists of 25.",
 )
-def sorting_figure_4(bench: Bench) -> Findings:
-    return _lookup(bench, _SMALL)
+def sorting_figure_4(context: RecipeContext) -> Findings:
+    return _lookup(context, _SMALL)
 
 
-def _lookup(bench: Bench, wanted: Wanted) -> Findings:
-    case = bench.case(wanted)
-    table = case.circuit.lookup().to_numpy()[:-1, : case.analysis.values]
+def _lookup(context: RecipeContext, request: RunRequest) -> Findings:
+    model = context.model(request)
+    table = model.circuit.lookup().to_numpy()[:-1, : model.analysis.values]
     one, two, three = (np.diagonal(table, offset).mean() for offset in (1, 2, 3))
     yield claim(
         "Mean probability of the next three values",
@@ -97,7 +97,7 @@ def _lookup(bench: Bench, wanted: Wanted) -> Findings:
         one > two > three and one + two + three > 0.5,
         "falling, with over half in all",
     )
-    yield from bench.figures(wanted, "direct-raw", "lookup")
+    yield from context.figures(request, "direct-raw", "lookup")
 
 
 @recipe(
@@ -105,8 +105,8 @@ def _lookup(bench: Bench, wanted: Wanted) -> Findings:
     _SMALL,
     note="The paper's band comes from a loop that pairs each list with every other's predictions.",
 )
-def sorting_figure_5(bench: Bench) -> Findings:
-    successors = bench.case(_SMALL).analysis.zero_layer.successors[:-2]
+def sorting_figure_5(context: RecipeContext) -> Findings:
+    successors = context.model(_SMALL).analysis.zero_layer.successors[:-2]
     share = float(np.mean(np.array(successors) == np.arange(len(successors)) + 1))
     yield claim(
         "What follows a value",
@@ -115,4 +115,4 @@ def sorting_figure_5(bench: Bench) -> Findings:
         share < 0.9,
         "the very next for under 90%",
     )
-    yield from bench.figures(_SMALL, "successors")
+    yield from context.figures(_SMALL, "successors")

@@ -1,1 +1,0 @@
-"""From a model and its task to typed results. Nothing here plots or touches files."""

@@ -1,0 +1,41 @@
+"""Flags for the settings and hints of all tasks, made from their TypedDicts."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypedDict
+
+from cyclopts import Group, Parameter
+from docstring_parser import parse_from_object
+
+from grokscope.tasks.registry import hints_types, settings_types
+
+
+def _flags(title: str, kinds: Iterable[type], annotate: Callable[[Any, str | None], Any]) -> Any:
+    """Return an annotation that gives a command one flag for each field of these TypedDicts."""
+    fields = {
+        one.arg_name: annotate(kind.__annotations__[one.arg_name], one.description)
+        for kind in kinds
+        for one in parse_from_object(kind).params
+    }
+    merged = TypedDict(title, fields, total=False)  # type: ignore[misc]  # it wants literals
+    return Annotated[
+        merged | None, Parameter(name="*", negative=None, group=Group(title, sort_key=1))
+    ]
+
+
+def _one_value(hint: Any, help: str | None) -> Any:
+    return Annotated[hint, Parameter(help=help)]
+
+
+def _many_values(hint: Any, help: str | None) -> Any:
+    """A switch with no value means true."""
+    return Annotated[list[str], Parameter(consume_multiple=hint is bool, negative=(), show=False)]
+
+
+if TYPE_CHECKING:
+    SettingFlags: TypeAlias = dict[str, Any] | None
+    HintFlags: TypeAlias = dict[str, Any] | None
+    GridFlags: TypeAlias = dict[str, list[str]] | None
+else:
+    SettingFlags = _flags("Settings", settings_types(), _one_value)
+    HintFlags = _flags("Hints", hints_types(), _one_value)
+    GridFlags = _flags("Settings", settings_types(), _many_values)

@@ -1,0 +1,66 @@
+"""What a recipe works with: its finished models, each read once, and the rules of agreement."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from grokscope.experiment.analysed import AnalysedModel
+from grokscope.papers.agreement import Agreement
+from grokscope.papers.request import RunRequest
+from grokscope.papers.stores import ModelStore
+from grokscope.report.figure import Figure, Figures
+from grokscope.sweeps.run_summaries import RunSummary
+
+
+class NotRunError(Exception):
+    """A model that a recipe cannot do without is missing."""
+
+
+class RecipeContext:
+    used: list[Path]
+    """By the current recipe."""
+
+    def __init__(self, store: ModelStore) -> None:
+        self._store = store
+        self.agreement = Agreement(store.source == "authors", store.source in ("paper", "authors"))
+        self._models: dict[Path, AnalysedModel] = {}
+        self._member = cache(store.member)
+        self._figures: Callable[[Any], Figures] = cache(lambda model: model.page().figures)
+
+    def begin(self, runs: Sequence[RunRequest], *, deep: bool) -> None:
+        """Start on a recipe, which may use only these runs."""
+        self._runs, self._deep, self.used = runs, deep, []
+
+    def find(self, request: RunRequest) -> AnalysedModel | None:
+        if path := self._locate(request):
+            if path not in self._models:
+                self._models[path] = self._store.model(path, request)
+            return self._models[path]
+        return None
+
+    def model(self, request: RunRequest) -> AnalysedModel:
+        if not (model := self.find(request)):
+            raise NotRunError
+        return model
+
+    def figures(self, request: RunRequest, *names: str) -> list[Figure]:
+        """Of a model's own report. A name that ends in a dash stands for all that begin so."""
+        figures = self._figures(self.model(request))
+        return [
+            figure
+            for name in names
+            for own, figure in figures.items()
+            if own == name or (name.endswith("-") and own.startswith(name))
+        ]
+
+    def members(self, runs: Sequence[RunRequest]) -> list[RunSummary]:
+        """Those that are finished, each reduced to a row and its curves."""
+        found = (self._member(path, self._deep) for path in map(self._locate, runs) if path)
+        return [one for one in found if one.row["status"] == "done"]
+
+    def _locate(self, request: RunRequest) -> Path | None:
+        path = self._store.locate(request) if request in self._runs else None
+        if path and path not in self.used:
+            self.used.append(path)
+        return path

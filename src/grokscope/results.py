@@ -1,0 +1,102 @@
+"""What the results of all analyses have in common."""
+
+import math
+from html import escape
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+SOLVED = 0.99
+"""The accuracy at which a set of examples counts as learned."""
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Rate(Result):
+    """A share of trials, with its 95% interval."""
+
+    value: float
+    interval: tuple[float, float]
+    count: int
+
+    @classmethod
+    def of(cls, outcomes: np.ndarray) -> Self:
+        value = float(outcomes.mean())
+        return cls(value=value, interval=wilson(value, len(outcomes)), count=len(outcomes))
+
+
+class Estimate(Result):
+    """A mean, median or difference, with its 95% interval."""
+
+    value: float
+    interval: tuple[float, float] | None
+    """None when there are too few runs for one."""
+    count: int
+
+
+class Certificate(Result):
+    lower_bound: float | None = None
+    """A proven lower bound on the accuracy. None when none was computed."""
+    reason: str | None = None
+    """Why there is none, or what holds it back."""
+
+
+class Verdict(Result):
+    """An analysis in plain sentences."""
+
+    headline: str
+    findings: list[str]
+    warnings: list[str]
+    notes: list[str]
+    """What had to be assumed about the model, and which analyses do not apply to it."""
+    deep: bool = False
+    """Whether the slow analyses are included."""
+
+    def _summary(self) -> pd.DataFrame | None:
+        """A small table to show under the sentences."""
+        return None
+
+    def __str__(self) -> str:
+        notes, warnings = (
+            (f"Note: {n}" for n in self.notes),
+            (f"Warning: {w}" for w in self.warnings),
+        )
+        return "\n".join([self.headline, *self.findings, *notes, *warnings])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        headline, *rest = map(escape, str(self).splitlines())
+        text = "".join(f"<p>{line}</p>" for line in [f"<b>{headline}</b>", *rest])
+        table = self._summary()
+        return text + ("" if table is None else table.to_html(float_format="{:.3f}".format))
+
+
+def spread(estimate: Estimate, style: str) -> str:
+    """Format a value followed by its interval."""
+    ends = " to ".join(format(end, style) for end in estimate.interval or ())
+    return format(estimate.value, style) + (f" ({ends})" if ends else "")
+
+
+def wilson(share: float, trials: float) -> tuple[float, float]:
+    """The 95% interval of Wilson (1927), which stays sensible at 0 and 1."""
+    pull = 1.959964**2 / trials
+    centre, radius = share + pull / 2, math.sqrt(pull * (share * (1 - share) + pull / 4))
+    low, high = (centre - radius) / (1 + pull), (centre + radius) / (1 + pull)
+    return 0.0 if share == 0 else low, 1.0 if share == 1 else high
+
+
+def at_least(bound: float) -> str:
+    """A lower bound, rounded down."""
+    return percent(bound) if bound in (0, 1) else f"{math.floor(bound * 1e4) / 1e4:.2%}"
+
+
+def percent(share: float) -> str:
+    """Only exactly 1 is shown as 100%."""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return f"{min(share, 0.9999):.2%}" if share > 0.999 else f"{share:.1%}"

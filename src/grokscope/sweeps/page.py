@@ -1,0 +1,128 @@
+"""A sweep's report: its figures, each with a sentence on how to read it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import altair as alt
+import pandas as pd
+
+from grokscope.report import charts
+from grokscope.report.figure import Figure
+from grokscope.report.page import Page
+from grokscope.report.style import BLUE, PALETTE, Style, styles
+from grokscope.runs.records import Origin
+from grokscope.sweeps.cohorts import CohortRuns
+from grokscope.sweeps.result import Cohort, IrrepRate
+from grokscope.sweeps.summary import Summary
+from grokscope.tasks.sweep_row import Column
+
+_DETAILED = 8  # cohorts that get a section of their own
+_MOST_IRREPS = 24
+_AGAINST = {
+    "generalised": ("Share that generalised", ".0%"),
+    "grok_step": ("Step at 99% test accuracy", "~s"),
+}
+
+
+def page(summary: Summary) -> Page:
+    cohorts, runs = summary.analysis.cohorts, summary.members
+    sections = {"compared": [*_compared(cohorts, summary.columns)]}
+    for i, (cohort_runs, cohort) in enumerate(
+        zip(summary.cohort_runs[:_DETAILED], cohorts, strict=False), 1
+    ):
+        figures = cohort_figures(cohort_runs, cohort)
+        sections[str(i)] = [replace(one, name=f"{one.name}-{i}") for one in figures]
+    shared = {
+        name: value
+        for name, value in (cohorts[0].settings.items() if cohorts else ())
+        if value is not None and all(one.settings.get(name) == value for one in cohorts)
+    }
+    origin = Origin(["Sweep", summary.name, f"{len(runs):,} runs"], shared)
+    tables: dict[str, dict[str, Column]] = {"": {}}
+    for name, column in summary.columns.items():
+        if column.heading and any(name in one.means for one in cohorts):
+            tables.setdefault(column.table, {})[name] = column
+    rows = [one.row | {"accuracy": one.row.get(one.columns.accuracy)} for one in summary.members]
+    values = {"runs": rows, "tables": tables, "detailed": _DETAILED}
+    return Page(__package__, "sweep.html", summary.analysis, origin, sections, values)
+
+
+def cohort_figures(cohort_runs: CohortRuns, cohort: Cohort) -> list[Figure]:
+    return [*_curves(cohort_runs, cohort), *_irreps(cohort)]
+
+
+def _compared(cohorts: Sequence[Cohort], columns: Mapping[str, Column]) -> Iterator[Figure]:
+    own = {name: column.chart for name, column in columns.items() if column.chart}
+    for measure, (title, number) in (_AGAINST | own).items():
+        values = {
+            one.name: found
+            for one in cohorts
+            if (found := one.means.get(measure, getattr(one, measure, None)))
+        }
+        if len(values) > 1:
+            plot = charts.dots(values, ("Runs", title), number)
+            yield Figure(
+                measure, plot, f"{title}. Settings differ where their bars do not overlap."
+            )
+
+
+def _curves(cohort_runs: CohortRuns, cohort: Cohort) -> Iterator[Figure]:
+    if (history := cohort_runs.curves("history")) is not None:
+        for draw, what in (charts.accuracies, "accuracy"), (charts.losses, "loss"):
+            by_step = history[[f"train_{what}", f"test_{what}"]].groupby("step")
+            ends = {k: by_step.quantile(q).stack() for k, q in (("low", 0.1), ("high", 0.9))}
+            bands = pd.DataFrame(ends).rename_axis(["step", "series"]).reset_index()
+            bands["series"] = bands["series"].str.removesuffix(f"_{what}")
+            means = draw(by_step.mean().reset_index())
+            plot = charts.with_bands(means, bands.query("low > 0"), charts.SERIES)
+            yield Figure(what, plot, f"Mean {what}. The bands hold 80% of the runs.")
+    if (predictors := cohort_runs.curves("irrep_history")) is not None:
+        table = pd.DataFrame(predictors["logit_similarity"]).groupby("step").mean()
+        names = [one.name for one in _commonest(cohort, len(PALETTE)) if one.name in table]
+        data = table[names].reset_index().melt("step", var_name="series")
+        y = alt.Y("value:Q", title="Mean logit similarity").axis(tickCount=5)
+        yield Figure(
+            "logit_similarity",
+            charts.lines(data, y, styles(one.name for one in cohort.irreps)),
+            "The irreps that are learned early and often rise first and highest.",
+        )
+
+
+def _commonest(cohort: Cohort, count: int) -> list[IrrepRate]:
+    chosen = sorted(cohort.irreps, key=lambda irrep: -irrep.learned.value)[:count]
+    return [irrep for irrep in cohort.irreps if irrep in chosen]
+
+
+def _irreps(cohort: Cohort) -> Iterator[Figure]:
+    if not cohort.irreps:
+        return
+    rates = {irrep.name: irrep.learned for irrep in _commonest(cohort, _MOST_IRREPS)}
+    colours = styles(irrep.name for irrep in cohort.irreps)
+    yield Figure(
+        "learned",
+        charts.dots(rates, ("Irrep", "Runs that learn it"), "%", colours),
+        "If learning were universal, every irrep would sit at 0% or 100%.",
+    )
+    counts = {str(count): rate for count, rate in cohort.key_counts.items()}
+    yield Figure(
+        "key_counts",
+        charts.dots(counts, ("Key irreps", "Runs"), "%"),
+        "How many key irreps a run has. The bars are 95% intervals.",
+    )
+    by_threshold = {f"{one.threshold:g}": one.count for one in cohort.thresholds}
+    yield Figure(
+        "thresholds",
+        charts.dots(by_threshold, ("Logit similarity above", "Mean number of irreps"), "~g"),
+        "Key means above 0.005. The steeper the dots run, the more that choice matters.",
+    )
+    if cohort.prediction:
+        rows = [(f.step, f.auc.value, *(f.auc.interval or ())) for f in cohort.prediction.forecasts]
+        data = pd.DataFrame(rows, columns=["step", "value", "low", "high"]).assign(series="AUC")
+        y = alt.Y("value:Q", title="AUC on held-out seeds").scale(domain=[0, 1], padding=4)
+        style = {"AUC": Style(BLUE)}
+        line = charts.lines(data[["step", "series", "value"]], y.axis(tickCount=4), style)
+        yield Figure(
+            "prediction",
+            charts.with_bands(line, data.drop(columns="value"), style),
+            "How well the final irreps can be told at each step. 0.5 is chance.",
+        )

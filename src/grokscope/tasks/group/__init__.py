@@ -1,0 +1,1 @@
+"""Multiplying in a finite group, and the irreps through which a network does it."""

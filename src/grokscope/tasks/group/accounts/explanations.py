@@ -1,0 +1,87 @@
+"""All of the accounts' analyses, or as many as are quick."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from grokscope.errors import GrokscopeError
+from grokscope.groups import Group
+from grokscope.tasks.group.accounts import cosets, fourier
+from grokscope.tasks.group.accounts.interventions import intervene
+from grokscope.tasks.group.accounts.predictions import NeuronEvidence, score_accounts
+from grokscope.tasks.group.accounts.result import GroupCertificate, NeuronFacts
+from grokscope.tasks.group.analysis.activation_means import ActivationMeans
+from grokscope.tasks.group.certificate.proof import prove
+
+_QUICK_ORDER = 200
+_QUICK_GENERATORS = 4  # a group that needs more can have subgroups by the thousand
+_ON_REQUEST = "Ask for it with --deep."
+
+
+def compare(means: ActivationMeans, *, deep: bool) -> tuple[dict[str, Any], list[str]]:
+    """Fields of the analysis, and notes on what is missing from them."""
+    group = means.spectrum.group
+    is_small = group.order <= _QUICK_ORDER and len(group.generators) <= _QUICK_GENERATORS
+    may_list = deep or is_small
+    may_rerun = deep or not means.network.positions  # a pass through a transformer is slow
+    notes = [*_lack_of_subgroups(group)] if may_list and means.neuron_count else []
+    evidence = NeuronEvidence(means, with_cosets=may_list and not notes)
+    fields: dict[str, Any] = {"certificate": _certificate(evidence, deep)}
+    if means.neuron_count:
+        fields |= _neurons(evidence, ablate=may_rerun and means.readout is not None)
+    if may_list and may_rerun:
+        fields["rho_sets"] = [found for found, _ in evidence.rho_sets or ()]
+        fields["accounts"] = score_accounts(evidence)
+    else:
+        notes.append(f"The comparison with the other accounts takes a while. {_ON_REQUEST}")
+    if deep and evidence.model:
+        fields["interventions"] = intervene(evidence.model, means.spectrum.table)
+    return fields, notes
+
+
+def _lack_of_subgroups(group: Group) -> Iterator[str]:
+    try:
+        _ = group.subgroup_classes
+    except GrokscopeError as error:
+        yield f"Cosets and ρ-sets are not tested. {error}"
+
+
+def _neurons(evidence: NeuronEvidence, *, ablate: bool) -> dict[str, Any]:
+    means, neurons, sides = evidence.means, evidence.neurons, evidence.sides
+    shapes = fourier.shapes(means, neurons)
+
+    def facts(neuron: int, irrep: str) -> NeuronFacts:
+        rank_one, alignment = (None if math.isnan(x[neuron]) else x[neuron] for x in shapes)
+        left, right = (side[neuron] for side in sides) if sides else (None, None)
+        return NeuronFacts(
+            neuron=neuron,
+            irrep=irrep,
+            left=left,
+            right=right,
+            rank_one=rank_one,
+            alignment=alignment,
+        )
+
+    return {
+        "interiors": [fourier.interior(means, neurons, shapes, name) for name in means.key_irreps],
+        "neurons": [facts(i, name) for i, name in enumerate(neurons.inputs) if name != "dead"],
+        "cosets": sides and cosets.summarise(means, neurons, sides, ablate=ablate),
+    }
+
+
+def _certificate(evidence: NeuronEvidence, deep: bool) -> GroupCertificate:
+    means = evidence.means
+    if not evidence.model:
+        return GroupCertificate(reason="The proof is for an MLP with one hidden layer.")
+    if not deep:
+        return GroupCertificate(reason=f"The proof was not attempted. {_ON_REQUEST}")
+    proven, idealised = prove(evidence.model, means)
+    bound, reason = float(proven.mean()), None
+    if bound < means.score.accuracy.all - 0.05 or bound == 0:
+        if not means.key_irreps:
+            reason = "The proof works through the key irreps, and there are none."
+        elif idealised - bound > means.score.accuracy.all - idealised:
+            reason = "The neurons write too much outside the key irreps."
+        else:
+            reason = "In the key irreps, the lead is too small or varies too much between pairs."
+    return GroupCertificate(lower_bound=bound, idealised=idealised, reason=reason)

@@ -1,0 +1,69 @@
+"""Inside each irrep: the rank in use, and each neuron's Fourier blocks (He et al., 2026)."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from grokscope.groups import Irrep
+from grokscope.tasks.group.accounts.result import Interior
+from grokscope.tasks.group.analysis.activation_means import ActivationMeans
+from grokscope.tasks.group.analysis.neurons import Neurons
+from grokscope.tasks.group.analysis.spectrum import as_float64, ratio
+
+_HELD = 0.999
+_COPIES = {"real": 1, "complex": 2, "quaternionic": 4}  # of each singular value, in the real form
+
+
+def blocks(irrep: Irrep, functions: Float[Tensor, "n k"]) -> Float[Tensor, "k d d"]:
+    """For each column f, the block F with which ⟨F, ρ(g)⟩ is f's part in the irrep."""
+    scale = irrep.rank / (len(functions) * irrep.dim)
+    return torch.einsum("gk,gij->kij", functions.double(), as_float64(irrep.matrices)) * scale
+
+
+class Shapes(NamedTuple):
+    """By neuron, in the irrep that it reads. NaN for the others."""
+
+    rank_one: Float[np.ndarray, "neurons"]
+    alignment: Float[np.ndarray, "neurons"]
+
+
+def shapes(means: ActivationMeans, neurons: Neurons) -> Shapes:
+    found = Shapes(*np.full((2, means.neuron_count), np.nan))
+    for name in set(neurons.inputs) & set(means.spectrum.names):
+        irrep, own = means.spectrum.group.irrep(name), np.array(neurons.inputs) == name
+        left, right = (blocks(irrep, side[:, own]) for side in means.inputs)
+        squares = torch.linalg.svdvals(torch.stack([left, right])).square().sum(0)
+        found.rank_one[own] = ratio(squares[:, : _COPIES[irrep.type]].sum(1), squares.sum(1))
+        if "W_U" in means.weights:
+            out, product = (
+                blocks(irrep, means.weights["W_U"][:, own]).flatten(1),
+                (left @ right).flatten(1),
+            )
+            found.alignment[own] = ratio(
+                (out * product).sum(1), out.norm(dim=1) * product.norm(dim=1)
+            )
+    return found
+
+
+def interior(means: ActivationMeans, neurons: Neurons, found: Shapes, name: str) -> Interior:
+    own = np.array(neurons.inputs) == name
+    rank_one, alignment = (
+        None if np.isnan(values[own]).all() else float(np.median(values[own])) for values in found
+    )
+    basis = means.spectrum.basis([name])
+    return Interior(
+        irrep=name,
+        rank=basis.shape[1],
+        used_rank={place: used_rank(basis.T @ w) for place, w in means.weights.items()},
+        neurons=own.sum(),
+        rank_one=rank_one,
+        alignment=alignment,
+    )
+
+
+def used_rank(matrix: Tensor, held: float = _HELD) -> int:
+    squares = torch.linalg.svdvals(matrix).square()
+    return int((squares.cumsum(0) - squares < held * squares.sum()).sum())

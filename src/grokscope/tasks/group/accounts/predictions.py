@@ -1,0 +1,126 @@
+"""Each account's prediction of the logits, judged on the same pairs."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from grokscope.models.folded import freeze
+from grokscope.models.mlp import MLP
+from grokscope.tasks.group.accounts import cosets, rho_sets
+from grokscope.tasks.group.accounts.folded_weights import FoldedWeights
+from grokscope.tasks.group.accounts.result import Account, Prediction, RhoSet
+from grokscope.tasks.group.analysis.activation_means import ActivationMeans
+from grokscope.tasks.group.analysis.neurons import Neurons, classify
+from grokscope.tasks.group.analysis.scoring import sample_pairs, score_logits
+from grokscope.tasks.group.analysis.spectrum import ratio
+
+FITS_SHARE, FITS_ACCURACY = 0.9, 0.99
+
+_SYMMETRIC = 1e-6
+
+
+class NeuronEvidence:
+    """One network, and what each account makes of it."""
+
+    def __init__(self, means: ActivationMeans, *, with_cosets: bool) -> None:
+        self.means, self.group, self.model = means, means.spectrum.group, means.network.mlp()
+        self._with_cosets = with_cosets and means.neuron_count > 0
+
+    @cached_property
+    def neurons(self) -> Neurons:
+        return classify(self.means)
+
+    @cached_property
+    def sides(self) -> cosets.Sides | None:
+        return cosets.fit_sides(self.means, self.neurons) if self._with_cosets else None
+
+    @cached_property
+    def rho_sets(self) -> list[tuple[RhoSet, list[rho_sets.Ideal]]] | None:
+        """None where the account does not apply."""
+        if not (self.model and self.sides and self.model.activation == "relu"):
+            return None
+        layer, inputs = FoldedWeights.of(self.model), np.array(self.neurons.inputs)
+        return [
+            rho_sets.recover(
+                layer,
+                self.group,
+                self.group.irrep(name),
+                np.flatnonzero(inputs == name).tolist(),
+                self.sides,
+            )
+            for name in self.means.key_irreps
+        ]
+
+    def predictions(self) -> Iterator[tuple[str, int, Prediction]]:
+        """Each with the count of numbers that it takes from the network."""
+        spectrum, key = self.means.spectrum, self.means.key_irreps
+        mean = self._logits.mean(0)
+        characters = spectrum.characters[spectrum.mask(key) > 0]
+        yield (
+            "characters",
+            len(key),
+            self._score((characters @ mean / characters.square().sum(1)) @ characters),
+        )
+        if self.rho_sets is not None:
+            ideals = [
+                one
+                for found, ideals in self.rho_sets
+                if found.symmetry_error < _SYMMETRIC
+                for one in ideals
+            ]
+            logits = sum((one.logits() for one in ideals), np.zeros(self.group.order))
+            count = sum(
+                len(ideals) * self.group.irrep(found.irrep).dim for found, ideals in self.rho_sets
+            )
+            yield "rho_sets", count, self._score(torch.from_numpy(logits))
+        if self.model and self.sides:
+            layer, count = cosets.idealise(FoldedWeights.of(self.model), self.group, self.sides)
+            yield (
+                "cosets",
+                count,
+                self._score(self._by_rival(layer.network().run(*self._pairs).logits)),
+            )
+        yield "symmetry", self.group.order, self._score(mean)
+
+    @cached_property
+    def _pairs(self) -> tuple[Tensor, Tensor]:
+        return sample_pairs(self.group.order)
+
+    @cached_property
+    def _logits(self) -> Float[Tensor, "pairs w"]:
+        return self._by_rival(self.means.network.run(*self._pairs).logits.double())
+
+    def _by_rival(self, logits: Float[Tensor, "pairs z"]) -> Float[Tensor, "pairs w"]:
+        """Centred, and with z = x w y, so that the right answer is always the identity."""
+        (x, y), table = self._pairs, self.means.spectrum.table
+        return (logits - logits.mean(1, keepdim=True)).gather(1, table[table[x], y[:, None]])
+
+    def _score(self, predicted: Tensor) -> Prediction:
+        """One row stands for all pairs."""
+        rows = (predicted - predicted.mean(-1, keepdim=True)).reshape(-1, self.group.order)
+        total = self._logits.square().sum()
+        share = ratio(total - (self._logits - rows).square().sum(), total)
+        right = torch.full((len(rows),), self.group.identity, device="cpu")
+        loss, accuracy, _ = score_logits(rows, right).mean(0).tolist()
+        return Prediction(logit_share=float(share), loss=loss, accuracy=accuracy)
+
+
+def score_accounts(evidence: NeuronEvidence) -> list[Account]:
+    means = evidence.means
+    untrained = MLP(evidence.group.order, d_mlp=means.neuron_count or 128)
+    control = NeuronEvidence(
+        ActivationMeans(freeze(untrained), means.spectrum), with_cosets=bool(evidence.sides)
+    )
+    random = {name: found for name, _, found in control.predictions()}
+    return [
+        Account.model_validate(
+            dict(found)
+            | {"name": name, "parameters": count, "random": random[name]}
+            | {"fits": found.logit_share >= FITS_SHARE and found.accuracy >= FITS_ACCURACY}
+        )
+        for name, count, found in evidence.predictions()
+    ]

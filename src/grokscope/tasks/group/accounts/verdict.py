@@ -1,0 +1,49 @@
+"""Which account fits, in sentences. docs/accounts.md has the rules."""
+
+from collections.abc import Iterator
+
+from grokscope.results import at_least, percent
+from grokscope.tasks.group.analysis.result import Analysis
+
+NAMES = {
+    "characters": "characters",
+    "cosets": "cosets",
+    "rho_sets": "ρ-sets",
+    "symmetry": "any function of a⁻¹cb⁻¹",
+}
+
+_TIE = 0.02  # between shares this close, the account with fewer numbers wins
+
+
+def findings(result: Analysis) -> Iterator[str]:
+    if result.outcome in ("generalised", "fitted"):
+        yield from _accounts(result)
+    if (bound := result.certificate.lower_bound) is not None:
+        pairs = "all pairs" if bound == 1 else f"at least {at_least(bound)} of all pairs"
+        why = f" {reason}" if (reason := result.certificate.reason) else ""
+        yield f"From its irreps, it is proven right on {pairs}.{why}"
+
+
+def _accounts(result: Analysis) -> Iterator[str]:
+    if result.cosets and (families := result.cosets.families):
+        largest = ", ".join(f"{one.neurons} of {one.name}" for one in families[:3])
+        yield (
+            f"{result.cosets.coset_neurons} of its {result.cosets.live_neurons} live neurons read "
+            f"only cosets: {largest}{', and others' * (len(families) > 3)}."
+        )
+    if not (rivals := [one for one in result.accounts if one.name != "symmetry"]):
+        return
+    shares = ", ".join(f"{NAMES[one.name]} {percent(max(one.logit_share, 0))}" for one in rivals)
+    top = max(one.logit_share for one in rivals)
+    best = min(
+        (one for one in rivals if one.logit_share >= top - _TIE), key=lambda one: one.parameters
+    )
+    verdict = (
+        f"{'The best fit' if best.fits else 'None fits well. The closest'} is {NAMES[best.name]}"
+    )
+    (symmetry,) = (one for one in result.accounts if one.name == "symmetry")
+    yield (
+        f"Shares of the logits that each account predicts: {shares}. {verdict}, which leaves "
+        f"{percent(1 - max(best.logit_share, 0))} unexplained. No account that treats all pairs "
+        f"alike could pass {percent(symmetry.logit_share)}."
+    )

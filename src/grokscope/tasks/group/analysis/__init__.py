@@ -1,0 +1,1 @@
+"""The measurements of Chughtai, Chan and Nanda (2023), with controls."""

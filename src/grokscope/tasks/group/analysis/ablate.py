@@ -1,0 +1,224 @@
+"""Scoring ablations, many in one pass.
+
+The hidden layer is a sum of orthogonal parts: its mean, each irrep's part as a function of a, of b
+and of ab, and a residual. The survey holds all but the last, so an ablation's logits are
+
+    stream(a, b) + by_a[a] + by_b[b] + by_ab[ab]
+
+where the tables are n x n, and the stream, if there is one, is linear in the intact activations.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from grokscope.errors import GrokscopeError
+from grokscope.models.network import Activations
+from grokscope.tasks.group.analysis.ablation import Ablation, Selection
+from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
+from grokscope.tasks.group.analysis.result import Score
+from grokscope.tasks.group.analysis.scoring import ScoreTotals, pair_blocks, score_logits
+
+
+class LinearTerm(NamedTuple):
+    """(logits * share + hidden @ (neurons * W_U)), projected onto `outputs` if they are given."""
+
+    share: int
+    neurons: tuple[float, ...] = ()
+    outputs: frozenset[str] | None = None
+
+
+class AblatedLogits(NamedTuple):
+    linear: LinearTerm | None
+    tables: dict[str, Float[Tensor, "n c"]]
+    """By the part of the hidden layer that names the row: a, b or ab."""
+
+
+def score_ablations(
+    means: ActivationMeans,
+    ablations: Sequence[Ablation],
+    mask: Bool[np.ndarray, "n n"] | None = None,
+) -> list[Score]:
+    """On all pairs, or those in `mask`."""
+    batches: dict[tuple[frozenset[str], ...], dict[int, AblatedLogits]] = defaultdict(dict)
+    means_by_embedding = {tuple(frozenset(means.spectrum.names) for _ in "ab"): means}
+    for i, ablation in enumerate(ablations):
+        kept = tuple(_kept(means, ablation._selections, (side,)) for side in ("W_a", "W_b"))
+        if kept not in means_by_embedding:
+            means_by_embedding[kept] = _with_embeddings(means, kept)
+        batches[kept][i] = _plan(means_by_embedding[kept], ablation._selections)
+    scores: dict[int, Score] = {}
+    for kept, edits in batches.items():
+        scores |= zip(
+            edits, score_edits(means_by_embedding[kept], [*edits.values()], mask), strict=True
+        )
+    return [scores[i] for i in range(len(ablations))]
+
+
+def score_edits(
+    means: ActivationMeans,
+    edits: Sequence[AblatedLogits],
+    mask: Bool[np.ndarray, "n n"] | None = None,
+) -> list[Score]:
+    n, table = means.order, means.spectrum.table
+    dtype = means.network.run(table[0, :1], table[0, :1]).logits.dtype
+    # Logits that depend on ab alone need judging only once for each product.
+    by_product = {
+        i: score_logits(edit.tables["hidden_ab"].clone(), torch.arange(n, device="cpu"))
+        for i, edit in enumerate(edits)
+        if not edit.linear and edit.tables.keys() == {"hidden_ab"}
+    }
+    tables = [{part: t.to(dtype) for part, t in edit.tables.items()} for edit in edits]
+    linear_terms = {
+        edit.linear: _LinearLogits(means, edit.linear, dtype) for edit in edits if edit.linear
+    }
+    totals_by_edit = [ScoreTotals(means.train_mask) for _ in edits]
+    for a, b in pair_blocks(np.ones((n, n), bool) if mask is None else mask):
+        rows = dict(zip(HIDDEN, (a, b, table[a, b]), strict=True))
+        activations = means.network.run(a, b) if linear_terms else None
+        projections: dict[LinearTerm, Tensor] = {}
+        flows = {
+            linear: compute(activations, projections)
+            for linear, compute in linear_terms.items()
+            if activations
+        }
+        logits = torch.empty(len(a), n, dtype=dtype, device="cpu")
+        for i, edit in enumerate(edits):
+            if i in by_product:
+                totals_by_edit[i].add(a, b, by_product[i][rows["hidden_ab"]])
+                continue
+            torch.index_select(tables[i]["hidden_ab"], 0, rows["hidden_ab"], out=logits)
+            for part in sorted(tables[i].keys() - {"hidden_ab"}):
+                logits += tables[i][part].index_select(0, rows[part])
+            if edit.linear:
+                logits += flows[edit.linear]
+            totals_by_edit[i].add(a, b, score_logits(logits, rows["hidden_ab"]))
+    return [totals.score() for totals in totals_by_edit]
+
+
+class _LinearLogits:
+    def __init__(self, means: ActivationMeans, linear: LinearTerm, dtype: torch.dtype) -> None:
+        self._share, self._w_u, self._basis = linear.share, None, None
+        if linear.neurons:
+            w_u = means.weights["W_U"]
+            self._w_u = (w_u * w_u.new_tensor(linear.neurons)).T.to(dtype)
+        if linear.outputs is not None:
+            # Whichever of the subspace and its complement is smaller.
+            others = set(means.spectrum.names) - linear.outputs
+            inside, outside = means.spectrum.basis(linear.outputs), means.spectrum.basis(others)
+            self._is_complement = outside.shape[1] < inside.shape[1]
+            self._basis = (outside if self._is_complement else inside).to(dtype)
+            self._key = (
+                linear._replace(outputs=frozenset(others)) if self._is_complement else linear
+            )
+
+    def __call__(
+        self, activations: Activations, projections: dict[LinearTerm, Tensor]
+    ) -> Float[Tensor, "pairs c"]:
+        """Keeping some outputs and removing them share one of `projections`."""
+        logits = activations.logits
+        if self._w_u is not None:
+            logits = torch.addmm(logits, activations.hidden, self._w_u, beta=self._share)
+        if self._basis is None:
+            return logits
+        if self._key not in projections:
+            projections[self._key] = logits @ self._basis @ self._basis.T
+        projected = projections[self._key]
+        return logits - projected if self._is_complement else projected
+
+
+def _plan(means: ActivationMeans, selections: Sequence[Selection]) -> AblatedLogits:
+    spectrum, everything = means.spectrum, frozenset(means.spectrum.names)
+    linear, tables, by_product = _plan_neurons(means, selections)
+    if (outputs := _kept(means, selections, ("W_U",))) != everything:
+        linear = linear and linear._replace(outputs=outputs)
+        tables = {part: spectrum.project(t.T, outputs).T for part, t in tables.items()}
+        by_product = spectrum.project(by_product.T, outputs).T
+    characters = _kept(means, selections, ("logits",))
+    if any(selection.keeps and "logits" in selection.places for selection in selections):
+        return AblatedLogits(None, {"hidden_ab": spectrum.character_part(by_product, characters)})
+    removed = spectrum.character_part(by_product, everything - characters)
+    return AblatedLogits(linear, tables | {"hidden_ab": tables["hidden_ab"] - removed})
+
+
+def _plan_neurons(
+    means: ActivationMeans, selections: Sequence[Selection]
+) -> tuple[LinearTerm | None, dict[str, Tensor], Float[Tensor, "ab c"]]:
+    """The edit as far as the neurons' output, and the mean of its logits by product."""
+    if not any(
+        {*HIDDEN, "neurons", "skip"}.intersection(selection.places) for selection in selections
+    ):
+        return LinearTerm(1), {"hidden_ab": 0 * means.logit_means}, means.logit_means
+    if not means.readout:
+        raise GrokscopeError(
+            "This model's logits are not known to be linear in a hidden layer, so its neurons "
+            "cannot be ablated. W_U and the logits can."
+        )
+    residual = int(
+        not any(
+            selection.keeps and set(HIDDEN).intersection(selection.places)
+            for selection in selections
+        )
+    )
+    has_skip = not any("skip" in selection.places for selection in selections)
+    share = int(has_skip) if means.readout.has_skip else residual
+    alive, w_u = _alive(means, selections), means.weights["W_U"].T
+    flow = residual * alive - share  # how much of each neuron the intact logits lack
+
+    tables, kept = {}, {part: _kept(means, selections, (part,), HIDDEN) for part in HIDDEN}
+    for part, irreps in kept.items():
+        # With the residual in the stream, the tables subtract what goes. Without, they add.
+        changed = set(means.spectrum.names) - irreps if residual else irreps
+        if changed - {"trivial"} or part == "hidden_ab":
+            projected = means.spectrum.project(means.parts[part], changed)
+            tables[part] = (1 - 2 * residual) * (projected * alive) @ w_u
+    mean = int("trivial" in _kept(means, selections, HIDDEN))
+    tables["hidden_ab"] += (mean - residual) * (means.mean * alive) @ w_u
+    tables["hidden_ab"] += (mean - share) * means.readout.b_U
+
+    hidden = means.mean + means.parts["hidden_ab"]
+    by_product = share * means.logit_means + (hidden * flow) @ w_u + tables["hidden_ab"]
+    neurons = tuple(flow.tolist()) if flow.any() else ()
+    return LinearTerm(share, neurons) if share or neurons else None, tables, by_product
+
+
+def _kept(
+    means: ActivationMeans,
+    selections: Sequence[Selection],
+    places: Sequence[str],
+    layer: Sequence[str] = (),
+) -> frozenset[str]:
+    """The irreps left at these places. Keeping something elsewhere in their `layer` leaves none."""
+    kept = frozenset(means.spectrum.names)
+    for selection in selections:
+        if set(places).intersection(selection.places):
+            named = {means.spectrum.group.irrep(name).name for name in selection.irreps}
+            kept = kept & named if selection.keeps else kept - named
+        elif selection.keeps and set(layer).intersection(selection.places):
+            return frozenset()
+    return kept
+
+
+def _alive(means: ActivationMeans, selections: Sequence[Selection]) -> Float[Tensor, "h"]:
+    alive = torch.ones_like(means.mean)
+    for selection in (selection for selection in selections if "neurons" in selection.places):
+        if strays := [j for j in selection.neurons if not 0 <= j < len(alive)]:
+            raise GrokscopeError(f"There is no neuron {strays[0]}: they are 0 to {len(alive) - 1}.")
+        named = torch.zeros_like(alive)
+        named[list(selection.neurons)] = 1
+        alive *= named if selection.keeps else 1 - named
+    return alive
+
+
+def _with_embeddings(means: ActivationMeans, kept: Sequence[frozenset[str]]) -> ActivationMeans:
+    if not means.network.embeddings:
+        raise GrokscopeError("This model's embeddings are not known, so they cannot be ablated.")
+    projected = map(means.spectrum.project, means.network.embeddings, kept)
+    return ActivationMeans(
+        means.network.with_embeddings(*projected), means.spectrum, means.train_mask
+    )

@@ -1,0 +1,56 @@
+"""What a transformer's last position attends to, and what goes round its neurons (B.2)."""
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from grokscope.models.network import Network
+from grokscope.tasks.group.analysis.activation_means import ActivationMeans
+from grokscope.tasks.group.analysis.result import Head
+from grokscope.tasks.group.analysis.scoring import pair_blocks
+from grokscope.tasks.group.analysis.spectrum import ratio
+
+
+def patterns(network: Network) -> Float[Tensor, "layer head a b pos"] | None:
+    n, blocks = network.classes, []
+    for a, b in pair_blocks(np.ones((n, n), bool)):
+        if (pattern := network.run(a, b).pattern) is None:
+            return None
+        blocks.append(pattern.float())
+    return torch.unflatten(torch.cat(blocks), 0, (n, n)).permute(2, 3, 0, 1, 4)
+
+
+def heads(means: ActivationMeans, pattern: Float[Tensor, "layer head a b pos"]) -> list[Head]:
+    found, positions = [], means.network.positions
+    for layer, head in np.ndindex(*pattern.shape[:2]):
+        weights = pattern[layer, head].double()
+        varying = weights - weights.mean((0, 1))
+        # The part of the variation that depends on a alone or on b alone, by irrep.
+        energy = means.spectrum.energy(torch.cat([varying.mean(0), varying.mean(1)], 1)).sum(1)
+        shares = ratio(len(weights) * energy, varying.square().sum())
+        found.append(
+            Head(
+                layer=layer,
+                head=head,
+                mean=dict(zip(positions, weights.mean((0, 1)).tolist(), strict=True)),
+                spread=dict(
+                    zip(positions, varying.square().mean((0, 1)).sqrt().tolist(), strict=True)
+                ),
+                irrep=means.spectrum.names[int(shares.argmax())],
+                irrep_share=float(shares.max()),
+            )
+        )
+    return found
+
+
+def skip_share(means: ActivationMeans, sample: Bool[np.ndarray, "n n"]) -> float | None:
+    """The squared norm of the centred logits that bypass the neurons, over that of them all."""
+    if not (means.readout and means.readout.has_skip):
+        return None
+    energies = means.mean.new_zeros(2)
+    for a, b in pair_blocks(sample):
+        activations = means.network.run(a, b)
+        skip = activations.logits - activations.hidden @ means.readout.W_U - means.readout.b_U
+        energies += torch.stack([x.var(1, correction=0).sum() for x in (skip, activations.logits)])
+    return float(ratio(*energies))

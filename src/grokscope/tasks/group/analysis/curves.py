@@ -1,0 +1,67 @@
+"""The measurements across training (5.6, D.1)."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from grokscope.models.network import Network
+from grokscope.tasks.group.analysis.ablate import score_ablations
+from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
+from grokscope.tasks.group.analysis.paper_ablations import excluded, restricted, strongest
+from grokscope.tasks.group.circuit import Circuit
+
+_PLACES = ("W_a", "W_b", "W_U", *HIDDEN)
+
+
+class Curves(NamedTuple):
+    """Whatever cannot be known is NaN."""
+
+    history: pd.DataFrame
+    progress: pd.DataFrame
+    irrep_history: pd.DataFrame
+
+
+def measure_curves(networks: Iterable[tuple[int, Network]], circuit: Circuit) -> Curves:
+    """As in the paper, the progress measures apply the final model's key irreps to every step."""
+    final, rows = circuit._means, []
+    for step, network in networks:
+        is_final = network is final.network
+        means = final if is_final else ActivationMeans(network, final.spectrum, final.train_mask)
+        rows.append(_measure(step, means, final))
+    return Curves(*(pd.concat(tables, ignore_index=True) for tables in zip(*rows, strict=True)))
+
+
+def _measure(step: int, means: ActivationMeans, final: ActivationMeans) -> Curves:
+    singly, (loss, accuracy) = strongest(final), dict(means.score).values()
+    sets = [final.key_irreps, *([name] for name in singly)]
+    alone: list[float | None] = [None] * len(sets)
+    without = alone
+    if means.readout:
+        alone = [s.loss.all for s in score_ablations(means, [*map(restricted, sets)])]
+    if means.readout and means.train_mask is not None:
+        scores = score_ablations(means, [*map(excluded, sets)], means.train_mask)
+        without = [score.loss.train for score in scores]
+
+    history = {"train_loss": loss.train, "test_loss": loss.test}
+    history |= {"train_accuracy": accuracy.train, "test_accuracy": accuracy.test}
+    if means.train_mask is None:
+        history |= {"all_loss": loss.all, "all_accuracy": accuracy.all}
+    progress = {
+        "restricted_loss": alone[0],
+        "excluded_loss": without[0],
+        "squared_weights": means.network.squared_weights,
+        "test_over_restricted": loss.test / alone[0] if loss.test and alone[0] else None,
+    }
+    by_irrep = {
+        "logit_similarity": means.logit_similarity,
+        **{place: means.fve.get(place, {}) for place in _PLACES},
+        "restricted_loss": dict(zip(singly, alone[1:], strict=True)),
+        "excluded_loss": dict(zip(singly, without[1:], strict=True)),
+    }
+    irreps = pd.DataFrame(by_irrep, pd.Index(means.spectrum.names, name="irrep"), dtype=np.float64)
+    tables = [pd.DataFrame([row], dtype=np.float64) for row in (history, progress)]
+    for table in (tables := [*tables, irreps.reset_index()]):
+        table.insert(0, "step", step)
+    return Curves(*tables)

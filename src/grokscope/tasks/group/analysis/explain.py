@@ -1,0 +1,139 @@
+"""The whole analysis of a group network."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from grokscope.groups import Irrep
+from grokscope.tasks.group.accounts.explanations import compare
+from grokscope.tasks.group.accounts.verdict import findings
+from grokscope.tasks.group.analysis import attention
+from grokscope.tasks.group.analysis.activation_means import KEY_SIMILARITY, ActivationMeans
+from grokscope.tasks.group.analysis.controls import Controls
+from grokscope.tasks.group.analysis.curves import Curves
+from grokscope.tasks.group.analysis.dynamics import find_dynamics, learning_steps
+from grokscope.tasks.group.analysis.matrices import recover
+from grokscope.tasks.group.analysis.neurons import classify, clusters, sign_circuit
+from grokscope.tasks.group.analysis.paper_ablations import (
+    EXCLUDED,
+    RESTRICTED,
+    score_paper_ablations,
+)
+from grokscope.tasks.group.analysis.result import (
+    Analysis,
+    Chance,
+    Fractions,
+    IrrepEvidence,
+    Loss,
+    Recovery,
+)
+from grokscope.tasks.group.analysis.verdict import conclude
+from grokscope.tasks.group.circuit import Circuit
+
+_NEAR = 2  # a similarity within this factor of the threshold hangs on it
+_EMBEDDED = 1e-3
+
+
+def explain(
+    circuit: Circuit, curves: Curves | None = None, notes: Sequence[str] = (), *, deep: bool = False
+) -> Analysis:
+    means, group, n = circuit._means, circuit.group, circuit.group.order
+    key, controls = means.key_irreps, Controls(means)
+    ablations = score_paper_ablations(means)
+    losses = {one.name: one.loss for one in ablations}
+    accounts, missing = compare(means, deep=deep)
+    measured = Analysis(
+        group=group.name,
+        order=n,
+        accuracy=means.score.accuracy,
+        loss=Loss(
+            **dict(means.score.loss),
+            restricted=losses[RESTRICTED].all if means.readout else None,
+            excluded=losses[EXCLUDED].train if means.readout else None,
+            restricted_to_unseen=controls.restricted_to_unseen(),
+        ),
+        chance=Chance(accuracy=1 / n, loss=math.log(n), logit_similarity=max(n - 1, 1) ** -1.5),
+        key_irreps=key,
+        logit_fve=sum(means.logit_similarity[name] ** 2 for name in key),
+        irreps=[_evidence(means, irrep) for irrep in group.irreps],
+        ablations=ablations,
+        **_inside_neurons(means, controls),
+        heads=[] if circuit._attention is None else attention.heads(means, circuit._attention),
+        skip_share=attention.skip_share(means, controls.sample),
+        dynamics=curves
+        and find_dynamics(
+            n, curves.history, curves.progress, learning_steps(curves.irrep_history, key)
+        ),
+        **accounts,
+        notes=[*notes, *_limits(means), *missing],
+        deep=deep,
+        # The verdict is drawn from all of the above.
+        outcome="unfitted",
+        explained=False,
+        headline="",
+        findings=[],
+        warnings=[],
+    )
+    scored = measured.model_copy(update=conclude(measured)._asdict())
+    return scored.model_copy(update={"findings": [*scored.findings, *findings(scored)]})
+
+
+def _evidence(means: ActivationMeans, irrep: Irrep) -> IrrepEvidence:
+    similarity = means.logit_similarity[irrep.name]
+    fve, chance = (
+        Fractions(**{place: shares[irrep.name] for place, shares in measure.items()})
+        for measure in (means.fve, means.chance)
+    )
+    is_absent = fve.W_a is not None and max(fve.W_a, fve.W_b or 0) < _EMBEDDED
+    flags = {
+        "near_threshold": KEY_SIMILARITY / _NEAR < similarity < KEY_SIMILARITY * _NEAR,
+        "not_embedded": similarity > KEY_SIMILARITY and is_absent,
+    }
+    return IrrepEvidence.model_validate(
+        {"name": irrep.name, "dim": irrep.dim, "logit_similarity": similarity, "fve": fve}
+        | {"chance": chance, "flags": [flag for flag, holds in flags.items() if holds]}
+    )
+
+
+def _inside_neurons(means: ActivationMeans, controls: Controls) -> dict[str, Any]:
+    if not means.neuron_count:
+        return {"clusters": [], "recoveries": [], "sign_circuits": []}
+    neurons, key = classify(means), [*map(means.spectrum.group.irrep, means.key_irreps)]
+    signs = [irrep.name for irrep in key if irrep.dim == 1 and means.readout]
+    return {
+        "clusters": clusters(means, neurons),
+        "recoveries": [_recovery(means, controls, irrep) for irrep in key],
+        "sign_circuits": [sign_circuit(means, neurons, name) for name in signs],
+    }
+
+
+def _recovery(means: ActivationMeans, controls: Controls, irrep: Irrep) -> Recovery:
+    found = recover(means, irrep.name)
+    return Recovery(
+        irrep=irrep.name,
+        mse=found.mse,
+        cosine=found.cosine,
+        chance_cosine=controls.chance_cosine(irrep.name),
+        probe_r2=controls.probe_r2(irrep.name),
+        readout_cosine=found.readout_cosine,
+        chance_readout_cosine=1 / irrep.rank,
+    )
+
+
+def _limits(means: ActivationMeans) -> list[str]:
+    limits = []
+    if not means.network.embeddings:
+        limits.append("No embeddings are known, so W_a and W_b are not measured.")
+    if not means.neuron_count:
+        limits.append(
+            "No hidden layer is known, so there are no clusters, recovered matrices, W_U, or "
+            "restricted and excluded loss."
+        )
+    elif not means.readout:
+        limits.append(
+            "The logits are not linear in the hidden layer, so there is no W_U, and no restricted "
+            "or excluded loss."
+        )
+    if means.train_mask is None:
+        limits.append("The train split is not known, so there are no train and test figures.")
+    return limits

@@ -1,0 +1,214 @@
+"""The analysis of a group network, as a typed value. None stands for what cannot be known."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import pandas as pd
+from pydantic import Field
+
+from grokscope.results import Result, Verdict
+from grokscope.tasks.group.accounts.result import (
+    Account,
+    Cosets,
+    GroupCertificate,
+    Interior,
+    Intervention,
+    NeuronFacts,
+    RhoSet,
+)
+
+Outcome: TypeAlias = Literal["generalised", "partial", "memorised", "fitted", "unfitted"]
+
+
+class ByPairs(Result):
+    train: float | None
+    test: float | None
+    all: float
+
+
+class Loss(ByPairs):
+    restricted: float | None
+    """On all pairs, keeping only the key irreps' ρ(ab) in the hidden layer."""
+    excluded: float | None
+    """On the training pairs, with exactly that removed."""
+    restricted_to_unseen: float | None
+    """As `restricted`, with ρ(ab) estimated from unseen pairs alone. Memory cannot lower it."""
+
+
+class Score(Result):
+    loss: ByPairs
+    accuracy: ByPairs
+
+
+class AblationScore(Score):
+    name: str
+
+
+class Fractions(Result):
+    """The fraction of variance that an irrep explains in each part of the network."""
+
+    W_a: float | None = None
+    W_b: float | None = None
+    W_U: float | None = None
+    hidden_a: float | None = None
+    hidden_b: float | None = None
+    hidden_ab: float | None = None
+
+
+class IrrepEvidence(Result):
+    name: str
+    dim: int
+    logit_similarity: float
+    fve: Fractions
+    chance: Fractions
+    """`fve` if the elements were shuffled."""
+    flags: list[Literal["near_threshold", "not_embedded"]]
+
+
+class Chance(Result):
+    accuracy: float
+    loss: float
+    logit_similarity: float
+
+
+class ClusterShares(Result):
+    hidden_a: float
+    hidden_b: float
+    hidden_ab: float
+    residual: float
+    W_U: float | None
+
+
+class Cluster(Result):
+    name: str
+    """An irrep, `mixed` or `dead`."""
+    neurons: list[int]
+    """By their inputs."""
+    by_output: list[int] | None
+    fve: ClusterShares | None
+    """The irrep's share of these neurons' variance, and of their map to the logits."""
+    chance: ClusterShares | None
+
+
+class Recovery(Result):
+    """How well one key irrep's ρ(ab) can be read from the neurons."""
+
+    irrep: str
+    mse: float
+    cosine: float
+    chance_cosine: float
+    probe_r2: float | None
+    """Of a linear probe, on pairs that it was not fitted to. By chance it is 0 or less."""
+    readout_cosine: float | None
+    """Between the map from ρ(ab) to the logits and the trace."""
+    chance_readout_cosine: float
+
+
+class SignNeuron(Result):
+    """Its input is left sign(a) + right sign(b), and it writes output sign(c)."""
+
+    neuron: int
+    left: float
+    right: float
+    activations: list[float]
+    """Means where the signs of a and b are ++, +-, -+ and --."""
+    output: float
+    contribution: float
+    """To the weight of sign(a b c⁻¹) in the logits."""
+
+
+class SignCircuit(Result):
+    irrep: str
+    neurons: list[SignNeuron]
+    total: float
+    """The weight of sign(a b c⁻¹) that all neurons make together."""
+
+
+class Head(Result):
+    """Attention from the last position, over all pairs, by the position attended to."""
+
+    layer: int
+    head: int
+    mean: dict[str, float]
+    spread: dict[str, float]
+    irrep: str
+    """The irrep whose ρ(a) and ρ(b) explain most of the variation."""
+    irrep_share: float
+
+
+class Spike(Result):
+    step: int
+    train_loss: float
+    """At its height."""
+    recovered: int | None
+
+
+class Dynamics(Result):
+    """The steps at which things happened. None means never."""
+
+    memorised: int | None
+    generalised: int | None
+    circuit_formation: int | None
+    """When this phase began, and so memorisation ended. Likewise `cleanup` and `stable`."""
+    cleanup: int | None
+    stable: int | None
+    second_grokking: int | None
+    spikes: list[Spike]
+    learned: dict[str, int | None]
+    """By key irrep."""
+
+
+class Analysis(Verdict):
+    """Which irreps a network uses to multiply, and the evidence. See docs/methods.md."""
+
+    group: str
+    order: int
+    outcome: Outcome
+    explained: bool
+    """Whether the evidence shows that it multiplies through the key irreps."""
+    accuracy: ByPairs
+    loss: Loss
+    chance: Chance
+    key_irreps: list[str]
+    """Those with a logit similarity above 0.005. Unless `explained`, they are no algorithm."""
+    logit_fve: float
+    """The share of the logits' variance that the key irreps' characters explain."""
+    irreps: list[IrrepEvidence]
+    clusters: list[Cluster]
+    recoveries: list[Recovery]
+    ablations: list[AblationScore]
+    sign_circuits: list[SignCircuit]
+    heads: list[Head]
+    skip_share: float | None
+    dynamics: Dynamics | None
+    interiors: list[Interior] = Field(default_factory=list)
+    neurons: list[NeuronFacts] = Field(default_factory=list)
+    """The live ones."""
+    cosets: Cosets | None = None
+    interventions: list[Intervention] = Field(default_factory=list)
+    rho_sets: list[RhoSet] = Field(default_factory=list)
+    accounts: list[Account] = Field(default_factory=list)
+    certificate: GroupCertificate
+
+    def table(self) -> pd.DataFrame:
+        """One row for each irrep."""
+        rows = [
+            irrep.model_dump(include={"name", "dim", "logit_similarity"})
+            | dict(irrep.fve)
+            | {"key": irrep.name in self.key_irreps}
+            for irrep in self.irreps
+        ]
+        table = pd.DataFrame(rows).astype(dict.fromkeys(Fractions.model_fields, float))
+        return table.set_index("name").rename_axis("irrep")
+
+    def _summary(self) -> pd.DataFrame | None:
+        table = self.table().query("key").drop(columns="key").dropna(axis=1)
+        return table if self.explained else None
+
+
+def ablation_table(scores: Sequence[AblationScore]) -> pd.DataFrame:
+    rows = [
+        {f"{pairs}_{kind}": x for kind in ("loss", "accuracy") for pairs, x in getattr(one, kind)}
+        for one in scores
+    ]
+    return pd.DataFrame(rows, pd.Index([one.name for one in scores], name="ablation"), dtype=float)

@@ -1,0 +1,78 @@
+"""Loss and accuracy, from logits that come a block of pairs at a time."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from grokscope.tasks.group.analysis.result import ByPairs, Score
+
+_BLOCK = 2**19  # numbers in a block of activations or logits: few enough to stay in the cache
+_SAMPLE = 2**21  # logits
+_TIE = 100  # units of rounding
+
+
+def row_blocks(order: int, per_pair: int) -> Iterator[slice]:
+    size = max(1, _BLOCK // (order * per_pair))
+    return (slice(start, start + size) for start in range(0, order, size))
+
+
+def pair_blocks(mask: Bool[np.ndarray, "n n"]) -> Iterator[tuple[Tensor, Tensor]]:
+    """The left and right elements of the pairs in a mask."""
+    for rows in row_blocks(len(mask), max(len(mask), 256)):
+        a, b = map(torch.from_numpy, np.nonzero(mask[rows]))
+        if len(a):
+            yield a + rows.start, b
+
+
+def sample_pairs(order: int) -> tuple[Tensor, Tensor]:
+    """All pairs up to order 128, and beyond that the same random ones every time."""
+    count = max(_SAMPLE // order, 1024)
+    pairs = (
+        np.arange(order**2)
+        if order**2 <= count
+        else np.random.default_rng(0).choice(order**2, count)
+    )
+    a, b = map(torch.from_numpy, np.divmod(pairs, order))
+    return a, b
+
+
+def score_logits(logits: Float[Tensor, "k n"], labels: Int[Tensor, "k"]) -> Float[Tensor, "k 3"]:
+    """For each row: its loss, whether it is right, and 1. A tie is wrong. Spoils the logits.
+
+    The right class stays out of the sum, so a tiny loss keeps its precision.
+    """
+    info, index = torch.finfo(logits.dtype), labels[:, None]
+    right = logits.gather(1, index)[:, 0]
+    best = logits.scatter_(1, index, info.min / 2).amax(1)
+    # Smaller terms do not count, and would be slow as denormals. `exp2` is twice as fast as `exp`.
+    rivals = logits.sub_(best[:, None]).clamp_(min=-60).mul_(1 / math.log(2)).exp2_().sum(1)
+    margin = right.double() - best
+    loss = torch.logaddexp(rivals.double().log() - margin, margin.new_zeros(()))
+    return torch.stack([loss, margin > _TIE * info.eps * right.abs(), torch.ones_like(loss)], 1)
+
+
+class ScoreTotals:
+    """Running totals for the test pairs and for the training pairs."""
+
+    def __init__(self, train_mask: Bool[np.ndarray, "n n"] | None) -> None:
+        self._train = None if train_mask is None else torch.from_numpy(train_mask.copy())
+        self._totals = torch.zeros(2, 3, dtype=torch.float64, device="cpu")
+
+    def add(self, a: Tensor, b: Tensor, scored: Float[Tensor, "k 3"]) -> None:
+        is_train = 0 * a if self._train is None else self._train[a, b].long()
+        self._totals.index_add_(0, is_train, scored)
+
+    def score(self) -> Score:
+        test, train = self._totals.tolist()
+        sets = {"train": train, "test": test, "all": self._totals.sum(0).tolist()}
+        if self._train is None:
+            sets["test"] = train  # which is empty: no pair is known to be unseen
+        loss, accuracy = (
+            ByPairs.model_validate({k: t[i] / t[2] if t[2] else None for k, t in sets.items()})
+            for i in (0, 1)
+        )
+        return Score(loss=loss, accuracy=accuracy)

@@ -1,0 +1,1 @@
+"""A proven lower bound on a group MLP's accuracy."""

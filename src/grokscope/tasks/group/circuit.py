@@ -1,0 +1,139 @@
+"""A network on the bench: the analyses that give arrays, or that take arguments."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from jaxtyping import Bool, Float
+
+from grokscope.errors import GrokscopeError
+from grokscope.groups import Group, Subgroup
+from grokscope.models.network import Network
+from grokscope.tasks.group.accounts.cosets import Sides, fit_sides
+from grokscope.tasks.group.analysis.ablate import score_ablations
+from grokscope.tasks.group.analysis.ablation import Ablation
+from grokscope.tasks.group.analysis.activation_means import ActivationMeans
+from grokscope.tasks.group.analysis.attention import patterns
+from grokscope.tasks.group.analysis.embeddings import EmbeddingMap, Method, embedding_map
+from grokscope.tasks.group.analysis.matrices import RecoveredMatrices, recover
+from grokscope.tasks.group.analysis.neurons import Neurons, classify
+from grokscope.tasks.group.analysis.paper_ablations import score_paper_ablations
+from grokscope.tasks.group.analysis.result import AblationScore, ablation_table
+from grokscope.tasks.group.analysis.scoring import pair_blocks
+from grokscope.tasks.group.analysis.spectrum import Spectrum
+
+
+@dataclass(frozen=True, eq=False)
+class LogitSlice:
+    """One logit on all pairs, centred over the outputs (figure 3)."""
+
+    output: int
+    observed: Float[np.ndarray, "a b"] = field(repr=False)
+    predicted: dict[str, Float[np.ndarray, "a b"]] = field(repr=False)
+    """By key irrep, χ(a b c⁻¹) times its least-squares weight in all of the logits."""
+
+
+class Circuit:
+    """A group network's parts, as in sections 5 and D of the paper. Get one as `run.circuit`."""
+
+    def __init__(
+        self, network: Network, group: Group, train_mask: Bool[np.ndarray, "n n"] | None = None
+    ) -> None:
+        self._network, self.group, self._train_mask = network, group, train_mask
+
+    @cached_property
+    def _means(self) -> ActivationMeans:
+        return ActivationMeans(self._network, Spectrum(self.group), self._train_mask)
+
+    def ablate(self, *ablations: Ablation) -> pd.DataFrame:
+        """Loss and accuracy on train, test and all pairs, a row each. By default, the paper's."""
+        if not ablations:
+            return ablation_table(score_paper_ablations(self._means))
+        if not all(isinstance(one, Ablation) for one in ablations):
+            raise GrokscopeError("ablate takes values from grokscope.keep and grokscope.remove.")
+        scores = zip(ablations, score_ablations(self._means, ablations), strict=True)
+        return ablation_table([AblationScore(name=one.name, **dict(s)) for one, s in scores])
+
+    def logits(self, output: int | None = None) -> LogitSlice:
+        """One element's logit beside the characters' predictions. By default, the identity's."""
+        means, n = self._means, self.group.order
+        c = self.group.identity if output is None else output
+        if c not in range(n):
+            raise GrokscopeError(f"The output must be an element from 0 to {n - 1}, not {c!r}.")
+        blocks = (self._network.run(a, b).logits for a, b in pair_blocks(np.ones((n, n), bool)))
+        observed = torch.cat([logits[:, c] - logits.mean(1) for logits in blocks]).reshape(n, n)
+        spectrum = means.spectrum
+        predicted = {
+            name: spectrum.character_part(means.logit_means, [name])[:, c][spectrum.table].numpy()
+            for name in means.key_irreps
+        }
+        return LogitSlice(int(c), observed.double().numpy(), predicted)
+
+    def neurons(self) -> Neurons:
+        """The irrep that each neuron reads, and the one that it writes."""
+        return classify(self._with_neurons())
+
+    def neuron_inputs(
+        self, neuron: int, *, by_coset: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What each a and each b adds to a neuron's input, with half of its mean on each side.
+
+        `by_coset` sorts each side by the cosets on which it is constant, if there are any.
+        """
+        means = self._with_neurons()
+        if neuron not in range(means.neuron_count):
+            raise GrokscopeError(f"The neurons are 0 to {means.neuron_count - 1}, not {neuron!r}.")
+        left, right = (means.inputs[..., neuron] + means.mean_input[neuron] / 2).numpy()
+        if not by_coset:
+            return left, right
+        h, k = (
+            (fit := side[neuron]) and self.group.subgroups[fit.subgroup] for side in self._sides
+        )
+        return left[h.right_cosets.ravel()] if h else left, right[
+            k.left_cosets.ravel()
+        ] if k else right
+
+    @cached_property
+    def _sides(self) -> Sides:
+        return fit_sides(self._means, self.neurons())
+
+    def matrices(self, irrep: str) -> RecoveredMatrices:
+        """ρ(ab) as the neurons hold it, the change of basis, and the map to the logits."""
+        return recover(self._with_neurons(), irrep)
+
+    def embedding(
+        self,
+        matrix: Literal["W_a", "W_b", "W_U"] = "W_a",
+        *,
+        method: Method = "pca",
+        subgroup: Subgroup | None = None,
+    ) -> EmbeddingMap:
+        """Elements in the plane, with the cosets of `subgroup` or of the one that fits best."""
+        if matrix not in (known := self._means.weights):
+            raise GrokscopeError(
+                f"This model has no {matrix}. It has: {', '.join(known) or 'none'}."
+            )
+        if subgroup and subgroup.left_cosets.size != self.group.order:
+            raise GrokscopeError(f"That is not a subgroup of {self.group.name}.")
+        return embedding_map(self.group, matrix, known[matrix].numpy(), method, subgroup)
+
+    def attention(self) -> Float[np.ndarray, "layer head a b position"]:
+        """A transformer's attention from the last position."""
+        if (pattern := self._attention) is None:
+            raise GrokscopeError("This model has no attention that grokscope can see.")
+        return pattern.numpy().copy()
+
+    @cached_property
+    def _attention(self) -> torch.Tensor | None:
+        return patterns(self._network)
+
+    def _with_neurons(self) -> ActivationMeans:
+        if not self._means.neuron_count:
+            raise GrokscopeError("This model has no known hidden layer. Name one with `hidden`.")
+        return self._means
+
+    def __repr__(self) -> str:
+        return f"<Circuit on {self.group.name}>"

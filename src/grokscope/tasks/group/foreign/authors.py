@@ -1,0 +1,88 @@
+"""The run folders of Chughtai, Chan and Nanda: `cfg.json` beside `model.pt`."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from grokscope import groups
+from grokscope.errors import GrokscopeError
+from grokscope.tasks.group.split import split_pairs
+
+_LETTERS = {
+    "CyclicGroup": "C",
+    "DihedralGroup": "D",
+    "SymmetricGroup": "S",
+    "AlternatingGroup": "A",
+}
+
+
+class AuthorsRun(NamedTuple):
+    group: groups.Group
+    train_mask: np.ndarray
+    checkpoint: Path
+    settings: dict[str, Any]
+
+
+def read_authors_folder(folder: Path) -> AuthorsRun:
+    """Our groups have their element order, and our splits are theirs."""
+    path = folder / "cfg.json"
+    try:
+        settings = json.loads(path.read_bytes())
+        name = f"{_LETTERS[settings['group']]}{int(settings['group_parameter'])}"
+        fraction, seed = float(settings["frac_train"]), int(settings["seed"])
+        if not (0 < fraction <= 1 and 0 <= seed < 2**63):
+            raise ValueError("frac_train or seed is out of range")
+    except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        raise GrokscopeError(
+            f"Cannot read {path} ({type(error).__name__}: {error}). It needs group (one of "
+            f"{', '.join(_LETTERS)}), group_parameter, frac_train and seed. Or name the checkpoint "
+            "file itself."
+        ) from None
+    group = groups.group(name)
+    return AuthorsRun(group, split_pairs(group, fraction, seed), folder / "model.pt", settings)
+
+
+def settings_in_our_words(theirs: Mapping[str, Any], group: groups.Group) -> dict[str, Any]:
+    sizes = theirs["layers"] if isinstance(theirs.get("layers"), dict) else {}
+    ours = {
+        "group": group.name,
+        "model": "transformer" if "Transformer" in str(theirs.get("model")) else "mlp",
+        **dict.fromkeys(("seed", "split_seed"), int(theirs["seed"])),
+        "train_fraction": theirs["frac_train"],
+        "steps": theirs.get("num_epochs"),
+        **{name: theirs.get(name) for name in ("lr", "weight_decay")},
+        "d_model": sizes.get("embed_dim"),
+        "d_mlp": sizes.get("hidden_dim"),
+    }
+    return {
+        name: x if isinstance(x, int | float) or name in ("group", "model") else None
+        for name, x in ours.items()
+    }
+
+
+def read_authors_log(folder: Path, group: groups.Group) -> dict[str, pd.DataFrame]:
+    """From metrics.csv, if it is there: the history by step, and the irreps' logit similarities."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        log = pd.read_csv(folder / "metrics.csv").astype(float).dropna(subset="epoch")
+        log.index = pd.Index(log["epoch"].astype(int) + 1, name="step")
+        log = log[~log.index.duplicated()].sort_index()
+        log = log.rename(columns={f"{x}_acc": f"{x}_accuracy" for x in ("train", "test")})
+        names = {
+            alias: irrep.name for irrep in group.irreps for alias in (irrep.name, *irrep.aliases)
+        }
+        found = (
+            re.fullmatch("logit_(?:[sa][0-9]_)?(.*)_rep_trace_similarity", x) for x in log.columns
+        )
+        columns = {one[0]: names[one[1]] for one in found if one and one[1] in names}
+        similarities = log[list(columns)].rename(columns=columns).reset_index()
+        tidy = similarities.melt("step", var_name="irrep", value_name="logit_similarity")
+        history = log[["train_loss", "test_loss", "train_accuracy", "test_accuracy"]]
+        tables = {"history": history.reset_index(), "irrep_history": tidy}
+        return {name: table for name, table in tables.items() if len(table)}
+    return {}

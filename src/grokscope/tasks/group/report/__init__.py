@@ -1,0 +1,1 @@
+"""A group network's page."""

@@ -1,0 +1,212 @@
+"""A group network's report: its figures, each with a sentence on how to read it."""
+
+import importlib.util
+from collections.abc import Iterator
+
+import altair as alt
+import numpy as np
+
+from grokscope.report import charts
+from grokscope.report.figure import Figure
+from grokscope.report.heatmap import heatmap
+from grokscope.report.page import Page
+from grokscope.runs.records import Origin
+from grokscope.tasks.group.accounts.verdict import NAMES
+from grokscope.tasks.group.analysis.curves import Curves
+from grokscope.tasks.group.analysis.embeddings import EmbeddingMap, Method
+from grokscope.tasks.group.analysis.result import Analysis
+from grokscope.tasks.group.circuit import Circuit
+from grokscope.tasks.group.report import irreps, neuron_browser, scatter
+
+CORNER = 128
+"""Of a table over all pairs, only this many rows and columns are drawn."""
+
+_DRAWN = 3  # key irreps, the strongest first
+
+_OVER_TIME = {
+    "logit_similarity": "The cosine between the logits and each irrep's character. A line that "
+    "rises is an irrep being learned.",
+    "hidden_ab": "The neurons' variance that is a function of ab: the multiplication itself.",
+    "W_a": "All shares sum to 100%. They start at chance: the irrep's rank over the order.",
+    "W_b": "The same for the right element. A clean circuit leaves the grey lines near zero.",
+    "W_U": "The same for the output. It includes the trivial irrep, which the softmax ignores.",
+    "hidden_a": "The neurons' variance that is a function of a alone.",
+    "hidden_b": "The neurons' variance that is a function of b alone.",
+    "restricted_loss": "An irrep that is not faithful cannot get low by itself.",
+    "excluded_loss": "The higher a line ends, the more the network relies on that irrep.",
+}
+
+
+def has_tsne() -> bool:
+    return importlib.util.find_spec("sklearn") is not None
+
+
+def page(analysis: Analysis, circuit: Circuit, curves: Curves | None, origin: Origin) -> Page:
+    methods: list[Method] = ["pca", "tsne"] if analysis.deep and has_tsne() else ["pca"]
+    sections = {
+        "training": [*_training(curves)] if curves else [],
+        "irreps": [*_irreps(curves, analysis)] if curves else [],
+        "logits": [*_logits(circuit, analysis)],
+        "neurons": [*_neurons(circuit, analysis)],
+        "matrices": [*_matrices(circuit, analysis)],
+        "embeddings": [
+            embedding(circuit.embedding(matrix, method=method), circuit)
+            for method in methods
+            for matrix in ("W_a", "W_b", "W_U")
+            if getattr(analysis.irreps[0].fve, matrix) is not None
+        ],
+        "attention": [*_attention(circuit, analysis)],
+        "progress": [*_progress(curves, analysis)] if curves else [],
+    }
+    values = {
+        "styles": irreps.key_styles(analysis),
+        "aliases": {irrep.name: irrep.aliases for irrep in circuit.group.irreps},
+        "corner": CORNER,
+        "neurons": neuron_browser.neurons(circuit, analysis),
+        "account_names": NAMES,
+        "has_tsne": "tsne" in methods,
+    }
+    origin = origin.with_heading(f"{analysis.group}, order {analysis.order}")
+    return Page(__package__, "group.html", analysis, origin, sections, values)
+
+
+def _training(curves: Curves) -> Iterator[Figure]:
+    yield Figure(
+        "accuracy",
+        charts.accuracies(curves.history),
+        "A gap between train and test means that the network has memorised its training pairs.",
+    )
+    yield Figure(
+        "loss",
+        charts.losses(curves.history),
+        "Cross-entropy. Test loss rises while the network memorises, and falls if it generalises.",
+    )
+
+
+def _irreps(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
+    history = curves.irrep_history
+    measure = "W_a" if history["W_a"].notna().any() else "logit_similarity"
+    yield Figure(
+        "spectrum",
+        irreps.spectrum(history, analysis, measure),
+        "Move the slider to watch the network give up most irreps for a few.",
+    )
+    yield from _over_time(curves, analysis, losses=False)
+
+
+def _over_time(curves: Curves, analysis: Analysis, *, losses: bool) -> Iterator[Figure]:
+    for name, caption in _OVER_TIME.items():
+        if name.endswith("_loss") == losses and curves.irrep_history[name].notna().any():
+            yield Figure(name, irreps.over_time(curves.irrep_history, analysis, name), caption)
+
+
+def _progress(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
+    progress, known, phases = curves.progress, curves.progress.notna().any(), analysis.dynamics
+    if known["restricted_loss"]:
+        yield Figure(
+            "progress",
+            irreps.with_phases(charts.losses(curves.history, progress), phases),
+            "Restricted loss falls as a general circuit forms. Excluded loss rises as that takes "
+            "over from memory.",
+        )
+    if known[name := "squared_weights"]:
+        y = alt.Y("value:Q", title="Sum of squared weights")
+        y = y.axis(labelExpr=charts.SHORT_NUMBER, tickCount=5)
+        yield Figure(
+            name,
+            irreps.with_phases(charts.curve(progress, name, y), phases),
+            "Weight decay favours whichever circuit fits the training pairs with smaller weights.",
+        )
+    yield from _over_time(curves, analysis, losses=True)
+    if known[name := "test_over_restricted"]:
+        y = charts.log_axis("Test loss over restricted loss")
+        yield Figure(
+            name,
+            irreps.with_phases(charts.curve(progress, name, y), phases),
+            "It is large while a general circuit is there, but memory still drowns it.",
+        )
+
+
+def _strongest(analysis: Analysis, *, least_dim: int = 1) -> list[str]:
+    key = [r for r in analysis.irreps if r.name in analysis.key_irreps and r.dim >= least_dim]
+    return [irrep.name for irrep in sorted(key, key=lambda r: -r.logit_similarity)[:_DRAWN]]
+
+
+def _logits(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
+    logits = circuit.logits()
+    shown = {"observed": (logits.observed, "Observed. Red is high, and marks where ab = e.")}
+    if len(logits.predicted) > 1:
+        total = np.sum([*logits.predicted.values()], axis=0)
+        shown["predicted"] = total, "All key characters together, which should look like it."
+    for name in _strongest(analysis):
+        shown[name] = logits.predicted[name], f"The part that the character of {name} predicts."
+    limit = float(np.abs(logits.observed).max())
+    for name, (values, caption) in shown.items():
+        plot = heatmap(values[:CORNER, :CORNER], "a", "b", limit=limit)
+        yield Figure(f"logits-{name}", plot, caption)
+
+
+def _neurons(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
+    if not analysis.neurons:
+        return
+    neurons, styles = circuit.neurons(), irreps.key_styles(analysis)
+    yield Figure(
+        "neuron_inputs",
+        scatter.neuron_purity(neurons, styles, "input"),
+        "Each dot is a live neuron. Those near the top read a single irrep.",
+    )
+    if neurons.outputs:
+        yield Figure(
+            "neuron_outputs",
+            scatter.neuron_purity(neurons, styles, "output"),
+            "The same for what each neuron writes to the logits.",
+        )
+
+
+def _matrices(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
+    for name in _strongest(analysis, least_dim=2)[:2] if analysis.recoveries else ():
+        yield from matrices(circuit, name)
+
+
+def matrices(circuit: Circuit, name: str) -> Iterator[Figure]:
+    found, axes = circuit.matrices(name), ("Entry of ρ(ab)", "Entry of ρ(c⁻¹)")
+    yield Figure(
+        f"basis-{name}",
+        heatmap(found.change_of_basis[:256, :1024], axes[0], "Neuron"),
+        f"{name}: how much of each entry each neuron holds. Blank is none.",
+    )
+    if found.readout is not None:
+        for kind, values, caption in [
+            ("readout", found.readout, "the network's map from those entries to the logits"),
+            ("trace", found.ideal_readout, "the trace, which that map should look like"),
+        ]:
+            plot = heatmap(values[:256, :256], *axes)
+            yield Figure(f"{kind}-{name}", plot, f"{name}: {caption}.")
+
+
+def embedding(found: EmbeddingMap, circuit: Circuit) -> Figure:
+    caption = f"Each dot is an element in {found.matrix}{_colouring(found, circuit)}."
+    return Figure(f"{found.method}-{found.matrix}", scatter.embedding(found), caption)
+
+
+def _colouring(found: EmbeddingMap, circuit: Circuit) -> str:
+    if not (subgroup := found.subgroup):
+        return ""
+    generators = ", ".join(circuit.group.labels[g] for g in subgroup.generators)
+    name = f"{subgroup.name} = " * bool(subgroup.name) + f"⟨{generators}⟩"
+    return (
+        f", coloured by {found.side} coset of {name}. The cosets hold {found.coset_share:.0%} "
+        f"of its variance, and {found.chance:.0%} by chance"
+    )
+
+
+def _attention(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
+    patterns = circuit.attention() if analysis.heads else np.zeros(0)
+    for head in analysis.heads[-8:]:
+        to_a = patterns[head.layer, head.head, :CORNER, :CORNER, list(head.mean).index("a")]
+        yield Figure(
+            f"attention-{head.layer}.{head.head}",
+            heatmap(to_a - head.mean["a"], "a", "b"),
+            f"Head {head.layer}.{head.head}: red is more attention to a than its mean of "
+            f"{head.mean['a']:.1%}.",
+        )

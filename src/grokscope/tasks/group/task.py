@@ -1,0 +1,83 @@
+"""Given a and b in a finite group, predict ab."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from grokscope import groups
+from grokscope.groups import Group
+from grokscope.spec import EngineName, Options
+from grokscope.tasks.base import Analyser, ForeignModel, Match, Task
+from grokscope.tasks.group import presets
+from grokscope.tasks.group.settings import GroupHints, GroupRunSpec, GroupSettings
+
+if TYPE_CHECKING:
+    from grokscope.tasks.group.setup import GroupSetup
+
+_PAIR_HINTS = {"template", "input_offset", "output_offset", "hidden"}
+
+
+class GroupTask(Task):
+    noun = "a group"
+    spec_type, settings_type, hints_type = GroupRunSpec, GroupSettings, GroupHints
+
+    def __init__(self, group: Group) -> None:
+        self.group, self.name = group, group.name
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        return cls(groups.group(given))
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.group.table.astype("<i2").tobytes()).hexdigest()
+
+    def complete(self, settings: Options, engine: EngineName) -> GroupRunSpec:
+        return presets.complete(self.group, settings, engine)
+
+    def ignored(self, settings: Options) -> set[str]:
+        return set(presets.ATTENTION) if settings.get("model", "mlp") == "mlp" else set()
+
+    def setup(self, spec: GroupRunSpec) -> "GroupSetup":
+        from grokscope.tasks.group.setup import GroupSetup
+
+        return GroupSetup(self, spec)
+
+    @classmethod
+    def restore(
+        cls, spec: GroupRunSpec, read_arrays: Callable[[], dict[str, np.ndarray]]
+    ) -> "GroupSetup":
+        from grokscope.tasks.group.setup import GroupSetup
+
+        arrays = read_arrays()
+        labels = json.loads(arrays["labels"].tobytes())
+        group = Group(arrays["table"], name=spec.group, labels=labels)
+        return GroupSetup(cls(group), spec, arrays["train_mask"])
+
+    @classmethod
+    def analyser(cls) -> Analyser:
+        from grokscope.tasks.group.analyser import GroupAnalyser
+
+        return GroupAnalyser()
+
+    @classmethod
+    def reads_folder(cls, path: Path) -> bool:
+        """Chughtai, Chan and Nanda keep a `cfg.json` beside each model."""
+        return (path / "cfg.json").exists() and not (path / "run.json").exists()
+
+    @classmethod
+    def is_requested(cls, foreign: ForeignModel) -> bool:
+        is_folder, has_split = isinstance(foreign.model, Path), foreign.train_split is not None
+        has_hint = bool(foreign.hints.keys() & _PAIR_HINTS)
+        return is_folder or has_split or has_hint or super().is_requested(foreign)
+
+    @classmethod
+    def match(cls, foreign: ForeignModel) -> Match:
+        from grokscope.tasks.group.foreign.match import match
+
+        return match(foreign, foreign.task.group if isinstance(foreign.task, cls) else None, cls)

@@ -1,0 +1,79 @@
+"""The known kinds of task. A task's folder is imported only when it is needed."""
+
+import importlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from grokscope.errors import GrokscopeError
+from grokscope.spec import Hints, Settings, validate
+from grokscope.tasks.base import Task
+
+_CLASSES: dict[str, str] = {}
+_UNNAMED = ("group",)  # tried in turn on whatever does not start with the name of a kind
+
+
+def register(kind: str, path: str) -> None:
+    """Add a task, given as `module:Class`. `kind` is its first word, and its specs' `task`."""
+    _CLASSES[kind] = path
+
+
+register("sort", "grokscope.tasks.sorting.task:SortingTask")
+register("group", "grokscope.tasks.group.task:GroupTask")
+
+if TYPE_CHECKING:
+    from grokscope.tasks.group.settings import GroupHints, GroupSettings
+    from grokscope.tasks.sorting.settings import SortingHints, SortingSettings
+
+    class AnySettings(Settings, GroupSettings, SortingSettings):
+        pass
+
+    class AnyHints(Hints, GroupHints, SortingHints):
+        pass
+
+
+def task_type(kind: str) -> type[Task]:
+    if kind not in _CLASSES:
+        raise GrokscopeError(f"This grokscope has no task of the kind {kind!r}. Upgrade it.")
+    module, _, name = _CLASSES[kind].partition(":")
+    found: type[Task] = getattr(importlib.import_module(module), name)
+    return found
+
+
+def task_types() -> Iterator[type[Task]]:
+    return map(task_type, _CLASSES)
+
+
+def parse_task(given: Any) -> Task:
+    if Task in type(given).__mro__:
+        return cast(Task, given)
+    words = given.lower().split()[:1] if isinstance(given, str) else []
+    for kind in (*(word for word in words if word in _CLASSES), *_UNNAMED):
+        if task := task_type(kind).parse(given):
+            return task
+    raise GrokscopeError(f"{given!r} is not a task.")
+
+
+def settings_types() -> list[type]:
+    return [Settings, *(one.settings_type for one in task_types())]
+
+
+def hints_types() -> list[type]:
+    return [Hints, *(one.hints_type for one in task_types())]
+
+
+def validate_settings(given: Mapping[str, Any], task: Task) -> dict[str, Any]:
+    """Check the settings of one run, and refuse those that belong to other tasks."""
+    given = {name: value for name, value in given.items() if value is not None}
+    own = Settings.__annotations__ | task.settings_type.__annotations__
+    if strays := [name for name in given if name not in own]:
+        validate(given, *settings_types())  # a name that no task knows is probably misspelt
+        raise GrokscopeError(
+            f"The setting {strays[0]} does not apply to {task.noun}. Leave it out."
+        )
+    return validate(given, Settings, task.settings_type)
+
+
+def is_foreign_run(path: Path) -> bool:
+    """Whether some task can read this as another project's run folder."""
+    return any(one.reads_folder(path) for one in task_types())

@@ -1,0 +1,1 @@
+"""Sorting a list, and the attention head with which a transformer does it."""

@@ -1,0 +1,104 @@
+"""START or MID, removed or injected (section 3.1).
+
+Either also moves every later token to another position, so each is tried with the token's effect
+alone, and with the shift alone.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Int
+from torch import Tensor
+from torch.nn.functional import pad
+
+from grokscope.models.transformer import Transformer
+from grokscope.results import Rate
+from grokscope.tasks.sorting.analysis.accuracy import sample_size
+from grokscope.tasks.sorting.analysis.result import Corruption, Failure
+from grokscope.tasks.sorting.lists import ListSampler
+from grokscope.tasks.sorting.sorter import Sorter
+
+
+class _Prompts(NamedTuple):
+    tokens: Int[Tensor, "lists pos"]
+    positions: Int[Tensor, "lists pos"]
+
+
+def corruptions(sorter: Sorter, sampler: ListSampler) -> list[Corruption]:
+    lists = torch.from_numpy(
+        sampler.sample("test", sample_size(sampler, 2000) * len(sampler.lengths))[-1]
+    )
+    answers, room = lists.sort().values, sorter.model.n_ctx or torch.inf
+    sorter = _with_spare_position(sorter)
+
+    def trial(prompts: _Prompts | None) -> Tensor | None:
+        if prompts is None or prompts.positions.max() + sampler.length > room:
+            return None
+        return sorter.continues(prompts.tokens, answers, prompts.positions).all(1)
+
+    found = []
+    for name, both, *parts in _variants(sorter, sorter.prompt(lists)):
+        outcomes, example = [*map(trial, [both, *parts])], None
+        if outcomes[0] is not None and not outcomes[0].all():
+            tokens, positions = (one[~outcomes[0]][:1] for one in both)
+            written = sorter.decode(tokens, sampler.length, positions)
+            example = Failure(given=tokens[0].tolist(), written=written[0].tolist())
+        whole, token, shift = (None if one is None else Rate.of(one.numpy()) for one in outcomes)
+        found.append(
+            Corruption(
+                name=name, accuracy=whole, token_only=token, shift_only=shift, example=example
+            )
+        )
+    return found
+
+
+def _with_spare_position(sorter: Sorter) -> Sorter:
+    """Make room for an injected token, which can share a position with its neighbour."""
+    weights = dict(sorter.model.state_dict())
+    if "pos_embed.W_pos" in weights:
+        weights["pos_embed.W_pos"] = pad(weights["pos_embed.W_pos"], (0, 0, 0, 1))
+    model = Transformer.from_weights(weights, activation=sorter.model.activation)
+    return replace(sorter, model=model.requires_grad_(False))
+
+
+def _variants(
+    sorter: Sorter, prompt: Int[Tensor, "lists pos"]
+) -> Iterator[tuple[str, _Prompts, _Prompts | None, _Prompts | None]]:
+    """Each corruption as it would be typed, then its token's effect, then its shift."""
+    count, width = prompt.shape
+    places = torch.arange(width + 1, device="cpu").expand(count, -1)
+    usual, but_last = places[:, :width], places[:, : width - 1]
+    if sorter.start is not None:
+        yield (
+            "START removed",
+            _Prompts(prompt[:, 1:], but_last),
+            _Prompts(prompt[:, 1:], but_last + 1),
+            _Prompts(prompt, (usual - 1).clamp(min=0)),
+        )
+
+    # The authors let the model write one token in MID's place, so nothing shifts.
+    without_mid = prompt[:, :-1]
+    improvised = _Prompts(torch.cat([without_mid, sorter.decode(without_mid, 1)], 1), usual)
+    yield "MID removed", improvised, improvised, None
+    yield (
+        "MID removed, with no spare step",
+        _Prompts(without_mid, but_last),
+        _Prompts(without_mid, but_last + (but_last == width - 2)),
+        _Prompts(prompt, usual.clamp(max=width - 2)),
+    )
+
+    generator = torch.Generator().manual_seed(0)
+    first = min(sorter.offset + 1, width - 2)  # between two of the list's values
+    at = torch.randint(first, width - 1, (count, 1), generator=generator, device="cpu")
+    sources = places - (places > at).long()
+    for name, token in ("START", sorter.start), ("MID", sorter.mid):
+        if token is not None:
+            longer = prompt.gather(1, sources).masked_fill(places == at, token)
+            yield (
+                f"{name} injected",
+                _Prompts(longer, places),
+                _Prompts(longer, sources),
+                _Prompts(prompt, usual + (usual >= at)),
+            )

@@ -1,0 +1,106 @@
+"""A sorter on the bench: the analyses that give tables, or that take arguments."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+
+import pandas as pd
+import torch
+
+from grokscope.errors import GrokscopeError
+from grokscope.models.transformer import Block
+from grokscope.tasks.sorting.analysis import weights
+from grokscope.tasks.sorting.analysis.zero_layer import lookup_table
+from grokscope.tasks.sorting.lists import ListSampler
+from grokscope.tasks.sorting.sorter import Sorter
+
+
+class SortingCircuit:
+    """A sorter's parts. Get one as `run.circuit`."""
+
+    def __init__(self, sorter: Sorter, sampler: ListSampler) -> None:
+        self._sorter, self._sampler = sorter, sampler
+
+    def examples(self, count: int) -> list[list[int]]:
+        """Some of the test lists."""
+        longest = self._sampler.sample("test", count * len(self._sampler.lengths))[-1]
+        return [values.tolist() for values in longest]
+
+    def labels(self, tokens: Iterable[int]) -> list[str]:
+        """Tokens as text, with START and MID by name."""
+        return self._sorter.labels(tokens)
+
+    def sort(self, values: Sequence[int]) -> list[int]:
+        """What the model writes for this list, by greedy decoding."""
+        return self._sorter.answer(self._checked(values))[0].tolist()
+
+    def attention(self, values: Sequence[int], *, layer: int = 0, head: int = 0) -> pd.DataFrame:
+        """One head's pattern while the model sorts this list. Each row sums to 1."""
+        self._block(layer, head)
+        sorter, given = self._sorter, self._checked(values)
+        tokens = torch.cat([sorter.prompt(given), sorter.answer(given)[:, :-1]], 1)
+        name = f"blocks.{layer}.attn.hook_pattern"
+        pattern = sorter.model.run_with_cache(tokens, names_filter=name)[1][name][0, head]
+        labels = sorter.labels(tokens[0].tolist())
+        return _frame(pattern, pd.Index(labels, name="query"), pd.Index(labels, name="key"))
+
+    def qk(self, *, layer: int = 0, head: int = 0, raw: bool = False) -> pd.DataFrame:
+        """Attention scores between tokens (figure 1). `raw` omits LayerNorm and positions."""
+        scores = weights.qk(self._sorter, self._sampler, self._block(layer, head), head, raw)
+        return self._by_token(scores, "query", "key")
+
+    def ov(self, *, layer: int = 0, head: int = 0, raw: bool = False) -> pd.DataFrame:
+        """What attending to each token adds to the logits."""
+        logits = weights.ov(self._sorter, self._sampler, self._block(layer, head), head, raw)
+        return self._by_token(logits, "attended", "logit")
+
+    def direct(self, *, raw: bool = False) -> pd.DataFrame:
+        """What the last token adds to the logits by itself."""
+        return self._by_token(weights.direct(self._sorter, self._sampler, raw), "last", "logit")
+
+    def lookup(self) -> pd.DataFrame:
+        """A zero-layer model's probabilities, averaged over where each last token occurs."""
+        if self._sorter.model.layers:
+            raise GrokscopeError("Only a model with no layers is a lookup table. See `direct`.")
+        probabilities, often = lookup_table(self._sorter, self._sampler)
+        shares = often.sum(-1, keepdims=True) + 1e-300  # the largest value may never be followed
+        table = (probabilities * (shares / shares.sum(0))).sum(0)
+        last = self._sorter.labels([*range(self._sampler.values), self._sorter.mid])
+        following = self._sorter.labels(range(table.shape[1]))
+        return pd.DataFrame(table, pd.Index(last, name="last"), pd.Index(following, name="next"))
+
+    def _by_token(self, matrix: torch.Tensor, *names: str) -> pd.DataFrame:
+        axes = zip(matrix.shape, names, strict=True)
+        return _frame(matrix, *(pd.Index(self._sorter.labels(range(n)), name=k) for n, k in axes))
+
+    def _block(self, layer: int, head: int) -> Block:
+        blocks = self._sorter.model.layers
+        heads = len(blocks[0].attn.W_Q) if blocks else 0
+        if layer not in range(len(blocks)) or head not in range(heads):
+            raise GrokscopeError(
+                f"There is no head {layer}.{head}. The model has {len(blocks)} layers of {heads} "
+                "heads, counted from 0."
+            )
+        return blocks[layer]
+
+    def _checked(self, values: Sequence[int]) -> torch.Tensor:
+        given = values.tolist() if hasattr(values, "tolist") else list(values)
+        for value in given:
+            if not isinstance(value, Integral) or value not in range(self._sampler.values):
+                raise GrokscopeError(
+                    f"The model sorts whole numbers from 0 to {self._sampler.values - 1}, "
+                    f"not {value!r}."
+                )
+        n_ctx = self._sorter.model.n_ctx
+        most = (n_ctx - self._sorter.offset) // 2 if n_ctx else len(given)
+        if not 1 <= len(given) <= most:
+            raise GrokscopeError(
+                f"The model is for {self._sampler}, and has no room for one of {len(given)}."
+            )
+        return torch.tensor([given], device="cpu")
+
+    def __repr__(self) -> str:
+        return f"<SortingCircuit on {self._sampler}>"
+
+
+def _frame(matrix: torch.Tensor, *axes: "pd.Index[str]") -> pd.DataFrame:
+    return pd.DataFrame(matrix.double().numpy(), axes[0], axes[1])

@@ -1,0 +1,1 @@
+"""Reading someone else's transformer as a sorter."""

@@ -1,0 +1,121 @@
+"""Someone else's sorter, with its layout worked out from its shapes and its answers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from grokscope.errors import GrokscopeError
+from grokscope.interop import series
+from grokscope.interop.state_dicts import find_state_dict
+from grokscope.models.transformer import Transformer
+from grokscope.spec import Options
+from grokscope.tasks.base import ForeignModel, Match, Task
+from grokscope.tasks.sorting.analysis.accuracy import sorts
+from grokscope.tasks.sorting.circuit import SortingCircuit
+from grokscope.tasks.sorting.foreign.layouts import Layout, layouts, lengths, transformers
+from grokscope.tasks.sorting.lists import ListSampler
+from grokscope.tasks.sorting.sorter import Sorter
+
+_TRIED = 128  # lists for each reading
+_SURE, _SORTS = 0.98, 0.5
+_CLEARLY = 0.02  # by how much a less likely reading must be more accurate
+
+
+class SorterFit(NamedTuple):
+    accuracy: float
+    """By token, given the right answer so far."""
+    layout: Layout
+    length: int
+    sorter: Sorter
+    notes: list[str]
+
+    @property
+    def is_convincing(self) -> bool:
+        return self.accuracy >= _SORTS
+
+
+def match(foreign: ForeignModel, task: Task) -> Match | None:
+    """Return None if the model's shapes rule out a sorter, unless the hints say that it is one."""
+    name, model, hints, *_ = foreign
+    is_requested = task.is_requested(foreign)
+    if not (fit := _best_fit(model, hints)):
+        if not is_requested:
+            return None
+        find_state_dict(model.state_dict() if hasattr(model, "state_dict") else model)
+        raise GrokscopeError(
+            f"{name} is no sorter with {', '.join(f'{k} {v}' for k, v in hints.items())}. That "
+            "takes a transformer in TransformerLens's layout, with a token for each value, MID and "
+            "perhaps START, and positions for twice the length."
+        )
+    sampler = _sampler_for(fit, hints)
+    notes = [f"It is taken to sort {sampler}: {fit.layout}.", *fit.notes]
+    if not fit.is_convincing:
+        notes.append(
+            "Its answers do not confirm that, so its shapes decided. Correct it with length, "
+            "values and start or, if it multiplies in a group, name the group."
+        )
+
+    def read_checkpoint(checkpoint: Any) -> SortingCircuit:
+        for other, _ in transformers(series.opened(checkpoint, None), hints):
+            if _parts(other) == _parts(fit.sorter.model):
+                return SortingCircuit(fit.layout.sorter(other), sampler)
+        raise GrokscopeError("It is damaged, or has another layout than the final model.")
+
+    circuit = SortingCircuit(fit.sorter, sampler)
+    return Match(task, circuit, read_checkpoint, notes, is_confirmed=fit.is_convincing)
+
+
+def _sampler_for(fit: SorterFit, hints: Options) -> ListSampler:
+    """Lists have repeats if the hints say so, if they must, or if the model can sort them."""
+    sampler = ListSampler(fit.length, fit.layout.values, is_split=False)
+    must_repeat = fit.length > sampler.values
+    if must_repeat and hints.get("repeats") is False:
+        raise GrokscopeError(f"A list of {fit.length} from {sampler.values} values has repeats.")
+    repeated = sampler.hard_cases(_TRIED).get("repeats")
+    can_repeat = repeated is not None and sorts(fit.sorter, repeated).mean() >= _SORTS
+    return replace(sampler, repeats=hints.get("repeats", bool(must_repeat or can_repeat)))
+
+
+def _best_fit(model: Any, hints: Options) -> SorterFit | None:
+    """The best reading as a sorter, if there is any. The likeliest, unless another does well."""
+    likeliest = best = None
+    for fit in _fits(model, hints):
+        likeliest = likeliest or fit
+        best = fit if not best or fit.accuracy > best.accuracy + _CLEARLY else best
+        if best.accuracy >= _SURE or not fit.sorter.model.layers:  # a table's answers tell nothing
+            break
+    return best if best and best.is_convincing else likeliest
+
+
+def _fits(model: Any, hints: Options) -> Iterator[SorterFit]:
+    found = [
+        (rank, layout, length, transformer, notes)
+        for transformer, notes in transformers(model, hints)
+        if _has_room(transformer, hints)
+        for layout in layouts(transformer, hints)
+        for rank, length in enumerate(lengths(transformer, layout, hints))
+    ]
+    for _, layout, length, transformer, notes in sorted(found, key=lambda one: one[0]):
+        sorter = layout.sorter(transformer)
+        right = sorter.is_right(_probe_lists(length, layout.values))
+        yield SorterFit(float(right.double().mean()), layout, length, sorter, notes)
+
+
+def _has_room(model: Transformer, hints: Options) -> bool:
+    """A group's transformer reads at most four tokens."""
+    return "length" in hints or (model.n_ctx or 5) > 4
+
+
+def _probe_lists(length: int, values: int) -> torch.Tensor:
+    """They often hold the least and the greatest value, which a wrong layout gets wrong."""
+    lists = ListSampler(length, values, length > values, is_split=False).sample("test", _TRIED)[0]
+    for part, pick, end in (lists[::2], np.argmax, values - 1), (lists[::3], np.argmin, 0):
+        part[np.arange(len(part)), pick(part, 1)] = end
+    return torch.from_numpy(lists)
+
+
+def _parts(model: Transformer) -> tuple[str, dict[str, torch.Size]]:
+    return model.activation, {name: w.shape for name, w in model.state_dict().items()}

@@ -1,0 +1,1 @@
+"""A sorter's page."""

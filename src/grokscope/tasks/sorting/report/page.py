@@ -1,0 +1,184 @@
+"""A sorter's report: its figures, each with a sentence on how to read it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from grokscope.report import charts
+from grokscope.report.figure import Figure, Plot
+from grokscope.report.heatmap import heatmap
+from grokscope.report.page import Page
+from grokscope.report.style import PALETTE, Styles, scale, styles
+from grokscope.runs.records import Origin
+from grokscope.tasks.sorting.analysis.curves import SortingCurves
+from grokscope.tasks.sorting.analysis.result import SortingAnalysis, SortingHead
+from grokscope.tasks.sorting.circuit import SortingCircuit
+
+_DRAWN = 2  # heads whose weights and patterns are drawn, the highest ordering score first
+_LABELLED = 24  # positions, up to which a pattern's axes name every token
+
+
+def page(
+    analysis: SortingAnalysis,
+    circuit: SortingCircuit,
+    curves: SortingCurves | None,
+    origin: Origin,
+    examples: Sequence[Sequence[int]],
+) -> Page:
+    ranked = sorted(analysis.heads, key=lambda head: -head.ordering_score)
+    shown = [*examples, *circuit.examples(2), *(one.given for one in analysis.failures[-1:])]
+    sections = {
+        "training": [*_training(curves, analysis)] if curves else [],
+        "patterns": [f for head in ranked[:_DRAWN] for f in _patterns(circuit, head, shown)],
+        "attention": [*_attention(ranked[: len(PALETTE)], _styles(analysis))] if ranked else [],
+        "weights": [*_weights(circuit, ranked[:_DRAWN])],
+        "table": [*_table(circuit, analysis)],
+    }
+    origin = origin.with_heading("Sorting")
+    return Page(__package__, "sorting.html", analysis, origin, sections, {"label": circuit.labels})
+
+
+def _styles(analysis: SortingAnalysis) -> Styles:
+    return styles(map(_name, analysis.heads))
+
+
+def _name(head: SortingHead) -> str:
+    return f"head {head.layer}.{head.head}"
+
+
+def _training(curves: SortingCurves, analysis: SortingAnalysis) -> Iterator[Figure]:
+    unit = "lists that are sorted" if analysis.heads else "next values that are right"
+    yield Figure("accuracy", charts.accuracies(curves.history), f"The share of {unit}.")
+    yield Figure(
+        "loss", charts.losses(curves.history), "Cross-entropy on the sorted part. Lower is better."
+    )
+    if analysis.heads:
+        scores = curves.head_history
+        names = "head " + scores["layer"].astype(str) + "." + scores["head"].astype(str)
+        data = scores[["step"]].assign(series=names, value=scores["ordering_score"])
+        y = alt.Y("value:Q", title="Ordering score").scale(domain=[0, 1]).axis(tickCount=5)
+        yield Figure(
+            "ordering_score",
+            charts.lines(data, y, _styles(analysis)),
+            f"A line that rises from chance, {analysis.heads[0].chance:.2f}, is an ordering head "
+            "forming.",
+        )
+
+
+def _patterns(
+    circuit: SortingCircuit, head: SortingHead, lists: list[Sequence[int]]
+) -> Iterator[Figure]:
+    for index, given in enumerate(lists, 1):
+        pattern = circuit.attention(given, layer=head.layer, head=head.head)
+        written = circuit.sort(given)
+        verdict = "which it sorts" if written == sorted(given) else "which it gets wrong"
+        chart = _tokens(pattern.iloc[-len(given) :], "Query", "Key", limit=1, each=True)
+        caption = f"{_name(head).capitalize()} on {_short(given)}, {verdict}. Red is attended to."
+        yield Figure(f"pattern-{head.layer}.{head.head}-{index}", chart, caption)
+
+
+def _short(values: Sequence[int]) -> str:
+    return " ".join(map(str, values[:10])) + " …" * (len(values) > 10)
+
+
+def _attention(heads: list[SortingHead], styles: Styles) -> Iterator[Figure]:
+    yield Figure(
+        "attention_by_rank",
+        _profile({_name(h): h.by_rank for h in heads}, "Places after the next value", styles),
+        "An ordering head peaks at 0, the value that comes next. −1 is the value just written.",
+    )
+    yield Figure(
+        "attention_by_distance",
+        _profile({_name(h): h.by_distance for h in heads}, "Value less the last written", styles),
+        "Attention that falls with the distance is what singles out the nearest larger value.",
+    )
+    steps = {_name(h): dict(enumerate(h.by_step, 1)) for h in heads}
+    yield Figure(
+        "attention_by_step",
+        _profile(steps, "Place in the answer", styles),
+        "Attention to the next value. The first point is MID's attention to the minimum.",
+    )
+    equal = {_name(h): dict(enumerate(e.by_position, 1)) for h in heads if (e := h.equal_values)}
+    if equal:
+        yield Figure(
+            "attention_to_repeats",
+            _profile(equal, "Place in the list", styles),
+            "Attention to a copy of the value just written, in lists that repeat it. A slope means "
+            "that position tells the copies apart.",
+        )
+
+
+def _profile(series: Mapping[str, Mapping[int, float | None]], x: str, styles: Styles) -> Plot:
+    rows = [(name, *point) for name, points in series.items() for point in points.items()]
+    data = pd.DataFrame(rows, columns=["head", "x", "attention"]).dropna()
+    colours = scale({name: styles[name] for name in sorted(series)}, "colour")
+    chart = (
+        alt.Chart(charts.inline(data), width=400, height=200)
+        .mark_line(strokeWidth=2, point=True)
+        .encode(
+            x=alt.X("x:Q", title=x).scale(nice=False, padding=8).axis(tickMinStep=1, format="d"),
+            y=alt.Y("attention:Q", title="Mean attention").axis(format="%", tickCount=5),
+            color=alt.Color("head:N", scale=colours).legend(title=None, orient="top", columns=4),
+            tooltip=[
+                "head:N",
+                alt.Tooltip("x:Q", title=x),
+                alt.Tooltip("attention:Q", format=".1%"),
+            ],
+        )
+    )
+    return Plot(chart, data.rename(columns={"x": x}))
+
+
+def _weights(circuit: SortingCircuit, heads: list[SortingHead]) -> Iterator[Figure]:
+    for raw, how in (False, "with LayerNorm and positions"), (True, "raw, as in the paper"):
+        suffix = "-raw" * raw
+        for head in heads:
+            place = f"{head.layer}.{head.head}"
+            yield Figure(
+                f"qk-{place}{suffix}",
+                _tokens(circuit.qk(layer=head.layer, head=head.head, raw=raw), "Query", "Key"),
+                f"QK of head {place}, {how}. Red draws attention.",
+            )
+            yield Figure(
+                f"ov-{place}{suffix}",
+                _tokens(circuit.ov(layer=head.layer, head=head.head, raw=raw), "Attended", "Logit"),
+                f"OV of head {place}, {how}. Red raises a logit.",
+            )
+        direct = _tokens(circuit.direct(raw=raw), "Last token", "Logit")
+        yield Figure(f"direct{suffix}", direct, f"Direct path, {how}. Red raises a logit.")
+
+
+def _table(circuit: SortingCircuit, analysis: SortingAnalysis) -> Iterator[Figure]:
+    if not analysis.zero_layer:
+        return
+    table = circuit.lookup()
+    yield Figure(
+        "lookup",
+        _tokens(table, "Last token", "Next token", limit=float(table.to_numpy()[:-1].max())),
+        "The model's probabilities. The best guess is the next larger value, or with many repeats "
+        "the same one.",
+    )
+    chosen = np.eye(table.shape[1])[analysis.zero_layer.successors]
+    yield Figure(
+        "successors",
+        _tokens(pd.DataFrame(chosen, table.index, table.columns), "Last token", "Next token"),
+        "Red marks what it most often writes after each token.",
+    )
+
+
+def _tokens(
+    table: pd.DataFrame, y: str, x: str, *, limit: float | None = None, each: bool = False
+) -> Plot:
+    """`each` names every token if there is room. Otherwise round values and MID are named."""
+
+    def ticks(labels: "pd.Index[str]") -> dict[int, str]:
+        if each and len(labels) <= _LABELLED:
+            return dict(enumerate(labels))
+        gap, mid = max(1, len(labels) // 40 * 10 or len(labels) // 4), len(labels)
+        mid = labels.tolist().index("MID") if "MID" in labels else mid + gap
+        places = [i for i in range(0, len(labels), gap) if abs(i - mid) > 0.7 * gap] + [mid]
+        return {i: labels[i] for i in places if i < len(labels)}
+
+    return heatmap(table, y, x, limit=limit, ticks=(ticks(table.index), ticks(table.columns)))

@@ -1,0 +1,58 @@
+"""The settings and hints that are particular to sorting."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from grokscope.spec import Number, RunSpec, Schedule, Size, Whole
+
+_Values: TypeAlias = Annotated[Whole, Field(ge=2, le=1024)]
+_HardShare: TypeAlias = Annotated[Number, Field(ge=0, le=0.9)]
+
+
+class SortingSettings(TypedDict, total=False):
+    positional: bool
+    """Sorting: give the model a positional embedding, as by default."""
+    length: Size
+    """Sorting: the length of the lists. Default: 5."""
+    min_length: Size
+    """Sorting: train on all lengths from this up to `length`."""
+    values: _Values
+    """Sorting: how many values there are, not counting START and MID. Default: 64."""
+    repeats: bool
+    """Sorting: let a list hold a value more than once."""
+    batch_size: Size
+    """Sorting: lists in a step."""
+    hard_share: _HardShare
+    """Sorting: the share of training lists that are drawn from narrow ranges."""
+    half_life: Size
+    """Sorting: the steps in which the learning rate halves."""
+
+
+class SortingHints(TypedDict, total=False):
+    length: Size
+    """A sorter's list length."""
+    values: _Values
+    """How many values a sorter knows."""
+    repeats: bool
+    """Whether a sorter is meant for lists with repeats."""
+    start: bool
+    """Whether a sorter's input begins with a START token."""
+
+
+class SortingRunSpec(RunSpec):
+    task: Literal["sort"] = "sort"
+    length: Size
+    min_length: Size | None = None
+    values: _Values
+    repeats: bool
+    positional: bool
+    batch_size: Size
+    hard_share: _HardShare
+    half_life: Size | None = None
+    """None for the paper's schedule, which cuts the rate on a plateau."""
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(half_life=self.half_life, cuts_on_plateau=not self.half_life)

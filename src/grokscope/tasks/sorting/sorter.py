@@ -1,0 +1,91 @@
+"""A transformer, seen as a sorter of lists."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from jaxtyping import Bool, Int
+from torch import Tensor
+
+from grokscope.models.hooks import Hook
+from grokscope.models.transformer import Transformer
+
+_TOKENS = 2**14  # at a time, which bounds the memory and keeps the work in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Sorter:
+    model: Transformer
+    start: int | None
+    """The START token, if there is one."""
+    mid: int
+
+    @classmethod
+    def of_paper(cls, model: Transformer) -> Self:
+        return cls(model, start=len(model.W_E) - 2, mid=len(model.W_E) - 1)
+
+    @property
+    def offset(self) -> int:
+        """The position of the list's first value."""
+        return int(self.start is not None)
+
+    def labels(self, tokens: Iterable[int]) -> list[str]:
+        names = {self.start: "START", self.mid: "MID"}
+        return [names.get(token, str(token)) for token in tokens]
+
+    def prompt(self, lists: Int[Tensor, "lists length"]) -> Int[Tensor, "lists pos"]:
+        start = lists.new_full((len(lists), self.offset), self.start or 0)
+        return torch.cat([start, lists, lists.new_full((len(lists), 1), self.mid)], 1)
+
+    def sequence(self, lists: Int[Tensor, "lists length"]) -> Int[Tensor, "lists pos"]:
+        """The prompt and the right answer, but for its last value, which nothing follows."""
+        return torch.cat([self.prompt(lists), lists.sort().values[:, :-1]], 1)
+
+    def is_right(self, lists: Int[Tensor, "lists length"]) -> Bool[Tensor, "lists length"]:
+        """For each value of the answer, given the right ones before it."""
+        return self.continues(self.prompt(lists), lists.sort().values)
+
+    def answer(self, lists: Int[Tensor, "lists length"]) -> Int[Tensor, "lists length"]:
+        """By greedy decoding, which only the lists that go wrong need."""
+        answers, wrong = lists.sort().values, ~self.is_right(lists).all(1)
+        if wrong.any():
+            answers[wrong] = self.decode(self.prompt(lists[wrong]), lists.shape[1])
+        return answers
+
+    def continues(
+        self,
+        prompt: Int[Tensor, "lists pos"],
+        answers: Int[Tensor, "lists count"],
+        positions: Int[Tensor, "lists pos"] | None = None,
+    ) -> Bool[Tensor, "lists count"]:
+        """As `is_right`, for any prompt. Its tokens can be put at other `positions`."""
+        tokens = torch.cat([prompt, answers[:, :-1]], 1)
+        return self._choices(tokens, answers.shape[1], positions) == answers
+
+    def decode(
+        self,
+        prompt: Int[Tensor, "lists pos"],
+        count: int,
+        positions: Int[Tensor, "lists pos"] | None = None,
+    ) -> Int[Tensor, "lists count"]:
+        for _ in range(count):
+            prompt = torch.cat([prompt, self._choices(prompt, 1, positions)], 1)
+        return prompt[:, -count:]
+
+    def _choices(self, tokens: Tensor, count: int, positions: Tensor | None) -> Tensor:
+        """Any tokens beyond `positions` follow on from the last of them."""
+        if positions is not None:
+            steps = torch.ones_like(tokens[:, positions.shape[1] :]).cumsum(1)
+            positions = torch.cat([positions, positions[:, -1:] + steps], 1)
+        size, choices = max(1, _TOKENS // tokens.shape[1]), []
+        for rows in (slice(i, i + size) for i in range(0, len(tokens), size)):
+            hooks = [] if positions is None else [self._moved_to(positions[rows])]
+            logits = self.model.run_with_hooks(tokens[rows], fwd_hooks=hooks)
+            choices.append(logits[:, -count:].argmax(-1))
+        return torch.cat(choices)
+
+    def _moved_to(self, positions: Int[Tensor, "lists pos"]) -> tuple[str, Hook]:
+        """Return a hook that gives the tokens the embeddings of these positions."""
+        moved = self.model.positions(int(positions.max()) + 1)[positions]
+        return "hook_pos_embed", lambda _, hook: moved
