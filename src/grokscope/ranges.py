@@ -14,7 +14,7 @@ _RANGE = r"([0-9]{1,12}) *(?:-|\.\.) *([0-9]{1,12})"
 
 
 def whole(value: Any) -> Any:
-    """The integer that a text spells, if it does. Anything else is left as it is."""
+    """Convert text such as `250k` or `1e3` to an integer. Return anything else unchanged."""
     if isinstance(value, str) and (found := re.fullmatch(_NUMBER, value.strip().lower()[:40])):
         digits, exponent, suffix = found.groups("")
         number = (
@@ -25,11 +25,11 @@ def whole(value: Any) -> Any:
 
 
 def listed(name: str, given: Any) -> list[Any]:
-    """One value, a text of several, or any collection of those, as a flat list."""
+    """Flatten a value, text such as `1-5,9`, or a collection of those into a list."""
     if isinstance(given, str):
         if re.fullmatch(r" *[1-9][0-9]{0,2}(,0[0-9][0-9])+ *", given):
             raise GrokscopeError(f"{name}: commas part a list, so write {given.replace(',', '_')}.")
-        values = [value for word in given.strip("[] ").split(",") for value in _span(name, word)]
+        values = [value for word in given.strip("[] ").split(",") for value in _expand(name, word)]
     elif isinstance(given, range) and given[MOST : MOST + 1]:
         raise GrokscopeError(f"{name} has more than {MOST:,} values.")
     elif isinstance(given, list | tuple | set | range):
@@ -41,7 +41,7 @@ def listed(name: str, given: Any) -> list[Any]:
     return values
 
 
-def _span(name: str, word: str) -> list[Any]:
+def _expand(name: str, word: str) -> list[Any]:
     if not (ends := re.fullmatch(_RANGE, word := word.strip())):
         return [word] if word else []
     first, last = map(int, ends.groups())

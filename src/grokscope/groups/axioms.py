@@ -1,6 +1,6 @@
-"""An exact check that a table is a group's, with a witness if it is not.
+"""An exact check that a table is a group, with a counterexample if it is not.
 
-A finite table with no repeat in any row or column is a group's exactly if it is associative.
+A finite table with no repeat in any row or column is a group if and only if it is associative.
 """
 
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ from grokscope.groups.cayley import Table, closure
 
 def check_group(table: Table, labels: Sequence[str], what: str) -> None:
     compact = table.astype(np.int16)  # a quarter of the memory traffic
-    if witness := _repeat(compact, labels) or _non_associative(compact, labels):
-        raise GrokscopeError(f"{what} is not a group: {witness}.")
+    if problem := _find_repeat(compact, labels) or _find_bad_triple(compact, labels):
+        raise GrokscopeError(f"{what} is not a group: {problem}.")
 
 
-def _repeat(table: Table, labels: Sequence[str]) -> str | None:
+def _find_repeat(table: Table, labels: Sequence[str]) -> str | None:
     for kind, other, lines in ("row", "columns", table), ("column", "rows", table.T.copy()):
         for label, line in zip(labels, lines, strict=True):
             if (counts := np.bincount(line)).max() > 1:
@@ -29,10 +29,10 @@ def _repeat(table: Table, labels: Sequence[str]) -> str | None:
     return None
 
 
-def _non_associative(table: Table, labels: Sequence[str]) -> str | None:
-    """Light's test. The b with (ab)c = a(bc) for all a and c are closed under products.
+def _find_bad_triple(table: Table, labels: Sequence[str]) -> str | None:
+    """Describe a triple with (ab)c != a(bc), or return None if there is none (Light's test).
 
-    So generators are enough. Those that pass form a group, which each new one at least doubles.
+    The b that pass for all a and c are closed under products, so only generators are tested.
     """
     generators: list[int] = []
     passed = np.zeros(len(table), bool)

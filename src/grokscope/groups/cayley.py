@@ -1,4 +1,4 @@
-"""A multiplication table, and what can be read straight off it."""
+"""A multiplication (Cayley) table, and the properties that are computed directly from it."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
@@ -23,13 +23,13 @@ def check_order(order: int, what: str) -> None:
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
-    """Results are cached and shared, so nobody may write to them."""
+    """Make an array read-only, because cached results are shared."""
     array.flags.writeable = False
     return array
 
 
 class Cayley:
-    """A table that is taken on trust to be a group's. `Group` checks it, and adds the theory."""
+    """A table that is assumed to be a group. `Group` checks that, and adds irreps and subgroups."""
 
     def __init__(self, table: Table, labels: Sequence[str] | None = None) -> None:
         self.table = frozen(table)
@@ -59,7 +59,7 @@ class Cayley:
 
     @cached_property
     def conjugacy_classes(self) -> tuple[Elements, ...]:
-        """By the order of their elements, then by size."""
+        """The conjugacy classes, sorted by the order of their elements and then by size."""
         classes, seen = [], np.zeros(self.order, bool)
         for g in range(self.order):
             if not seen[g]:
@@ -83,7 +83,7 @@ class Cayley:
 
 
 def powers(group: Cayley, g: int) -> Elements:
-    """e, g, g², ... up to the last before e again."""
+    """Return the distinct powers of g: e, g, g², ..."""
     found, column = [group.identity], group.table[:, g]
     while (following := int(column[found[-1]])) != group.identity:
         found.append(following)
@@ -91,7 +91,7 @@ def powers(group: Cayley, g: int) -> Elements:
 
 
 def closure(table: Table, start: Mask, generators: Sequence[int]) -> Mask:
-    """The subgroup with these generators, given a non-empty part of it."""
+    """Return the subgroup with these generators, as a mask. `start` marks some of its elements."""
     reached, frontier, factors = start.copy(), np.flatnonzero(start), list(generators)
     while True:
         fresh = np.zeros_like(reached)
@@ -100,12 +100,12 @@ def closure(table: Table, start: Mask, generators: Sequence[int]) -> Mask:
         if not len(frontier):
             return reached
         reached |= fresh
-        # Multiplying by a new element too takes ever longer strides, as repeated squaring does.
+        # Also multiplying by a new element cuts the number of rounds, as repeated squaring does.
         factors.append(frontier[-1])
 
 
 def spanning_tree(identity: int, actions: Sequence[Elements]) -> Iterator[tuple[int, int, int]]:
-    """Walk out from the identity. (g, s, h) says that `actions[s]` takes g to the new element h."""
+    """Search breadth-first from the identity. Yield (g, s, h) for each new h = `actions[s][g]`."""
     queue, seen, maps = [identity], {identity}, [action.tolist() for action in actions]
     for g in queue:
         for s, action in enumerate(maps):
@@ -116,7 +116,7 @@ def spanning_tree(identity: int, actions: Sequence[Elements]) -> Iterator[tuple[
 
 
 def table_from_rows(order: int, identity: int, rows: Sequence[Elements]) -> Table:
-    """The whole table from its generators' rows: the row of sg is that of g, times s."""
+    """Build the whole table from the generators' rows, using (sg)x = s(gx)."""
     table = np.zeros((order, order), np.int64)
     table[identity] = np.arange(order)
     for g, s, h in spanning_tree(identity, rows):
@@ -129,7 +129,7 @@ def tabulate(
     product: Callable[[Element, Element], Element],
     label: Callable[[Element], str],
 ) -> Cayley:
-    """The table of a group of Python values. Only its generators' rows need `product`."""
+    """Build the table of a group of Python values. `product` is called only for generators."""
     index = {element: i for i, element in enumerate(elements)}
     identity = next(i for i, x in enumerate(elements) if product(x, x) == x)
     rows, reached = [], {identity}

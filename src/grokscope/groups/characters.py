@@ -30,7 +30,7 @@ class Character(NamedTuple):
 
 
 def real_characters(group: Cayley) -> list[Character]:
-    """The character of every real irrep, in no particular order."""
+    """Return the character of every real irrep, in no particular order."""
     table, n, identity = group.table, group.order, group.identity
     classes = np.zeros(n, np.int64)
     for members in group.conjugacy_classes:
@@ -52,9 +52,9 @@ def real_characters(group: Cayley) -> list[Character]:
 def _unit_characters(
     table: Int[np.ndarray, "n n"], classes: Int[np.ndarray, "n"]
 ) -> Float[np.ndarray, "k n"]:
-    """The real characters scaled to a mean square of 1, given classes closed under inversion.
+    """Return the real characters, scaled to a mean square of 1.
 
-    `classes` gives each element one member of its class.
+    `classes` maps each element to a representative of its class, merged with its inverse's class.
     """
     firsts, class_of, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     roots, rng = np.sqrt(sizes), np.random.default_rng(0)
@@ -62,6 +62,6 @@ def _unit_characters(
         w = rng.normal(size=len(firsts))[class_of]
         operator = np.stack([np.bincount(class_of[table[g]], w, len(firsts)) for g in firsts])
         eigenvalues, vectors = np.linalg.eigh(operator * roots[:, None] / roots)
-        # Close eigenvalues would blur their vectors. Random ones are typically 1/k² apart.
+        # Close eigenvalues give inexact vectors. Random ones are typically 1/k² apart.
         if np.all(np.diff(eigenvalues) > 0.01 * np.ptp(eigenvalues) / len(firsts) ** 2):
             return np.asarray((vectors.T / roots * np.sqrt(len(table)))[:, class_of])

@@ -1,7 +1,7 @@
-"""Recognising cyclic, dihedral, symmetric and alternating groups, whose irreps have usual names.
+"""The usual names of the irreps of cyclic, dihedral, symmetric and alternating groups.
 
-The table decides. Labels only settle what an automorphism leaves open: which element is the unit
-rotation, and which of two like irreps is `standard`.
+The group is recognised from its table. Labels are used only where the table leaves a choice: which
+element is the unit rotation, and which of two similar irreps is `standard`.
 """
 
 import math
@@ -25,7 +25,7 @@ _PAPER_NAMES = {
 
 
 def familiar_names(group: Cayley, characters: list[Character]) -> list[tuple[str, ...]]:
-    """For each non-trivial irrep, its usual name and then its aliases. Empty if it has none."""
+    """Return each non-trivial irrep's usual name followed by its aliases, or () if it has none."""
     turns = rotations(group)
     labelled = _fixed_points_by_label(group, characters)
     fixed = _fixed_points_by_count(group, characters) if labelled is None else labelled
@@ -39,7 +39,7 @@ def familiar_names(group: Cayley, characters: list[Character]) -> list[tuple[str
 
 
 def rotations(group: Cayley) -> Elements | None:
-    """The powers of the unit rotation, if the group is cyclic, or dihedral of order 6 or more."""
+    """Return the powers of the unit rotation, or None unless the group is cyclic or dihedral."""
     orders = group.element_orders
     m = orders.max()
     candidates = np.flatnonzero(orders == m).tolist()
@@ -62,7 +62,7 @@ def _rotation_name(one: Character, turns: Elements) -> tuple[str, ...]:
 def _fixed_points_by_label(
     group: Cayley, characters: list[Character]
 ) -> Int[np.ndarray, "n"] | None:
-    """How many points each element fixes, if the labels are cycles that give a standard irrep."""
+    """Count each element's fixed points from its label in cycle notation, if that fits an irrep."""
     if not are_cycles(group.labels):
         return None
     moved = [re.findall(r"[0-9]+", label) for label in group.labels]
@@ -73,7 +73,7 @@ def _fixed_points_by_label(
 def _fixed_points_by_count(
     group: Cayley, characters: list[Character]
 ) -> Int[np.ndarray, "n"] | None:
-    """The same from a character that takes each value as often as S_k's or A_k's standard one."""
+    """Count each element's fixed points from the standard character, if the group is S_k or A_k."""
     for one in characters:
         k = one.dim + 1
         if k > 7 or group.order not in (math.factorial(k), math.factorial(k) // 2):
@@ -91,18 +91,18 @@ def _derangements(m: int, even_only: bool) -> int:
 
 
 def _permutation_names(one: Character, fixed: Int[np.ndarray, "n"]) -> tuple[str, ...]:
-    """In S_k, find the Young diagram from the dimension and the character on a transposition.
+    """Name an irrep of S_k or A_k. In S_k, its dimension and character give its Young diagram.
 
-    The hook length formula gives the first. By Frobenius, the second is the dimension times the
-    sum of (column - row) over the diagram's boxes, over the number of transpositions.
+    The hook length formula gives a diagram's dimension. By Frobenius, the character on a
+    transposition is the dimension times the sum of (column - row) over the boxes, over C(k, 2).
     """
     k = int(fixed.max())
     if (len(fixed), k, one.dim) == (60, 5, 5):
-        return "5d", "5d_a"  # the paper gives a letter to A5's only one
+        return "5d", "5d_a"  # the paper's name for A5's only irrep of dimension 5
     if len(fixed) != math.factorial(k):
         return ("standard",) if np.array_equal(one.values, fixed - 1) else ()
     content = round(one.values[np.argmax(fixed == k - 2)] * math.comb(k, 2) / one.dim)
-    (shape,) = (shape for shape in _partitions(k, k) if _invariants(shape) == (one.dim, content))
+    (shape,) = (s for s in _partitions(k, k) if _dim_and_content(s) == (one.dim, content))
     written = f"[{','.join(map(str, shape))}]"
     if len(shape) == k:
         return "sign", written
@@ -113,7 +113,7 @@ def _permutation_names(one: Character, fixed: Int[np.ndarray, "n"]) -> tuple[str
     return (written, _PAPER_NAMES[shape]) if shape in _PAPER_NAMES else (written,)
 
 
-def _invariants(shape: tuple[int, ...]) -> tuple[int, int]:
+def _dim_and_content(shape: tuple[int, ...]) -> tuple[int, int]:
     boxes = [(row, column) for row, length in enumerate(shape) for column in range(length)]
     hooks = [shape[i] - j + sum(length > j for length in shape[i + 1 :]) for i, j in boxes]
     return math.factorial(len(boxes)) // math.prod(hooks), sum(j - i for i, j in boxes)

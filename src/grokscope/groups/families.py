@@ -1,4 +1,4 @@
-"""Families of groups, as tables. The order of their elements is frozen."""
+"""Standard families of groups, as tables. The order of their elements must never change."""
 
 import itertools
 import math
@@ -29,7 +29,7 @@ def dihedral(m: int) -> Cayley:
 
 
 def dicyclic(m: int) -> Cayley:
-    """Of order 4m: the reflections square to the half turn. For m = 2 these are the quaternions."""
+    """The dicyclic group of order 4m, in which s² = r^m. For m = 2 it is the quaternion group."""
     made = metacyclic(2 * m, 2, twist=-1, carry=m)
     return Cayley(made.table, ["1", "i", "-1", "-i", "j", "k", "-j", "-k"]) if m == 2 else made
 
@@ -82,7 +82,7 @@ def linear(d: int, p: int, *, special: bool, projective: bool) -> Cayley:
 
 
 def direct_product(factors: Sequence[Cayley]) -> Cayley:
-    """Tuples of elements, with the last varying fastest."""
+    """The direct product. Its elements are tuples, with the last factor varying fastest."""
 
     def combine(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         table: np.ndarray = left[:, None, :, None] * len(right) + right[None, :, None, :]

@@ -14,7 +14,7 @@ _INSTALL = (
     "On Debian or Ubuntu: apt install gap-core gap-smallgrp. Elsewhere see gap-system.org, and put "
     "`gap` on the PATH."
 )
-_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 # Printing only the generators' rows is far quicker than the whole table.
 _SCRIPT = """
@@ -35,9 +35,9 @@ QUIT;
 
 
 def small_group(n: int, i: int) -> Cayley:
-    """Its elements are in GAP's sorted order, and labelled from 1 as in `MultiplicationTable`."""
+    """Fetch a group from GAP. Elements are in GAP's sorted order, and are labelled from 1."""
     name = f"SmallGroup({n},{i})"
-    answer = _ask(_SCRIPT.format(n=int(n), i=int(i)), name)
+    answer = _run_gap(_SCRIPT.format(n=int(n), i=int(i)), name)
     if answer == "no library":
         raise GrokscopeError(f"{name} needs GAP's SmallGrp package. {_INSTALL}")
     if answer == "no order":
@@ -51,7 +51,7 @@ def small_group(n: int, i: int) -> Cayley:
     return Cayley(table, [str(g + 1) for g in range(n)])
 
 
-def _ask(script: str, name: str) -> str:
+def _run_gap(script: str, name: str) -> str:
     if not (program := shutil.which("gap")):
         raise GrokscopeError(f"{name} needs the GAP program, which is not installed. {_INSTALL}")
     command = [program, "-q", "-b", "-r", "--quitonbreak"]
@@ -62,11 +62,11 @@ def _ask(script: str, name: str) -> str:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise GrokscopeError(f"GAP did not give {name}: {error}.") from None
     if not (answer := re.search(r"^answer: (.*)\n", done.stdout, re.MULTILINE)):
-        said = " ".join((done.stderr + done.stdout).split())[:200]
-        raise GrokscopeError(f"GAP did not give {name}. It said: {said!r}. {_INSTALL}")
+        output = " ".join((done.stderr + done.stdout).split())[:200]
+        raise GrokscopeError(f"GAP did not give {name}. It said: {output!r}. {_INSTALL}")
     return answer[1]

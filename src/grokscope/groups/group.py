@@ -1,4 +1,4 @@
-"""The one concrete group type."""
+"""The public `Group` class: a checked table, with its irreps, Fourier transform and subgroups."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -14,7 +14,7 @@ from grokscope.groups.cayley import Cayley, Table, check_order
 from grokscope.groups.irreps import Irrep, find_irreps, projector
 from grokscope.groups.subgroups import Subgroup, find_subgroups
 
-_SHOWN = 20  # irreps, in a notebook
+_IRREPS_IN_NOTEBOOK = 20
 
 
 class Group(Cayley):
@@ -35,8 +35,8 @@ class Group(Cayley):
         super().__init__(table.astype(np.int64), labels)
         if not len(set(self.labels)) == len(self.labels) == n:
             raise GrokscopeError(f"{name} needs {n} different labels, one for each element.")
-        if odd := [text for text in (name, *self.labels) if not text.isprintable()]:
-            raise GrokscopeError(f"{odd[0]!r} holds a character that cannot be shown. Remove it.")
+        if bad := [text for text in (name, *self.labels) if not text.isprintable()]:
+            raise GrokscopeError(f"{bad[0]!r} holds a character that cannot be shown. Remove it.")
         check_group(self.table, self.labels, name)
         self.name = name
 
@@ -60,7 +60,7 @@ class Group(Cayley):
         return np.stack([irrep.character[representatives] for irrep in self.irreps])
 
     def fourier(self, function: ArrayLike) -> dict[str, Float[np.ndarray, "... d d"]]:
-        """By irrep, the sum over g of f(g) ρ(g). The first axis of `function` is the element."""
+        """Return the sum over g of f(g) ρ(g) for each irrep ρ. Axis 0 of `function` is g."""
         values = self._as_function(function)
         return {irrep.name: np.tensordot(values, irrep.matrices, (0, 0)) for irrep in self.irreps}
 
@@ -107,7 +107,7 @@ class Group(Cayley):
     def _repr_html_(self) -> str:
         rows = [("irrep", "dim", "type", "rank", "faithful")] + [
             (r.name, str(r.dim), r.type, str(r.rank), "yes" if r.faithful else "no")
-            for r in self.irreps[:_SHOWN]
+            for r in self.irreps[:_IRREPS_IN_NOTEBOOK]
         ]
         cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
         about = f"{escape(self.name)}: order {self.order:,}, with {len(self.irreps):,} real irreps"

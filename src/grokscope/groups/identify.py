@@ -1,4 +1,4 @@
-"""A familiar name for a table. Each is proven by an isomorphism, and is one that `group` reads."""
+"""Finding a standard name for a group, such as S5. Each name is proven by an isomorphism."""
 
 import math
 from collections.abc import Iterator
@@ -11,12 +11,12 @@ from grokscope.groups.cayley import Cayley, Elements, spanning_tree
 from grokscope.groups.familiar import rotations
 from grokscope.groups.names import parse_name
 
-_LANDMARKS = (
+_WELL_KNOWN = (
     *("S3", "A4", "S4", "A5", "S5", "A6", "S6", "A7", "S7", "Heis(3)", "Heis(5)"),
     *("SL(2,3)", "GL(2,3)", "SL(2,5)", "GL(2,5)", "PSL(2,7)", "SL(2,7)", "PGL(2,7)"),
     *("PSL(2,11)", "SL(2,11)", "PSL(2,13)", "PSL(2,17)", "PSL(2,19)"),
 )
-_SEARCH_ORDER = 256  # above this, only landmarks are tried
+_SEARCH_ORDER = 256  # above this, products of groups are not tried
 
 
 def identify(group: Cayley) -> str | None:
@@ -25,17 +25,17 @@ def identify(group: Cayley) -> str | None:
         return "V4" if name == "C2xC2" else name
     if rotations(group) is not None:
         return "S3" if group.order == 6 else f"D{group.order // 2}"
-    profile = np.sort(_profile(group))
+    invariants = np.sort(_invariants(group))
     for name in _candidates(group.order):
-        is_alike = np.array_equal(profile, _sorted_profile(name))
+        is_alike = np.array_equal(invariants, _sorted_invariants(name))
         if is_alike and isomorphism(group, _build(name)) is not None:
             return name
     return None
 
 
 def isomorphism(one: Cayley, other: Cayley) -> Elements | None:
-    """Each element's image. Generators' images are tried in turn, until one breaks a product."""
-    ours, theirs = _profile(one), _profile(other)
+    """Return each element's image under an isomorphism from `one` to `other`, or None."""
+    ours, theirs = _invariants(one), _invariants(other)
     if not np.array_equal(np.sort(ours), np.sort(theirs)):
         return None
     # An inner automorphism moves the first image anywhere in its class.
@@ -55,7 +55,7 @@ def isomorphism(one: Cayley, other: Cayley) -> Elements | None:
 
 
 def _embedding(one: Cayley, other: Cayley, images: list[int]) -> Elements | None:
-    """The injective homomorphism with these images of the first generators, if there is one."""
+    """Return the injective homomorphism with these images of the first generators, or None."""
     rows, image_rows = one.table[list(one.generators[: len(images)])], other.table[images]
     image = np.full(one.order, -1)
     image[one.identity] = other.identity
@@ -66,8 +66,8 @@ def _embedding(one: Cayley, other: Cayley, images: list[int]) -> Elements | None
     return image if respects_products and len(set(image[domain])) == len(domain) else None
 
 
-def _profile(group: Cayley) -> Int[np.ndarray, "n"]:
-    """For each element, a number that isomorphisms keep: its order, class size and square roots."""
+def _invariants(group: Cayley) -> Int[np.ndarray, "n"]:
+    """Encode each element's order, class size and number of square roots as one integer."""
     base, sizes = group.order + 1, np.zeros(group.order, np.int64)
     for members in group.conjugacy_classes:
         sizes[members] = len(members)
@@ -76,7 +76,7 @@ def _profile(group: Cayley) -> Int[np.ndarray, "n"]:
 
 
 def _invariant_factors(group: Cayley) -> list[int]:
-    """Of an abelian group, largest first. x^m = e has Π gcd(m, factor) solutions."""
+    """Return an abelian group's cyclic factors, largest first, by counting solutions of x^m = e."""
     factors: list[int] = []
     divisors = _divisors(group.order)
     solutions = {m: int(np.sum(m % group.element_orders == 0)) for m in divisors}
@@ -87,20 +87,20 @@ def _invariant_factors(group: Cayley) -> list[int]:
 
 
 def _candidates(order: int) -> Iterator[str]:
-    """Names of non-abelian groups of this order, the most familiar first."""
-    yield from _plain(order)
+    """Yield names of non-abelian groups of this order, the best known first."""
+    yield from _basic_names(order)
     if order > _SEARCH_ORDER:
         return
     for m in _divisors(order)[1:]:
-        for factor in f"C{m}", *["V4"] * (m == 4), *_plain(m):
-            yield from (f"{name}x{factor}" for name in _plain(order // m))
+        for factor in f"C{m}", *["V4"] * (m == 4), *_basic_names(m):
+            yield from (f"{name}x{factor}" for name in _basic_names(order // m))
     for m in reversed(_divisors(order)[2:-1]):
-        yield from _semidirect(m, order // m)
+        yield from _semidirect_names(m, order // m)
 
 
 @lru_cache
-def _plain(order: int) -> list[str]:
-    names = [name for name in _LANDMARKS if parse_name(name).order == order]
+def _basic_names(order: int) -> list[str]:
+    names = [name for name in _WELL_KNOWN if parse_name(name).order == order]
     if order % 2 == 0 and 8 <= order <= _SEARCH_ORDER:
         names.append(f"D{order // 2}")
     if order % 4 == 0 and order >= 8:
@@ -108,7 +108,7 @@ def _plain(order: int) -> list[str]:
     return names
 
 
-def _semidirect(m: int, k: int) -> Iterator[str]:
+def _semidirect_names(m: int, k: int) -> Iterator[str]:
     for r in range(2, m):
         if pow(r, k, m) == 1:
             yield parse_name(f"C{m}:C{k}[{r}]").name
@@ -123,5 +123,5 @@ def _build(name: str) -> Cayley:
 
 
 @lru_cache(maxsize=4096)
-def _sorted_profile(name: str) -> Int[np.ndarray, "n"]:
-    return np.sort(_profile(_build(name)))
+def _sorted_invariants(name: str) -> Int[np.ndarray, "n"]:
+    return np.sort(_invariants(_build(name)))

@@ -16,7 +16,7 @@ from grokscope.groups.familiar import familiar_names
 def name_irreps(
     group: Cayley, characters: list[Character]
 ) -> list[tuple[tuple[str, ...], Character]]:
-    """Each character with its name and aliases, by dimension and then by name."""
+    """Return each character with its name and aliases, sorted by dimension and then by name."""
     characters = sorted(characters, key=lambda one: _canonical_key(one, group.element_orders))
     names = [("trivial",), *familiar_names(group, characters[1:])]
     unnamed = Counter(one.dim for one, name in zip(characters, names, strict=True) if not name)
@@ -36,7 +36,7 @@ def name_irreps(
 
 
 def _canonical_key(one: Character, element_orders: Int[np.ndarray, "n"]) -> tuple[Any, ...]:
-    """Larger values first. The elements' numbering only breaks ties that their orders leave."""
+    """A sort key for characters that depends on the elements' numbering only to break ties."""
     # Big-endian unsigned integers compare as bytes, far faster than as lists.
     descent = np.rint((one.dim - one.values) * 1e5).astype(">u4")
     by_order = descent[np.lexsort((descent, element_orders))]
@@ -50,6 +50,6 @@ def _listing_key(names: tuple[str, ...], one: Character) -> tuple[Any, ...]:
 
 
 def letters(index: int) -> str:
-    """a, b, ..., z, aa, ab, ..."""
+    """Return the suffix at this index of a, b, ..., z, aa, ab, ..."""
     head, last = divmod(index, 26)
     return (letters(head - 1) if head else "") + ascii_lowercase[last]

@@ -31,12 +31,12 @@ class Irrep:
 
     @property
     def kernel(self) -> Elements:
-        """The elements that it takes to the identity matrix."""
+        """The elements whose matrix is the identity."""
         return np.flatnonzero(self.character == self.dim)
 
     @property
     def faithful(self) -> bool:
-        """Whether it tells all elements apart."""
+        """Whether different elements always have different matrices."""
         return len(self.kernel) == 1
 
     @cached_property
@@ -45,9 +45,9 @@ class Irrep:
         if self.dim == 1:
             matrices = self.character[:, None, None]
         elif (turns := rotations(self._group)) is not None:
-            matrices = _plane_symmetries(self._group, turns, frequency(self.character, turns))
+            matrices = _planar_matrices(self._group, turns, frequency(self.character, turns))
         else:
-            matrices = _cut_from_regular(self._group, self)
+            matrices = _matrices_from_regular(self._group, self)
         _check(self._group, self, matrices)
         return frozen(matrices)
 
@@ -60,13 +60,13 @@ def find_irreps(group: Cayley) -> tuple[Irrep, ...]:
 
 
 def projector(group: Cayley, irreps: Sequence[Irrep]) -> Float[np.ndarray, "n n"]:
-    """P[g, h] = the sum over these irreps of rank / (n dim) χ(g⁻¹h)."""
+    """Return the projector P[g, h]: the sum over these irreps of rank / (n dim) χ(g⁻¹h)."""
     kernel = sum((r.rank / r.dim * r.character for r in irreps), np.zeros(group.order))
     return np.asarray((kernel / group.order)[group.table][group.inverses])
 
 
-def _plane_symmetries(group: Cayley, turns: Elements, k: int) -> Float[np.ndarray, "n 2 2"]:
-    """The paper's basis: r turns the plane by 2πk/m, and the first reflection flips the y axis."""
+def _planar_matrices(group: Cayley, turns: Elements, k: int) -> Float[np.ndarray, "n 2 2"]:
+    """The paper's matrices: r rotates by 2πk/m, and the first reflection flips the y axis."""
     m = len(turns)
     angles = 2 * np.pi * (k * np.arange(m) % m) / m
     cos, sin = np.cos(angles), np.sin(angles)
@@ -77,11 +77,11 @@ def _plane_symmetries(group: Cayley, turns: Elements, k: int) -> Float[np.ndarra
     return matrices
 
 
-def _cut_from_regular(group: Cayley, irrep: Irrep) -> Float[np.ndarray, "n dim dim"]:
-    """Find one copy of the irrep among the functions on the group, which it moves from the left.
+def _matrices_from_regular(group: Cayley, irrep: Irrep) -> Float[np.ndarray, "n dim dim"]:
+    """Return the irrep's matrices, from one copy of it inside the left regular representation.
 
-    A random symmetric matrix C[g, h] = w(g⁻¹h) commutes with those moves. Inside the irrep's
-    isotypic component, each of its eigenspaces is therefore a single copy.
+    A random symmetric matrix C[g, h] = w(g⁻¹h) commutes with that representation. Inside the
+    irrep's isotypic component, each of its eigenspaces is therefore a single copy.
     """
     n, d, rng = group.order, irrep.dim, np.random.default_rng(0)
     component = _orthonormal(projector(group, [irrep]) @ rng.normal(size=(n, irrep.rank)))
@@ -111,7 +111,7 @@ def _nearest_orthogonal(matrix: np.ndarray) -> np.ndarray:
 
 
 def _check(group: Cayley, irrep: Irrep, matrices: Float[np.ndarray, "n dim dim"]) -> None:
-    """A map that respects products with the generators respects them all."""
+    """Raise unless the matrices are an orthogonal representation with the irrep's character."""
     errors = [
         np.trace(matrices, axis1=1, axis2=2) - irrep.character,
         matrices[group.inverses] - matrices.swapaxes(1, 2),

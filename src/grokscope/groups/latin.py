@@ -1,4 +1,4 @@
-"""The group behind a table whose rows, columns and entries may each be numbered in any way.
+"""Recovering a group from a Latin square whose rows, columns and entries are numbered separately.
 
 Subtraction, division and separately shuffled vocabularies all give such tables.
 """
@@ -13,13 +13,13 @@ from grokscope.groups.axioms import check_group
 from grokscope.groups.cayley import Cayley, Elements, Table
 
 MOST_WRONG = 0.1
-"""The share of the entries that mending may change."""
+"""The share of the entries that `mend` may change."""
 
 _VOTES, _ROUNDS = 25, 6
 
 
 class Numbering(NamedTuple):
-    """For each element, its row, its column, and the entry that stands for it."""
+    """For each element: its row index, its column index, and its value as an entry."""
 
     left: Elements
     right: Elements
@@ -30,19 +30,19 @@ class Numbering(NamedTuple):
 
 
 def mend(table: Table) -> Table | None:
-    """The table of a group that differs from this in only a few entries, if there is one."""
+    """Correct a few wrong entries to get a renumbered group table. Return None if that fails."""
     mended, rng = table, np.random.default_rng(0)
     for _ in range(_ROUNDS):
         with suppress(GrokscopeError):
             if _is_latin(mended):
                 check_group(normalise(mended, 0)[0].table, [""] * len(table), "")
                 return mended if np.mean(mended != table) <= MOST_WRONG else None
-        mended = _vote(mended, rng)
+        mended = _majority_vote(mended, rng)
     return None
 
 
 def normalise(latin: Table, identity: int) -> tuple[Cayley, Numbering]:
-    """Number each row and column by its product with the identity's. Entries keep their numbers."""
+    """Reorder the rows and columns so that the entry `identity` becomes the identity element."""
     right = np.argsort(latin[identity])
     left = np.argsort(latin[:, right[identity]])
     return Cayley(latin[np.ix_(left, right)]), Numbering(left, right, np.arange(len(latin)))
@@ -52,25 +52,25 @@ def _is_latin(table: Table) -> bool:
     return all((np.sort(lines) == np.arange(len(table))).all() for lines in (table, table.T))
 
 
-def _vote(table: Table, rng: np.random.Generator) -> Table:
-    """By associativity ab = (ax)(x⁻¹b), so each x gives a second opinion on every entry.
+def _majority_vote(table: Table, rng: np.random.Generator) -> Table:
+    """Replace each entry by a majority vote over estimates ab = (ax)(x⁻¹b), for random x.
 
-    The majority is found as Boyer and Moore do, without keeping the opinions.
+    The Boyer-Moore algorithm finds the majority without storing the estimates.
     """
     n = len(table)
     leader, lead = table.copy(), np.ones((n, n), np.int8)
     for a, b, moved in rng.integers(n, size=(_VOTES, 3)):
         # Let x take row a to the row `moved`. That fixes where it takes every column and row.
-        columns = _places(table[moved])[table[a]]
-        rows = _places(table[:, columns[b]])[table[:, b]]
-        opinion, is_valid = table[np.ix_(rows, columns)], np.outer(rows >= 0, columns >= 0)
-        np.copyto(leader, opinion, where=is_valid & (lead == 0))
-        lead += is_valid * np.where(leader == opinion, 1, -1).astype(np.int8)
+        columns = _positions(table[moved])[table[a]]
+        rows = _positions(table[:, columns[b]])[table[:, b]]
+        estimate, is_valid = table[np.ix_(rows, columns)], np.outer(rows >= 0, columns >= 0)
+        np.copyto(leader, estimate, where=is_valid & (lead == 0))
+        lead += is_valid * np.where(leader == estimate, 1, -1).astype(np.int8)
     return leader
 
 
-def _places(line: Elements) -> Elements:
-    """Where each entry stands, or -1 unless it stands there alone."""
-    places = np.full(len(line), -1)
-    places[line] = np.arange(len(line))
-    return np.where(np.bincount(line, minlength=len(line)) == 1, places, -1)
+def _positions(line: Elements) -> Elements:
+    """Return each value's position in a row or column, or -1 if it is absent or repeated."""
+    positions = np.full(len(line), -1)
+    positions[line] = np.arange(len(line))
+    return np.where(np.bincount(line, minlength=len(line)) == 1, positions, -1)

@@ -1,4 +1,4 @@
-"""Names of groups, as people type them. A name is checked, and its order known, before it is built.
+"""Parsing names of groups. A name is checked, and its order known, before the table is built.
 
 product = power ("x" power)*
 power   = atom ["^" number] | cyclic ":" cyclic ["[" number "]"]
@@ -24,21 +24,21 @@ class UnknownName(GrokscopeError):
     """The text is not a name at all, as opposed to the name of a group that cannot be built."""
 
 
-class Recipe(NamedTuple):
+class Parsed(NamedTuple):
     name: str
     order: int
     build: Callable[[], Cayley]
 
 
-def parse_name(text: str) -> Recipe:
+def parse_name(text: str) -> Parsed:
     if len(text) > 200:
         raise UnknownName(f"{text[:40]!r}... is too long for the name of a group.")
     parser = _Parser(text)
-    recipe = parser.product()
+    parsed = parser.product()
     if parser.rest:
         raise parser.unknown()
-    check_order(recipe.order, text)
-    return recipe
+    check_order(parsed.order, text)
+    return parsed
 
 
 class _Parser:
@@ -50,13 +50,13 @@ class _Parser:
             self.rest = self.rest[match.end() :]
         return match
 
-    def product(self) -> Recipe:
+    def product(self) -> Parsed:
         factors = self.power()
         while self.take(r"[x*]"):
             factors += self.power()
         return _direct_product(factors)
 
-    def power(self) -> list[Recipe]:
+    def power(self) -> list[Parsed]:
         base = self.atom()
         if exponent := self.take(r"\^([1-9][0-9]*)"):
             count = int(exponent[1]) if base.order > 1 else 1
@@ -68,7 +68,7 @@ class _Parser:
             return [_semidirect(base, acting, int(twist[1]) if twist else None)]
         return [base]
 
-    def atom(self) -> Recipe:
+    def atom(self) -> Parsed:
         if self.take(r"\("):
             inner = self.product()
             if not self.take(r"\)"):
@@ -91,13 +91,13 @@ class _Parser:
     def unknown(self) -> UnknownName:
         words = {word.lower(): word for spellings in _FAMILIES for word in spellings.split()}
 
-        def mend(match: re.Match[str]) -> str:
+        def respell(match: re.Match[str]) -> str:
             typed = match[0].lower()
             close = difflib.get_close_matches(typed, words, 1, 0.5) if typed != "x" else []
             return words[close[0]] if close and close[0] != typed else match[0]
 
-        mended = re.sub(r"[A-Za-z]+", mend, self.text)
-        hint = f"Did you mean {mended}?" if mended != self.text and _is_name(mended) else _EXAMPLES
+        guess = re.sub(r"[A-Za-z]+", respell, self.text)
+        hint = f"Did you mean {guess}?" if guess != self.text and _is_name(guess) else _EXAMPLES
         return UnknownName(f"{self.text!r} is not a group that grokscope knows. {hint}")
 
 
@@ -110,7 +110,7 @@ def _is_name(text: str) -> bool:
 
 
 def _simplify(text: str) -> str:
-    """Lower case, with one spelling for each symbol, and no decoration."""
+    """Convert a name to lower case, strip LaTeX and spaces, and spell each symbol one way."""
     text = re.sub(r"[⁰¹²³⁴-⁹]+", r"^\g<0>", text)
     text = unicodedata.normalize("NFKC", text).lower()
     for pattern, plain in [
@@ -129,7 +129,7 @@ def _simplify(text: str) -> str:
     return text
 
 
-def _direct_product(factors: list[Recipe]) -> Recipe:
+def _direct_product(factors: list[Parsed]) -> Parsed:
     if len(factors) == 1:
         return factors[0]
     names = [f"({f.name})" if re.search(r"[x:^]", f.name) else f.name for f in factors]
@@ -137,10 +137,10 @@ def _direct_product(factors: list[Recipe]) -> Recipe:
         f"{names[0]}^{len(names)}" if len(set(names)) == 1 and len(names) > 2 else "x".join(names)
     )
     order = math.prod(factor.order for factor in factors)
-    return Recipe(name, order, lambda: families.direct_product([f.build() for f in factors]))
+    return Parsed(name, order, lambda: families.direct_product([f.build() for f in factors]))
 
 
-def _semidirect(normal: Recipe, acting: Recipe, twist: int | None) -> Recipe:
+def _semidirect(normal: Parsed, acting: Parsed, twist: int | None) -> Parsed:
     """C_m : C_k, where s r s⁻¹ = r^twist. By default, the action with the smallest kernel."""
     m, k, name = normal.order, acting.order, f"{normal.name}:{acting.name}"
     if name != f"C{m}:C{k}":
@@ -161,36 +161,36 @@ def _semidirect(normal: Recipe, acting: Recipe, twist: int | None) -> Recipe:
         raise GrokscopeError(f"{name} {problem}. Choose t in s r s⁻¹ = r^t: {choices}.")
     twist = largest[0] if twist is None else twist % m
     name += "" if largest == [twist] else f"[{twist}]"
-    return Recipe(name, m * k, partial(families.metacyclic, m, k, twist=twist))
+    return Parsed(name, m * k, partial(families.metacyclic, m, k, twist=twist))
 
 
-def _permutations(letter: str, n: int) -> Recipe:
+def _permutations(letter: str, n: int) -> Parsed:
     order = math.factorial(min(n, 20)) // (2 if letter == "A" and n > 1 else 1)
-    return Recipe(f"{letter}{n}", order, partial(symmetric_or_alternating, letter, n))
+    return Parsed(f"{letter}{n}", order, partial(symmetric_or_alternating, letter, n))
 
 
-def _dicyclic(m: int) -> Recipe:
+def _dicyclic(m: int) -> Parsed:
     name = f"Q{4 * m}" if m > 1 and m.bit_count() == 1 else f"Dic{m}"
-    return Recipe(name, 4 * m, partial(families.dicyclic, m))
+    return Parsed(name, 4 * m, partial(families.dicyclic, m))
 
 
-def _quaternion(order: int) -> Recipe:
+def _quaternion(order: int) -> Parsed:
     if order % 4:
         raise GrokscopeError(f"Q{order} does not exist: Qn has order n, a multiple of 4. Try Q8.")
     return _dicyclic(order // 4)
 
 
-def _klein(order: int) -> Recipe:
+def _klein(order: int) -> Parsed:
     if order != 4:
         raise GrokscopeError(f"Klein's group has order 4, not {order}. Write V4.")
-    return Recipe("V4", 4, lambda: Cayley(families.dihedral(2).table, ["e", "a", "b", "ab"]))
+    return Parsed("V4", 4, lambda: Cayley(families.dihedral(2).table, ["e", "a", "b", "ab"]))
 
 
-def _units(n: int) -> Recipe:
-    return Recipe(f"U({n})", sum(math.gcd(a, n) == 1 for a in range(n)), partial(families.units, n))
+def _units(n: int) -> Parsed:
+    return Parsed(f"U({n})", sum(math.gcd(a, n) == 1 for a in range(n)), partial(families.units, n))
 
 
-def _linear(family: str, d: int, p: int) -> Recipe:
+def _linear(family: str, d: int, p: int) -> Parsed:
     name, special, projective = f"{family}({d},{p})", "S" in family, "P" in family
     check_order(max(p - 1, 2 ** min(d, 13)), name)
     if p < 2 or any(p % q == 0 for q in range(2, p)):
@@ -199,23 +199,23 @@ def _linear(family: str, d: int, p: int) -> Recipe:
         )
     order = math.prod(p**d - p**i for i in range(d)) // (p - 1 if special or projective else 1)
     order //= math.gcd(d, p - 1) if special and projective else 1
-    return Recipe(
+    return Parsed(
         name, order, partial(families.linear, d, p, special=special, projective=projective)
     )
 
 
-_FAMILIES: dict[str, Callable[..., Recipe]] = {
-    "C Z Cyc Cyclic Zmod": lambda n: Recipe(f"C{n}", n, partial(families.cyclic, n)),
-    "D Dih Dihedral": lambda m: Recipe(f"D{m}", 2 * m, partial(families.dihedral, m)),
+_FAMILIES: dict[str, Callable[..., Parsed]] = {
+    "C Z Cyc Cyclic Zmod": lambda n: Parsed(f"C{n}", n, partial(families.cyclic, n)),
+    "D Dih Dihedral": lambda m: Parsed(f"D{m}", 2 * m, partial(families.dihedral, m)),
     "S Sym Symmetric": partial(_permutations, "S"),
     "A Alt Alternating": partial(_permutations, "A"),
     "Dic Dicyclic": _dicyclic,
     "Q Quaternion": _quaternion,
     "V K": _klein,
     "U Units UnitsMod": _units,
-    "Heis H He Heisenberg": lambda n: Recipe(f"Heis({n})", n**3, partial(families.heisenberg, n)),
+    "Heis H He Heisenberg": lambda n: Parsed(f"Heis({n})", n**3, partial(families.heisenberg, n)),
     **{family: partial(_linear, family) for family in ("GL", "SL", "PGL", "PSL")},
-    "SmallGroup": lambda n, i: Recipe(f"SmallGroup({n},{i})", n, partial(small_group, n, i)),
+    "SmallGroup": lambda n, i: Parsed(f"SmallGroup({n},{i})", n, partial(small_group, n, i)),
 }
 _TWO_NUMBERS = ("GL", "SL", "PGL", "PSL", "SmallGroup")
 _NUMBERS = r"\([0-9]+(,[0-9]+)*\)|[0-9]+(\([0-9]+\))?"

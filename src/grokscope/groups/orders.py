@@ -13,7 +13,7 @@ from grokscope.groups.permutations import Permutation, are_cycles, parse_generat
 
 
 def known_orders(group: Cayley) -> Iterator[tuple[str, Elements]]:
-    """A description, and each element's number. First comes the group's own order.
+    """Yield each common numbering: a description, and every element's number. Ours comes first.
 
     A model of ba is a model of ab on the inverses, so transposing is a renumbering too.
     """

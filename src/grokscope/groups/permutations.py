@@ -58,7 +58,7 @@ _CHAINS = {
 
 
 def symmetric_or_alternating(letter: str, degree: int) -> Cayley:
-    """All products of one representative from each level, with the first level varying fastest."""
+    """Build S_n or A_n in SymPy's order: products of one representative from each level."""
     elements = [tuple(range(degree))]
     for level in reversed(_CHAINS.get(f"{letter}{degree}", [])):
         elements = [compose(p, tuple(map(int, u))) for p in elements for u in level.split()]
@@ -66,7 +66,7 @@ def symmetric_or_alternating(letter: str, degree: int) -> Cayley:
 
 
 def permutation_group(elements: Sequence[Permutation], points: Sequence[int]) -> Cayley:
-    """`points` are the numbers by which the labels call 0, 1, 2..."""
+    """Build the table of these permutations. Labels show position i as `points[i]`."""
     return tabulate(elements, compose, lambda p: cycle_notation(p, points))
 
 
@@ -75,7 +75,7 @@ def compose(a: Permutation, b: Permutation) -> Permutation:
 
 
 def generate(generators: Sequence[Permutation], degree: int) -> list[Permutation]:
-    """The elements in lexicographic order, which is GAP's. Stops as soon as there are too many."""
+    """Return the generated group's elements in lexicographic order, which is GAP's."""
     found, needed = {tuple(range(degree))}, []
     for generator in generators:
         if generator in found:
@@ -112,7 +112,7 @@ def looks_like_generators(text: str) -> bool:
 
 
 def parse_generators(text: str) -> tuple[list[Permutation], list[int]]:
-    """Generators such as `(1 2 3)(4 5), (1 2)`, and the points that they move, in order."""
+    """Parse text such as `(1 2 3)(4 5), (1 2)`. Return the generators and the points they move."""
     cycle = r"\(([0-9,\s]*)\)"
     inner = re.sub(r"^\s*(Permutation)?Group\s*\((.*)\)\s*;*\s*$", r"\2", text, flags=re.DOTALL)
     if stray := re.sub(rf"{cycle}|[<>⟨⟩\[\],;\s]", "", inner):

@@ -1,4 +1,4 @@
-"""From any way of giving a group to the group."""
+"""`group`, which builds a group from a name, generators, a SymPy group or a table."""
 
 import hashlib
 import os
@@ -58,7 +58,7 @@ def _from_text(spec: str) -> tuple[Cayley, str | None]:
             return text.read_text(spec, "The table"), None
     # A name wins over a file, so that what a name means never depends on the folder.
     try:
-        recipe = parse_name(spec)
+        parsed = parse_name(spec)
     except UnknownName:
         if os.path.lexists(path := os.path.expanduser(spec)):  # noqa: PTH111 (Path would raise)
             return _build(Path(path))
@@ -67,7 +67,7 @@ def _from_text(spec: str) -> tuple[Cayley, str | None]:
         if re.search(r"\.[A-Za-z]{2,4}$|^[.~]?/", spec):
             raise GrokscopeError(f"There is no file {spec!r}.") from None
         raise
-    return recipe.build(), recipe.name
+    return parsed.build(), parsed.name
 
 
 def _is_generator(item: object) -> bool:
@@ -83,7 +83,7 @@ def _from_generators(spec: str) -> tuple[Cayley, str | None]:
 
 
 def _from_sympy(spec: Any) -> Cayley:
-    """In the order of `spec.generate()`, by which its owner will have numbered the elements."""
+    """Build the table in the order of `spec.generate()`, which the user's own code will use."""
     permutations.check_points(spec.degree)
     # SymPy would take minutes to find that a huge group is too large.
     permutations.generate([tuple(g.array_form) for g in spec.generators], spec.degree)

@@ -1,4 +1,4 @@
-"""All subgroups, by growing one from each conjugacy class an element at a time."""
+"""Listing all subgroups, by adding one element at a time to those already found."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,12 +38,12 @@ class Subgroup:
 
     @property
     def left_cosets(self) -> Int[np.ndarray, "index order"]:
-        """One coset gH in each row, by least element."""
+        """One coset gH in each row. Rows are sorted by their smallest element."""
         return _cosets(self._group.table, self.elements)
 
     @property
     def right_cosets(self) -> Int[np.ndarray, "index order"]:
-        """One coset Hg in each row, by least element."""
+        """One coset Hg in each row. Rows are sorted by their smallest element."""
         return _cosets(self._group.table.T, self.elements)
 
     def __repr__(self) -> str:
@@ -51,14 +51,14 @@ class Subgroup:
 
 
 def find_subgroups(group: Cayley, name: str) -> tuple[tuple[Subgroup, ...], ...]:
-    """Every subgroup is reached from a smaller one by adding an element, so none is missed."""
-    steps = _Steps(group)
+    """Return all subgroups, grouped into conjugacy classes and sorted by order."""
+    extensions = _Extensions(group)
     trivial = np.arange(group.order) == group.identity
     classes, known = [_conjugates(group, trivial, ())], {_key(trivial)}
     trials = 0
     for first, *_ in classes:  # the list grows as we go
         members = _mask(group, first.elements)
-        for g in steps.worth_trying(members, first.generators):
+        for g in extensions.candidates_for(members, first.generators):
             generators = (*first.generators, g)
             grown = closure(group.table, members, generators)
             if _key(grown) not in known:
@@ -73,12 +73,12 @@ def find_subgroups(group: Cayley, name: str) -> tuple[tuple[Subgroup, ...], ...]
     return tuple(sorted(classes, key=lambda c: (c[0].order, len(c), c[0].elements.tolist())))
 
 
-class _Steps:
-    """The elements by which a subgroup H need be extended.
+class _Extensions:
+    """Chooses the elements to add to a subgroup H, skipping those that can give nothing new.
 
-    Elements of prime power order generate every group. One of order p^k can wait until its p-th
-    power is in H. And g gives the same class as another generator of its cyclic group, as hg for h
-    in H, and as its conjugates under the normaliser of H.
+    Elements of prime power order generate every group. One of order p^k is needed only once its
+    p-th power is in H. And g gives the same class as another generator of its cyclic group, as hg
+    for h in H, and as its conjugates under the normaliser of H.
     """
 
     def __init__(self, group: Cayley) -> None:
@@ -93,7 +93,7 @@ class _Steps:
                 self._pth_power[g] = cycle[p % order]
         self._candidates = np.array(list(self._pth_power.items()), np.int64).reshape(-1, 2).T
 
-    def worth_trying(self, members: Mask, generators: tuple[int, ...]) -> Iterator[int]:
+    def candidates_for(self, members: Mask, generators: tuple[int, ...]) -> Iterator[int]:
         table, inverses = self._group.table, self._group.inverses
         normaliser = _normaliser(self._group, members, generators)
         inside, covered = np.flatnonzero(members)[:, None], members.copy()

@@ -1,4 +1,4 @@
-"""Which element each row, column and entry of a table stands for."""
+"""Converting a table's labels and cells to element indices."""
 
 import re
 from collections import Counter
@@ -13,13 +13,13 @@ _IDENTITIES = ("e", "E", "1", "0", "()", "id", "Id", "I", "ε")
 
 
 def decode(layout: Layout, what: str) -> Cayley:
-    """The elements keep the user's labels, in the order of the columns."""
+    """Convert the cells to indices. Elements keep their labels, in the order of the columns."""
     body, n = layout.body, len(layout.body)
     check_order(n, what)
     counts = Counter(cell for row in body for cell in row.cells)
     symbols = {symbol for symbol, _ in counts.most_common(n)}  # which leaves out stray typos
     numbering = _numbering(counts, n)
-    columns, rows = (_unless_line_numbers(labels, symbols) for labels in layout[1:])
+    columns, rows = (_drop_line_numbers(labels, symbols) for labels in layout[1:])
     if columns and rows and symbols == set(rows) and symbols.isdisjoint(columns):
         columns = None  # placeholders, such as R's V1, V2...
 
@@ -54,15 +54,15 @@ def decode(layout: Layout, what: str) -> Cayley:
 
 
 def _numbering(counts: Counter[str], n: int) -> list[str] | None:
-    """0..n-1 or 1..n, whichever fits better, if nearly all the entries are such numbers."""
+    """Return 0..n-1 or 1..n, whichever fits better, if nearly all entries are such numbers."""
     options = [[str(i) for i in range(base, base + n)] for base in (0, 1)]
     best = max(options, key=lambda numbers: sum(counts[number] for number in numbers))
     misfits = counts.total() - sum(counts[number] for number in best)
     return best if misfits < n else None
 
 
-def _unless_line_numbers(labels: list[str] | None, symbols: set[str]) -> list[str] | None:
-    """pandas, R and spreadsheets number rows and columns, whatever the entries are."""
+def _drop_line_numbers(labels: list[str] | None, symbols: set[str]) -> list[str] | None:
+    """Drop a header that only counts the rows or columns, as pandas, R and spreadsheets add."""
     if labels is None or set(labels) == symbols or len(symbols) < len(labels):
         return labels
     counts_up = any(labels == [str(base + i) for i in range(len(labels))] for base in (0, 1))
@@ -70,7 +70,7 @@ def _unless_line_numbers(labels: list[str] | None, symbols: set[str]) -> list[st
 
 
 def _unheaded_labels(body: list[Row], what: str) -> list[str]:
-    """With no header, the identity's row is one. It equals its column, as central rows do."""
+    """Take the labels of a table without headers from the identity's row, if it can be found."""
     square = [row.cells for row in body]
     columns = [list(column) for column in zip(*square, strict=True)]
     fitting = [i for i, row in enumerate(square) if row == columns[i] and len(set(row)) == len(row)]
@@ -91,5 +91,5 @@ def _unheaded_labels(body: list[Row], what: str) -> list[str]:
 
 
 def _natural(label: str) -> list[tuple[int, str]]:
-    """g2 sorts before g10."""
+    """A sort key under which g2 comes before g10."""
     return [(len(part) * part.isdecimal(), part) for part in re.split(r"([0-9]+)", label)]

@@ -15,7 +15,7 @@ from grokscope.groups.cayley import Cayley
 
 
 def write_table(group: Cayley, path: Path) -> None:
-    """The suffix chooses the format. An existing file is never replaced."""
+    """Write the table in the format that the suffix names. An existing file is never replaced."""
     if (encode := _FORMATS.get(path.suffix.lower())) is None:
         raise GrokscopeError(f"Cannot write {path}: its name must end in {', '.join(_FORMATS)}.")
     content = encode(group)

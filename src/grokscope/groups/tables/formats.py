@@ -40,7 +40,7 @@ def read_file(path: Path) -> Cayley:
 
 
 def read_object(table: Any, what: str = "The table") -> Cayley:
-    """An array, a tensor, a DataFrame, or nested lists or dictionaries."""
+    """Read a table from an array, a tensor, a DataFrame, or nested lists or dictionaries."""
     if hasattr(table, "shape") and len(table.shape):
         check_order(max(table.shape) - 1, what)  # one may be a header
     if hasattr(table, "columns") and hasattr(table, "index"):

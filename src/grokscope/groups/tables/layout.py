@@ -1,4 +1,4 @@
-"""Finding a table among rows of cells: past titles and notes, with or without headers."""
+"""Finding a table and its headers among rows of cells, skipping titles and notes."""
 
 import re
 import sys
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
 
 
 class NoTable(GrokscopeError):
-    """The rows do not make a square. `size` says how much of a table they looked like."""
+    """The rows do not form a square table. `size` counts the cells of the closest candidate."""
 
     def __init__(self, message: str, size: int = 0) -> None:
         super().__init__(message)
@@ -64,7 +64,7 @@ def _tidy(cell: str) -> str:
 
 
 def find_layout(rows: list[Row], what: str, *, titles_have_cells: bool = False) -> Layout:
-    """`titles_have_cells` says that a title's words were split too, and could pass for labels."""
+    """Find the body and headers. `titles_have_cells` means that titles were split into cells."""
     above, rows = _table_rows(rows, what)
     (first, *rest), count = rows, len(rows)
     widths = Counter(len(row.cells) for row in rest or rows)
@@ -110,7 +110,7 @@ def find_layout(rows: list[Row], what: str, *, titles_have_cells: bool = False) 
 
 
 def _table_rows(rows: list[Row], what: str) -> tuple[Row | None, list[Row]]:
-    """The rows from the first to the last that is mostly elements, and the row above them."""
+    """Return the row just above the table, if any, and the rows of the table itself."""
     if not rows:
         raise NoTable(f"{what} holds no table.")
     # A table's elements come back in most of its rows. A title's words do not.

@@ -13,7 +13,7 @@ _LABEL_KEYS = ("labels", "elements", "columns", "names")
 
 
 def read_structure(data: Any, what: str, *, is_compact: bool = False) -> Cayley:
-    """`is_compact` says that this is JSON with no spaces, as pandas writes it."""
+    """Read nested lists or dictionaries. `is_compact` marks JSON without spaces, as from pandas."""
     if not isinstance(data, Mapping):
         return decode(find_layout(_rows(data, what), what), what)
     if data and all(isinstance(row, Mapping) for row in data.values()):
@@ -35,7 +35,7 @@ def read_structure(data: Any, what: str, *, is_compact: bool = False) -> Cayley:
 
 
 def read_labelled(table: Any, columns: Any, index: Any, what: str) -> Cayley:
-    """A table whose headers are given apart from it."""
+    """Read a table whose column and row labels are given separately from its entries."""
     body = _rows(table, what)
     headers = [row.cells for row in _rows([columns, columns if index is None else index], what)]
     if (

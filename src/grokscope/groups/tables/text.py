@@ -1,4 +1,4 @@
-"""Tables as text. Each way of splitting it into cells is tried, and the largest square wins."""
+"""Reading a table from text. Several separators are tried, and the largest square is kept."""
 
 import csv
 import json
@@ -17,7 +17,7 @@ Raw: TypeAlias = Iterator[tuple[str, Iterable[str]]]
 
 # Cycles, matrices and quoted labels keep their spaces and commas.
 _WORD = re.compile(r"""(?:\([^()\n]*\)|\[[^\[\]\n]*\]|"[^"\n]*"|(?<!\S)'[^'\n]*'|[^\s,;|│])+""")
-_CONVINCING = 8  # a square this large is no accident of the splitting
+_CERTAIN_SIZE = 8  # a square this large cannot come from the wrong separator
 
 
 def read_text(text: str, what: str) -> Cayley:
@@ -38,7 +38,7 @@ def read_text(text: str, what: str) -> Cayley:
             failures.append(failure)
         except csv.Error:
             continue
-        if fits and len(fits[-1].body) >= _CONVINCING:
+        if fits and len(fits[-1].body) >= _CERTAIN_SIZE:
             break
     best = max(fits, key=lambda layout: len(layout.body), default=None)
     nearest = max(failures, key=lambda failure: failure.size, default=None)
@@ -72,12 +72,12 @@ def _markdown(line: str) -> list[str]:
 
 
 def _bracketed(text: str) -> Raw:
-    """The innermost brackets are the rows, however they are wrapped."""
+    """Split nested lists into rows: one for each innermost pair of brackets."""
     for i, row in enumerate(re.finditer(r"\[([^\[\]]*)\]", text), 1):
         yield f"row {i}", _WORD.findall(row[1].replace("\n", " "))
 
 
-# Each with a mark that the text must hold for it to be worth trying.
+# Each splitter is tried only if the text contains the string beside it.
 _SPLITTERS: list[tuple[str, Callable[[str], Raw]]] = [
     ("[", _bracketed),
     *((delimiter, partial(_delimited, delimiter)) for delimiter in "\t;,"),
