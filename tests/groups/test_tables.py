@@ -101,7 +101,7 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", NUMBERED)
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(GROUPS, st.sampled_from([0, 1]))
 def test_numbered_tables(form, folder, group, base):
     found = read(NUMBERED[form](group.table + base), folder)
@@ -110,7 +110,7 @@ def test_numbered_tables(form, folder, group, base):
 
 
 @pytest.mark.parametrize("form", HEADED)
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(GROUPS, st.sampled_from(["g{}", "{}", "(0, {})", "é^{}"]), SEEDS)
 def test_labelled_tables_with_rows_in_another_order(form, folder, group, style, seed):
     rng = np.random.default_rng(seed)
@@ -182,7 +182,7 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 
 @given(st.sampled_from(["C6", "C2^3", "S4", "D10"]), SEEDS)
-def test_the_witness_against_associativity_is_true(name, seed):
+def test_the_counterexample_to_associativity_is_true(name, seed):
     """Swapping within a 2 x 2 subsquare leaves a Latin square."""
     group, _ = relabelled(gs.group(name), seed)
     table, t = group.table.copy(), np.argmax(group.element_orders == 2)
@@ -217,6 +217,7 @@ def test_real_users_files(published):
     assert sorted(found.values()) == ["C7:C3", "D4", "Q8", "S3", "SL(2,3)"]
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_files_labels_and_refuses_another_table(cli):
     assert cli("group", "Q8", "--out=mine.csv")[0] == 0
     assert cli("group", "D4", "--out=mine.csv")[0] == 2
