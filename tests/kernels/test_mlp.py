@@ -5,22 +5,18 @@ import copy
 import numpy as np
 import pytest
 import torch
-from helpers import python, weights_of
 from hypothesis import given
 from hypothesis import strategies as st
+from kernels.support import OBSERVE, initial_state, python, weights_of
 
 from grokscope import MLP
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.host import IS_X86, WIDTH
 from grokscope.kernels.mlp import FusedMLP
-from grokscope.runs import Checkpoint
-
-# With no learning and no memory, Adam's first moment is the gradient.
-OBSERVE = AdamW(weight_decay=0, beta1=0, beta2=0, eps=1e-8)
 
 
 def fuse(model, adamw=OBSERVE, threads=2):
-    return FusedMLP(Checkpoint.initial(weights_of(model)).state, model.activation, adamw, threads)
+    return FusedMLP(initial_state(model), model.activation, adamw, threads)
 
 
 def random_examples(order, count, seed=0):
@@ -149,5 +145,5 @@ def test_elements_out_of_range_never_reach_the_kernel():
 def test_the_other_vector_width():
     other = {16: 64, 64: 16}[WIDTH]
     files = __file__, __file__.replace("test_mlp", "test_transformer")
-    done = python("-m", "pytest", *files, "-q", GROKSCOPE_VECTOR_WIDTH=other)
-    assert "1 deselected" in done.stdout
+    printed = python("-m", "pytest", *files, "-q", GROKSCOPE_VECTOR_WIDTH=other)
+    assert "1 deselected" in printed

@@ -5,17 +5,13 @@ import copy
 import numpy as np
 import pytest
 import torch
-from helpers import perturbed, weights_of
 from hypothesis import given
 from hypothesis import strategies as st
+from kernels.support import OBSERVE, initial_state, perturbed, weights_of
 
 from grokscope import Transformer
-from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.softmax import losses
 from grokscope.kernels.transformer import PairTransformer, SequenceTransformer
-from grokscope.runs import Checkpoint
-
-OBSERVE = AdamW(weight_decay=0, beta1=0, beta2=0, eps=1e-8)
 
 SHAPES = st.fixed_dictionaries(
     {
@@ -31,7 +27,7 @@ SHAPES = st.fixed_dictionaries(
 
 
 def arguments(model, threads):
-    return Checkpoint.initial(weights_of(model)).state, model.activation, OBSERVE, threads
+    return initial_state(model), model.activation, OBSERVE, threads
 
 
 def check(fused, batches, model, tokens, labels):
@@ -50,13 +46,13 @@ def check(fused, batches, model, tokens, labels):
         assert error <= 1e-4 * weights.grad.abs().max() + 2e-6 * largest, name
     batches.results[:] = 0
     fused.forward(batches)
-    margins, rivals = np.moveaxis(fused.results(batches, len(tokens))[0], -1, 0)
-    assert losses(margins, rivals)[labels >= 0].mean() == pytest.approx(loss.item(), rel=1e-4)
+    margins, wrong_sums = np.moveaxis(fused.results(batches, len(tokens))[0], -1, 0)
+    assert losses(margins, wrong_sums)[labels >= 0].mean() == pytest.approx(loss.item(), rel=1e-4)
 
 
 @given(SHAPES, st.sampled_from([2, 7, 70]), st.sampled_from([1, 150, 700]), st.integers(1, 3))
 def test_one_layer_on_pairs(shape, order, count, threads):
-    model = perturbed(Transformer(order + 1, n_ctx=3, d_vocab_out=order, **shape), 0.1).float()
+    model = perturbed(Transformer(order + 1, n_ctx=3, d_vocab_out=order, **shape), 0.1)
     a, b, labels = np.random.default_rng(0).integers(order, size=(3, count))
     fused = PairTransformer(*arguments(model, threads))
     tokens = np.stack([a, b, 0 * a + order], 1)
@@ -73,7 +69,7 @@ def test_one_layer_on_pairs(shape, order, count, threads):
 def test_any_depth_on_sequences(shape, layers, sizes, examples, positional):
     (width, count), rng = sizes, np.random.default_rng(0)
     model = Transformer(67, n_ctx=width + 1 if positional else None, layers=layers, **shape)
-    model = perturbed(model, 0.05).float()
+    model = perturbed(model, 0.05)
     tokens, labels = (rng.integers(67, size=(examples, n)) for n in sizes)
     labels[1::3, 0] = -1
     fused = SequenceTransformer(*arguments(model, 2), width=width, count=count, batch_size=examples)

@@ -1,6 +1,6 @@
 """Compiled training steps for the CPU. Arrays in, arrays out.
 
-Read bottom up: `vectors` gives SIMD values, `products`, `softmax` and `adamw` compute with them,
-and `team` shares work among threads. `mlp_step` puts them together by hand, and `transformer_pass`
-through a `program`. `mlp` and `transformer` are the doors from Python.
+Python calls `mlp` and `transformer`. The MLP's step is written out in `mlp_step`, and the
+transformer's is derived from `transformer_pass` by `program`. Both use `products`, `softmax` and
+`adamw`, which compute with the SIMD values of `vectors`, and divide their work with `threads`.
 """

@@ -17,7 +17,7 @@ class AdamW(NamedTuple):
 
 @inline
 def update(state: Floats, gradient: Floats, adamw: AdamW, lr: float, step: int) -> None:
-    """`state` stacks the weights and their two moments."""
+    """Apply `update_rows` to a stack of the weights and their two moments."""
     update_rows(state[0], state[1], state[2], gradient, adamw, lr, step)
 
 
@@ -31,7 +31,7 @@ def update_rows(
     lr: float,
     step: int,
 ) -> None:
-    """Take step number `step`, from 1."""
+    """Update the weights and both moments in place. The first step has `step` 1."""
     decay = 1 - lr * adamw.weight_decay
     size = lr / (1 - adamw.beta1 ** float(step))
     unbias = 1 / math.sqrt(1 - adamw.beta2 ** float(step))

@@ -21,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
-    # Kernels allocate nothing, and threads would fight over the counts of shared arrays.
+    # Kernels allocate nothing, and reference counts on shared arrays would slow threads down.
     "_nrt": False,
     # Python never calls most kernels, and their wrappers take longer to compile than they do.
     "no_cfunc_wrapper": True,
@@ -34,7 +34,7 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """As `kernel`, for a helper of an inner loop: its vectors stay in registers."""
+    """Compile a function that is inlined into its callers, so that vectors stay in registers."""
     return cast(
         Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
     )
@@ -77,9 +77,9 @@ def prepare(entry: Any, arguments: tuple[Any, ...], on_compile: Callable[[], Non
 
 
 def cache_folder() -> Path | None:
-    """The first writable place for this version of the kernels, never inside the package.
+    """Return the first writable cache folder for this version of the kernels, or None.
 
-    Numba notices an edit only in the entry point's own file, so the folder's name covers them all.
+    Numba notices an edit only in the entry point's own file, so the name has a hash of all files.
     """
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     name = f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}-width{WIDTH}"
@@ -96,11 +96,11 @@ def _cache_roots() -> Iterator[Path]:
         yield Path(chosen).absolute()
     yield platformdirs.user_cache_path("grokscope")
     with suppress(OSError, KeyError):  # KeyError: a container's user may have no name
-        spare = Path(tempfile.gettempdir(), f"grokscope-{getpass.getuser()}")
-        spare.mkdir(mode=0o700, exist_ok=True)
+        fallback = Path(tempfile.gettempdir(), f"grokscope-{getpass.getuser()}")
+        fallback.mkdir(mode=0o700, exist_ok=True)
         # The cache is code, so nobody else may be able to write it.
-        status = spare.lstat()
+        status = fallback.lstat()
         if not hasattr(os, "getuid") or (
             status.st_uid == os.getuid() and not status.st_mode & 0o22
         ):
-            yield spare
+            yield fallback

@@ -11,7 +11,7 @@ IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 def vector_width() -> int:
-    """Floats in a vector. Six vectors must fit in the registers with room to spare.
+    """Return the number of floats in a vector, such that seven vectors fit in the registers.
 
     That makes a vector four registers on AVX-512 and NEON, which have 32, and two on AVX2.
     """

@@ -1,4 +1,4 @@
-"""The fused MLP as Python sees it: the buffers that `mlp_step` works in, and calls to it."""
+"""The Python interface of the fused MLP: it allocates the buffers and calls `mlp_step`."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from grokscope.kernels.backward import STRIP_ROWS
 from grokscope.kernels.compiler import prepare
 from grokscope.kernels.layout import Pairs, aligned, from_panels, lay_out, padded, to_panels
 from grokscope.kernels.mlp_step import Scratch, Shared, Weights
-from grokscope.kernels.team import ROUNDS, new_counters, run_together
+from grokscope.kernels.threads import ROUNDS, new_counters, run_on_threads
 from grokscope.kernels.vectors import BLOCK, Floats
 
 
@@ -41,7 +41,7 @@ class FusedMLP:
         )
         self._write(state)
         blank_logits = padded(1, panels * BLOCK)
-        blank_logits[:, n:] = softmax.ABSENT
+        blank_logits[:, n:] = softmax.MASKED
         self._shared = Shared(
             tables=padded(2 * n, h),
             unembed_grads=aligned(parts, panels, h, BLOCK),
@@ -65,7 +65,7 @@ class FusedMLP:
         unembed[:] = to_panels(state["W_U"])
 
     def read(self) -> dict[str, Floats]:
-        """A copy of the state."""
+        """Return a copy of the state."""
         embed, w_in, bias, unembed, has_bias, _ = self._weights
         left, right = np.split(embed[:3].swapaxes(1, 2), 2, axis=2)
         return {
@@ -85,13 +85,13 @@ class FusedMLP:
 
     def train(self, pairs: Pairs, steps_before: int, rates: Sequence[float]) -> None:
         """Take a full-batch step at each of the learning rates."""
-        run_together(mlp_step.run, self._threads, *self._arguments(pairs, steps_before, rates))
+        run_on_threads(mlp_step.run, self._threads, *self._arguments(pairs, steps_before, rates))
 
     def evaluate(self, pairs: Pairs) -> tuple[float, float]:
-        """Mean loss and accuracy. A tie for the largest logit counts as wrong."""
+        """Return the mean loss and the accuracy. A tie for the largest logit counts as wrong."""
         self.train(pairs, 0, [])
         with np.errstate(invalid="ignore"):  # the caller looks for NaN
-            loss = softmax.losses(pairs.margins, pairs.rivals).mean()
+            loss = softmax.losses(pairs.margins, pairs.wrong_sums).mean()
         return float(loss), float((pairs.margins > 0).mean())
 
     def _arguments(

@@ -1,26 +1,26 @@
 """The training step of `logits = f(W_a[a] + W_b[b]) @ W_U`, where f is a ReLU or a square.
 
-A step is a sequence of phases, each cut into the same number of parts, which `team` deals out:
+A step is a sequence of phases, each cut into the same number of parts, which threads take in turn:
 
     fold       the tables W_a = W_left @ W_in[:d] + b_in and W_b = W_right @ W_in[d:]
     for each patch of the multiplication table (see `layout.Pairs`):
         side 0     for each a: the forward pass, then W_a's half of the backward pass
         side 1     for each b: W_b's half
-    collect    sum the parts' gradients of W_U, and update it
-    unfold     carry the tables' gradients back to their factors, and update those
+    unembed    sum the parts' gradients of W_U, and update it
+    factors    backpropagate from the tables to the embeddings and W_in, and update those
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from grokscope.kernels import threads
 from grokscope.kernels.adamw import AdamW, update
 from grokscope.kernels.backward import Layer, Tile, masks_by_neuron, relu_backward, square_backward
 from grokscope.kernels.compiler import entry_point, inline, kernel
 from grokscope.kernels.layout import Pairs
 from grokscope.kernels.products import add, add_sparse_product, fill, multiply, transpose
-from grokscope.kernels.softmax import contest, gradient_scale
-from grokscope.kernels.team import Counters, claim, finish, flush_denormals, set_float_mode, share
+from grokscope.kernels.softmax import gradient_scale, softmax_rows
 from grokscope.kernels.vectors import (
     BLOCK,
     Floats,
@@ -34,7 +34,7 @@ from grokscope.kernels.vectors import (
 
 
 class Weights(NamedTuple):
-    """Each stacks the weights, Adam's two moments and, where there is a fourth, the gradient."""
+    """Stacks of the weights, Adam's two moments and (except for `unembed`) the gradient."""
 
     embed: Floats  # [4, 2 d, n]: W_left.T above W_right.T, so that each row pairs with one of W_in
     w_in: Floats  # [4, 2 d, h]
@@ -45,17 +45,17 @@ class Weights(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """What one phase leaves for the next."""
+    """Buffers that one phase writes and a later phase reads."""
 
     tables: Floats  # [2 n, h]: W_a above W_b
     unembed_grads: Floats  # [part, panel, h, 64]
-    table_grads: Floats  # [2 n, h]. A run belongs to one part, so the parts can share these
+    table_grads: Floats  # [2 n, h]. Only one part writes a segment's row, so they can share it
     table_grads_t: Floats  # [side, h, n]
-    blank_logits: Floats  # [1, n]: zero, with `softmax.ABSENT` in the padding
+    blank_logits: Floats  # [1, n]: zero, with `softmax.MASKED` in the padding
 
 
 class Scratch(NamedTuple):
-    """Each part's room for one tile."""
+    """Each part's own buffers for a tile of up to 64 pairs."""
 
     hidden: Floats  # [part, 64, h]
     logits: Floats  # [part, 64, n]
@@ -66,44 +66,44 @@ class Scratch(NamedTuple):
 
 @entry_point
 def run(
-    counters: Counters,
+    counters: threads.Counters,
     weights: Weights,
     shared: Shared,
     scratch: Scratch,
     pairs: Pairs,
     adamw: AdamW,
-    needs: Counters,
+    needs: threads.Counters,
     rates: np.ndarray,
     steps_before: int,
 ) -> None:
-    """One thread's share of a step at each learning rate. With none, of one forward pass."""
+    """Take a step at each learning rate or, with none, a forward pass. Every thread calls this."""
     parts, sides = len(scratch.hidden), 2 * len(pairs.cuts)
     phases, training = sides + 3, len(rates) > 0
-    mode = flush_denormals()
+    mode = threads.flush_denormals()
     while True:
-        ticket = claim(counters, needs, max(len(rates), 1))
-        if ticket < 0:
+        number = threads.claim_job(counters, needs, max(len(rates), 1))
+        if number < 0:
             break
-        part, phase = ticket % parts, ticket // parts % phases
-        taken = ticket // parts // phases
+        part, phase = number % parts, number // parts % phases
+        done = number // parts // phases
         if phase == 0:
             _fold(weights, shared, part, parts)
         elif phase <= sides:
             patch, side = divmod(phase - 1, 2)
-            _runs(weights, shared, scratch, pairs, patch, side, training, part, parts)
+            _segments(weights, shared, scratch, pairs, patch, side, training, part, parts)
         elif phase == sides + 1:
-            _collect(weights, shared, adamw, rates[taken], steps_before + taken + 1, part, parts)
+            _step_unembed(weights, shared, adamw, rates[done], steps_before + done + 1, part, parts)
         else:
-            _unfold(weights, shared, adamw, rates[taken], steps_before + taken + 1, part, parts)
-        finish(counters)
-    set_float_mode(mode)
+            _step_factors(weights, shared, adamw, rates[done], steps_before + done + 1, part, parts)
+        threads.finish_job(counters)
+    threads.set_float_mode(mode)
 
 
 @kernel
 def _fold(weights: Weights, shared: Shared, part: int, parts: int) -> None:
     d, n = weights.embed.shape[1] // 2, weights.embed.shape[2]
     for side in range(2):
-        start, stop = _share_of_side(n, side, part, parts)
+        start, stop = _rows_of_side(n, side, part, parts)
         rows, factors = slice(side * n + start, side * n + stop), slice(side * d, side * d + d)
         embed = weights.embed[0, factors, start:stop].T
         multiply(shared.tables[rows], embed, weights.w_in[0, factors], False)
@@ -115,7 +115,7 @@ def _fold(weights: Weights, shared: Shared, part: int, parts: int) -> None:
 
 
 @kernel
-def _runs(
+def _segments(
     weights: Weights,
     shared: Shared,
     scratch: Scratch,
@@ -126,10 +126,10 @@ def _runs(
     part: int,
     parts: int,
 ) -> None:
-    """Work through the runs of one side of a patch that start in this part's share of its pairs."""
+    """Run the passes on this part's segments of one side of a patch."""
     cuts = pairs.cuts[patch, side]
     origin = cuts[0]
-    first, last = share(cuts[-1] - origin, part, parts)
+    first, last = threads.part_range(cuts[-1] - origin, part, parts)
     for r in range(len(cuts) - 1):
         if not first <= cuts[r] - origin < last:
             continue
@@ -152,7 +152,7 @@ def _forward(
     origin: int,
     part: int,
 ) -> None:
-    """Leave the masks and the logits' gradient of up to 64 consecutive pairs for `_backward`."""
+    """Run up to 64 consecutive pairs forward, and store their masks and logits' gradient."""
     a, b, tables = pairs.rows[0, tile], pairs.rows[1, tile], shared.tables
     in_patch = slice(tile.start - origin, tile.stop - origin)
     hidden, logits = scratch.hidden[part, : len(a)], scratch.logits[part, : len(a)]
@@ -167,10 +167,11 @@ def _forward(
             store(logits, i, j, load_block(shared.blank_logits, 0, j))
     add_sparse_product(logits, hidden, masks, weights.unembed[0])
 
-    margins, rivals, scales = pairs.margins[tile], pairs.rivals[tile], pairs.scales[in_patch]
-    contest(pairs.errors[in_patch], logits, pairs.labels[tile], margins, rivals)
+    margins, wrong_sums = pairs.margins[tile], pairs.wrong_sums[tile]
+    scales = pairs.scales[in_patch]
+    softmax_rows(pairs.d_logits[in_patch], logits, pairs.labels[tile], margins, wrong_sums)
     for i in range(len(a)):
-        scales[i] = gradient_scale(margins[i], rivals[i]) / len(pairs.labels)
+        scales[i] = gradient_scale(margins[i], wrong_sums[i]) / len(pairs.labels)
 
 
 @kernel
@@ -185,7 +186,7 @@ def _backward(
     part: int,
 ) -> None:
     tables, row = shared.tables, pairs.rows[side, origin + members[0]]
-    tile = Tile(members, pairs.errors, pairs.scales, scratch.strips[part])
+    tile = Tile(members, pairs.d_logits, pairs.scales, scratch.strips[part])
     unembed, unembed_grad = weights.unembed[0], shared.unembed_grads[part]
     layer = Layer(tables[row], shared.table_grads[row], unembed, unembed_grad)
     if not weights.square:
@@ -201,15 +202,15 @@ def _backward(
 
 
 @kernel
-def _collect(
+def _step_unembed(
     weights: Weights, shared: Shared, adamw: AdamW, lr: float, step: int, part: int, parts: int
 ) -> None:
     _, h, n = shared.table_grads_t.shape
     for side in range(2):
-        start, stop = _share_of_side(h, side, part, parts)
+        start, stop = _rows_of_side(h, side, part, parts)
         table_grad = shared.table_grads[side * n : side * n + n, start:stop]
         transpose(shared.table_grads_t[side, start:stop], table_grad)
-    start, stop = share(h, part, parts)
+    start, stop = threads.part_range(h, part, parts)
     for p in range(weights.unembed.shape[1]):
         grads = shared.unembed_grads[:, p, start:stop]
         for other in range(1, parts):
@@ -218,12 +219,12 @@ def _collect(
 
 
 @kernel
-def _unfold(
+def _step_factors(
     weights: Weights, shared: Shared, adamw: AdamW, lr: float, step: int, part: int, parts: int
 ) -> None:
     d, n = weights.embed.shape[1] // 2, weights.embed.shape[2]
     for side in range(2):
-        start, stop = _share_of_side(d, side, part, parts)
+        start, stop = _rows_of_side(d, side, part, parts)
         rows = slice(side * d + start, side * d + stop)
         embed, w_in = weights.embed[:, rows], weights.w_in[:, rows]
         multiply(embed[3], w_in[0], shared.table_grads_t[side], False)
@@ -238,7 +239,7 @@ def _unfold(
 
 
 @inline
-def _share_of_side(rows: int, side: int, part: int, parts: int) -> tuple[int, int]:
-    """Deal out the rows of both sides as one range, and return those that lie on this side."""
-    start, stop = share(2 * rows, part, parts)
+def _rows_of_side(rows: int, side: int, part: int, parts: int) -> tuple[int, int]:
+    """Divide the rows of both sides among the parts, and return this part's rows on this side."""
+    start, stop = threads.part_range(2 * rows, part, parts)
     return min(max(start - side * rows, 0), rows), min(max(stop - side * rows, 0), rows)

@@ -28,7 +28,7 @@ from grokscope.kernels.vectors import (
     store,
 )
 
-_ROWS = 6  # that `multiply` keeps in registers: each vector loaded feeds this many multiply-adds
+_ROWS = 6  # the rows that `multiply` keeps in registers, and so the multiply-adds for each load
 _ONE = np.uint64(1)
 
 
@@ -36,10 +36,10 @@ _ONE = np.uint64(1)
 def multiply(out: Floats, left: Floats, right: Floats, keep: bool) -> None:
     """out = left @ right, or with `keep` out += left @ right.
 
-    Columns outermost: one strip of `right` stays in the L1 cache while the rows stream past. The
-    last strips are narrower, so that nothing is written beyond the last line that holds a column.
+    The outer loop is over strips of columns, so that a strip of `right` stays in the L1 cache. The
+    last strips are narrower, so that nothing is written beyond the last cache line of a row.
     """
-    j = 0
+    j = int(np.int64(0))  # for a literal 0, Numba would compile each strip twice
     while j < out.shape[1]:
         remaining = out.shape[1] - j
         if remaining > WIDTH - LINE:
@@ -59,7 +59,7 @@ def _multiply_strip(
 ) -> None:
     rows, depth = left.shape
     for i in range(0, rows, _ROWS):
-        # A ragged last group repeats the last row, which is cheaper than a second loop.
+        # An incomplete last group repeats the last row, which is cheaper than a second loop.
         i0, i1, i2 = _clamp(i, rows), _clamp(i + 1, rows), _clamp(i + 2, rows)
         i3, i4, i5 = _clamp(i + 3, rows), _clamp(i + 4, rows), _clamp(i + 5, rows)
         sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = zero
@@ -106,9 +106,9 @@ def add_sparse_product(out: Floats, left: Floats, masks: Masks, right: Floats) -
 def add_sparse_piece(
     out: Floats, left: Floats, masks: Masks, piece: Floats, transposed: bool
 ) -> None:
-    """One such piece, into the first block of `out`. It can take `left.T` in place of `left`."""
+    """Add `left @ piece`, or `left.T @ piece`, to 64 columns of `out`, skipping masked zeros."""
     for i in range(np.uint64(len(out))):
-        total, spare, mask = load_block(out, i, 0), full_block(0), masks[i]
+        total, second, mask = load_block(out, i, 0), full_block(0), masks[i]
         while mask:
             k = lowest_bit(mask)
             x = load_one(left, k, i) if transposed else load_one(left, i, k)
@@ -118,14 +118,14 @@ def add_sparse_piece(
             if WIDTH == BLOCK and mask:
                 k = lowest_bit(mask)
                 x = load_one(left, k, i) if transposed else load_one(left, i, k)
-                spare += x * load_block(piece, k, 0)
+                second += x * load_block(piece, k, 0)
                 mask &= mask - _ONE
-        store(out, i, 0, total + spare if WIDTH == BLOCK else total)
+        store(out, i, 0, total + second if WIDTH == BLOCK else total)
 
 
 @kernel
 def transpose_bits(square: Masks) -> None:
-    """Of 64 masks: swap the square's off-diagonal quarters, then each quarter's, and so on."""
+    """Transpose a 64 x 64 bit matrix in place, by swapping ever smaller off-diagonal blocks."""
     low = np.uint64(0xFFFFFFFF)
     for size in (32, 16, 8, 4, 2, 1):
         shift = np.uint64(size)

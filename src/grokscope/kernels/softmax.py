@@ -3,10 +3,10 @@
 The usual gradient of the right class, `p - 1`, cancels to nothing once the loss is near 1e-7. Here
 the right class stays out of the softmax. With m the largest wrong logit,
 
-    margin = right logit - m        rivals = sum over wrong classes of exp(logit - m)
+    margin = right logit - m        wrong_sum = sum over wrong classes of exp(logit - m)
 
-the loss is `log1p(rivals * exp(-margin))` and a wrong class has the probability
-`exp(logit - m) / (exp(margin) + rivals)`. The right class's gradient is minus their sum.
+the loss is `log1p(wrong_sum * exp(-margin))` and a wrong class has the probability
+`exp(logit - m) / (exp(margin) + wrong_sum)`. The right class's gradient is minus their sum.
 """
 
 import math
@@ -28,7 +28,7 @@ from grokscope.kernels.vectors import (
     store,
 )
 
-ABSENT = -1e30
+MASKED = -1e30
 """The logit of a class that takes no part: padding, or the right class. Finite, to avoid NaNs."""
 
 _LN2 = math.log(2)
@@ -38,7 +38,7 @@ _ROUNDER = 1.5 * 2**23 + 127  # adding it rounds to an integer, and leaves that 
 
 @inline
 def exp(x: Vector) -> Vector:
-    """e^x for x <= 0, to about 2e-7 of its value, and exactly 0 from -88 down."""
+    """Return e^x for x <= 0, to about 2e-7 of its value, and exactly 0 from -88 down."""
     x = maximum(x, -88)
     biased = x * (1 / _LN2) + _ROUNDER
     k = biased - _ROUNDER
@@ -48,39 +48,39 @@ def exp(x: Vector) -> Vector:
 
 
 @kernel
-def contest(
-    errors: Floats, logits: Floats, labels: Indices | Floats, margins: Floats, rivals: Floats
+def softmax_rows(
+    d_logits: Floats, logits: Floats, labels: Indices | Floats, margins: Floats, wrong_sums: Floats
 ) -> None:
-    """Fill in each row's margin and rivals, and its unscaled gradient. Spoils the logits.
+    """Compute each row's margin, wrong_sum and unscaled gradient. Overwrites the logits.
 
     Each stage has a loop of its own, so that the processor overlaps the rows.
     """
     rows, classes = len(labels), logits.shape[1]
     for i in range(rows):
         margins[i] = logits[i, int(labels[i])]
-        logits[i, int(labels[i])] = ABSENT
+        logits[i, int(labels[i])] = MASKED
     for i in range(rows):
-        largest = full(ABSENT)
+        largest = full(MASKED)
         for j in range(0, classes, WIDTH):
             largest = maximum(largest, load(logits, i, j))
-        rivals[i] = lane_max(largest)
+        wrong_sums[i] = lane_max(largest)
     for i in range(rows):
-        total, m = full(0), rivals[i]
+        total, m = full(0), wrong_sums[i]
         for j in range(0, classes, WIDTH):
             weights = exp(load(logits, i, j) - m)
-            store(errors, i, j, weights)
+            store(d_logits, i, j, weights)
             total += weights
         margins[i] -= m
-        rivals[i] = lane_sum(total)
-        errors[i, int(labels[i])] = -rivals[i]
+        wrong_sums[i] = lane_sum(total)
+        d_logits[i, int(labels[i])] = -wrong_sums[i]
 
 
 @inline
-def gradient_scale(margin: float, rivals: float) -> float:
-    """The factor that makes a row from `contest` the gradient of its loss."""
-    return 1 / (math.exp(margin) + rivals)
+def gradient_scale(margin: float, wrong_sum: float) -> float:
+    """Return the factor that makes a row from `softmax_rows` the gradient of its loss."""
+    return 1 / (math.exp(margin) + wrong_sum)
 
 
-def losses(margins: Floats, rivals: Floats) -> np.ndarray:
-    """Each row's cross-entropy, in float64."""
-    return np.logaddexp(0, np.log(rivals, dtype=np.float64) - margins)
+def losses(margins: Floats, wrong_sums: Floats) -> np.ndarray:
+    """Return each row's cross-entropy, in float64."""
+    return np.logaddexp(0, np.log(wrong_sums, dtype=np.float64) - margins)

@@ -1,7 +1,7 @@
-"""A transformer's forward pass, written on a tape.
+"""A transformer's forward pass, recorded on a `Tape`.
 
-The residual stream is kept as a sum of *terms*: each is something of the example, such as its token
-or a head's output, times a table of weights. Whatever reads the stream first multiplies its own
+The residual stream is kept as a sum of *terms*: each is a value of the example, such as its token
+or a head's output, times a table of weights. A layer that reads the stream first multiplies its
 weights into those tables, once a step. So the work for each example never has the width d_model,
 except to find LayerNorm's scale.
 
@@ -18,22 +18,22 @@ import numpy as np
 from grokscope.kernels.program.matrix import Matrix
 from grokscope.kernels.program.tape import Tape
 
-Reader: TypeAlias = Callable[[Matrix], Matrix]
-"""Turns rows that are written to the stream into what the reader makes of them."""
+Projection: TypeAlias = Callable[[Matrix], Matrix]
+"""A linear map of the residual stream, applied to each row of a table."""
 
 
 class Term(NamedTuple):
     add: Callable[..., None]
-    """Called as `add(out, *sources, table(reader))`."""
+    """Called as `add(out, *sources, table(project))`."""
     sources: tuple[Matrix, ...]
-    table: Callable[[Reader], Matrix]
+    table: Callable[[Projection], Matrix]
 
 
 class Stream(NamedTuple):
     terms: tuple[Term, ...]
 
     def plus(self, add: Callable[..., None], source: Matrix, table: Matrix) -> "Stream":
-        return Stream((*self.terms, Term(add, (source,), lambda reader: reader(table))))
+        return Stream((*self.terms, Term(add, (source,), lambda project: project(table))))
 
     def last(self, rows: int) -> "Stream":
         cut = (t._replace(sources=tuple(s.last(rows) for s in t.sources)) for t in self.terms)
@@ -44,8 +44,8 @@ class Stream(NamedTuple):
         return self.terms[0].sources[0].rows
 
 
-class Pass:
-    """`weights` has the classic names, but each layer's Q, K and V are side by side in `W_QKV`."""
+class ForwardPass:
+    """Records forward passes. `weights` has each layer's Q, K and V side by side in `W_QKV`."""
 
     def __init__(
         self, tape: Tape, weights: Mapping[str, Matrix], heads: int, d_head: int, activation: str
@@ -54,8 +54,8 @@ class Pass:
         self._scale = 1 / math.sqrt(max(d_head, 1))
         self._layers = sum(name.endswith(".W_QKV") for name in weights)
 
-    def of_sequences(self, tokens: Matrix, examples: int, count: int) -> Matrix:
-        """The logits at the last `count` positions."""
+    def sequence_logits(self, tokens: Matrix, examples: int, count: int) -> Matrix:
+        """Return the logits at the last `count` positions."""
         stream = self._embed(tokens, np.arange(tokens.rows) // examples)
         for layer in range(self._layers):
             is_last = layer == self._layers - 1
@@ -63,10 +63,10 @@ class Pass:
             w_o, b_o = self._affine(f"blocks.{layer}.attn", "O")
             stream = self._plus_row(stream.last(z.rows).plus(self._tape.add_product, z, w_o), b_o)
             stream = self._feed_forward(stream, layer)
-        return self._read(stream.last(count * examples), "ln_final", *self._affine("unembed", "U"))
+        return self._unembed(stream.last(count * examples))
 
-    def of_pairs(self, rows: Matrix, order: int) -> Matrix:
-        """The logits of one layer on `a b =`. The query is constant, so scores are a table too.
+    def pair_logits(self, rows: Matrix, order: int) -> Matrix:
+        """Return one layer's logits on `a b =`. The query is constant, so scores are a table.
 
         Column 2 h of `rows` is 2 h n + a, and column 2 h + 1 is (2 h + 1) n + b. Keys and values
         are taken relative to those of `=`, which then drops out of the sum.
@@ -74,7 +74,7 @@ class Pass:
         tape, n, constant = self._tape, order, self._tape.constant
         tokens = np.r_[:n, :n, n]
         embedded = self._embed(constant(tokens[:, None]), np.arange(2 * n + 1) // n)
-        qkv = self._read(embedded, "blocks.0.ln1", *self._affine("blocks.0.attn", "QKV"))
+        qkv = self._linear(embedded, "blocks.0.ln1", *self._affine("blocks.0.attn", "QKV"))
         relative = tape.product(constant(np.full((2 * n, 1), -1)), qkv.last(1))
         tape.add(relative, qkv.part(slice(2 * n)))
         query, _, value = qkv.last(1).split(3)
@@ -87,9 +87,9 @@ class Pass:
 
         w_o, b_o = self._affine("blocks.0.attn", "O")
 
-        def table(reader: Reader) -> Matrix:
-            by_head = (part.T for part in reader(w_o).T.split(self._heads))
-            stacked = tape.zeros(scores.rows, reader(w_o).columns)
+        def table(project: Projection) -> Matrix:
+            by_head = (part.T for part in project(w_o).T.split(self._heads))
+            stacked = tape.zeros(scores.rows, project(w_o).columns)
             for block, v, w in zip(blocks, values, by_head, strict=True):
                 tape.add_product(stacked.part(block), v, w)
             return stacked
@@ -98,9 +98,12 @@ class Pass:
         tape.add_product(fixed, value, w_o)
         if b_o:
             tape.add(fixed, b_o)
-        stream = Stream((Term(tape.add_blend, (rows, tape.pair_softmax(rows, scores)), table),))
+        stream = Stream((Term(tape.add_row_sum, (rows, tape.pair_softmax(rows, scores)), table),))
         stream = self._feed_forward(self._plus_row(stream, fixed), 0)
-        return self._read(stream, "ln_final", *self._affine("unembed", "U"))
+        return self._unembed(stream)
+
+    def _unembed(self, stream: Stream) -> Matrix:
+        return self._linear(stream, "ln_final", *self._affine("unembed", "U"))
 
     def _embed(self, tokens: Matrix, positions: np.ndarray) -> Stream:
         stream = Stream(()).plus(self._tape.add_lookup, tokens, self._weights["embed.W_E"])
@@ -111,9 +114,10 @@ class Pass:
         return stream
 
     def _attend(self, stream: Stream, layer: int, examples: int, rows: int) -> Matrix:
-        """All heads' outputs side by side, for the last `rows` rows."""
+        """Return all heads' outputs side by side, for the last `rows` rows."""
         tape, block = self._tape, f"blocks.{layer}"
-        q, k, v = self._read(stream, f"{block}.ln1", *self._affine(f"{block}.attn", "QKV")).split(3)
+        qkv = self._linear(stream, f"{block}.ln1", *self._affine(f"{block}.attn", "QKV"))
+        q, k, v = qkv.split(3)
         z, scale = tape.zeros(rows, v.columns, v), tape.constant(np.full((1, 1), self._scale))
         for example in range(examples):
             own = (x.part(slice(example, None, examples)) for x in (q.last(rows), k, v, z))
@@ -126,13 +130,13 @@ class Pass:
         tape, block = self._tape, f"blocks.{layer}"
         if f"{block}.mlp.W_in" not in self._weights:
             return stream
-        pre = self._read(stream, f"{block}.ln2", *self._affine(f"{block}.mlp", "in"))
+        pre = self._linear(stream, f"{block}.ln2", *self._affine(f"{block}.mlp", "in"))
         w_out, b_out = self._affine(f"{block}.mlp", "out")
         add = partial(tape.add_product, sparse=self._activation == "relu")
         return self._plus_row(stream.plus(add, tape.activate(pre, self._activation), w_out), b_out)
 
-    def _read(self, stream: Stream, norm: str, weights: Matrix, bias: Matrix | None) -> Matrix:
-        """norm(stream) @ weights + bias. All but LayerNorm's scale goes into the weights."""
+    def _linear(self, stream: Stream, norm: str, weights: Matrix, bias: Matrix | None) -> Matrix:
+        """Return norm(stream) @ weights + bias, with all of the norm but its scale folded in."""
         tape, gain, shift = self._tape, self._weights.get(f"{norm}.w"), None
         if gain:
             shift = tape.product(self._weights[f"{norm}.b"], weights)
@@ -148,8 +152,8 @@ class Pass:
             tape.add_to_rows(out, row)
         return out
 
-    def _sum(self, stream: Stream, reader: Reader) -> Matrix:
-        tables = [term.table(reader) for term in stream.terms]
+    def _sum(self, stream: Stream, project: Projection) -> Matrix:
+        tables = [term.table(project) for term in stream.terms]
         out = self._tape.zeros(stream.rows, tables[0].columns, *stream.terms[0].sources)
         for term, table in zip(stream.terms, tables, strict=True):
             term.add(out, *term.sources, table)

@@ -43,15 +43,15 @@ register_model(VectorType)(
 )
 
 
-class Code:
-    """The call being compiled, with the steps that instructions have in common."""
+class Call:
+    """The call that is being compiled, with helpers for emitting its LLVM code."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         self.context, self.builder, self.values = context, builder, values
         self.types, self.result = signature.args, signature.return_type
 
     def vector(self, index: int, lanes: int | None = None) -> ir.Value:
-        """An argument as a vector, broadcast if it is a scalar."""
+        """Return an argument as a vector, broadcast if it is a scalar."""
         if isinstance(self.types[index], VectorType):
             return self.values[index]
         lanes = lanes or self.result.lanes
@@ -63,7 +63,7 @@ class Code:
         return self.context.cast(self.builder, self.values[index], self.types[index], kind)
 
     def address(self, target: ir.Type) -> ir.Value:
-        """The place that the leading arguments name: an array with contiguous rows, and indices."""
+        """Return a pointer to `array[i, ...]`, from the first arguments. Rows are contiguous."""
         kind = self.types[0]
         array = self.context.make_array(kind)(self.context, self.builder, self.values[0])
         *outer, last = [self.cast(1 + axis, types.intp) for axis in range(kind.ndim)]
@@ -73,18 +73,18 @@ class Code:
         item = self.builder.gep(row, [last])
         return self.builder.bitcast(item, target.as_pointer())
 
-    def call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    def external(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
         """Call an LLVM intrinsic or a function of the C library."""
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         return self.builder.call(function, arguments)
 
 
-Emitter: TypeAlias = Callable[[Code], Any]
+Emitter: TypeAlias = Callable[[Call], Any]
 
 
 def instruction(result: Any) -> Callable[[Emitter], Callable[..., Any]]:
-    """Make a function for kernels out of one that emits its LLVM code.
+    """Define a Numba intrinsic, given a function that emits its LLVM code.
 
     `result` is the Numba type returned. None stands for the type of the vector among the arguments.
     """
@@ -93,7 +93,7 @@ def instruction(result: Any) -> Callable[[Emitter], Callable[..., Any]]:
         def typer(_: Any, *kinds: Any) -> Any:
             def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
                 values = cgutils.unpack_tuple(builder, packed[0])
-                value = emit(Code(context, builder, signature.return_type(*kinds), values))
+                value = emit(Call(context, builder, signature.return_type(*kinds), values))
                 return context.get_dummy_value() if value is None else value
 
             returned: Any = _vector_among(*kinds) if result is None else result
@@ -110,9 +110,9 @@ def _vector_among(*kinds: Any) -> VectorType | None:
 
 
 def _define_operator(name: str, *spellings: Callable[[Any, Any], Any]) -> None:
-    def emit(*call: Any) -> ir.Value:
-        code = Code(*call)
-        return getattr(code.builder, name)(code.vector(0), code.vector(1), flags=["contract"])
+    def emit(*parts: Any) -> ir.Value:
+        call = Call(*parts)
+        return getattr(call.builder, name)(call.vector(0), call.vector(1), flags=["contract"])
 
     for spelling in spellings:
         type_callable(spelling)(lambda _: lambda a, b: _vector_among(a, b))
@@ -130,15 +130,15 @@ _define_operator("fmul", operator.mul, operator.imul)
 _define_operator("fdiv", operator.truediv, operator.itruediv)
 
 
-def _load(code: Code) -> ir.Value:
+def _load(call: Call) -> ir.Value:
     """`load(matrix, i, j)`: the vector `matrix[i, j : j + lanes]`. Nothing checks the bounds."""
-    kind = ir.VectorType(_FLOAT, code.result.lanes)
-    return code.builder.load(code.address(kind), align=4, typ=kind)
+    kind = ir.VectorType(_FLOAT, call.result.lanes)
+    return call.builder.load(call.address(kind), align=4, typ=kind)
 
 
-def _full(code: Code) -> ir.Value:
+def _full(call: Call) -> ir.Value:
     """`full(x)`: a vector with x in every lane."""
-    return code.vector(0)
+    return call.vector(0)
 
 
 load, load_block, load_line = (instruction(VectorType(n))(_load) for n in (WIDTH, BLOCK, LINE))
@@ -149,97 +149,97 @@ load_like = instruction(None)(_load)
 
 
 @instruction(types.Array(types.float32, 2, "A"))
-def view(code: Code) -> ir.Value:
+def view(call: Call) -> ir.Value:
     """`view(memory, fields)`: a matrix in a flat array, given its offset, shape and two strides."""
-    context, builder = code.context, code.builder
+    context, builder = call.context, call.builder
     memory, fields = (
         context.make_array(kind)(context, builder, value).data
-        for kind, value in zip(code.types, code.values, strict=True)
+        for kind, value in zip(call.types, call.values, strict=True)
     )
     long = ir.IntType(64)
     offset, *numbers = (builder.load(builder.gep(fields, [long(i)])) for i in range(5))
-    matrix = context.make_array(code.result)(context, builder)
+    matrix = context.make_array(call.result)(context, builder)
     strides = [builder.mul(stride, long(4)) for stride in numbers[2:]]
     populate_array(matrix, builder.gep(memory, [offset]), numbers[:2], strides, 4, meminfo=None)
     return matrix._getvalue()
 
 
 @instruction(types.float32)
-def load_one(code: Code) -> ir.Value:
-    """As `load`, for one float. Unlike `matrix[i, j]`, it knows that rows are contiguous."""
-    return code.builder.load(code.address(_FLOAT), typ=_FLOAT)
+def load_one(call: Call) -> ir.Value:
+    """Load one float. It is faster than `matrix[i, j]`, as it assumes contiguous rows."""
+    return call.builder.load(call.address(_FLOAT), typ=_FLOAT)
 
 
 @instruction(types.none)
-def store(code: Code) -> None:
+def store(call: Call) -> None:
     """`store(matrix, i, j, x)` writes a vector or a block."""
-    code.builder.store(code.values[-1], code.address(code.values[-1].type), align=4)
+    call.builder.store(call.values[-1], call.address(call.values[-1].type), align=4)
 
 
 @instruction(None)
-def maximum(code: Code) -> ir.Value:
-    """`maximum(x, y)`, lane by lane. A NaN in x survives, so divergence cannot hide."""
-    x, y = code.vector(0), code.vector(1)
-    return code.builder.select(code.builder.fcmp_ordered("<", x, y), y, x)
+def maximum(call: Call) -> ir.Value:
+    """`maximum(x, y)`, lane by lane. It keeps a NaN in x, so that divergence shows."""
+    x, y = call.vector(0), call.vector(1)
+    return call.builder.select(call.builder.fcmp_ordered("<", x, y), y, x)
 
 
 @instruction(None)
-def where_positive(code: Code) -> ir.Value:
+def where_positive(call: Call) -> ir.Value:
     """`where_positive(x, y)`: y in the lanes where x > 0, and 0 in the others."""
-    x, y = code.values
-    return code.builder.select(code.builder.fcmp_ordered(">", x, x.type(None)), y, y.type(None))
+    x, y = call.values
+    return call.builder.select(call.builder.fcmp_ordered(">", x, x.type(None)), y, y.type(None))
 
 
 @instruction(types.uint64)
-def nonzero_mask(code: Code) -> ir.Value:
+def nonzero_mask(call: Call) -> ir.Value:
     """`nonzero_mask(block)`: bit i says that lane i is not zero. NaN is not zero."""
-    (x,) = code.values
-    return code.builder.bitcast(
-        code.builder.fcmp_unordered("!=", x, x.type(None)), ir.IntType(BLOCK)
+    (x,) = call.values
+    return call.builder.bitcast(
+        call.builder.fcmp_unordered("!=", x, x.type(None)), ir.IntType(BLOCK)
     )
 
 
 @instruction(None)
-def sqrt(code: Code) -> ir.Value:
-    (x,) = code.values
-    return code.call(f"llvm.sqrt.v{x.type.count}f32", x.type, x)
+def sqrt(call: Call) -> ir.Value:
+    (x,) = call.values
+    return call.external(f"llvm.sqrt.v{x.type.count}f32", x.type, x)
 
 
 @instruction(None)
-def as_exponent(code: Code) -> ir.Value:
+def as_exponent(call: Call) -> ir.Value:
     """Shift each lane's low bits into its exponent field: 127 + k there makes the float 2^k."""
-    (x,) = code.values
+    (x,) = call.values
     integers = ir.VectorType(_INT, x.type.count)
-    shifted = code.builder.shl(code.builder.bitcast(x, integers), integers([23] * x.type.count))
-    return code.builder.bitcast(shifted, x.type)
+    shifted = call.builder.shl(call.builder.bitcast(x, integers), integers([23] * x.type.count))
+    return call.builder.bitcast(shifted, x.type)
 
 
 @instruction(types.float32)
-def lane_sum(code: Code) -> ir.Value:
-    return _reduce(code, code.builder.fadd)
+def lane_sum(call: Call) -> ir.Value:
+    return _reduce(call, call.builder.fadd)
 
 
 @instruction(types.float32)
-def lane_max(code: Code) -> ir.Value:
-    builder = code.builder
-    return _reduce(code, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x))
+def lane_max(call: Call) -> ir.Value:
+    builder = call.builder
+    return _reduce(call, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x))
 
 
-def _reduce(code: Code, combine: Callable[[ir.Value, ir.Value], ir.Value]) -> ir.Value:
+def _reduce(call: Call, combine: Callable[[ir.Value, ir.Value], ir.Value]) -> ir.Value:
     """Combine a vector's two halves until one lane is left."""
-    (x,) = code.values
+    (x,) = call.values
     while half := x.type.count // 2:
         low, high = (ir.VectorType(_INT, half)(list(range(i, i + half))) for i in (0, half))
-        x = combine(code.builder.shuffle_vector(x, x, low), code.builder.shuffle_vector(x, x, high))
-    return code.builder.extract_element(x, _INT(0))
+        x = combine(call.builder.shuffle_vector(x, x, low), call.builder.shuffle_vector(x, x, high))
+    return call.builder.extract_element(x, _INT(0))
 
 
 @instruction(types.uint64)
-def lowest_bit(code: Code) -> ir.Value:
+def lowest_bit(call: Call) -> ir.Value:
     """`lowest_bit(mask)`: the index of the lowest set bit. The mask must not be zero."""
-    return code.builder.cttz(code.values[0], ir.IntType(1)(1))
+    return call.builder.cttz(call.values[0], ir.IntType(1)(1))
 
 
 @instruction(types.int64)
-def count_bits(code: Code) -> ir.Value:
-    return code.builder.ctpop(code.values[0])
+def count_bits(call: Call) -> ir.Value:
+    return call.builder.ctpop(call.values[0])

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from grokscope.kernels import threads
 from grokscope.kernels.adamw import AdamW, update_rows
 from grokscope.kernels.compiler import entry_point, kernel
 from grokscope.kernels.products import multiply
 from grokscope.kernels.program import operations as ops
-from grokscope.kernels.team import Counters, claim, finish, flush_denormals, set_float_mode
 from grokscope.kernels.vectors import Floats, Masks, view
 
 OPERANDS = 6
@@ -20,14 +20,14 @@ class Op(IntEnum):
     ADD_PRODUCT = auto()
     CLEAR = auto()
     ADD = auto()
-    MOVE = auto()
+    ADD_AND_CLEAR = auto()
     ADD_STRIDED = auto()
     ADD_SCALED_ROWS = auto()
     ADD_ROW_DOTS = auto()
     ADD_LOOKUP = auto()
     LOOKUP_BACKWARD = auto()
-    ADD_BLEND = auto()
-    BLEND_BACKWARD = auto()
+    ADD_ROW_SUM = auto()
+    ROW_SUM_BACKWARD = auto()
     INVERSE_STD = auto()
     INVERSE_STD_BACKWARD = auto()
     RELU = auto()
@@ -46,17 +46,17 @@ class Op(IntEnum):
 
 
 class Program(NamedTuple):
-    """A job is a row with its `Op` and its lane, then one for each operand, as `view` takes it."""
+    """Encoded jobs. A job has a row for its `Op` and worker, then a `view` row for each operand."""
 
     memory: Floats
     jobs: np.ndarray  # [job, 1 + OPERANDS, 5]: one step
     needs: np.ndarray  # [job]: how many of them must be finished first
-    tile_jobs: np.ndarray  # [lane, job, 1 + OPERANDS, 5]: what Op.TILES does for each tile
-    masks: Masks  # [lane, 64]
+    tile_jobs: np.ndarray  # [worker, job, 1 + OPERANDS, 5]: what Op.TILES does for each tile
+    masks: Masks  # [worker, 64]
 
 
 class Batches(NamedTuple):
-    """Steps take the batches in turn."""
+    """Inputs in tiles, and their latest results. Step i of a call takes batch i, cyclically."""
 
     inputs: Floats  # [batch, tile, row, column]
     results: Floats  # [batch, tile, row, 2]
@@ -64,52 +64,42 @@ class Batches(NamedTuple):
 
 @entry_point
 def run(
-    counters: Counters,
+    counters: threads.Counters,
     program: Program,
     batches: Batches,
     adamw: AdamW,
     rates: np.ndarray,
     steps_before: int,
 ) -> None:
-    """One thread's share of a step for each of the learning rates."""
-    memory, mode = program.memory, flush_denormals()
+    """Take a step at each of the learning rates. Every thread calls this."""
+    memory, mode = program.memory, threads.flush_denormals()
     while True:
-        ticket = claim(counters, program.needs, len(rates))
-        if ticket < 0:
+        number = threads.claim_job(counters, program.needs, len(rates))
+        if number < 0:
             break
-        step, index = divmod(ticket, len(program.jobs))
+        step, index = divmod(number, len(program.jobs))
         job = program.jobs[index]
         if job[0, 0] == Op.TILES:
             batch = step % len(batches.inputs)
-            _tiles(program, job, batches.inputs[batch], batches.results[batch])
+            _run_tiles(program, job, batches.inputs[batch], batches.results[batch])
         elif job[0, 0] == Op.UPDATE:
-            weights, means, squares = (
-                view(memory, job[1]),
-                view(memory, job[2]),
-                view(memory, job[3]),
-            )
-            update_rows(
-                weights,
-                means,
-                squares,
-                view(memory, job[4]),
-                adamw,
-                rates[step],
-                steps_before + step + 1,
-            )
+            weights, gradient = view(memory, job[1]), view(memory, job[4])
+            means, squares = view(memory, job[2]), view(memory, job[3])
+            lr = rates[step]
+            update_rows(weights, means, squares, gradient, adamw, lr, steps_before + step + 1)
         else:
             _execute(memory, job, program.masks[0])
-        finish(counters)
-    set_float_mode(mode)
+        threads.finish_job(counters)
+    threads.set_float_mode(mode)
 
 
 @kernel
-def _tiles(program: Program, job: np.ndarray, inputs: Floats, results: Floats) -> None:
-    memory, lane, lanes = program.memory, job[0, 1], len(program.tile_jobs)
-    for tile in range(len(inputs) * lane // lanes, len(inputs) * (lane + 1) // lanes):
+def _run_tiles(program: Program, job: np.ndarray, inputs: Floats, results: Floats) -> None:
+    memory, worker, workers = program.memory, job[0, 1], len(program.tile_jobs)
+    for tile in range(len(inputs) * worker // workers, len(inputs) * (worker + 1) // workers):
         _copy(view(memory, job[1]), inputs[tile])
-        for tile_job in program.tile_jobs[lane]:
-            _execute(memory, tile_job, program.masks[lane])
+        for index in range(program.tile_jobs.shape[1]):
+            _execute(memory, program.tile_jobs[worker, index], program.masks[worker])
         _copy(results[tile], view(memory, job[2]))
 
 
@@ -130,8 +120,8 @@ def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
         ops.clear(a)
     elif op == Op.ADD:
         ops.add_matrix(a, b)
-    elif op == Op.MOVE:
-        ops.move(a, b)
+    elif op == Op.ADD_AND_CLEAR:
+        ops.add_and_clear(a, b)
     elif op == Op.ADD_STRIDED:
         ops.add_strided(a, b)
     elif op == Op.ADD_SCALED_ROWS:
@@ -142,10 +132,10 @@ def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
         ops.add_lookup(a, b, c)
     elif op == Op.LOOKUP_BACKWARD:
         ops.lookup_backward(a, b, c)
-    elif op == Op.ADD_BLEND:
-        ops.add_blend(a, b, c, d)
-    elif op == Op.BLEND_BACKWARD:
-        ops.blend_backward(a, b, c, d, view(memory, job[5]), view(memory, job[6]))
+    elif op == Op.ADD_ROW_SUM:
+        ops.add_row_sum(a, b, c, d)
+    elif op == Op.ROW_SUM_BACKWARD:
+        ops.row_sum_backward(a, b, c, d, view(memory, job[5]), view(memory, job[6]))
     elif op == Op.INVERSE_STD:
         ops.inverse_std(a, b)
     elif op == Op.INVERSE_STD_BACKWARD:

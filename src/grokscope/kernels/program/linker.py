@@ -1,4 +1,4 @@
-"""From a tape to a program: memory for its buffers, and its jobs in order."""
+"""Turns a tape into a program: allocates its buffers, and orders its jobs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -16,28 +16,28 @@ _OVERWRITING = {
     *(Op.PRODUCT, Op.INVERSE_STD, Op.RELU, Op.SQUARE),
     *(Op.CAUSAL_SOFTMAX, Op.PAIR_SOFTMAX, Op.CROSS_ENTROPY),
 }
-# How many of its leading operands an operation goes through row by row, so that it can be cut up.
+# The operations that can be split by rows, with the number of leading operands that are split.
 _ROW_BY_ROW = {
     Op.PRODUCT: 2,
     Op.ADD_PRODUCT: 2,
     Op.CLEAR: 1,
     Op.ADD: 2,
-    Op.MOVE: 2,
+    Op.ADD_AND_CLEAR: 2,
     Op.ADD_STRIDED: 2,
     Op.ADD_SCALED_ROWS: 3,
     Op.ADD_ROW_DOTS: 3,
     Op.UPDATE: 4,
 }
-_PIECE = 8192  # floats, worth a job of their own: some microseconds
+_PIECE = 8192  # the fewest floats that are worth a job of their own: some microseconds
 _DEPTH = 32  # multiply-adds of a product that take about as long as one float of the others
-_ROWS = 6  # that a product does at a time
+_ROWS = 6  # the rows that a product does at a time
 
 
-class Linked:
+class LinkedTape:
     """A tape's memory, with a program that trains and one that only evaluates."""
 
     def __init__(self, tape: Tape, inputs: Matrix, results: Matrix, threads: int) -> None:
-        self._lanes = threads  # more would balance better, but each has gradients to be summed
+        self._workers = threads  # more would balance better, but each has gradients to be summed
         self._pieces = 2 * threads if threads > 1 else 1
         self._moments = {
             w: [Buffer(w.rows, w.columns, "shared").whole for _ in range(2)]
@@ -45,16 +45,16 @@ class Linked:
         }
         forward, tile_forward = _by_scope(tape.forward)
         backward, tile_backward = _by_scope(tape.backward)
-        lanes = range(self._lanes)
-        tiles = [Job(Op.TILES, (inputs, results), lane) for lane in lanes]
-        collect = [
-            Job(Op.MOVE, (tape.gradient(shared.whole), own.whole), lane)
-            for shared, own in tape.lane_gradients.items()
-            for lane in lanes
+        workers = range(self._workers)
+        tiles = [Job(Op.TILES, (inputs, results), worker) for worker in workers]
+        sums = [
+            Job(Op.ADD_AND_CLEAR, (tape.gradient(shared.whole), own.whole), worker)
+            for shared, own in tape.worker_gradients.items()
+            for worker in workers
         ]
         update = [Job(Op.UPDATE, (w, *self._moments[w], tape.gradient(w))) for w in tape.parameters]
 
-        jobs = [*tape.forward, *tape.backward, *tiles, *collect, *update]
+        jobs = [*tape.forward, *tape.backward, *tiles, *sums, *update]
         buffers = dict.fromkeys(matrix.buffer for job in jobs for matrix in job.operands)
         sizes = [self._copies(one) * one.rows * one.stride for one in buffers]
         self._starts = dict(zip(buffers, accumulate(sizes, initial=0), strict=False))
@@ -63,40 +63,40 @@ class Linked:
             if buffer.values is not None:
                 self._array(buffer)[:] = buffer.values
 
-        before = [*self._levels(_cleared(forward)), tiles]
-        after = self._levels([*_cleared([*collect, *backward]), *update])
+        before = [*self._levels(_with_clears(forward)), tiles]
+        after = self._levels([*_with_clears([*sums, *backward]), *update])
         self.evaluating = self._program(before, tile_forward)
         self.training = self._program([*before, *after], [*tile_forward, *tile_backward])
 
     def state(self, parameter: Matrix) -> list[Floats]:
-        """Views of its weights and of Adam's two moments."""
+        """Return views of a parameter's weights and of Adam's two moments."""
         return [self._array(one.buffer) for one in (parameter, *self._moments[parameter])]
 
     def _copies(self, buffer: Buffer) -> int:
-        return 1 if buffer.scope == "shared" else self._lanes
+        return 1 if buffer.scope == "shared" else self._workers
 
     def _array(self, buffer: Buffer) -> Floats:
         flat = self._memory[self._starts[buffer] :][: buffer.rows * buffer.stride]
         return flat.reshape(buffer.rows, -1)[:, : buffer.columns]
 
     def _levels(self, jobs: Iterable[Job]) -> list[list[Job]]:
-        """Groups of jobs that do not depend on one another, each as early as it can be."""
+        """Group the jobs into levels of independent jobs, with each job as early as it can be."""
         levels: list[list[Job]] = []
         written, read = defaultdict[Buffer, int](int), defaultdict[Buffer, int](int)
         for job in jobs:
             outputs, touched = ([m.buffer for m in some] for some in (job.outputs, job.operands))
             level = max(*(written[one] for one in touched), *(read[one] for one in outputs))
             levels += [[]] * (level == len(levels))
-            levels[level] += self._cut(job)
+            levels[level] += self._split(job)
             written |= dict.fromkeys(outputs, level + 1)
             read |= {one: max(read[one], level + 1) for one in touched}
-        return [sorted(level, key=_work, reverse=True) for level in levels]
+        return [sorted(level, key=_cost, reverse=True) for level in levels]
 
-    def _cut(self, job: Job) -> list[Job]:
+    def _split(self, job: Job) -> list[Job]:
         if job.op not in _ROW_BY_ROW:
             return [job]
         rows, count = job.operands[0].rows, _ROW_BY_ROW[job.op]
-        size = -(-rows // min(self._pieces, _work(job) // _PIECE + 1) // _ROWS) * _ROWS
+        size = -(-rows // min(self._pieces, _cost(job) // _PIECE + 1) // _ROWS) * _ROWS
         return [
             job._replace(
                 operands=(
@@ -108,7 +108,7 @@ class Linked:
         ]
 
     def _program(self, levels: list[list[Job]], tile: list[Job]) -> Program:
-        starts, tile = accumulate(map(len, levels), initial=0), [*_cleared(tile)]
+        starts, tile = accumulate(map(len, levels), initial=0), [*_with_clears(tile)]
         return Program(
             memory=self._memory,
             jobs=self._encoded(job for level in levels for job in level),
@@ -117,36 +117,36 @@ class Linked:
             ),
             tile_jobs=np.stack(
                 [
-                    self._encoded(job._replace(lane=lane) for job in tile)
-                    for lane in range(self._lanes)
+                    self._encoded(job._replace(worker=worker) for job in tile)
+                    for worker in range(self._workers)
                 ]
             ),
-            masks=np.zeros((self._lanes, BLOCK), np.uint64),
+            masks=np.zeros((self._workers, BLOCK), np.uint64),
         )
 
     def _encoded(self, jobs: Iterable[Job]) -> np.ndarray:
         rows: list[tuple[int, ...]] = []
-        for op, operands, lane in jobs:
-            rows.append((op, lane, 0, 0, 0))
+        for op, operands, worker in jobs:
+            rows.append((op, worker, 0, 0, 0))
             for buffer, offset, *shape in operands:
-                copy = lane % self._copies(buffer) * buffer.rows * buffer.stride
+                copy = worker % self._copies(buffer) * buffer.rows * buffer.stride
                 rows.append((self._starts[buffer] + copy + offset, *shape))
             rows += [(0, 0, 0, 0, 0)] * (OPERANDS - len(operands))
         return np.array(rows, np.int64).reshape(-1, 1 + OPERANDS, 5)
 
 
 def _by_scope(jobs: list[Job]) -> tuple[list[Job], list[Job]]:
-    """The shared jobs, and those of a tile."""
+    """Return the jobs that run once a step, and those that run for each tile."""
     shared = [job for job in jobs if not job.operands[0].in_tile]
     return shared, [job for job in jobs if job.operands[0].in_tile]
 
 
-def _cleared(jobs: Iterable[Job]) -> Iterator[Job]:
+def _with_clears(jobs: Iterable[Job]) -> Iterator[Job]:
     """Clear each buffer before the first job that adds to it, unless that can overwrite it."""
     seen: set[Buffer] = set()
     for job in jobs:
         for out in job.outputs:
-            if out.buffer in seen or out.buffer.scope == "lane":  # MOVE clears those
+            if out.buffer in seen or out.buffer.scope == "worker":  # ADD_AND_CLEAR clears those
                 continue
             seen.add(out.buffer)
             if job.op == Op.ADD_PRODUCT and out == out.buffer.whole:
@@ -156,6 +156,6 @@ def _cleared(jobs: Iterable[Job]) -> Iterator[Job]:
         yield job
 
 
-def _work(job: Job) -> int:
+def _cost(job: Job) -> int:
     out, is_product = job.operands[0], job.op in (Op.PRODUCT, Op.ADD_PRODUCT)
     return out.rows * out.columns * (job.operands[1].columns // _DEPTH + 1 if is_product else 1)

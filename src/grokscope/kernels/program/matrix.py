@@ -13,15 +13,15 @@ from grokscope.kernels.vectors import BLOCK, LINE
 class Buffer:
     rows: int
     columns: int
-    scope: Literal["shared", "tile", "lane"]
-    """Each lane has its own copy of the last two. A lane's buffer lasts for all of its tiles."""
+    scope: Literal["shared", "tile", "worker"]
+    """Each worker has a copy of the last two kinds. A worker's buffer lasts across its tiles."""
     has_gradient: bool = True
     values: np.ndarray | None = field(default=None, repr=False)
-    """A constant's."""
+    """The contents, if it is a constant."""
 
     @property
     def stride(self) -> int:
-        """As in `layout.padded`."""
+        """The distance between rows, chosen as in `layout.padded`."""
         return self.columns + -self.columns % BLOCK + LINE
 
     @property
@@ -52,7 +52,7 @@ class Matrix(NamedTuple):
         return self.part(slice(-rows, None))
 
     def split(self, count: int) -> list[Self]:
-        """Into blocks of columns."""
+        """Split the columns into `count` equal blocks."""
         width = self.columns // count
         return [self.part(columns=slice(i * width, (i + 1) * width)) for i in range(count)]
 
@@ -69,9 +69,9 @@ class Matrix(NamedTuple):
 class Job(NamedTuple):
     op: Op
     operands: tuple[Matrix, ...]
-    """Those that it writes come first."""
-    lane: int = 0
+    """The outputs, followed by the inputs."""
+    worker: int = 0
 
     @property
     def outputs(self) -> tuple[Matrix, ...]:
-        return self.operands[: 2 if self.op in (Op.BLEND_BACKWARD, Op.CROSS_ENTROPY) else 1]
+        return self.operands[: 2 if self.op in (Op.ROW_SUM_BACKWARD, Op.CROSS_ENTROPY) else 1]

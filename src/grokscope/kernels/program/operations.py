@@ -10,7 +10,7 @@ import numpy as np
 
 from grokscope.kernels.compiler import inline, kernel
 from grokscope.kernels.products import add_sparse_piece, transpose_bits
-from grokscope.kernels.softmax import ABSENT, contest, exp, gradient_scale
+from grokscope.kernels.softmax import MASKED, exp, gradient_scale, softmax_rows
 from grokscope.kernels.vectors import (
     BLOCK,
     LINE,
@@ -68,7 +68,7 @@ def add_matrix(out: Floats, x: Floats) -> None:
 
 
 @kernel
-def move(out: Floats, x: Floats) -> None:
+def add_and_clear(out: Floats, x: Floats) -> None:
     """out += x, and x = 0."""
     for i in range(len(out)):
         for j in range(0, out.shape[1], LINE):
@@ -78,7 +78,7 @@ def move(out: Floats, x: Floats) -> None:
 
 @kernel
 def add_strided(out: Floats, x: Floats) -> None:
-    """As `add_matrix`, with any strides."""
+    """out += x, with any strides."""
     for i in range(np.uint64(len(out))):
         for j in range(np.uint64(out.shape[1])):
             out[i, j] += x[i, j]
@@ -114,8 +114,8 @@ def lookup_backward(d_table: Floats, rows: Floats, d_out: Floats) -> None:
 
 
 @kernel
-def add_blend(out: Floats, rows: Floats, weights: Floats, table: Floats) -> None:
-    """out[i] += the sum over k of weights[i, k] * table[rows[i, k]]. A block at a time."""
+def add_row_sum(out: Floats, rows: Floats, weights: Floats, table: Floats) -> None:
+    """out[i] += the sum over k of weights[i, k] * table[rows[i, k]]."""
     for i in range(len(out)):
         for j in range(0, out.shape[1], BLOCK):
             total = load_block(out, i, j)
@@ -125,7 +125,7 @@ def add_blend(out: Floats, rows: Floats, weights: Floats, table: Floats) -> None
 
 
 @kernel
-def blend_backward(
+def row_sum_backward(
     d_table: Floats, d_weights: Floats, rows: Floats, weights: Floats, table: Floats, d_out: Floats
 ) -> None:
     for k in range(rows.shape[1]):  # outermost, so that neighbours find their row in the cache
@@ -140,7 +140,7 @@ def blend_backward(
 
 @kernel
 def inverse_std(out: Floats, x: Floats) -> None:
-    """LayerNorm's scale for each row, and beside it the row's mean."""
+    """Write LayerNorm's 1 / std of each row to column 0, and the row's mean to column 1."""
     count = x.shape[1]
     for i in range(len(x)):
         total = squares = full_line(0)
@@ -200,12 +200,12 @@ def add_sparse(out: Floats, left: Floats, right: Floats, masks: Masks, transpose
 
 @kernel
 def causal_softmax(out: Floats, scores: Floats, scale: float) -> None:
-    """The rows are the last positions, and the columns all of them. Spoils the scores."""
+    """Take the softmax of the last positions' scores over all positions. Overwrites the scores."""
     count, width = scores.shape
     for i in range(count):
-        _pad(scores, i, width - count + i + 1, LINE, ABSENT)
+        _pad(scores, i, width - count + i + 1, LINE, MASKED)
     for i in range(count):
-        visible, largest, total = width - count + i + 1, full_line(ABSENT), full_line(0)
+        visible, largest, total = width - count + i + 1, full_line(MASKED), full_line(0)
         for j in range(0, visible, LINE):
             largest = maximum(largest, load_line(scores, i, j))
         top = lane_max(largest)
@@ -213,9 +213,9 @@ def causal_softmax(out: Floats, scores: Floats, scale: float) -> None:
             weights = exp((load_line(scores, i, j) - top) * scale)
             store(out, i, j, weights)
             total += weights
-        share = 1 / lane_sum(total)
+        inverse = 1 / lane_sum(total)
         for j in range(0, visible, LINE):
-            store(out, i, j, load_line(out, i, j) * share)
+            store(out, i, j, load_line(out, i, j) * inverse)
 
 
 @kernel
@@ -228,7 +228,7 @@ def softmax_backward(d_scores: Floats, out: Floats, d_out: Floats, scale: float)
 
 @kernel
 def pair_softmax(out: Floats, rows: Floats, scores: Floats) -> None:
-    """For each head, the attention to a and to b, beside a third key whose score is 0."""
+    """Compute each head's attention to a and to b, given that the score of `=` is 0."""
     for i in range(len(out)):
         for k in range(0, rows.shape[1], 2):
             a, b = scores[int(rows[i, k]), 0], scores[int(rows[i, k + 1]), 0]
@@ -249,10 +249,10 @@ def pair_softmax_backward(d_scores: Floats, rows: Floats, out: Floats, d_out: Fl
 
 @kernel
 def cross_entropy(d_logits: Floats, results: Floats, logits: Floats, targets: Floats) -> None:
-    """`targets` has each row's label and weight. `results` gets its margin and rivals."""
+    """Compute each row's gradient, margin and wrong_sum. `targets` has its label and weight."""
     for i in range(len(logits)):
-        _pad(logits, i, logits.shape[1], BLOCK, ABSENT)
-    contest(d_logits, logits, targets[:, 0], results[:, 0], results[:, 1])
+        _pad(logits, i, logits.shape[1], BLOCK, MASKED)
+    softmax_rows(d_logits, logits, targets[:, 0], results[:, 0], results[:, 1])
     for i in range(len(logits)):
         scale = gradient_scale(results[i, 0], results[i, 1]) * targets[i, 1]
         for j in range(0, logits.shape[1], LINE):

@@ -17,8 +17,8 @@ class Tape:
         self.forward: list[Job] = []
         self.backward: list[Job] = []
         self.gradients: dict[Buffer, Buffer] = {}
-        self.lane_gradients: dict[Buffer, Buffer] = {}
-        """Of the shared buffers that tiles read."""
+        self.worker_gradients: dict[Buffer, Buffer] = {}
+        """Each worker's gradients of the shared buffers that tiles read."""
         self._jobs = self.forward
         self._rules: list[Callable[[], None]] = []
         self._transposes: dict[Matrix, Matrix] = {}
@@ -32,92 +32,94 @@ class Tape:
         return Buffer(rows, columns, "shared", has_gradient=False, values=values).whole
 
     def zeros(self, rows: int, columns: int, *sources: Matrix) -> Matrix:
-        """Room for a result of `sources`. It belongs to the tile if any of them does."""
+        """Return a new matrix of zeros, which belongs to the tile if any of `sources` does."""
         in_tile = any(source.in_tile for source in sources)
         return Buffer(rows, columns, "tile" if in_tile else "shared").whole
 
     def add(self, out: Matrix, x: Matrix) -> None:
-        self._do(Op.ADD, out, x)
-        self._undo(out, lambda d: self._do(Op.ADD, d(x), d(out)))
+        self._emit(Op.ADD, out, x)
+        self._rule(out, lambda d: self._emit(Op.ADD, d(x), d(out)))
 
     def product(self, left: Matrix, right: Matrix) -> Matrix:
         self.add_product(out := self.zeros(left.rows, right.columns, left, right), left, right)
         return out
 
     def add_product(self, out: Matrix, left: Matrix, right: Matrix, sparse: bool = False) -> None:
-        """`sparse` is for a `left` that is half zeros."""
+        """out += left @ right. ForwardPass `sparse` if about half of `left` is zeros."""
 
         def rule(d: Callable[[Matrix], Matrix]) -> None:
             if left.buffer.has_gradient:
-                self._do(Op.ADD_PRODUCT, d(left), d(out), self._transposed(right))
+                self._emit(Op.ADD_PRODUCT, d(left), d(out), self._transposed(right))
             if sparse:
-                self._do(Op.ADD_SPARSE_TRANSPOSED, d(right), left, d(out))
+                self._emit(Op.ADD_SPARSE_TRANSPOSED, d(right), left, d(out))
             else:
-                self._do(Op.ADD_PRODUCT, d(right), left.T, d(out))
+                self._emit(Op.ADD_PRODUCT, d(right), left.T, d(out))
 
-        self._do(Op.ADD_SPARSE if sparse else Op.ADD_PRODUCT, out, left, right)
-        self._undo(out, rule)
+        self._emit(Op.ADD_SPARSE if sparse else Op.ADD_PRODUCT, out, left, right)
+        self._rule(out, rule)
 
     def transpose(self, x: Matrix) -> Matrix:
         out = self._transposed(x)
-        self._undo(out, lambda d: self._do(Op.ADD_STRIDED, d(x), d(out).T))
+        self._rule(out, lambda d: self._emit(Op.ADD_STRIDED, d(x), d(out).T))
         return out
 
     def scale_rows(self, x: Matrix, scales: Matrix) -> Matrix:
         def rule(d: Callable[[Matrix], Matrix]) -> None:
-            self._do(Op.ADD_SCALED_ROWS, d(x), d(out), scales)
-            self._do(Op.ADD_ROW_DOTS, d(scales), d(out), x)
+            self._emit(Op.ADD_SCALED_ROWS, d(x), d(out), scales)
+            self._emit(Op.ADD_ROW_DOTS, d(scales), d(out), x)
 
-        self._do(Op.ADD_SCALED_ROWS, out := self.zeros(x.rows, x.columns, x), x, scales)
-        self._undo(out, rule)
+        self._emit(Op.ADD_SCALED_ROWS, out := self.zeros(x.rows, x.columns, x), x, scales)
+        self._rule(out, rule)
         return out
 
     def add_row_dots(self, out: Matrix, x: Matrix, y: Matrix) -> None:
-        self._do(Op.ADD_ROW_DOTS, out, x, y)
-        self._undo(out, lambda d: self._do(Op.ADD_SCALED_ROWS, d(x), y, d(out)))
-        self._undo(out, lambda d: self._do(Op.ADD_SCALED_ROWS, d(y), x, d(out)))
+        self._emit(Op.ADD_ROW_DOTS, out, x, y)
+        self._rule(out, lambda d: self._emit(Op.ADD_SCALED_ROWS, d(x), y, d(out)))
+        self._rule(out, lambda d: self._emit(Op.ADD_SCALED_ROWS, d(y), x, d(out)))
 
     def add_lookup(self, out: Matrix, rows: Matrix, table: Matrix) -> None:
-        self._do(Op.ADD_LOOKUP, out, rows, table)
-        self._undo(out, lambda d: self._do(Op.LOOKUP_BACKWARD, d(table), rows, d(out)))
+        self._emit(Op.ADD_LOOKUP, out, rows, table)
+        self._rule(out, lambda d: self._emit(Op.LOOKUP_BACKWARD, d(table), rows, d(out)))
 
     def add_to_rows(self, out: Matrix, row: Matrix) -> None:
         self.add_lookup(out, self.constant(np.zeros((out.rows, 1))), row)
 
-    def add_blend(self, out: Matrix, rows: Matrix, weights: Matrix, table: Matrix) -> None:
+    def add_row_sum(self, out: Matrix, rows: Matrix, weights: Matrix, table: Matrix) -> None:
         operands = rows, weights, table
-        self._do(Op.ADD_BLEND, out, *operands)
-        self._undo(
-            out, lambda d: self._do(Op.BLEND_BACKWARD, d(table), d(weights), *operands, d(out))
+        self._emit(Op.ADD_ROW_SUM, out, *operands)
+        self._rule(
+            out, lambda d: self._emit(Op.ROW_SUM_BACKWARD, d(table), d(weights), *operands, d(out))
         )
 
     def inverse_std(self, x: Matrix) -> Matrix:
-        self._do(Op.INVERSE_STD, out := self.zeros(x.rows, 1, x), x)
-        self._undo(out, lambda d: self._do(Op.INVERSE_STD_BACKWARD, d(x), x, out, d(out)))
+        self._emit(Op.INVERSE_STD, out := self.zeros(x.rows, 1, x), x)
+        self._rule(out, lambda d: self._emit(Op.INVERSE_STD_BACKWARD, d(x), x, out, d(out)))
         return out
 
     def activate(self, x: Matrix, activation: str) -> Matrix:
         ops = {"relu": (Op.RELU, Op.RELU_BACKWARD), "square": (Op.SQUARE, Op.SQUARE_BACKWARD)}
         forward, backward = ops[activation]
-        self._do(forward, out := self.zeros(x.rows, x.columns, x), x)
-        self._undo(out, lambda d: self._do(backward, d(x), x, d(out)))
+        self._emit(forward, out := self.zeros(x.rows, x.columns, x), x)
+        self._rule(out, lambda d: self._emit(backward, d(x), x, d(out)))
         return out
 
     def causal_softmax(self, scores: Matrix, scale: Matrix) -> Matrix:
         out = self.zeros(scores.rows, scores.columns, scores)
-        self._do(Op.CAUSAL_SOFTMAX, out, scores, scale)
-        self._undo(out, lambda d: self._do(Op.SOFTMAX_BACKWARD, d(scores), out, d(out), scale))
+        self._emit(Op.CAUSAL_SOFTMAX, out, scores, scale)
+        self._rule(out, lambda d: self._emit(Op.SOFTMAX_BACKWARD, d(scores), out, d(out), scale))
         return out
 
     def pair_softmax(self, rows: Matrix, scores: Matrix) -> Matrix:
-        self._do(Op.PAIR_SOFTMAX, out := self.zeros(rows.rows, rows.columns, rows), rows, scores)
-        self._undo(out, lambda d: self._do(Op.PAIR_SOFTMAX_BACKWARD, d(scores), rows, out, d(out)))
+        self._emit(Op.PAIR_SOFTMAX, out := self.zeros(rows.rows, rows.columns, rows), rows, scores)
+        self._rule(
+            out, lambda d: self._emit(Op.PAIR_SOFTMAX_BACKWARD, d(scores), rows, out, d(out))
+        )
         return out
 
-    def finish(self, logits: Matrix, targets: Matrix) -> Matrix:
-        """Add the loss, and derive the backward pass. Returns each row's margin and rivals."""
+    def add_loss(self, logits: Matrix, targets: Matrix) -> Matrix:
+        """Add the loss, derive the backward pass, and return each row's margin and wrong_sum."""
         results = self.zeros(logits.rows, 2, logits)
-        self._do(Op.CROSS_ENTROPY, self.gradient(logits), results, logits, targets)
+        self._emit(Op.CROSS_ENTROPY, self.gradient(logits), results, logits, targets)
         self._jobs = self.backward
         for rule in reversed(self._rules):
             rule()
@@ -127,17 +129,17 @@ class Tape:
         rows, columns, scope = x.buffer.rows, x.buffer.columns, x.buffer.scope
         found = self.gradients.setdefault(x.buffer, Buffer(rows, columns, scope))
         if from_tile and not x.in_tile:
-            found = self.lane_gradients.setdefault(x.buffer, Buffer(rows, columns, "lane"))
+            found = self.worker_gradients.setdefault(x.buffer, Buffer(rows, columns, "worker"))
         return x._replace(buffer=found)
 
-    def _do(self, op: Op, *operands: Matrix) -> None:
+    def _emit(self, op: Op, *operands: Matrix) -> None:
         self._jobs.append(Job(op, operands))
 
-    def _undo(self, out: Matrix, rule: Callable[[Callable[[Matrix], Matrix]], None]) -> None:
+    def _rule(self, out: Matrix, rule: Callable[[Callable[[Matrix], Matrix]], None]) -> None:
         self._rules.append(lambda: rule(lambda x: self.gradient(x, from_tile=out.in_tile)))
 
     def _transposed(self, x: Matrix) -> Matrix:
-        """A copy, as a product's right operand needs contiguous rows."""
+        """Return a transposed copy, as a product's right operand needs contiguous rows."""
         if x not in self._transposes:
             out = self.zeros(x.columns, x.rows, x)
             (self._jobs if x.in_tile else self.forward).append(Job(Op.ADD_STRIDED, (out, x.T)))

@@ -1,8 +1,8 @@
 """Threads that share compiled work, with results that do not depend on their timing.
 
-Each job of a step has a ticket, which can be claimed once the jobs that it needs are finished.
-Buffers belong to jobs, not to threads, so it never matters who claims what. A waiting thread holds
-no ticket: when another program takes its core, the others carry on without it.
+Jobs are numbered, and a thread claims the next one once the jobs that it needs are finished.
+Buffers belong to jobs, not to threads, so it never matters which thread runs a job. A waiting
+thread holds no job: when another program takes its core, the others carry on without it.
 
 Numba's own `parallel=True` would reset PyTorch's thread count, and kill forked children.
 """
@@ -20,12 +20,12 @@ from numpy.typing import NDArray
 
 from grokscope.kernels.compiler import inline, kernel
 from grokscope.kernels.host import IS_X86
-from grokscope.kernels.vectors import Code, instruction
+from grokscope.kernels.vectors import Call, instruction
 
 Counters: TypeAlias = NDArray[np.int64]
 
 ROUNDS = 4
-"""Parts for each thread."""
+"""The number of parts for each thread, where work is divided by `part_range`."""
 
 _CLAIMED, _FINISHED = 0, 1
 _SPINS = 2000  # tens of microseconds: most waits end sooner than a system call would
@@ -33,14 +33,14 @@ _FLUSH_DENORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR register
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
-def run_together(entry: Callable[..., None], threads: int, *arguments: Any) -> None:
+def run_on_threads(entry: Callable[..., None], threads: int, *arguments: Any) -> None:
     """Call `entry(counters, *arguments)` on that many threads, this one included."""
     counters = new_counters()
     with ThreadPoolExecutor(threads, "grokscope") as pool:
-        helpers = [pool.submit(entry, counters, *arguments) for _ in range(threads - 1)]
+        others = [pool.submit(entry, counters, *arguments) for _ in range(threads - 1)]
         entry(counters, *arguments)
-    for helper in helpers:
-        helper.result()
+    for other in others:
+        other.result()
 
 
 def new_counters() -> Counters:
@@ -48,35 +48,35 @@ def new_counters() -> Counters:
 
 
 @kernel
-def claim(counters: Counters, needs: Counters, steps: int) -> int:
-    """Wait for the next ticket. Returns -1 when there are no more.
+def claim_job(counters: Counters, needs: Counters, steps: int) -> int:
+    """Wait until the next job can start, and return its number, or -1 if none is left.
 
     A job needs all earlier steps, and the first `needs[job]` jobs of its own.
     """
     spins = 0
     while True:
-        ticket: int = _read(counters, _CLAIMED)
-        if ticket == len(needs) * steps:
+        number: int = _read(counters, _CLAIMED)
+        if number == len(needs) * steps:
             return -1
-        job = ticket % len(needs)
-        if _read(counters, _FINISHED) >= ticket - job + needs[job]:
-            if _swap(counters, _CLAIMED, ticket, ticket + 1):
-                return ticket
+        job = number % len(needs)
+        if _read(counters, _FINISHED) >= number - job + needs[job]:
+            if _compare_and_swap(counters, _CLAIMED, number, number + 1):
+                return number
         elif spins < _SPINS:
             spins += 1
             _pause()
         else:
-            _give_way()
+            _yield_core()
 
 
 @inline
-def finish(counters: Counters) -> None:
+def finish_job(counters: Counters) -> None:
     _increment(counters, _FINISHED)
 
 
 @inline
-def share(count: int, part: int, parts: int) -> tuple[int, int]:
-    """The range of `count` items that falls to one part.
+def part_range(count: int, part: int, parts: int) -> tuple[int, int]:
+    """Divide `count` items into parts, and return the start and stop of one part.
 
     Parts come in rounds of one for each thread, and each round's are half the size of the last's.
     Fast cores take more of the small ones, so that unequal cores still finish together.
@@ -102,42 +102,42 @@ def flush_denormals() -> int:
 
 
 @instruction(types.int64)
-def _float_mode(code: Code) -> ir.Value:
-    slot = cgutils.alloca_once_value(code.builder, _I32(0))
+def _float_mode(call: Call) -> ir.Value:
+    slot = cgutils.alloca_once_value(call.builder, _I32(0))
     if IS_X86:
-        code.call("llvm.x86.sse.stmxcsr", ir.VoidType(), slot)
-    return code.builder.zext(code.builder.load(slot), _I64)
+        call.external("llvm.x86.sse.stmxcsr", ir.VoidType(), slot)
+    return call.builder.zext(call.builder.load(slot), _I64)
 
 
 @instruction(types.none)
-def set_float_mode(code: Code) -> None:
+def set_float_mode(call: Call) -> None:
     if IS_X86:
-        slot = cgutils.alloca_once_value(code.builder, code.cast(0, types.int32))
-        code.call("llvm.x86.sse.ldmxcsr", ir.VoidType(), slot)
+        slot = cgutils.alloca_once_value(call.builder, call.cast(0, types.int32))
+        call.external("llvm.x86.sse.ldmxcsr", ir.VoidType(), slot)
 
 
 @instruction(types.int64)
-def _read(code: Code) -> ir.Value:
-    return code.builder.load_atomic(code.address(_I64), "acquire", 8, typ=_I64)
+def _read(call: Call) -> ir.Value:
+    return call.builder.load_atomic(call.address(_I64), "acquire", 8, typ=_I64)
 
 
 @instruction(types.boolean)
-def _swap(code: Code) -> ir.Value:
-    outcome = code.builder.cmpxchg(code.address(_I64), *code.values[2:], "acq_rel", "acquire")
-    return code.builder.extract_value(outcome, 1)
+def _compare_and_swap(call: Call) -> ir.Value:
+    outcome = call.builder.cmpxchg(call.address(_I64), *call.values[2:], "acq_rel", "acquire")
+    return call.builder.extract_value(outcome, 1)
 
 
 @instruction(types.none)
-def _increment(code: Code) -> None:
-    code.builder.atomic_rmw("add", code.address(_I64), _I64(1), "acq_rel")
+def _increment(call: Call) -> None:
+    call.builder.atomic_rmw("add", call.address(_I64), _I64(1), "acq_rel")
 
 
 @instruction(types.none)
-def _pause(code: Code) -> None:
+def _pause(call: Call) -> None:
     if IS_X86:
-        code.call("llvm.x86.sse2.pause", ir.VoidType())
+        call.external("llvm.x86.sse2.pause", ir.VoidType())
 
 
 @instruction(types.none)
-def _give_way(code: Code) -> None:
-    code.call("SwitchToThread" if sys.platform == "win32" else "sched_yield", _I32)
+def _yield_core(call: Call) -> None:
+    call.external("SwitchToThread" if sys.platform == "win32" else "sched_yield", _I32)
