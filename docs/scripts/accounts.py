@@ -1,6 +1,6 @@
-"""Recompute the tables of accounts.md.
+"""Recompute the table of docs/results/accounts.md.
 
-    python docs/accounts.py FOLDER
+    python docs/scripts/accounts.py FOLDER
 
 FOLDER holds the runs of Chughtai et al. Our own runs go to sweeps/S5, where they are reused.
 """

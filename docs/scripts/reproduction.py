@@ -1,6 +1,6 @@
-"""Fill the tables of reproduction.md and draw its pictures, from the runs in reproduction/.
+"""Fill docs/results/reproduction.md and draw two pictures in docs/, from the runs in reproduction/.
 
-What has not been run here stays as the page has it, so that the work can be spread over machines.
+Rows whose runs are missing are left as they are, so that the work can be spread over machines.
 """
 
 import re
@@ -12,7 +12,8 @@ import grokscope as gs
 from grokscope.papers.result import grid
 from grokscope.report.style import THEME
 
-PAGE = Path(__file__).with_suffix(".md")
+DOCS = Path(__file__).parents[1]
+PAGE = DOCS / "results" / "reproduction.md"
 MARKS = {"agrees": "yes", "differs": "**no**", "not comparable": "", "not run": "not run"}
 
 
@@ -65,9 +66,7 @@ def draw(name, done, *figures):
         return
     picture = alt.hconcat(*(done.figures[one].chart for one in figures), spacing=30)
     picture = picture.resolve_scale(color="independent", strokeDash="independent")
-    picture.configure(**THEME | {"font": "sans-serif"}).save(
-        PAGE.with_name(f"{name}.png"), scale_factor=1.2
-    )
+    picture.configure(**THEME | {"font": "sans-serif"}).save(DOCS / f"{name}.png", scale_factor=1.2)
 
 
 paper = gs.reproduce("all", preset="paper", train=False)

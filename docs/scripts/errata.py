@@ -1,6 +1,6 @@
-"""Recompute the tables of errata.md.
+"""Recompute the tables of docs/results/errata.md.
 
-    python docs/errata.py FOLDER [TABLE ...]
+    python docs/scripts/errata.py FOLDER [TABLE ...]
 
 FOLDER holds the authors' runs. The tables are mainline, runs and by-hand.
 """
