@@ -24,7 +24,7 @@ test-quick: .venv/has-test
 test-slow: .venv/has-test .venv/has-slow  ## Browser, installation and long runs. Needs chromium
 	$(PYTEST) -m slow
 
-benchmark: .venv/has-slow  ## The tables of docs/performance.md. Needs quiet cores for 20 minutes
+benchmark: .venv/has-slow  ## The tables of docs/results/performance.md. Needs quiet cores for 20 minutes
 	for name in step scaling overheads sweeps; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 format: .venv/has-test

@@ -18,10 +18,12 @@ import numpy as np
 import torch
 
 import grokscope as gs
-from grokscope.tasks.group import presets
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.mlp import FusedMLP
 from grokscope.runs import Checkpoint
+from grokscope.tasks.group import presets
+from grokscope.tasks.group.split import split_pairs
+from grokscope.training.data import FixedExamples
 from grokscope.training.machine import usable_cores
 from grokscope.training.rates import Rate
 

@@ -8,14 +8,11 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import psutil
-
 from step import prepared
+
 import grokscope as gs
-from grokscope.tasks.group import presets
-from grokscope.runs import Checkpoint
 from grokscope.tasks.group.certificate.proof import prove
 from grokscope.training.engine import make_engine
-from grokscope.training.hardware import choose_hardware
 
 
 def best_of(function, rounds):

@@ -16,6 +16,7 @@ import numpy as np
 from fma_peak import fma_peak
 
 from grokscope.experiment.plan import Plan
+from grokscope.experiment.run import initial_checkpoint
 from grokscope.kernels.host import WIDTH
 from grokscope.runs import Checkpoint
 from grokscope.tasks.registry import parse_task

@@ -16,6 +16,7 @@ import grokscope as gs
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps.grid import expand
 from grokscope.sweeps.work import SweepOptions, work
+from grokscope.tasks.registry import parse_task
 
 
 def timed(task, **settings):

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import grokscope as gs
-from grokscope.analysis.result import at_least
+from grokscope.results import at_least
 
 
 def row(name, result):

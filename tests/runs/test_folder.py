@@ -14,9 +14,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import ENGINES, TINY, contents, flags, same_weights, train_tiny, wait_until
+from helpers import ENGINES, FIXTURES, TINY, contents, flags, same_weights, train_tiny, wait_until
 
-from helpers import FIXTURES
 import grokscope as gs
 from grokscope.runs import RunFolder, files
 from grokscope.training import loop

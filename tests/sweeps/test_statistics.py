@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from grokscope.sweeps import estimates
-from grokscope.sweeps.run_summaries import grid_steps
+from grokscope.sweeps.run_summaries import RunSummary, grid_steps
 from grokscope.sweeps.summary import Summary
 from grokscope.tasks.group.sweep_row import COLUMNS
 

@@ -11,16 +11,16 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
-from helpers import contents, flags, python, same_weights, wait_until
+from helpers import FIXTURES, contents, flags, python, same_weights, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import FIXTURES
 import grokscope as gs
 from grokscope.ranges import listed, whole
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps import dispatch
 from grokscope.sweeps.grid import expand
+from grokscope.tasks.registry import parse_task
 
 TINY = {"d_model": 8, "d_mlp": 12}
 HOSTILE = "=1+1</script><b>"
@@ -51,7 +51,9 @@ def test_any_list_gives_runs_or_our_own_error(text):
 
 def test_a_grid_has_each_run_once_with_the_settings_that_apply_to_it():
     given = {"seeds": "1,2,1", "model": "mlp,transformer", "heads": [1, 2], "length": 3}
-    assert [cell.entry.name for cell in expand([parse_task("S3"), parse_task("sort")], given, [])] == [
+    assert [
+        cell.entry.name for cell in expand([parse_task("S3"), parse_task("sort")], given, [])
+    ] == [
         f"{name}-{seed}"
         for name in [
             "S3-mlp",
@@ -63,7 +65,10 @@ def test_a_grid_has_each_run_once_with_the_settings_that_apply_to_it():
 
 def test_impossible_combinations_are_left_out_aloud():
     said = []
-    assert len(expand([parse_task("sort")], {"length": [3, 9], "values": [5, 20]}, [], said.append)) == 3
+    assert (
+        len(expand([parse_task("sort")], {"length": [3, 9], "values": [5, 20]}, [], said.append))
+        == 3
+    )
     assert "Leaving out 1" in said[0]
     with pytest.raises(gs.GrokscopeError, match="without repeats"):
         expand([parse_task("sort")], {"length": 9, "values": 5}, [])
@@ -108,8 +113,7 @@ def swept(tmp_path_factory):
     """From a script with no guard: two seeds that train, and two that diverge."""
     folder = tmp_path_factory.mktemp("swept")
     (folder / "script.py").write_text(
-        "from helpers import FIXTURES
-import grokscope as gs\n"
+        "import grokscope as gs\n"
         f"group = gs.Group(gs.group('S3').table, name={HOSTILE!r})\n"
         f"gs.sweep(group, seeds=[1, 2], lr=[0.01, 1e30], steps=60, train_fraction=1, workers=1, "
         f"out={str(folder / 'sweep')!r}, **{TINY})"
@@ -181,9 +185,7 @@ def test_progress_leaves_out_the_steps_of_an_earlier_command(tmp_path):
 
 
 def test_format_1_opens(tmp_path):
-    sweep = gs.load_sweep(
-        shutil.copytree(FIXTURES / "sweep-1", tmp_path / "s")
-    )
+    sweep = gs.load_sweep(shutil.copytree(FIXTURES / "sweep-1", tmp_path / "s"))
     assert sweep.runs[["task", "status", "steps"]].to_numpy().tolist() == [
         ["S3", "done", 12],
         ["sort", "done", 12],

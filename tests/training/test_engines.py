@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import grokscope as gs
-from grokscope.tasks.group import presets
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.run import initial_checkpoint, run_experiments
 from grokscope.report.progress import RunDisplay
+from grokscope.tasks.group import presets
 from grokscope.tasks.registry import parse_task
 from grokscope.training import objectives
 from grokscope.training.engine import make_engines
@@ -145,8 +145,12 @@ def seeds_together(folder, task, settings, seeds=(1, 2, 3)):
 def test_batched_seeds_end_as_each_would_alone(task, settings, tmp_path, monkeypatch):
     monkeypatch.setattr(objectives, "_CHUNK", 2000)
     watcher = RunDisplay(quiet=True)
-    run_experiments(seeds_together(tmp_path, task, settings | {"steps": 7}, [2]), watcher, report=False)
-    runs = run_experiments(seeds_together(tmp_path, task, settings | {"steps": 15}), watcher, report=False)
+    run_experiments(
+        seeds_together(tmp_path, task, settings | {"steps": 7}, [2]), watcher, report=False
+    )
+    runs = run_experiments(
+        seeds_together(tmp_path, task, settings | {"steps": 15}), watcher, report=False
+    )
     for plan, run in zip(
         seeds_together(tmp_path / "alone", task, settings | {"steps": 15}), runs, strict=True
     ):

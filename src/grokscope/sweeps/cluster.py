@@ -93,8 +93,8 @@ class Cluster:
         if isinstance(answer, BaseException) or answer[0] != version("grokscope"):
             return f"needs grokscope {version('grokscope')}, and answered: {answer!r}."
         return (
-            f"cannot see or write {self._options.path}. Choose a folder with --out that all workers "
-            "share, under the same path."
+            f"cannot see or write {self._options.path}. Choose a folder with --out that all "
+            "workers share, under the same path."
         )
 
 

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import grokscope as gs
-from grokscope.tasks.group.analysis.verdict import conclude
 from grokscope.models import folded
 from grokscope.runs import Metrics
 from grokscope.tasks.group.analysis import scoring
 from grokscope.tasks.group.analysis.dynamics import find_dynamics, learning_steps
+from grokscope.tasks.group.analysis.verdict import conclude
 from grokscope.tasks.group.stopping import is_clean
 
 
@@ -57,9 +57,7 @@ def test_every_figure_matches_its_definition(name, tmp_path, monkeypatch):
     monkeypatch.setattr(scoring, "_BLOCK", 500)  # several blocks, as on a large group
     run = train_tiny(tmp_path, name, steps=60)
     result = run.analysis
-    irreps, losses = by_definition(
-        run.model, run, result.key_irreps
-    )
+    irreps, losses = by_definition(run.model, run, result.key_irreps)
     assert result.key_irreps == [name for name, (cosine, _) in irreps.items() if cosine > 0.005]
     assert result.loss.model_dump(include={*losses}) == pytest.approx(losses, rel=1e-9)
     for irrep in result.irreps:

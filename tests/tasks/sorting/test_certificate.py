@@ -9,6 +9,7 @@ from helpers import ordering_head, perturbed
 import grokscope as gs
 from grokscope.tasks.sorting.certificate import margins, proof
 from grokscope.tasks.sorting.certificate.certify import certify
+from grokscope.tasks.sorting.lists import ListSampler
 from grokscope.tasks.sorting.sorter import Sorter
 
 LISTS = torch.tensor([*itertools.permutations(range(10), 4)])

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import grokscope as gs
-from grokscope.tasks.sorting import presets
 from grokscope.runs import Metrics
-from grokscope.tasks.sorting.lists import TOO_FEW, has_repeat
+from grokscope.tasks.sorting import presets
+from grokscope.tasks.sorting.lists import TOO_FEW, ListSampler, has_repeat
 from grokscope.tasks.sorting.stopping import has_settled
 from grokscope.training.rates import Rate
 

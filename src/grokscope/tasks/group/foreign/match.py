@@ -14,6 +14,7 @@ from grokscope.interop import series, splits
 from grokscope.interop.black_box import private_copy
 from grokscope.interop.candidates import Candidate, candidates
 from grokscope.interop.files import read_file
+from grokscope.models.renumbered import Renumbered
 from grokscope.tasks.base import ForeignModel, ForeignRun, Match, Task
 from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.foreign.authors import (
@@ -22,7 +23,6 @@ from grokscope.tasks.group.foreign.authors import (
     settings_in_our_words,
 )
 from grokscope.tasks.group.foreign.element_order import as_named, find_fit
-from grokscope.tasks.group.foreign.renumbered import Renumbered
 
 
 def match(foreign: ForeignModel, group: Group | None, as_task: Callable[[Group], Task]) -> Match:
