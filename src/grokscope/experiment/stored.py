@@ -1,5 +1,6 @@
 """A run, read back from its folder."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -34,7 +35,10 @@ def has_ended(setup: Setup, checkpoint: Checkpoint) -> bool:
 
 
 class StoredRun(AnalysedModel):
-    """A run folder as it stood at its latest checkpoint. Saved results are not computed again."""
+    """A run folder as it stood at its latest checkpoint.
+
+    Saved results are used as they are, unless they are damaged or from an earlier version.
+    """
 
     def __init__(
         self,
@@ -45,7 +49,9 @@ class StoredRun(AnalysedModel):
         *,
         deep: bool,
     ) -> None:
-        super().__init__(setup.task, (), deep=deep)
+        self._saved = folder.results.read_analysis()
+        was_deep = self._saved.is_of(checkpoint.step) and self._saved.fields.get("deep") is True
+        super().__init__(setup.task, (), deep=deep or was_deep)
         self.folder, self.setup, self.checkpoint = folder, setup, checkpoint
         self.problems = problems
         """A sentence for each later checkpoint that is damaged."""
@@ -90,27 +96,35 @@ class StoredRun(AnalysedModel):
 
     @property
     def is_analysed(self) -> bool:
-        """Results are only saved once training has ended."""
-        return self._stored is not None
+        """Whether results were saved, by any version. They are saved only once training ends."""
+        return self._saved.is_of(self.checkpoint.step)
 
     @property
     def has_results(self) -> bool:
-        return self._stored is not None and self._stored[0].deep >= self.deep
+        """Whether the saved results are whole, current and as deep as was asked."""
+        return self._saved_analysis is not None and self._saved_analysis.deep >= self.deep
 
     def save_results(self) -> None:
         if not self.has_results:
-            tables = {name: getattr(self.curves, name) for name in self._table_names}
+            tables = {name: getattr(self.curves, name) for name in self._saved_tables}
             self.folder.write_results(self.checkpoint.step, self.analysis.model_dump_json(), tables)
 
+    @cached_property
+    def _saved_tables(self) -> dict[str, pd.DataFrame | None]:
+        names = [name for name in self.analyser.curves_type._fields if name != "history"]
+        return {name: self.folder.results.find_table(name, self._saved) for name in names}
+
     @property
-    def _table_names(self) -> list[str]:
-        return [name for name in self.analyser.curves_type._fields if name != "history"]
+    def _has_tables(self) -> bool:
+        """Whether every table was saved for this checkpoint, and can be read."""
+        return self.is_analysed and all(one is not None for one in self._saved_tables.values())
 
     @cached_property
-    def _stored(self) -> tuple[Any, list[pd.DataFrame]] | None:
-        if found := self.folder.find_results(self.checkpoint.step, *self._table_names):
+    def _saved_analysis(self) -> Any:
+        if self._saved.is_current and self._has_tables:
             with suppress(ValidationError):
-                return self.analyser.analysis_type.model_validate_json(found[0]), found[1]
+                text = json.dumps(self._saved.fields)
+                return self.analyser.analysis_type.model_validate_json(text)
         return None
 
     def _circuits_by_step(self) -> Iterator[tuple[int, Any]]:
@@ -121,17 +135,33 @@ class StoredRun(AnalysedModel):
         yield self.checkpoint.step, self.circuit
 
     def _measure_curves(self) -> Any:
-        history = self.checkpoint.history_table
-        if self._stored:
-            return self.analyser.curves_type(history, *self._stored[1])
+        history, saved = self.checkpoint.history_table, self._saved_tables
+        if not saved or self._saved_analysis is not None or self._can_reuse_tables():
+            return self.analyser.curves_type(history, **saved)
         curves = super()._measure_curves()
-        # Where a sweep has dropped the snapshots, the rows from before the run was extended stay.
-        earlier = self.folder.find_tables(*self._table_names) or ()
-        for name, old in zip(self._table_names, earlier, strict=False):
-            new = getattr(curves, name)
-            if len(new) and len(old := old[old["step"] < new["step"].min()]):
-                curves = curves._replace(**{name: pd.concat([old, new], ignore_index=True)})
-        return curves._replace(history=history)
+        tables = {name: self._merge(old, getattr(curves, name)) for name, old in saved.items()}
+        return self.analyser.curves_type(history, **tables)
+
+    def _can_reuse_tables(self) -> bool:
+        """Whether an earlier version saved all the columns that this one measures."""
+        if not (self._has_tables and self._saved.checksums):
+            return False
+        final = self.analyser.curves([(self.checkpoint.step, self.circuit)], self.circuit)
+        return all(
+            old is not None and {*getattr(final, name)} <= {*old}
+            for name, old in self._saved_tables.items()
+        )
+
+    def _merge(self, old: pd.DataFrame | None, new: pd.DataFrame) -> pd.DataFrame:
+        """Add to the new rows the saved ones whose snapshots were dropped or damaged."""
+        if old is None or old.empty or new.empty:
+            return new
+        steps, last = old["step"], self.checkpoint.step
+        wanted = (steps < new["step"].min()) | steps.isin(self.folder.snapshot_steps(last))
+        wanted |= steps.max() == last
+        if (kept := old[wanted & ~steps.isin(new["step"])]).empty:
+            return new
+        return pd.concat([new, kept]).sort_values("step", kind="stable", ignore_index=True)
 
     def _explain(self) -> Any:
-        return self._stored[0] if self._stored and self.has_results else super()._explain()
+        return self._saved_analysis if self.has_results else super()._explain()

@@ -4,13 +4,12 @@ A checkpoint is the commit point. It holds the history and is written after the 
 it. Readers ignore whatever lies beyond it, so the folder is consistent wherever a process dies.
 """
 
-import io
 import json
 import os
 from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -26,6 +25,7 @@ from grokscope.runs.records import (
     Metrics,
     Weights,
 )
+from grokscope.runs.results import ResultFiles, as_csv
 
 REPORT_MARK = '<meta name="generator" content="grokscope">'
 
@@ -39,7 +39,7 @@ class RunFolder:
         self.manifest = path / "run.json"
         self._task = path / "task.safetensors"
         self.history = path / "history.csv"
-        self._analysis = path / "analysis.json"
+        self.results = ResultFiles(path)
 
     @classmethod
     def of_checkpoint(cls, file: Path) -> Self | None:
@@ -122,7 +122,7 @@ class RunFolder:
 
     def write_history(self, checkpoint: Checkpoint) -> None:
         """A copy for people to read. We do not, so they may do with it what they like."""
-        self._write_table(self.history, checkpoint.history_table)
+        files.write(self.history, as_csv(checkpoint.history_table))
 
     def find_checkpoint(self) -> tuple[Checkpoint | None, list[str]]:
         """The latest sound checkpoint, None if training never began, and notes on damaged ones."""
@@ -167,40 +167,12 @@ class RunFolder:
         """Save the analysis of a step, given as JSON, and its tables. The report is now stale."""
         with files.writing(self.path):
             self.report.unlink(missing_ok=True)
-            self._analysis.unlink(missing_ok=True)
-        fields = {"step": step, **json.loads(analysis)}
-        sums = {self._analysis.name: files.checksum(json.dumps(fields))}
-        for name, table in tables.items():
-            self._write_table(path := self.path / f"{name}.csv", table)
-            sums[path.name] = files.checksum(path.read_bytes())
-        files.write(self._analysis, json.dumps(fields | {"crc32": sums}, indent=2) + "\n")
-
-    def find_results(self, step: int, *tables: str) -> tuple[str, list[pd.DataFrame]] | None:
-        """What `write_results` saved, unless it is absent, damaged or from another step."""
-        fields, sums = self._find_analysis()
-        text = json.dumps(fields)
-        if fields.get("step") == step and _matches(sums, self._analysis, text):
-            return (text, found) if (found := self.find_tables(*tables)) else None
-        return None
+        self.results.write(step, analysis, tables)
 
     @property
     def was_analysed(self) -> bool:
         """Whether the latest checkpoint has results, which are saved when training ends."""
-        return bool(self._find_analysis()[0].get("step") == self.latest_step)
-
-    def find_tables(self, *names: str) -> list[pd.DataFrame] | None:
-        paths, (_, sums) = [self.path / f"{name}.csv" for name in names], self._find_analysis()
-        with suppress(GrokscopeError), files.reading(self.path):
-            if all(_matches(sums, path, path.read_bytes()) for path in paths):
-                return [*map(self._read_table, paths)]
-        return None
-
-    def _find_analysis(self) -> tuple[dict[str, Any], dict[str, str]]:
-        """Its fields and, apart from them, its checksums. Empty if it cannot be read."""
-        with suppress(GrokscopeError), files.reading(self._analysis):
-            fields = dict(json.loads(self._analysis.read_bytes()))
-            return fields, dict(fields.pop("crc32", {}))
-        return {}, {}
+        return self.results.read_analysis().is_of(self.latest_step)
 
     def _file(self, kind: str, step: int) -> Path:
         return self.path / kind / f"{step:08d}.safetensors"
@@ -213,18 +185,3 @@ class RunFolder:
         with files.writing(self.path / kind):
             for step in set(self._steps(kind)) - set(keep):
                 self._file(kind, step).unlink()
-
-    @staticmethod
-    def _write_table(path: Path, table: pd.DataFrame) -> None:
-        files.write(path, table.to_csv(index=False, lineterminator="\n"))
-
-    @staticmethod
-    def _read_table(path: Path) -> pd.DataFrame:
-        content = path.read_bytes()
-        table, text = (pd.read_csv(io.BytesIO(content), dtype=kind) for kind in (None, str))
-        floats = table.select_dtypes(float).columns  # pandas 2 would misread their last bit
-        return table.assign(**{name: text[name].astype(float) for name in floats})
-
-
-def _matches(sums: Mapping[str, str], path: Path, content: bytes | str) -> bool:
-    return sums.get(path.name) == files.checksum(content)

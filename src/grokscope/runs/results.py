@@ -1,0 +1,82 @@
+"""A run's saved analysis and the tables of its curves.
+
+A sweep drops its runs' snapshots, so the tables may be the only record of the curves. They are
+therefore read and kept whatever becomes of the analysis.
+"""
+
+import io
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Final, NamedTuple
+
+import pandas as pd
+
+from grokscope.errors import GrokscopeError
+from grokscope.runs import files
+
+ANALYSIS_VERSION: Final = 2
+"""Raise it whenever an analysis gains a field or may give another verdict."""
+
+
+class SavedAnalysis(NamedTuple):
+    fields: dict[str, Any]
+    """Empty if the file cannot be read."""
+    checksums: dict[str, str]
+    """Of the fields and of each table, by file name."""
+
+    @property
+    def is_current(self) -> bool:
+        """Whether it is undamaged, and not from an earlier version."""
+        is_intact = self.checksums.get("analysis.json") == files.checksum(json.dumps(self.fields))
+        return is_intact and self.fields.get("analysis_version", 1) >= ANALYSIS_VERSION
+
+    def is_of(self, step: int) -> bool:
+        return self.fields.get("step") == step
+
+
+class ResultFiles:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._analysis = folder, folder / "analysis.json"
+
+    def read_analysis(self) -> SavedAnalysis:
+        with suppress(GrokscopeError), files.reading(self._analysis):
+            fields = dict(json.loads(self._analysis.read_bytes()))
+            return SavedAnalysis(fields, dict(fields.pop("crc32", {})))
+        return SavedAnalysis({}, {})
+
+    def table_path(self, name: str) -> Path:
+        return self._folder / f"{name}.csv"
+
+    def find_table(self, name: str, saved: SavedAnalysis) -> pd.DataFrame | None:
+        """Return None if it is lost or damaged. If its checksum is lost, it is taken as it is."""
+        path = self.table_path(name)
+        with suppress(GrokscopeError), files.reading(path):
+            content = path.read_bytes()
+            if saved.checksums.get(path.name) in (None, files.checksum(content)):
+                table = _parse_table(content)
+                return table if table["step"].dtype == "int64" or table.empty else None
+        return None
+
+    def write(self, step: int, analysis: str, tables: Mapping[str, pd.DataFrame]) -> None:
+        """Save the analysis of a step, given as JSON, and its tables."""
+        if earlier := self.read_analysis().fields:
+            # If the process dies below, the old checksums must not condemn the new tables.
+            files.write(self._analysis, json.dumps(earlier, indent=2) + "\n")
+        fields = {"step": step, "analysis_version": ANALYSIS_VERSION, **json.loads(analysis)}
+        checksums = {self._analysis.name: files.checksum(json.dumps(fields))}
+        for name, table in tables.items():
+            files.write(path := self.table_path(name), text := as_csv(table))
+            checksums[path.name] = files.checksum(text)
+        files.write(self._analysis, json.dumps(fields | {"crc32": checksums}, indent=2) + "\n")
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    return table.to_csv(index=False, lineterminator="\n")
+
+
+def _parse_table(content: bytes) -> pd.DataFrame:
+    table, text = (pd.read_csv(io.BytesIO(content), dtype=kind) for kind in (None, str))
+    floats = table.select_dtypes(float).columns  # pandas 2 would misread their last bit
+    return table.assign(**{name: text[name].astype(float) for name in floats})
