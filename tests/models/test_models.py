@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import grokscope as gs
-from grokscope.models.folded import Prompt, fold
+from grokscope.models.folded import Prompt, fold, freeze, random_inputs
 
 SMALL = {"d_model": 12, "heads": 2, "d_head": 4}
 TOKENS = torch.randint(9, (5, 4), generator=torch.Generator().manual_seed(0))
@@ -126,3 +126,50 @@ def test_the_same_on_transformer_lens_3(tmp_path):
         "-m", "pytest", "-q", "-m", "slow", f"{__file__}::TestTransformerLens", PYTHONPATH=tmp_path
     )
     assert "11 passed" in done.stdout
+
+
+@pytest.mark.parametrize("sizes", [(4,), (3, 5), (3, 4, 2, 5)])
+@pytest.mark.parametrize("shape", [{}, {"layers": 3, "bias": True}, {"shared_embedding": True}])
+def test_any_mlp_folds_and_is_rebuilt_from_its_weights(sizes, shape):
+    model = perturbed(gs.MLP(6, sizes=sizes, d_model=3, d_mlp=7, **shape))
+    inputs, prompt = random_inputs(sizes, 20), Prompt.usual(sizes, 6)
+    logits, cache = model.run_with_cache(torch.stack(inputs, 1))
+    found = freeze(model, prompt).run(*inputs)
+    torch.testing.assert_close(found.logits, logits)
+    torch.testing.assert_close(found.hidden, cache.get("hook_post_2", cache["hook_post"]))
+    assert len(found.layers) == shape.get("layers", 1)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {"norm_first": False, "sinusoidal": True},
+        {"norm_first": False, "final_norm": True, "mlp_bias": True},
+        {"causal": False, "attention_rate": 0.3},
+        {"attention_scale": 2.0},
+    ],
+)
+def test_any_transformer_folds(variant, layers):
+    sizes = {"d_model": 6, "d_head": 2, "d_mlp": 5, "layers": layers, "layer_norm": True}
+    model = perturbed(gs.Transformer(7, n_ctx=6, d_vocab_out=4, **sizes, **variant))
+    a, b, c = inputs = random_inputs((3, 5, 2), 20)
+    tokens = torch.stack([a, 0 * a + 6, b, 0 * a + 6, c, 0 * a + 5], 1)
+    found = freeze(model, Prompt.usual((3, 5, 2), 4, operator=True)).run(*inputs)
+    torch.testing.assert_close(found.logits, model(tokens)[:, -1])
+    plain = gs.Transformer.from_weights(model.state_dict())
+    assert not torch.allclose(plain(tokens), model(tokens))
+
+
+def test_layer_norm_after_each_sum_is_as_in_pytorch():
+    sizes = {"d_model": 6, "heads": 1, "d_head": 6, "d_mlp": 5, "layer_norm": True}
+    model = perturbed(gs.Transformer(7, n_ctx=3, norm_first=False, causal=False, **sizes))
+    (block,), theirs = model.layers, torch.nn.TransformerEncoderLayer(6, 1, 5, 0, batch_first=True)
+    attn, weights = block.attn, {name: 0 * w for name, w in theirs.double().state_dict().items()}
+    weights["self_attn.in_proj_weight"] = torch.cat([attn.W_Q, attn.W_K, attn.W_V], 2)[0].T
+    weights["self_attn.out_proj.weight"] = attn.W_O[0].T
+    weights |= {"linear1.weight": block.mlp.W_in.T, "linear2.weight": block.mlp.W_out.T}
+    for i, norm in (1, block.ln1), (2, block.ln2):
+        weights |= {f"norm{i}.weight": norm.w, f"norm{i}.bias": norm.b}
+    theirs.load_state_dict(weights)
+    torch.testing.assert_close(block(model.W_E[None]), theirs(model.W_E[None]))

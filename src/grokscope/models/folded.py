@@ -4,7 +4,6 @@ Whatever depends on one input alone is folded into a table, with a row for each 
 rest calls the modules' own methods. All is differentiable, and tested against `forward`.
 """
 
-import copy
 from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple, Self
@@ -18,10 +17,11 @@ from torch.nn.functional import embedding
 
 from grokscope.models.build import Model
 from grokscope.models.hooks import HookPoint
-from grokscope.models.mlp import MLP
+from grokscope.models.layers import LN_EPS, LayerNorm
+from grokscope.models.mlp import EMBEDDINGS, MLP
 from grokscope.models.network import Activations, Network, Readout
 from grokscope.models.parts import NeuronLayer, plus, squared_norm
-from grokscope.models.transformer import LN_EPS, LayerNorm, Transformer
+from grokscope.models.transformer import Transformer
 
 FLOAT64_ORDER = 200
 """Models with more classes are run in float32, which takes half the time. Sums stay in float64."""
@@ -40,19 +40,24 @@ class Prompt(NamedTuple):
     output_offset: int = 0
 
     @classmethod
-    def usual(cls, sizes: tuple[int, ...], classes: int) -> Self:
-        """Return the prompt of our own runs: the inputs, and then `=` as the next free token."""
-        return cls(sizes, classes, (*INPUT_NAMES[: len(sizes)], max(sizes)))
+    def usual(cls, sizes: tuple[int, ...], classes: int, *, operator: bool = False) -> Self:
+        """Return `a b =` or `a op b =`. The tokens of `=` and `op` follow those of the inputs."""
+        equals, (first, *others) = max(sizes), INPUT_NAMES[: len(sizes)]
+        later = [token for name in others for token in ((equals + 1, name) if operator else name)]
+        return cls(sizes, classes, (first, *later, equals))
 
 
 def fold(model: Model, prompt: Prompt | None = None) -> Network:
     """Wrap a model as a `Network`. A transformer reads `a b =`, unless given another prompt."""
     if isinstance(model, MLP):
-        return FoldedMLP(model, (model.W_a, model.W_b))
+        folded = [model._folded(i) for i in range(len(model._names))]
+        sizes = prompt.sizes if prompt else map(len, folded)  # a shared embedding may have more
+        return FoldedMLP(model, tuple(w[:size] for w, size in zip(folded, sizes, strict=True)))
     classes = model.W_U.shape[1]
     prompt = prompt or Prompt.usual((classes, classes), classes)
     tables = {size: model.W_E[prompt.input_offset :][:size] for size in prompt.sizes}
     is_foldable = len(model.blocks) == 1 and isinstance(prompt.tokens[-1], int)
+    is_foldable &= model._variant.norm_first and model._variant.attention_rate == 1
     kind = FoldedTransformer if is_foldable else PromptedTransformer
     return kind(model, prompt, tuple(tables[size] for size in prompt.sizes))
 
@@ -64,9 +69,7 @@ def freeze(model: Model, prompt: Prompt | None = None) -> Network:
     weights = {name: w.cpu() for name, w in model.state_dict().items()}
     could_overflow = any(w.abs().max() > 100 for w in weights.values())
     dtype = torch.float64 if classes <= FLOAT64_ORDER or could_overflow else torch.float32
-    kind = MLP if isinstance(model, MLP) else Transformer
-    rebuilt = kind.from_weights(weights, activation=model.activation)
-    network = fold(rebuilt.to(dtype).requires_grad_(False), prompt)
+    network = fold(model._with_weights(weights).to(dtype).requires_grad_(False), prompt)
     network.squared_weights = squared_norm(weights.values())
     return network
 
@@ -83,19 +86,27 @@ class FoldedMLP(Network):
         """What each value of each input adds to the neurons. The first includes the bias."""
 
     def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
-        layer = self.neurons(*inputs)
-        return Activations(self.model._unembed(layer.post), (layer,))
+        layers = self._layers(inputs)
+        return Activations(self.model._unembed(layers[-1].post), layers)
 
     def neurons(self, *inputs: Int[Tensor, "batch"]) -> NeuronLayer:
-        pre = reduce(torch.add, map(embedding, inputs, self.tables))
-        return NeuronLayer(pre, self.model._activate(pre))
+        """Return the last hidden layer, without computing the logits."""
+        return self._layers(inputs)[-1]
+
+    def _layers(self, inputs: Sequence[Tensor]) -> tuple[NeuronLayer, ...]:
+        return self.model._hidden_layers(reduce(torch.add, map(embedding, inputs, self.tables)))
 
     def readout(self) -> Readout:
         w_u = self.model.W_U
         return Readout(w_u, plus(w_u.new_zeros(self.classes), self.model.b_U), has_skip=False)
 
-    def mlp(self) -> MLP:
-        return copy.deepcopy(self.model).double()
+    def mlp(self) -> MLP | None:
+        if self.model.W_mid is not None:
+            return None
+        weights = {name: w.double() for name, w in self.model.state_dict().items()}
+        if (shared := weights.pop("W_E", None)) is not None:
+            weights |= {name: shared[:n] for name, n in zip(EMBEDDINGS, self.sizes, strict=False)}
+        return self.model._with_weights(weights).requires_grad_(False)
 
     def with_embeddings(self, *embeddings: Tensor) -> Network:
         return FoldedMLP(self.model, tuple(one.to(self.tables[0]) for one in embeddings))
@@ -119,16 +130,18 @@ class PromptedTransformer(Network):
 
     def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
         final, layers, pattern = self._last_position(inputs)
-        logits = self.model.unembed(self.model.ln_final(final))
+        for norm in self._final_norms():
+            final = norm(final)
+        logits = self.model.unembed(final)
         return Activations(logits[:, self._outputs], layers, pattern)
 
     def readout(self) -> Readout | None:
         """A final LayerNorm is frozen at its mean scale. The difference counts as skip."""
         model, blocks = self.model, self.model.layers
-        if not blocks or not (mlp := blocks[-1].mlp):
+        if not blocks or not (mlp := blocks[-1].mlp) or len(self._final_norms()) > 1:
             return None
         w_u, b_u = model.W_U, plus(torch.zeros_like(model.W_U[0]), model.unembed.b_U)
-        if isinstance(norm := model.ln_final, LayerNorm):
+        for norm in self._final_norms():
             final, *_ = self._last_position(random_inputs(self.sizes, 4096))
             scale = (final.var(1, correction=0) + LN_EPS).rsqrt().mean()
             b_u, w_u = b_u + norm.b @ w_u, scale * norm.w[:, None] * w_u
@@ -139,10 +152,15 @@ class PromptedTransformer(Network):
     def with_embeddings(self, *embeddings: Tensor) -> Network:
         return type(self)(self.model, self._prompt, tuple(w.to(self._table) for w in embeddings))
 
+    def _final_norms(self) -> list[LayerNorm]:
+        """Return the LayerNorms between the last residual sum and the unembedding."""
+        last = [block.ln2 for block in self.model.layers[-1:] if block.mlp and not block.norm_first]
+        return [norm for norm in (*last, self.model.ln_final) if isinstance(norm, LayerNorm)]
+
     def _last_position(
         self, inputs: Sequence[Tensor]
     ) -> tuple[Tensor, tuple[NeuronLayer, ...], Tensor | None]:
-        """Return the final residual stream, the neurons and the attention pattern."""
+        """Return the last residual sum, the neurons and the attention pattern."""
         named: dict[str | int, Tensor] = dict(zip(INPUT_NAMES, inputs, strict=False))
         places = zip(self._prompt.tokens, self._starts, strict=True)
         rows = torch.stack([start + named.get(token, 0 * inputs[0]) for token, start in places], 1)
@@ -151,7 +169,7 @@ class PromptedTransformer(Network):
         resid, pattern = self._attend(rows)
         if not (mlp := blocks[-1].mlp):
             return resid, (), pattern
-        layer = mlp.neurons(blocks[-1].ln2(resid))
+        layer = mlp.neurons(blocks[-1].ln2(resid) if blocks[-1].norm_first else resid)
         return plus(resid + layer.post @ mlp.W_out, mlp.b_out), (layer,), pattern
 
     def _attend(self, rows: Int[Tensor, "batch pos"]) -> tuple[Tensor, Tensor]:

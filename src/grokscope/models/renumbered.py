@@ -1,4 +1,6 @@
-"""A network whose tokens are not numbered as the group's elements are."""
+"""A network of two inputs whose tokens and logits are picked out in another order."""
+
+from collections.abc import Sequence
 
 import torch
 from jaxtyping import Int
@@ -10,17 +12,22 @@ from grokscope.models.network import Activations, Network, Readout
 
 
 class Renumbered(Network):
+    """Element g is the inner network's token `left[g]` or `right[g]`, and its logit `out[g]`.
+
+    Tokens and logits that stand for no element are left out.
+    """
+
     def __init__(self, inner: Network, numbering: Numbering) -> None:
         self._inner, self._numbering = inner, numbering
-        self._left, self._right, self._out = (torch.from_numpy(one.copy()) for one in numbering)
-        self.sizes, self.classes, self.positions = inner.sizes, inner.classes, inner.positions
-        self.squared_weights = inner.squared_weights
+        *self._tokens, self._out = (torch.from_numpy(one.copy()) for one in numbering)
+        self.sizes, self.classes = tuple(map(len, self._tokens)), len(self._out)
+        self.positions, self.squared_weights = inner.positions, inner.squared_weights
         if inner.embeddings:
-            self.embeddings = inner.embeddings[0][self._left], inner.embeddings[1][self._right]
+            self.embeddings = self._pick(inner.embeddings)
 
     def run(self, *inputs: Int[Tensor, "pairs"]) -> Activations:
-        a, b = inputs
-        activations = self._inner.run(self._left[a], self._right[b])
+        tokens = (own[elements] for own, elements in zip(self._tokens, inputs, strict=True))
+        activations = self._inner.run(*tokens)
         return activations._replace(logits=activations.logits[:, self._out])
 
     def readout(self) -> Readout | None:
@@ -28,15 +35,18 @@ class Renumbered(Network):
         return inner and inner._replace(W_U=inner.W_U[:, self._out], b_U=inner.b_U[self._out])
 
     def mlp(self) -> MLP | None:
-        if model := self._inner.mlp():
-            model.W_left.copy_(model.W_left[self._left])
-            model.W_right.copy_(model.W_right[self._right])
-            for weights in model.W_U, model.b_U:
-                if weights is not None:
-                    weights.copy_(weights[..., self._out])
-        return model
+        if not (model := self._inner.mlp()):
+            return None
+        weights = dict(model.state_dict())
+        weights["W_left"], weights["W_right"] = self._pick((model.W_left, model.W_right))
+        weights |= {k: w[..., self._out] for k, w in weights.items() if k in ("W_U", "b_U")}
+        return model._with_weights(weights).requires_grad_(False)
 
     def with_embeddings(self, *embeddings: Tensor) -> Network:
-        w_a, w_b = embeddings
-        edited = self._inner.with_embeddings(w_a[self._left.argsort()], w_b[self._right.argsort()])
-        return Renumbered(edited, self._numbering)
+        edited = [one.clone() for one in self._inner.embeddings or ()]
+        for whole, tokens, rows in zip(edited, self._tokens, embeddings, strict=False):
+            whole[tokens] = rows.to(whole)
+        return Renumbered(self._inner.with_embeddings(*edited), self._numbering)
+
+    def _pick(self, embeddings: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(one[tokens] for one, tokens in zip(embeddings, self._tokens, strict=True))

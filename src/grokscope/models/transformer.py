@@ -1,8 +1,7 @@
 """A decoder-only transformer, with TransformerLens's classic names for weights and activations."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import torch
 from jaxtyping import Float, Int
@@ -11,29 +10,32 @@ from torch.nn import functional
 
 from grokscope.errors import GrokscopeError
 from grokscope.models.hooks import HookedModule, HookPoint
+from grokscope.models.layers import (
+    LN_EPS,
+    Attention,
+    Block,
+    FeedForward,
+    LayerNorm,
+    Unembed,
+    Variant,
+)
 from grokscope.models.lens import lens_transformer
 from grokscope.models.parts import (
-    ACTIVATIONS,
     Arrays,
-    NeuronLayer,
     check_activation,
     load,
     noise,
-    plus,
-    zeros,
 )
 
-Residual: TypeAlias = Float[Tensor, "batch pos d_model"]
-Draw: TypeAlias = Callable[..., nn.Parameter]
+__all__ = ["LN_EPS", "Block", "LayerNorm", "Transformer"]
 
-LN_EPS = 1e-5
 _ANY_LENGTH = 1024  # positions to give TransformerLens, which needs some
 
 
 class Transformer(HookedModule):
-    """Causal attention and pre-LayerNorm. With `d_mlp=0` it is attention-only.
+    """A transformer from tokens to logits at every position. With `d_mlp=0` it is attention-only.
 
-    The defaults are the group paper's: one layer, and neither LayerNorm nor biases.
+    The defaults are the group paper's: one causal layer, and neither LayerNorm nor biases.
     """
 
     def __init__(
@@ -51,10 +53,20 @@ class Transformer(HookedModule):
         layer_norm: bool = False,
         bias: bool = False,
         seed: int = 1,
+        mlp_bias: bool | None = None,
+        final_norm: bool | None = None,
+        causal: bool = True,
+        norm_first: bool = True,
+        attention_rate: float = 1.0,
+        attention_scale: float | None = None,
+        sinusoidal: bool = False,
     ) -> None:
-        """`n_ctx` is the number of positions, or None for no positional embedding."""
+        """`n_ctx` is the number of learned positions, or None. docs/reference.md has the rest."""
         super().__init__()
         self.activation = check_activation(activation)
+        self._variant = Variant(causal, norm_first, attention_rate, attention_scale, sinusoidal)
+        mlp_bias = bias if mlp_bias is None else mlp_bias
+        final_norm = layer_norm and norm_first if final_norm is None else final_norm
         generator = torch.Generator().manual_seed(seed)
 
         def draw(*shape: int) -> nn.Parameter:
@@ -63,18 +75,20 @@ class Transformer(HookedModule):
         def norm() -> nn.Module:
             return LayerNorm(d_model) if layer_norm else nn.Identity()
 
-        self.embed = nn.ParameterDict({"W_E": draw(d_vocab, d_model)})
+        # Beside sinusoids, tokens need entries of the same size.
+        w_e = noise(generator, d_vocab, d_model) if sinusoidal else draw(d_vocab, d_model)
+        self.embed = nn.ParameterDict({"W_E": nn.Parameter(w_e)})
         self.pos_embed = nn.ParameterDict({"W_pos": draw(n_ctx, d_model)} if n_ctx else {})
         self.hook_embed, self.hook_pos_embed = HookPoint(), HookPoint()
         self.blocks = nn.ModuleList(
             Block(
-                Attention(draw, d_model, heads, d_head, bias),
-                FeedForward(draw, d_model, d_mlp, activation, bias) if d_mlp else None,
+                Attention(draw, d_model, heads, d_head, bias, self._variant),
+                FeedForward(draw, d_model, d_mlp, activation, mlp_bias) if d_mlp else None,
                 norm,
             )
             for _ in range(layers)
         )
-        self.ln_final = norm()
+        self.ln_final = LayerNorm(d_model) if final_norm else nn.Identity()
         self.unembed = Unembed(draw, d_model, d_vocab_out or d_vocab, bias)
 
     def forward(self, tokens: Int[Tensor, "batch pos"]) -> Float[Tensor, "batch pos d_vocab_out"]:
@@ -105,6 +119,8 @@ class Transformer(HookedModule):
 
     def positions(self, count: int) -> Float[Tensor, "pos d_model"]:
         """The first rows of the positional embedding. Zeros if there is none."""
+        if self._variant.sinusoidal:
+            return sinusoids(count, self.W_E.shape[1]).to(self.W_E)
         if self.n_ctx is None:
             return self.W_E.new_zeros(count, self.W_E.shape[1])
         if count > self.n_ctx:
@@ -113,13 +129,17 @@ class Transformer(HookedModule):
         return rows
 
     @classmethod
-    def from_weights(cls, weights: Arrays, *, activation: str = "relu") -> Self:
-        """A model with a copy of these weights, by name."""
-        load(model := cls._like(weights, activation=activation), weights)
+    def from_weights(cls, weights: Arrays, *, activation: str = "relu", **options: Any) -> Self:
+        """A model with a copy of these weights. `options` are those that they do not show."""
+        load(model := cls._like(weights, activation=activation, **options), weights)
         return model
 
+    def _with_weights(self, weights: Arrays) -> Self:
+        """Return a model with the same forward pass and other weights."""
+        return self.from_weights(weights, activation=self.activation, **self._variant._asdict())
+
     @classmethod
-    def _like(cls, weights: Arrays, *, activation: str = "relu") -> Self:
+    def _like(cls, weights: Arrays, *, activation: str = "relu", **options: Any) -> Self:
         """An untrained model with the parts and sizes that these weights have."""
 
         def shape(name: str, otherwise: tuple[int, ...] = (0, 0, 0)) -> tuple[int, ...]:
@@ -136,12 +156,23 @@ class Transformer(HookedModule):
             d_head=d_head,
             d_mlp=shape("blocks.0.mlp.W_in")[1],
             activation=activation,
-            layer_norm="ln_final.w" in weights,
+            layer_norm="ln_final.w" in weights or "blocks.0.ln1.w" in weights,
+            final_norm="ln_final.w" in weights,
+            mlp_bias="unembed.b_U" in weights or "blocks.0.mlp.b_in" in weights,
             bias="unembed.b_U" in weights,
+            **options,
         )
 
     def to_transformer_lens(self) -> Any:
         """An equal model on the CPU: a `HookedTransformer` in version 3, a bridge in version 4."""
+        has_all_norms = (
+            "ln_final.w" in self.state_dict()
+        ) or "blocks.0.ln1.w" not in self.state_dict()
+        if self._variant != Variant() or not has_all_norms:
+            raise GrokscopeError(
+                "Only the usual causal transformer, with LayerNorm first or none, converts. "
+                "This model has the same hooks: use its run_with_cache or run_with_hooks."
+            )
         weights = {name: w.cpu().float() for name, w in self.state_dict().items()}
         d_model = self.W_E.shape[1]
         weights.setdefault("pos_embed.W_pos", torch.zeros(_ANY_LENGTH, d_model))
@@ -166,98 +197,8 @@ class Transformer(HookedModule):
         return lens_transformer(config, dict(blank.state_dict()) | weights)
 
 
-class Block(nn.Module):
-    def __init__(
-        self, attn: "Attention", mlp: "FeedForward | None", norm: Callable[[], nn.Module]
-    ) -> None:
-        super().__init__()
-        self.hook_resid_pre, self.ln1, self.attn = HookPoint(), norm(), attn
-        self.hook_attn_out, self.mlp = HookPoint(), mlp
-        if mlp:
-            self.hook_resid_mid, self.ln2, self.hook_mlp_out = HookPoint(), norm(), HookPoint()
-        self.hook_resid_post = HookPoint()
-
-    def forward(self, resid: Residual) -> Residual:
-        resid = self.attend(resid)
-        if self.mlp:
-            resid = self.hook_resid_mid(resid)
-            resid = resid + self.hook_mlp_out(self.mlp(self.ln2(resid)))
-        output: Tensor = self.hook_resid_post(resid)
-        return output
-
-    def attend(self, resid: Residual) -> Residual:
-        """Return the residual stream after attention, and before the MLP."""
-        resid = self.hook_resid_pre(resid)
-        output: Tensor = resid + self.hook_attn_out(self.attn(self.ln1(resid)))
-        return output
-
-
-class Attention(nn.Module):
-    def __init__(self, draw: Draw, d_model: int, heads: int, d_head: int, bias: bool) -> None:
-        super().__init__()
-        self.W_Q, self.W_K, self.W_V = (draw(heads, d_model, d_head) for _ in range(3))
-        self.W_O = draw(heads, d_head, d_model)
-        self.b_Q, self.b_K, self.b_V = (zeros(heads, d_head, wanted=bias) for _ in range(3))
-        self.b_O = zeros(d_model, wanted=bias)
-        self.hook_q, self.hook_k, self.hook_v = HookPoint(), HookPoint(), HookPoint()
-        self.hook_attn_scores, self.hook_pattern = HookPoint(), HookPoint()
-        self.hook_z = HookPoint()
-
-    def forward(self, x: Residual) -> Residual:
-        q, k, v = self.hook_q(self.query(x)), self.hook_k(self.key(x)), self.hook_v(self.value(x))
-        scores = torch.einsum("bqhd,bkhd->bhqk", q, k) * self.scale
-        future = scores.new_ones(scores.shape[-2:], dtype=torch.bool).triu(1)
-        scores = self.hook_attn_scores(scores.masked_fill(future, -torch.inf))
-        pattern = self.hook_pattern(scores.softmax(-1))
-        return self.output(self.hook_z(torch.einsum("bhqk,bkhd->bqhd", pattern, v)))
-
-    @property
-    def scale(self) -> float:
-        return 1 / math.sqrt(self.W_Q.shape[-1])
-
-    def query(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... head d_head"]:
-        return plus(torch.einsum("...m,hmd->...hd", x, self.W_Q), self.b_Q)
-
-    def key(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... head d_head"]:
-        return plus(torch.einsum("...m,hmd->...hd", x, self.W_K), self.b_K)
-
-    def value(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... head d_head"]:
-        return plus(torch.einsum("...m,hmd->...hd", x, self.W_V), self.b_V)
-
-    def output(self, z: Float[Tensor, "... head d_head"]) -> Float[Tensor, "... d_model"]:
-        return plus(z.flatten(-2) @ self.W_O.flatten(0, 1), self.b_O)
-
-
-class FeedForward(nn.Module):
-    def __init__(self, draw: Draw, d_model: int, d_mlp: int, activation: str, bias: bool) -> None:
-        super().__init__()
-        self.W_in, self.b_in = draw(d_model, d_mlp), zeros(d_mlp, wanted=bias)
-        self.W_out, self.b_out = draw(d_mlp, d_model), zeros(d_model, wanted=bias)
-        self.activate = ACTIVATIONS[activation]
-        self.hook_pre, self.hook_post = HookPoint(), HookPoint()
-
-    def forward(self, x: Residual) -> Residual:
-        return plus(self.neurons(x).post @ self.W_out, self.b_out)
-
-    def neurons(self, x: Residual) -> NeuronLayer:
-        pre = self.hook_pre(plus(x @ self.W_in, self.b_in))
-        return NeuronLayer(pre, self.hook_post(self.activate(pre)))
-
-
-class LayerNorm(nn.Module):
-    def __init__(self, d_model: int) -> None:
-        super().__init__()
-        self.w = nn.Parameter(torch.ones(d_model, dtype=torch.float32, device="cpu"))
-        self.b = nn.Parameter(torch.zeros_like(self.w))
-
-    def forward(self, x: Residual) -> Residual:
-        return functional.layer_norm(x, self.w.shape, self.w, self.b, LN_EPS)
-
-
-class Unembed(nn.Module):
-    def __init__(self, draw: Draw, d_model: int, d_vocab_out: int, bias: bool) -> None:
-        super().__init__()
-        self.W_U, self.b_U = draw(d_model, d_vocab_out), zeros(d_vocab_out, wanted=bias)
-
-    def forward(self, x: Residual) -> Float[Tensor, "batch pos d_vocab_out"]:
-        return plus(x @ self.W_U, self.b_U)
+def sinusoids(count: int, d_model: int) -> Float[Tensor, "pos d_model"]:
+    """Return the fixed positional encoding of Vaswani et al. (2017)."""
+    columns = torch.arange(d_model, dtype=torch.float64, device="cpu")
+    angles = torch.arange(count, device="cpu")[:, None] / 10_000 ** (columns // 2 * 2 / d_model)
+    return torch.where(columns % 2 == 0, angles.sin(), angles.cos())

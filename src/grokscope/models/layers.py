@@ -1,0 +1,138 @@
+"""The layers of a transformer, with TransformerLens's classic names for weights and activations."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn import functional
+
+from grokscope.models.hooks import HookPoint
+from grokscope.models.parts import ACTIVATIONS, NeuronLayer, plus, zeros
+
+Residual: TypeAlias = Float[Tensor, "batch pos d_model"]
+Draw: TypeAlias = Callable[..., nn.Parameter]
+
+LN_EPS = 1e-5
+
+
+class Variant(NamedTuple):
+    """The details of a transformer's forward pass that its weights do not show."""
+
+    causal: bool = True
+    norm_first: bool = True
+    """Whether LayerNorm comes before attention and the MLP, or after each residual sum."""
+    attention_rate: float = 1.0
+    """The pattern is r softmax + (1 - r), as in Zhong et al. (2023). With 0 it is constant."""
+    attention_scale: float | None = None
+    """What the scores are multiplied by, in place of 1 / sqrt(d_head)."""
+    sinusoidal: bool = False
+    """Whether positions are fixed sinusoids, in place of a learned embedding."""
+
+
+class Block(nn.Module):
+    def __init__(
+        self, attn: "Attention", mlp: "FeedForward | None", norm: Callable[[], nn.Module]
+    ) -> None:
+        super().__init__()
+        self.norm_first = attn.variant.norm_first
+        self.hook_resid_pre, self.ln1, self.attn = HookPoint(), norm(), attn
+        self.hook_attn_out, self.mlp = HookPoint(), mlp
+        if mlp:
+            self.hook_resid_mid, self.ln2, self.hook_mlp_out = HookPoint(), norm(), HookPoint()
+        self.hook_resid_post = HookPoint()
+
+    def forward(self, resid: Residual) -> Residual:
+        resid = self.attend(resid)
+        if self.mlp:
+            resid = self.hook_resid_mid(resid)
+            resid = resid + self.hook_mlp_out(
+                self.mlp(self.ln2(resid) if self.norm_first else resid)
+            )
+            resid = resid if self.norm_first else self.ln2(resid)
+        output: Tensor = self.hook_resid_post(resid)
+        return output
+
+    def attend(self, resid: Residual) -> Residual:
+        """Return the residual stream after attention, and before the MLP."""
+        resid = self.hook_resid_pre(resid)
+        resid = resid + self.hook_attn_out(self.attn(self.ln1(resid) if self.norm_first else resid))
+        return resid if self.norm_first else self.ln1(resid)
+
+
+class Attention(nn.Module):
+    def __init__(
+        self, draw: Draw, d_model: int, heads: int, d_head: int, bias: bool, variant: Variant
+    ) -> None:
+        super().__init__()
+        self.variant = variant
+        self.W_Q, self.W_K, self.W_V = (draw(heads, d_model, d_head) for _ in range(3))
+        self.W_O = draw(heads, d_head, d_model)
+        self.b_Q, self.b_K, self.b_V = (zeros(heads, d_head, wanted=bias) for _ in range(3))
+        self.b_O = zeros(d_model, wanted=bias)
+        self.hook_q, self.hook_k, self.hook_v = HookPoint(), HookPoint(), HookPoint()
+        self.hook_attn_scores, self.hook_pattern = HookPoint(), HookPoint()
+        self.hook_z = HookPoint()
+
+    def forward(self, x: Residual) -> Residual:
+        q, k, v = self.hook_q(self.query(x)), self.hook_k(self.key(x)), self.hook_v(self.value(x))
+        scores = torch.einsum("bqhd,bkhd->bhqk", q, k) * self.scale
+        masked = scores.new_full(scores.shape[-2:], self.variant.causal, dtype=torch.bool).triu(1)
+        pattern = self.hook_attn_scores(scores.masked_fill(masked, -torch.inf)).softmax(-1)
+        if (rate := self.variant.attention_rate) != 1:
+            pattern = (rate * pattern + 1 - rate).masked_fill(masked, 0)
+        pattern = self.hook_pattern(pattern)
+        return self.output(self.hook_z(torch.einsum("bhqk,bkhd->bqhd", pattern, v)))
+
+    @property
+    def scale(self) -> float:
+        return self.variant.attention_scale or 1 / math.sqrt(self.W_Q.shape[-1])
+
+    def query(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... head d_head"]:
+        return plus(torch.einsum("...m,hmd->...hd", x, self.W_Q), self.b_Q)
+
+    def key(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... head d_head"]:
+        return plus(torch.einsum("...m,hmd->...hd", x, self.W_K), self.b_K)
+
+    def value(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... head d_head"]:
+        return plus(torch.einsum("...m,hmd->...hd", x, self.W_V), self.b_V)
+
+    def output(self, z: Float[Tensor, "... head d_head"]) -> Float[Tensor, "... d_model"]:
+        return plus(z.flatten(-2) @ self.W_O.flatten(0, 1), self.b_O)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, draw: Draw, d_model: int, d_mlp: int, activation: str, bias: bool) -> None:
+        super().__init__()
+        self.W_in, self.b_in = draw(d_model, d_mlp), zeros(d_mlp, wanted=bias)
+        self.W_out, self.b_out = draw(d_mlp, d_model), zeros(d_model, wanted=bias)
+        self.activate = ACTIVATIONS[activation]
+        self.hook_pre, self.hook_post = HookPoint(), HookPoint()
+
+    def forward(self, x: Residual) -> Residual:
+        return plus(self.neurons(x).post @ self.W_out, self.b_out)
+
+    def neurons(self, x: Residual) -> NeuronLayer:
+        pre = self.hook_pre(plus(x @ self.W_in, self.b_in))
+        return NeuronLayer(pre, self.hook_post(self.activate(pre)))
+
+
+class LayerNorm(nn.Module):
+    def __init__(self, d_model: int) -> None:
+        super().__init__()
+        self.w = nn.Parameter(torch.ones(d_model, dtype=torch.float32, device="cpu"))
+        self.b = nn.Parameter(torch.zeros_like(self.w))
+
+    def forward(self, x: Residual) -> Residual:
+        return functional.layer_norm(x, self.w.shape, self.w, self.b, LN_EPS)
+
+
+class Unembed(nn.Module):
+    def __init__(self, draw: Draw, d_model: int, d_vocab_out: int, bias: bool) -> None:
+        super().__init__()
+        self.W_U, self.b_U = draw(d_model, d_vocab_out), zeros(d_vocab_out, wanted=bias)
+
+    def forward(self, x: Residual) -> Float[Tensor, "batch pos d_vocab_out"]:
+        return plus(x @ self.W_U, self.b_U)
