@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 import grokscope as gs
+from grokscope.groups.tables import read_operation
 from grokscope.ranges import listed
 from grokscope.spec import Settings, validate
 
@@ -53,6 +54,16 @@ TABLES = [
     '{"e": {"e": "e", "a": "a"}, "a": {"e": "a", "a": "e"}}',
     '{"columns": [0, 1], "index": [0, 1], "data": [[0, 1], [1, 0]]}',
     "*  a b\n +----\na| a b\nb| b a",
+    r"\begin{array}{c|cc} & e & a \\ \hline e & e & a \\ a & a & e \end{array}",
+    "<multtable><row>0 1</row><row>1 0</row></multtable>",
+    "{{0, 1}, {1, 0}}",
+]
+OPERATIONS = [
+    *TABLES,
+    "A title\na,b,result\n0,0,1\n0,1,\n1,1,0",
+    ",p,q,r\nu,1,,2\nv,,0,0",
+    "[[[0, 1], [1, null]], [[1, 1], [0, 0]]]",
+    '{"a": [0, 1], "b": [1, 1], "result": [0, 1]}',
 ]
 PARSERS = {
     "names": (
@@ -61,10 +72,17 @@ PARSERS = {
     ),
     "cycles": (
         lambda text, _: gs.group(text),
-        ["(1 2 3)(4 5), (1 2)", "Group([ (1,2,3), (1,2) ])", "<(0 1)>"],
+        [
+            "(1 2 3)(4 5), (1 2)",
+            "Group([ (1,2,3), (1,2) ])",
+            "<(0 1)>",
+            "PermutationGroup([[(1,2),(3,4)], [2,1]])",
+            "Cycles[{{1, 2}}]",
+        ],
     ),
     "pasted tables": (lambda text, _: gs.group(text), TABLES),
     "table files": (read_file, TABLES),
+    "operations": (lambda text, _: read_operation(text), OPERATIONS),
     "ranges": (read_setting, ["1-50", "1,2,3", "250k", "1e-3,2_0", "[1..3, 2.5k]"]),
 }
 

@@ -9,7 +9,8 @@ from against_gap import ask, disagreements
 from helpers import SEEDS, relabelled
 from hypothesis import given
 from hypothesis import strategies as st
-from sympy.combinatorics import DihedralGroup, Permutation, SymmetricGroup
+from sympy import srepr
+from sympy.combinatorics import DihedralGroup, Permutation, PermutationGroup, SymmetricGroup
 
 import grokscope as gs
 from grokscope.groups.identify import identify, isomorphism
@@ -26,10 +27,10 @@ SPELLINGS = {
     ],
     ("C113", 113): ["Z/113", "Z113", "C_{113}", "Z/113Z", "ℤ₁₁₃", r"\mathbb{Z}_{113}", "Zmod(113)"],
     ("D59", 118): ["d59", "Dih(59)", "dihedral 59"],
-    ("A5", 60): ["Alt(5)", "a_5"],
+    ("A5", 60): ["Alt(5)", "a_5", "AlternatingGroup[5]"],
     ("Q8", 8): ["Q_8", "Dic2", "quaternion"],
     ("Dic3", 12): ["Q12", "dicyclic(3)"],
-    ("V4", 4): ["K4", "Klein four-group"],
+    ("V4", 4): ["K4", "KleinFourGroup()", "Klein four-group"],
     ("SL(2,5)", 120): ["SL2(5)", "sl(2, 5)", "SL_2(F_5)", "SL(2,GF(5))", "SL(2,Z/5Z)"],
     ("GL(2,3)", 48): ["GL2(3)"],
     ("PSL(2,7)", 168): ["PSL_2(7)"],
@@ -89,10 +90,64 @@ def test_a_shuffled_table_is_identified(name, seed):
         (["(10 20 30)", "(40 50)"], 6),
         ([Permutation(0, 1, 2, 3), Permutation(0, 2)], 8),
         ("()", 1),
+        ("PermutationGroup([(1,2),(3,4)])", 4),
+        ("PermutationGroup([[(1,2),(3,4)]])", 2),
+        ("PermutationGroup([[(1,2),(3,4)], [(1,3),(2,4)]])", 4),
+        ("[[(1,2),(3,4)], [(1,3),(2,4)]]", 4),
+        ("PermutationGroup([[]])", 1),
     ],
 )
 def test_generators(spec, order):
     assert gs.group(spec).order == order
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "Group((1,2)(3,4), (1,2,3,4));",
+        "Group([ (1,2)(3,4),\n  (1,2,3,4) ])",
+        "PermutationGroup([[(1,2),(3,4)], [(1,2,3,4)]])",
+        "[[(1,2),(3,4)], [(1,2,3,4)]]",
+        "PermutationGroup([[(1,2),(3,4)], (1,2,3,4)])",
+        "PermutationGroup(['(1,2)(3,4)', '(1,2,3,4)'])",
+        "PermutationGroup([[2,1,4,3], [2,3,4,1]])",
+        "Permutation Group with generators [(1,2)(3,4), (1,2,3,4)]",
+        "PermutationGroup(Permutation(1, 2)(3, 4), Permutation(1, 2, 3, 4, size=12))",
+        "PermutationGroup([Permutation([[1, 2], [3, 4]]), Permutation([0, 2, 3, 4, 1])])",
+        "PermutationGroup([\n    (12)(1 2)(3 4),\n    (12)(1 2 3 4)])",
+        "PermutationGroup< 4 | (1,2)(3,4), [2,3,4,1] >;",
+        "sub<Sym(4) | (1,2)(3,4), (1,2,3,4)>",
+        "PermutationGroup[{Cycles[{{1, 2}, {3, 4}}], Cycles[{{1, 2, 3, 4}}]}]",
+    ],
+)
+def test_each_systems_notation_for_the_same_generators(spec):
+    group = gs.group(spec)
+    assert (group.name, group.order) == ("<(1 2)(3 4), (1 2 3 4)>", 8)
+
+
+@given(st.lists(st.permutations(range(5)), min_size=1, max_size=2))
+def test_sympys_printed_forms_give_sympys_group(images):
+    generators = [Permutation(image, size=13) for image in images]
+    theirs = PermutationGroup(generators)
+    expected = set(gs.group(theirs).labels)
+    for spec in generators, str(theirs), repr(theirs), srepr(theirs):
+        assert set(gs.group(spec).labels) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "n", "spellings"),
+    [
+        ("Aff(7)", 7, ["AGL(1,7)", "Aff(Z_7)", "Aff(Z/7Z)", "Aff(F_7)", "AffineGroup(7)"]),
+        ("Aff(12)", 12, ["aff 12"]),
+    ],
+)
+def test_affine_groups_compose_their_maps(name, n, spellings):
+    group = gs.group(name)
+    pairs = [map(int, label.strip("()").split(";")) for label in group.labels]
+    maps = np.array([(a * np.arange(n) + b) % n for a, b in pairs])
+    assert len(np.unique(maps, axis=0)) == n * gs.group(f"U({n})").order
+    assert np.array_equal(maps[group.table], maps[:, maps])
+    assert {gs.group(spelling).name for spelling in spellings} == {name}
 
 
 def test_generators_keep_their_points_and_apply_the_left_factor_first():
@@ -118,6 +173,11 @@ def test_a_sympy_group_keeps_its_order():
         ("C5:C3", "C5xC3"),
         ("(1 2 2)", "2 appears twice"),
         ("(1 2), (a b)", "Cannot read"),
+        ("(123), (4 5)", "could be the cycle"),
+        ("PermutationGroup([[1,3,4]])", "does not list the images"),
+        ("Aff(F_4)", "with a prime"),
+        ("AGL(2,3)", r"Only AGL\(1,p\)"),
+        ("Aff(73)", "5,040"),
         ("absent.csv", "no file"),
         (7, "no group"),
         *[

@@ -1,10 +1,7 @@
 """Multiplication tables as users have them."""
 
-import csv
-import io
 import json
 import re
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +9,16 @@ import openpyxl
 import pandas as pd
 import pytest
 import torch
+from groups.table_forms import HEADED, NUMBERED, npy, saved
 from helpers import SEEDS, relabelled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import grokscope as gs
+from grokscope.groups.axioms import NotAGroupError
 from grokscope.groups.identify import identify
 from grokscope.groups.tables.export import write_table
+from grokscope.groups.tables.formats import decode_text
 
 GROUPS = st.builds(
     lambda name, seed: relabelled(gs.group(name), seed)[0],
@@ -27,72 +27,8 @@ GROUPS = st.builds(
 )
 
 
-def delimited(rows, delimiter=",", newline="\n"):
-    csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator=newline).writerows(rows)
-    return text.getvalue()
-
-
-def spaced(rows):
-    return "".join(" ".join(f"{cell:>8}" for cell in row) + "\n" for row in rows)
-
-
-def barred(rows, between):
-    lines = [f"| {' | '.join(row)} |\n" for row in rows]
-    return "".join([lines[0], between * len(rows[0]) + "|\n", *lines[1:]])
-
-
-def sage(rows):
-    header, *lines = (f"{row[0]}| {' '.join(row[1:])}\n" for row in rows)
-    return "".join([header.replace("|", " "), " +------\n", *lines])
-
-
-def workbook(rows):
-    book = openpyxl.Workbook()
-    for row in [["My group"], [], *rows]:
-        book.active.append([None, *(int(cell) if cell.isdecimal() else cell for cell in row)])
-    book.save(content := io.BytesIO())
-    return content.getvalue()
-
-
-def npy(array):
-    np.save(content := io.BytesIO(), array)
-    return content.getvalue()
-
-
-NUMBERED = {
-    "csv": lambda t: delimited(t.tolist()),
-    "whitespace": lambda t: spaced(t.tolist()),
-    "savetxt": lambda t: spaced([[f"{x:.18e}" for x in row] for row in t]),
-    "json": lambda t: json.dumps({"table": t.tolist()}),
-    "numpy str": lambda t: np.array2string(t, max_line_width=30),
-    "numpy repr": repr,
-    "gap": lambda t: f"gap> MultiplicationTable(G);\n{t.tolist()}".replace("], ", " ], \n  "),
-    "gap, wrapped": lambda t: textwrap.fill(str(t.tolist()), 20, subsequent_indent="  "),
-    "npy": npy,
-    "float npy": lambda t: npy(t.astype(float)),
-    "xlsx": lambda t: workbook(t.astype(str).tolist()),
-    "pandas": lambda t: pd.DataFrame(t).to_csv(),
-}
-
-HEADED = {
-    "csv": delimited,
-    "blank corner": lambda rows: delimited([["", *rows[0][1:]], *rows[1:]]),
-    "spreadsheet": lambda rows: delimited([["A table"], [], *rows, [""] * 3], ";", "\r\n").encode(
-        "utf-8-sig"
-    ),
-    "utf-16 tsv": lambda rows: delimited(rows, "\t", "\r\n").encode("utf-16"),
-    "whitespace": spaced,
-    "markdown": lambda rows: "# A table\n\n" + barred(rows, "|:-:"),
-    "sage": sage,
-    "json": json.dumps,
-    "xlsx": workbook,
-}
-
-
 def read(content, folder):
-    path = folder / "table"
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return gs.group(path)
+    return gs.group(saved(content, folder))
 
 
 @pytest.fixture(scope="module")
@@ -172,6 +108,52 @@ def test_labels_never_become_formulas(tmp_path):
 def test_a_bad_file_gets_its_cause(content, message, tmp_path):
     with pytest.raises(gs.GrokscopeError, match=message):
         read(content, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("0,1,2\n1,1,2\n2,2,2", "row of 1 holds 1 more than once"),
+        ("*,e,a,b\ne,e,a,b\na,a,,e\nb,b,e,a", "row a and column a is empty"),
+        (np.arange(8).reshape(2, 4), "2 rows and 4 columns"),
+        (np.zeros((2, 2, 2), int), r"shape \(2, 2, 2\)"),
+        ("*,p,q\nu,0,1\nv,1,0", "no column has"),
+        ("a,b,result\n0,0,0\n0,1,0\n1,0,0\n1,1,1", "holds 0 more than once"),
+    ],
+)
+def test_a_table_that_is_no_group_points_to_the_task_command(table, cause):
+    with pytest.raises(NotAGroupError, match=f"{cause}.* use `grokscope task`.$"):
+        gs.group(table)
+
+
+@pytest.mark.parametrize("table", ["0,1,2\n1,2\n2,0,1", "0,1,2\n1,2,0\n2,0,l", "Some\nwords"])
+def test_a_damaged_table_does_not(table):
+    with pytest.raises(gs.GrokscopeError) as refusal:
+        gs.group(table)
+    assert not isinstance(refusal.value, NotAGroupError)
+
+
+def test_a_complete_list_of_examples_can_be_a_group():
+    table = gs.group("S3").table
+    lines = [f"{a},{b},{c}" for (a, b), c in np.ndenumerate(table)]
+    assert np.array_equal(gs.group("\n".join(lines)).table, table)
+
+
+@pytest.mark.parametrize("name", ["Q8", "U(8)", "U(5)"])
+def test_json_entries_may_be_positions_among_labels_that_are_numbers(name):
+    group = gs.group(name)
+    found = gs.group(json.dumps({"elements": group.labels, "table": group.table.tolist()}))
+    assert found.labels == group.labels
+    assert np.array_equal(found.table, group.table)
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_encodings(encoding):
+    for text in "0,1\n1,0", "×;é;a²\r\né;é;a²\r\n", "0,1\n" * 60_000 + "Größe: 2 €\n":
+        assert decode_text(text.encode(encoding), "") == text
+        assert decode_text((text + "\x1a").encode(encoding), "") == text
 
 
 def test_a_huge_file_is_refused_unread(tmp_path):

@@ -11,10 +11,18 @@ from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import Table, closure
 
 
+class NotAGroupError(GrokscopeError):
+    """The table was read, but is not a group. `tables.read_operation` accepts it."""
+
+    @classmethod
+    def because(cls, cause: str) -> "NotAGroupError":
+        return cls(f"{cause} For a table that is no group, use `grokscope task`.")
+
+
 def check_group(table: Table, labels: Sequence[str], what: str) -> None:
     compact = table.astype(np.int16)  # a quarter of the memory traffic
     if problem := _find_repeat(compact, labels) or _find_bad_triple(compact, labels):
-        raise GrokscopeError(f"{what} is not a group: {problem}.")
+        raise NotAGroupError.because(f"{what} is not a group: {problem}.")
 
 
 def _find_repeat(table: Table, labels: Sequence[str]) -> str | None:

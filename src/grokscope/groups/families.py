@@ -58,6 +58,16 @@ def heisenberg(n: int) -> Cayley:
     return tabulate(list(itertools.product(range(n), repeat=3)), product, _tuple_label)
 
 
+def affine(n: int) -> Cayley:
+    """The maps x -> ax + b mod n, labelled (a;b), multiplied as the matrices [[a, b], [0, 1]]."""
+
+    def product(x: Entries, y: Entries) -> Entries:
+        return x[0] * y[0] % n, (x[0] * y[1] + x[1]) % n
+
+    elements: list[Entries] = [(a, b) for a in range(n) if math.gcd(a, n) == 1 for b in range(n)]
+    return tabulate(elements, product, _tuple_label)
+
+
 def linear(d: int, p: int, *, special: bool, projective: bool) -> Cayley:
     """GL, SL, PGL or PSL of d x d matrices mod a prime, by their entries in lexicographic order.
 

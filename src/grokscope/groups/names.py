@@ -118,12 +118,15 @@ def _simplify(text: str) -> str:
         (r"\\times|\\oplus|[×⊕]", "x"),
         (r"(?<=[0-9])\s+(?=[0-9])", ","),
         (r"\\math[a-z]+|[\s_{}$]", ""),
+        (r"(?<=group)\[([0-9]+)\]", r"(\1)"),  # Mathematica
+        (r"aff\((?:gf|f)\(?([0-9]+)\)?\)", r"agl(1,\1)"),
+        (r"(?<=aff\()z/?([0-9]+)z?", r"\1"),
         (r"(?<=[,(])(gf|f|z)\(([0-9]+)\)", r"\2"),
         (r"(?<=[0-9][,(])(gf|f|z/?)([0-9]+)z?", r"\2"),
         (r"z/([0-9]+)z?|z/\(([0-9]+)\)", r"z\1\2"),
         (r"(\(z([0-9]+)\)|z([0-9]+))(\^[x*]|[x*](?![a-z(]))", r"u\2\3"),
-        (r"^klein-?(four|4)?-?(group)?$", "v4"),
-        (r"^quaternions?(group)?$", "q8"),
+        (r"^klein-?(four|4)?-?(group)?(\(\))?$", "v4"),
+        (r"^quaternions?(group)?(\(\))?$", "q8"),
     ]:
         text = re.sub(pattern, plain, text)
     return text
@@ -190,6 +193,20 @@ def _units(n: int) -> Parsed:
     return Parsed(f"U({n})", sum(math.gcd(a, n) == 1 for a in range(n)), partial(families.units, n))
 
 
+def _affine(n: int) -> Parsed:
+    return Parsed(f"Aff({n})", n * _units(n).order, partial(families.affine, n))
+
+
+def _affine_over_field(d: int, p: int) -> Parsed:
+    check_order(p, f"AGL({d},{p})")
+    if d != 1 or _units(p).order != p - 1:
+        raise GrokscopeError(
+            f"Only AGL(1,p) with a prime p is built in, not AGL({d},{p}). For the maps ax + b mod "
+            "n, write Aff(n). Otherwise give generators."
+        )
+    return _affine(p)
+
+
 def _linear(family: str, d: int, p: int) -> Parsed:
     name, special, projective = f"{family}({d},{p})", "S" in family, "P" in family
     check_order(max(p - 1, 2 ** min(d, 13)), name)
@@ -215,9 +232,11 @@ _FAMILIES: dict[str, Callable[..., Parsed]] = {
     "U Units UnitsMod": _units,
     "Heis H He Heisenberg": lambda n: Parsed(f"Heis({n})", n**3, partial(families.heisenberg, n)),
     **{family: partial(_linear, family) for family in ("GL", "SL", "PGL", "PSL")},
+    "Aff Affine": _affine,
+    "AGL": _affine_over_field,
     "SmallGroup": lambda n, i: Parsed(f"SmallGroup({n},{i})", n, partial(small_group, n, i)),
 }
-_TWO_NUMBERS = ("GL", "SL", "PGL", "PSL", "SmallGroup")
+_TWO_NUMBERS = ("GL", "SL", "PGL", "PSL", "AGL", "SmallGroup")
 _NUMBERS = r"\([0-9]+(,[0-9]+)*\)|[0-9]+(\([0-9]+\))?"
 _EXAMPLES = (
     "Give a name such as S5, C113, D59, Q8, SL(2,5), C3xS4 or C7:C3, generators such as "

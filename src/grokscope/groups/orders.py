@@ -9,7 +9,8 @@ import numpy as np
 from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import Cayley, Elements
 from grokscope.groups.familiar import rotations
-from grokscope.groups.permutations import Permutation, are_cycles, parse_generators
+from grokscope.groups.notations import parse_generators
+from grokscope.groups.permutations import Permutation, are_cycles
 
 
 def known_orders(group: Cayley) -> Iterator[tuple[str, Elements]]:

@@ -107,46 +107,6 @@ def are_cycles(labels: Sequence[str]) -> bool:
     return all(re.fullmatch(r"(\([0-9, ]*\))+", label) for label in labels)
 
 
-def looks_like_generators(text: str) -> bool:
-    return re.match(r"\s*((Permutation)?Group\s*\(|[<⟨\[\s])*\(\s*[-0-9)]", text) is not None
-
-
-def parse_generators(text: str) -> tuple[list[Permutation], list[int]]:
-    """Parse text such as `(1 2 3)(4 5), (1 2)`. Return the generators and the points they move."""
-    cycle = r"\(([0-9,\s]*)\)"
-    inner = re.sub(r"^\s*(Permutation)?Group\s*\((.*)\)\s*;*\s*$", r"\2", text, flags=re.DOTALL)
-    if stray := re.sub(rf"{cycle}|[<>⟨⟩\[\],;\s]", "", inner):
-        raise GrokscopeError(
-            f"Cannot read {stray[:20]!r} in those generators. Write cycles of whole numbers, with "
-            "commas between the generators: (1 2 3)(4 5), (1 2)."
-        )
-    # In `(123)` each digit is a point, but only if no cycle separates its points.
-    point = r"[0-9]+" if re.search(r"[0-9][,\s]+[0-9]", inner) else r"[0-9]"
-    mappings = []
-    for written in re.finditer(rf"({cycle}\s*)+", inner):
-        cycles = [re.findall(point, body) for body in re.findall(cycle, written[0])]
-        mappings.append(_mapping(cycles, written[0].strip()))
-    points = sorted({source for mapping in mappings for source in mapping})
-    check_points(len(points))
-    place = {point: i for i, point in enumerate(points)}
-    return [tuple(place[mapping.get(p, p)] for p in points) for mapping in mappings], points
-
-
 def check_points(count: int) -> None:
     if count > MAX_POINTS:
         raise GrokscopeError(f"Generators may move up to {MAX_POINTS:,} points, not {count:,}.")
-
-
-def _mapping(cycles: list[list[str]], written: str) -> dict[int, int]:
-    mapping: dict[int, int] = {}
-    for cycle in cycles:
-        if any(len(point) > 9 for point in cycle):
-            raise GrokscopeError("The points of a cycle must have at most 9 digits.")
-        for source, target in zip(cycle, cycle[1:] + cycle[:1], strict=True):
-            if int(source) in mapping:
-                raise GrokscopeError(
-                    f"{int(source)} appears twice in {written}. A generator's cycles must be "
-                    "disjoint, and a comma goes between generators."
-                )
-            mapping[int(source)] = int(target)
-    return {source: target for source, target in mapping.items() if source != target}

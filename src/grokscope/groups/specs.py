@@ -11,7 +11,9 @@ from grokscope.groups import permutations
 from grokscope.groups.cayley import Cayley
 from grokscope.groups.group import Group
 from grokscope.groups.names import UnknownName, parse_name
-from grokscope.groups.tables import formats, text
+from grokscope.groups.notations import looks_like_generators, parse_generators
+from grokscope.groups.tables.formats import looks_like_table
+from grokscope.groups.tables.groups import read_group
 
 GroupSpec: TypeAlias = Any
 """Whatever `group` accepts. Most of those types belong to libraries that are not imported here."""
@@ -30,39 +32,34 @@ def group(spec: GroupSpec) -> Group:
     made, name = _build(spec)
     if name is None:
         digest = hashlib.sha256(made.table.astype("<i2").tobytes()).hexdigest()[:6]
-        try:
-            return Group(made.table, name=f"G{made.order}-{digest}", labels=made.labels)
-        except GrokscopeError as error:
-            raise GrokscopeError(
-                str(error).replace(f"G{made.order}-{digest}", "The table")
-            ) from None
+        name = f"G{made.order}-{digest}"
     return Group(made.table, name=name, labels=made.labels)
 
 
 def _build(spec: GroupSpec) -> tuple[Cayley, str | None]:
     if isinstance(spec, os.PathLike):
-        return formats.read_file(Path(spec).expanduser()), Path(spec).name
+        return read_group(spec), Path(spec).name
     if isinstance(spec, str):
         return _from_text(spec.strip())
     if hasattr(spec, "generate_schreier_sims"):
         return _from_sympy(spec), None
     if isinstance(spec, list | tuple) and spec and all(map(_is_generator, spec)):
-        return _from_generators(", ".join(map(str, spec)))
-    return formats.read_object(spec), None
+        return _from_generators(", ".join(map(_written, spec)))
+    return read_group(spec), None
 
 
 def _from_text(spec: str) -> tuple[Cayley, str | None]:
-    if "\n" in spec or re.match(r"\[\s*\[", spec):
-        is_wrapped_list = all(line.rstrip().endswith(",") for line in spec.splitlines()[:-1])
-        if not (is_wrapped_list and permutations.looks_like_generators(spec)):
-            return text.read_text(spec, "The table"), None
+    if looks_like_table(spec):
+        if _are_generators(spec):
+            return _from_generators(spec)
+        return read_group(spec), None
     # A name wins over a file, so that what a name means never depends on the folder.
     try:
         parsed = parse_name(spec)
     except UnknownName:
         if os.path.lexists(path := os.path.expanduser(spec)):  # noqa: PTH111 (Path would raise)
             return _build(Path(path))
-        if permutations.looks_like_generators(spec):
+        if looks_like_generators(spec):
             return _from_generators(spec)
         if re.search(r"\.[A-Za-z]{2,4}$|^[.~]?/", spec):
             raise GrokscopeError(f"There is no file {spec!r}.") from None
@@ -70,13 +67,35 @@ def _from_text(spec: str) -> tuple[Cayley, str | None]:
     return parsed.build(), parsed.name
 
 
+def _are_generators(text: str) -> bool:
+    """Return whether text with several lines or nested lists holds generators, not a table."""
+    if not looks_like_generators(text):
+        return False
+    if re.match(r"[A-Za-z<⟨]", text):
+        return True
+    if re.match(r"\[\s*\[", text):
+        # Sage's list of generators, unless it is a square whose rows all have the same cycles.
+        rows = [re.findall(r"\([^()]*\)", row) for row in re.findall(r"\[([^\[\]]*)\]", text)]
+        entries = {cycle for row in rows for cycle in row}
+        is_square = len(rows) > 1 and all(len(row) >= len(rows) for row in rows)
+        return not (is_square and len(entries) <= max(map(len, rows)))
+    return all(line.rstrip().endswith((",", "[")) for line in text.splitlines()[:-1])
+
+
+def _written(generator: Any) -> str:
+    """SymPy's own text for the identity on 13 points is (12), which reads as a cycle."""
+    if isinstance(generator, str):
+        return generator
+    return "".join(f"({' '.join(map(str, cycle))})" for cycle in generator.cyclic_form) or "()"
+
+
 def _is_generator(item: object) -> bool:
-    is_cycles = isinstance(item, str) and permutations.looks_like_generators(item)
+    is_cycles = isinstance(item, str) and looks_like_generators(item)
     return is_cycles or hasattr(item, "cyclic_form")
 
 
 def _from_generators(spec: str) -> tuple[Cayley, str | None]:
-    generators, points = permutations.parse_generators(spec.replace("Permutation(", "("))
+    generators, points = parse_generators(spec)
     made = permutations.permutation_group(permutations.generate(generators, len(points)), points)
     name = f"<{', '.join(permutations.cycle_notation(g, points) for g in generators)}>"
     return made, name if len(name) <= 60 else None

@@ -1,5 +1,14 @@
-"""Multiplication tables as users have them.
+"""Tables as users have them, whether or not they are groups.
 
-`formats` and `text` turn a file into rows of cells. `layout` finds the table and its headers among
-those, and `entries` works out which element each cell means. `export` writes tables.
+`formats`, `text` and `structured` turn a source into rows of `cells`. Two readers share those:
+
+- `groups.read_group` expects a square of elements. `layout` finds it, and `entries` numbers it.
+- `operations.read_operation` takes any table. `headers` finds it, or `examples` finds a list.
+
+`export` writes tables.
 """
+
+from grokscope.groups.tables.labelled import LabelledTable
+from grokscope.groups.tables.operations import read_operation
+
+__all__ = ["LabelledTable", "read_operation"]

@@ -1,13 +1,12 @@
 """Converting a table's labels and cells to element indices."""
 
-import re
 from collections import Counter
 
 import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import Cayley, check_order
-from grokscope.groups.tables.layout import Layout, Row
+from grokscope.groups.tables.cells import Layout, Row, counts_up, natural_key
 
 _IDENTITIES = ("e", "E", "1", "0", "()", "id", "Id", "I", "ε")
 
@@ -24,21 +23,16 @@ def decode(layout: Layout, what: str) -> Cayley:
         columns = None  # placeholders, such as R's V1, V2...
 
     labels = columns or rows or numbering or _unheaded_labels(body, what)
-    for kind, header in ("columns", columns), ("rows", rows):
-        label, count = Counter(header or [""]).most_common(1)[0]
-        if count > 1:
-            raise GrokscopeError(f"In {what}, {count} {kind} have the label {label}. Rename one.")
+    check_distinct(columns, rows, what)
     if stray := [label for label in rows or [] if label not in set(labels)][:1]:
         raise GrokscopeError(
             f"In {what}, a row has the label {stray[0]} but no column has. Rows and columns need "
             "the same labels, in any order."
         )
 
-    # Numbers under a header of names count along that header.
-    index = {
-        key: i
-        for i, key in enumerate(numbering if numbering and symbols.isdisjoint(labels) else labels)
-    }
+    # Numbers under a header of names count along that header, even if a name is a number.
+    keys = max(labels, numbering or labels, key=lambda option: sum(counts[key] for key in option))
+    index = {key: i for i, key in enumerate(keys)}
     position = {label: i for i, label in enumerate(labels)}
     table = np.zeros((n, n), np.int64)
     for label, row in zip(rows or labels, body, strict=True):
@@ -53,6 +47,13 @@ def decode(layout: Layout, what: str) -> Cayley:
     return Cayley(table, labels)
 
 
+def check_distinct(columns: list[str] | None, rows: list[str] | None, what: str) -> None:
+    for kind, header in ("columns", columns), ("rows", rows):
+        label, count = Counter(header or [""]).most_common(1)[0]
+        if count > 1:
+            raise GrokscopeError(f"In {what}, {count} {kind} have the label {label}. Rename one.")
+
+
 def _numbering(counts: Counter[str], n: int) -> list[str] | None:
     """Return 0..n-1 or 1..n, whichever fits better, if nearly all entries are such numbers."""
     options = [[str(i) for i in range(base, base + n)] for base in (0, 1)]
@@ -65,8 +66,7 @@ def _drop_line_numbers(labels: list[str] | None, symbols: set[str]) -> list[str]
     """Drop a header that only counts the rows or columns, as pandas, R and spreadsheets add."""
     if labels is None or set(labels) == symbols or len(symbols) < len(labels):
         return labels
-    counts_up = any(labels == [str(base + i) for i in range(len(labels))] for base in (0, 1))
-    return None if counts_up else labels
+    return None if counts_up(labels) else labels
 
 
 def _unheaded_labels(body: list[Row], what: str) -> list[str]:
@@ -74,7 +74,7 @@ def _unheaded_labels(body: list[Row], what: str) -> list[str]:
     square = [row.cells for row in body]
     columns = [list(column) for column in zip(*square, strict=True)]
     fitting = [i for i, row in enumerate(square) if row == columns[i] and len(set(row)) == len(row)]
-    in_order = [i for i in fitting if square[i] == sorted(square[i], key=_natural)]
+    in_order = [i for i in fitting if square[i] == sorted(square[i], key=natural_key)]
     named = [i for i in fitting if square[i][i] in _IDENTITIES]
     if len(square) == 1 and not named:
         raise GrokscopeError(f"{what} holds no table.")
@@ -88,8 +88,3 @@ def _unheaded_labels(body: list[Row], what: str) -> list[str]:
         f"{what} has no headers, and {problem}, so the order of its elements is not clear. Add a "
         "first row and column of labels."
     )
-
-
-def _natural(label: str) -> list[tuple[int, str]]:
-    """A sort key under which g2 comes before g10."""
-    return [(len(part) * part.isdecimal(), part) for part in re.split(r"([0-9]+)", label)]

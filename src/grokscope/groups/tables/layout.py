@@ -1,29 +1,9 @@
-"""Finding a table and its headers among rows of cells, skipping titles and notes."""
+"""Finding a group's square table and its headers among rows of cells, skipping titles and notes."""
 
-import re
-import sys
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from functools import lru_cache
-from typing import NamedTuple
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.cayley import MAX_ORDER, check_order
-
-_FLOAT = r"-?[0-9]+(\.[0-9]*|(\.[0-9]*)?[eE][+-][0-9]{1,2})"
-
-
-class Row(NamedTuple):
-    place: str
-    """Where the user will find it, such as "line 3"."""
-    cells: list[str]
-
-
-class Layout(NamedTuple):
-    body: list[Row]
-    column_labels: list[str] | None = None
-    row_labels: list[str] | None = None
+from grokscope.groups.tables.cells import Grid, Layout, Row
 
 
 class NoTable(GrokscopeError):
@@ -34,48 +14,14 @@ class NoTable(GrokscopeError):
         self.size = size
 
 
-def make_rows(raw: Iterable[tuple[str, Iterable[str]]], what: str) -> list[Row]:
-    """Tidy the cells, and drop empty ones and ruled lines. Stops early if there are too many."""
-    rows = []
-    for place, cells in raw:
-        tidied = list(filter(None, map(_tidy, cells)))
-        if tidied and not _is_rule(" ".join(tidied)):
-            rows.append(Row(place, tidied))
-        if max(len(tidied) - 1, len(rows) - 100) > MAX_ORDER:
-            check_order(MAX_ORDER + 1, what)
-    return rows
-
-
-def _is_rule(line: str) -> bool:
-    return (
-        not line.strip("-=─═+|:┼├┤┬┴┌┐└┘ ") and re.search("---|===|──|══|:-|-:", line) is not None
-    )
-
-
-@lru_cache(maxsize=4 * MAX_ORDER)
-def _tidy(cell: str) -> str:
-    cell = " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", cell)).split())
-    if re.fullmatch(_FLOAT, cell) and float(cell).is_integer():
-        return str(int(float(cell)))  # as NumPy and spreadsheets write whole numbers
-    if wrapped := re.fullmatch(r"""(\*\*|["'`$])(.+)\1""", cell):
-        cell = wrapped[2].strip()
-    # An apostrophe keeps a spreadsheet from reading a formula. Interning keeps large tables small.
-    return sys.intern(re.sub(r"^'(?=[=+@-])", "", cell))
-
-
-def find_layout(rows: list[Row], what: str, *, titles_have_cells: bool = False) -> Layout:
-    """Find the body and headers. `titles_have_cells` means that titles were split into cells."""
-    above, rows = _table_rows(rows, what)
+def find_layout(grid: Grid, what: str) -> Layout:
+    """Find the body and headers. A group's table is full, so empty cells are only padding."""
+    above, rows = _table_rows([row.filled() for row in grid.rows if any(row.cells)], what)
     (first, *rest), count = rows, len(rows)
     widths = Counter(len(row.cells) for row in rest or rows)
     width = max(widths, key=lambda one: (widths[one], one == len(first.cells)))
     size = count * width
-    if any(cell in ("...", "…") for row in rows[:8] for cell in row.cells):
-        raise NoTable(
-            f"{what} was printed with '...' in place of entries. Save the whole table, such as "
-            "with numpy.savetxt.",
-            size,
-        )
+    check_not_abridged(rows, what, size)
     if len(first.cells) == width + 1 and count == width + 1:  # a corner, but no row labels under it
         first = Row(first.place, first.cells[1:])
     has_blank_corner = len(first.cells) == width - 1 and len(_symbols(rest, 1)) != width
@@ -88,7 +34,7 @@ def find_layout(rows: list[Row], what: str, *, titles_have_cells: bool = False) 
             )
 
     # A row of other words just above may be a header that names numbered elements.
-    words = above.cells if above and not titles_have_cells else []
+    words = above.cells if above and not grid.split_on_spaces else []
     if has_blank_corner and count == width:
         return _with_row_labels(rest, first.cells)
     if not has_blank_corner and count == width:
@@ -100,13 +46,23 @@ def find_layout(rows: list[Row], what: str, *, titles_have_cells: bool = False) 
     if not has_blank_corner and count == width - 1 and len(_symbols(rows, 1)) == count:
         words = above.cells if above and len(above.cells) in (count, width) else []
         labels = {row.cells[0] for row in rows}
-        is_header = words and (not titles_have_cells or labels == set(words[-count:]))
+        is_header = words and (not grid.split_on_spaces or labels == set(words[-count:]))
         return _with_row_labels(rows, words[-count:] if is_header else None)
     raise NoTable(
         f"{what} is not a square table: from {first.place} to {rows[-1].place} it has {count} rows "
         f"of {width} entries.",
         size,
     )
+
+
+def check_not_abridged(rows: list[Row], what: str, size: int = 0) -> None:
+    dots = {"...", "…", "⋯", r"\cdots", r"\ldots", r"\dots", r"\vdots"}
+    if any(dots.intersection(row.cells) for row in rows[:8]):
+        raise NoTable(
+            f"{what} was printed with '...' in place of entries. Save the whole table, such as "
+            "with numpy.savetxt.",
+            size,
+        )
 
 
 def _table_rows(rows: list[Row], what: str) -> tuple[Row | None, list[Row]]:

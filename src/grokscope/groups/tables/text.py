@@ -1,50 +1,53 @@
-"""Reading a table from text. Several separators are tried, and the largest square is kept."""
+"""Splitting text into cells: JSON, LaTeX, Group Explorer's XML, nested lists and separators."""
 
 import csv
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.cayley import Cayley
-from grokscope.groups.tables.entries import decode
-from grokscope.groups.tables.layout import Layout, NoTable, find_layout, make_rows
-from grokscope.groups.tables.structured import read_structure
+from grokscope.groups.tables.cells import Grid, make_rows
+from grokscope.groups.tables.latex import is_latex, latex_rows
+from grokscope.groups.tables.structured import Headed, load_structure
 
 Raw: TypeAlias = Iterator[tuple[str, Iterable[str]]]
 
 # Cycles, matrices and quoted labels keep their spaces and commas.
 _WORD = re.compile(r"""(?:\([^()\n]*\)|\[[^\[\]\n]*\]|"[^"\n]*"|(?<!\S)'[^'\n]*'|[^\s,;|│])+""")
-_CERTAIN_SIZE = 8  # a square this large cannot come from the wrong separator
 
 
-def read_text(text: str, what: str) -> Cayley:
-    text = re.sub(r"\r\n?", "\n", text)
+class Text(NamedTuple):
+    """Text whose separator is not known yet."""
+
+    text: str
+    what: str
+
+    def splittings(self) -> Iterator[tuple[str, Grid]]:
+        """Yield each separator that occurs in the text, and the cells that it gives."""
+        height = sum(1 for _ in re.finditer(r"\n[ \t]*[^\s,;+|-]", self.text))
+        for separator, split in _SPLITTERS:
+            if separator not in self.text:
+                continue
+            try:
+                rows = make_rows(split(self.text), self.what, height)
+            except csv.Error:
+                continue
+            yield separator, Grid(rows, split_on_spaces=not separator.strip(" "))
+
+
+def load_text(text: str, what: str) -> np.ndarray | Grid | Headed | Text:
+    text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff")
     if (data := _as_json(text, what)) is not None:
-        return read_structure(data, what, is_compact=not re.search(r'":\s', text))
-    text = text.replace("\\\n", "")  # how GAP wraps long lines
-
-    fits: list[Layout] = []
-    failures: list[NoTable] = []
-    for mark, split in _SPLITTERS:
-        if mark not in text:
-            continue
-        try:
-            rows = make_rows(split(text), what)
-            fits.append(find_layout(rows, what, titles_have_cells=not mark.strip(" ")))
-        except NoTable as failure:
-            failures.append(failure)
-        except csv.Error:
-            continue
-        if fits and len(fits[-1].body) >= _CERTAIN_SIZE:
-            break
-    best = max(fits, key=lambda layout: len(layout.body), default=None)
-    nearest = max(failures, key=lambda failure: failure.size, default=None)
-    if best and (len(best.body) > 1 or not nearest or nearest.size <= 4):
-        return decode(best, what)
-    raise nearest or NoTable(f"{what} holds no table.")
+        return load_structure(data, what, is_compact=not re.search(r'":\s', text))
+    if "<multtable" in text:
+        return Grid(make_rows(_group_explorer(text), what))
+    if is_latex(text):
+        return Grid(make_rows(latex_rows(text, what), what))
+    return Text(text.replace("\\\n", ""), what)  # GAP wraps long lines with a backslash
 
 
 def _as_json(text: str, what: str) -> Any:
@@ -53,9 +56,19 @@ def _as_json(text: str, what: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        if re.match(r'\s*\{\s*"', text):
+        if re.match(r'\s*\{\s*"[^"]*"\s*:', text):
             raise GrokscopeError(f"{what} is not valid JSON: {error}.") from None
         return None  # GAP, Sage and NumPy print brackets too
+
+
+def _group_explorer(text: str) -> Raw:
+    """Read the <row> elements of <multtable>.
+
+    An XML parser would need the file's DTD, for the entities in the parts that are not read.
+    """
+    table = text.partition("<multtable")[2].partition("</multtable")[0]
+    for i, row in enumerate(re.findall(r"<row\b[^<>]*>([^<]*)", table), 1):
+        yield f"row {i}", row.split()
 
 
 def _delimited(delimiter: str, text: str) -> Raw:
@@ -68,20 +81,23 @@ def _by_line(split: Callable[[str], Iterable[str]], text: str) -> Raw:
 
 
 def _markdown(line: str) -> list[str]:
-    return [re.sub(r"\\([^\w\s]|_)", r"\1", cell) for cell in re.findall(r"(?:\\.|[^|│\\])+", line)]
+    cells = re.findall(r"[|│]((?:\\.|[^|│\\])*)", "|" + line.strip())
+    if not cells[0] and not cells[-1]:  # the bars at both ends of the line
+        cells = cells[1:-1]
+    return [re.sub(r"\\([^\w\s]|_)", r"\1", cell) for cell in cells]
 
 
-def _bracketed(text: str) -> Raw:
+def _bracketed(innermost: str, text: str) -> Raw:
     """Split nested lists into rows: one for each innermost pair of brackets."""
-    for i, row in enumerate(re.finditer(r"\[([^\[\]]*)\]", text), 1):
+    for i, row in enumerate(re.finditer(innermost, text), 1):
         yield f"row {i}", _WORD.findall(row[1].replace("\n", " "))
 
 
-# Each splitter is tried only if the text contains the string beside it.
 _SPLITTERS: list[tuple[str, Callable[[str], Raw]]] = [
-    ("[", _bracketed),
+    ("[", partial(_bracketed, r"\[([^\[\]]*)\]")),
+    ("{", partial(_bracketed, r"(?<![\w^])\{([^{}]*)\}")),
     *((delimiter, partial(_delimited, delimiter)) for delimiter in "\t;,"),
     *((bar, partial(_by_line, _markdown)) for bar in "|│"),
     ("", partial(_by_line, _WORD.findall)),
-    ("  ", partial(_by_line, re.compile(r"\s{2,}|\|").split)),
+    ("  ", partial(_by_line, lambda line: filter(None, re.split(r"\s{2,}|\|", line)))),
 ]
