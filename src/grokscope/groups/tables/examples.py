@@ -121,9 +121,11 @@ def _are_names(header: list[str], rest: list[Row]) -> bool:
 
 
 def _has_row_labels(rows: list[Row]) -> bool:
-    first_column = [row.cells[0] for row in rows]
-    is_distinct = len(set(first_column)) == len(rows)
-    return is_distinct and is_corner(first_column[0])
+    """Return whether the first column is a corner above distinct labels."""
+    (corner, *columns), left = rows[0].cells, [row.cells[0] for row in rows]
+    are_names = is_series(columns) or not is_number(left[1])
+    is_named = not is_number(corner) and len(columns) > 1 and are_names
+    return len(set(left)) == len(rows) and (is_corner(corner) or is_named)
 
 
 def _are_permutations(rows: list[Row]) -> bool:

@@ -12,6 +12,7 @@ from grokscope.groups.tables.cells import Grid, Layout, Row, counts_up, is_numbe
 from grokscope.groups.tables.labelled import means_empty
 from grokscope.groups.tables.layout import NoTable, check_not_abridged
 
+_MAX_TITLE_ROWS = 100
 _ADD_HEADERS = "Add a first row and column of labels, with an empty corner."
 
 
@@ -34,7 +35,9 @@ def strip_notes(grid: Grid, what: str) -> Grid:
     counts = Counter(cell for row in rows for cell in set(row.cells))
 
     start, end = 0, len(filled) - 1
-    while start < end and _is_title(rows[filled[start]], rows, filled[start + 1], counts, width):
+    while start < min(end, _MAX_TITLE_ROWS):
+        if not _is_title(grid._replace(rows=[rows[i] for i in filled[start:]]), counts, width):
+            break
         start += 1
     while start < end and _is_note(rows[filled[end]], counts, width):
         if _continues_labels(rows[filled[end]], rows[filled[end - 1]]):
@@ -67,7 +70,7 @@ def find_headers(grid: Grid, what: str) -> Layout:
     top, left = first.cells, [row.cells[0] for row in rows]
     is_numeric = all(is_number(cell) or not cell for cell in top + left)
     # Nested lists of numbers are read as an array is, unless headers meet at an empty corner.
-    is_array = grid.is_nested_list and is_numeric and (top[0] or set(top) != set(left))
+    is_array = grid.is_nested_list and is_numeric and top[0]
     if not rest or width == 1 or is_array:
         return Layout(grid.rows if grid.is_nested_list else rows)
 
@@ -130,21 +133,33 @@ def _continues_labels(row: Row, above: Row) -> bool:
     )
 
 
-def _is_title(row: Row, rows: list[Row], below: int, counts: Counter[str], width: int) -> bool:
-    """Return whether a row is a title. `below` is the index of the next row that is not empty."""
+def _is_title(grid: Grid, counts: Counter[str], width: int) -> bool:
+    """Return whether the first row of a grid without empty rows is a title."""
+    row, following, *_ = grid.rows
     if not _is_prose(row, counts):
         return False
-    following = rows[below]
-    if len(following.cells) != width:
+    if len(following.cells) != width or _is_note(row, counts, width):
+        return not _is_header_without_corner(grid.rows, counts, width)
+    # A title may have as many words as the table has columns.
+    if is_corner(row.cells[0]) or is_series(row.cells):
+        return False
+    corner, *labels = following.cells
+    if is_corner(corner) and all(labels) and (counts[corner] == 1 if corner else width > 5):
         return True
-    if len(row.cells) == width - 1:  # or else it is a header without a corner
-        left = [one.cells[0] for one in rows[below:] if any(one.cells)]
-        has_row_labels = all(counts[label] == 1 and not is_number(label) for label in left)
-        is_header = is_series(row.cells) or has_row_labels or max(map(len, row.cells)) == 1
-        return not is_header or is_corner(following.cells[0])
-    is_above_header = is_corner(following.cells[0]) and all(following.cells[1:])
-    is_sentence = not is_corner(row.cells[0]) and not is_series(row.cells)
-    return _is_note(row, counts, width) or (is_above_header and is_sentence and width > 5)
+    return grid.split_on_spaces and any(map(is_number, row.cells))
+
+
+def _is_header_without_corner(rows: list[Row], counts: Counter[str], width: int) -> bool:
+    """Return whether a first row of words labels the columns, rather than being a title."""
+    first, following, *_ = rows
+    if len(first.cells) + 1 != width or len(following.cells) != width:
+        return False
+    if is_corner(following.cells[0]):
+        return False
+    left = [row.cells[0] for row in rows if len(row.cells) == width]
+    are_names = all(counts[label] == 1 and not is_number(label) for label in left)
+    is_square = len(set(left)) == len(left) == len(first.cells)
+    return are_names or is_square or is_series(first.cells) or max(map(len, first.cells)) == 1
 
 
 def _is_short_header(row: Row, rest: list[Row]) -> bool:
@@ -153,7 +168,7 @@ def _is_short_header(row: Row, rest: list[Row]) -> bool:
     if len(set(row.cells)) < len(row.cells) or len(set(left)) < len(left):
         return False
     # Numbers could also be the first row of a square, with an entry missing.
-    could_be_entries = all(map(is_number, row.cells)) and len(left) == len(row.cells)
+    could_be_entries = len(left) == len(row.cells) and all(map(is_number, row.cells + left))
     return not could_be_entries or set(row.cells) == set(left)
 
 
@@ -171,11 +186,12 @@ def _has_both_headers(top: list[str], left: list[str], inner: set[str]) -> bool:
         return corner in ("x", "o", "*", "+") and not repeats and set(columns) == set(rows)
     if repeats > (len(columns) > 2):
         return False
-    if is_corner(corner) or set(columns) == set(rows):
+    if is_corner(corner) or not set(columns).isdisjoint(rows):
         return True
     if is_series(top) or is_series(left):
         return False
-    return all(map(is_number, columns)) or is_series(columns) or inner.isdisjoint(rows)
+    are_named = is_series(rows) and not is_number(rows[0])
+    return is_series(columns) or are_named or inner.isdisjoint(rows)
 
 
 def _is_header(line: list[str], entries: set[str], *, is_square: bool) -> bool:
