@@ -127,6 +127,7 @@ LISTS = {
     "header": lambda rows: delimited([["a", "b", "result"], *rows]),
     "other names": lambda rows: delimited([["x", "y", "z"], *rows], "\t"),
     "result first": lambda rows: delimited([["label", "a", "b"], *([c, a, b] for a, b, c in rows)]),
+    "remarks": lambda rows: delimited([["a", "b", "result", "seen"], *([*r, r[0]] for r in rows)]),
     "title": lambda rows: delimited([["Products, mod 5"], [], ["a", "b", "a*b"], *rows], ";"),
     "spaces": lambda rows: "# a b c\n" + delimited(rows, " "),
     "equations": lambda rows: "".join(f"{a} * {b} = {c}\n" for a, b, c in rows),
@@ -179,6 +180,9 @@ def test_a_group_acting_on_three_points_is_a_table():
     [
         ("a,b,result\n0,1,2\n1,1,0\n0,1,1", "inputs 0, 1, line 2 gives 2 but line 4 gives 1"),
         ("a,b,result\n0,,2\n1,1,0", "line 2 lacks an input"),
+        ("a,b,result\n0,1,2\nNaN,1,0", "line 3 lacks an input"),
+        (",1,2,3\n1,2,3,0\n2,3,0,1\n3,0,1,2", "labels or entries"),
+        ("*,p,q\nu,0,1\nv,1,1\nTotal,1,2", "'Total'"),
         ("a,b,c,d,e,result\n0,0,0,0,0,1\n0,0,0,1,1,0", "5 inputs"),
         (delimited([a, a + 1, a + 2] for a in range(9)), "table with 3 columns or a list"),
         ("0,1,2\n1,1\n2,2,2", "line 2 has 2 entries"),

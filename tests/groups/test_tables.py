@@ -133,6 +133,11 @@ def test_a_damaged_table_does_not(table):
     assert not isinstance(refusal.value, NotAGroupError)
 
 
+def test_entries_may_be_lists():
+    table = gs.group("C3").table
+    assert np.array_equal(gs.group(table[table].tolist()).table, table)
+
+
 def test_a_complete_list_of_examples_can_be_a_group():
     table = gs.group("S3").table
     lines = [f"{a},{b},{c}" for (a, b), c in np.ndenumerate(table)]

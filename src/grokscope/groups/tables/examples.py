@@ -25,17 +25,21 @@ def find_examples(grid: Grid, what: str) -> list[Row] | None:
     `grid` has no titles or notes left.
     """
     rows = [row for row in grid.rows if any(row.cells)]
+    if len(rows) < 3 and _result_column(rows[0].cells, rows[1:]) is None:
+        return None
     columns = _data_columns(rows)
     first, *rest = rows = [Row(row.place, [row.cells[j] for j in columns]) for row in rows]
     if len(columns) < 2 or not rest:
         return None
     if (result := _result_column(first.cells, rest)) is not None:
-        if len(columns) > MAX_INPUTS + 1:
+        # Columns after the result are remarks, unless the result comes before the inputs.
+        inputs = [j for j in range(result if result > 1 else len(columns)) if j != result]
+        if len(inputs) > MAX_INPUTS:
             raise GrokscopeError(
-                f"{what} has {len(columns) - 1} inputs, and the limit is {MAX_INPUTS}. Keep only "
-                "the columns of the inputs and the result."
+                f"{what} has {len(inputs)} inputs, and the limit is {MAX_INPUTS}. Keep only the "
+                "columns of the inputs and the result."
             )
-        order = [j for j in range(len(columns)) if j != result] + [result]
+        order = [*inputs, result]
         return [Row(row.place, [row.cells[j] for j in order]) for row in rest]
     if len(columns) > MAX_INPUTS + 1 or len(rows) <= len(columns) or _has_row_labels(rows):
         return None
@@ -57,19 +61,21 @@ def find_examples(grid: Grid, what: str) -> list[Row] | None:
 
 def from_examples(examples: list[Row], what: str) -> LabelledTable:
     """Fill a table from the examples. A cell that has no example is empty."""
-    for row in examples:
-        if not all(row.cells[:-1]):
-            raise GrokscopeError(f"In {what}, {row.place} lacks an input. Fill it in or remove it.")
     *inputs, results = zip(*(row.cells for row in examples), strict=True)
+    for column in inputs:
+        marks = {cell for cell in set(column) if means_empty(cell)}
+        # Among words, "none" or "-" may be a label.
+        if "" in marks or (marks and all(map(is_number, set(column) - marks))):
+            place = examples[min(map(column.index, marks))].place
+            raise GrokscopeError(f"In {what}, {place} lacks an input. Fill it in or remove it.")
     for column in *inputs, results:
-        cells = [Row(row.place, [cell]) for row, cell in zip(examples, column, strict=True)]
-        check_no_typo(cells, (), what)
+        check_no_typo(column, examples, (), what)
     coordinates, headers = zip(*map(number_cells, inputs), strict=True)
     shape = tuple(map(len, headers))
     check_cells(shape, f"The table of the examples in {what}")
 
     codes, values = number_cells(results)
-    places = np.ravel_multi_index(coordinates, shape)
+    places = np.asarray(np.ravel_multi_index(coordinates, shape))
     named = set().union(*headers)
     given = np.flatnonzero(np.array([v in named or not means_empty(v) for v in values])[codes])
     indices = np.full(shape, -1, np.int64)
@@ -85,11 +91,12 @@ def from_examples(examples: list[Row], what: str) -> LabelledTable:
 
 
 def _data_columns(rows: list[Row]) -> list[int]:
-    """Return the columns left without empty ones, the signs of `1 + 2 = 3`, and pandas's index."""
+    """Return the columns left without pandas's index and constant text, as in `1 + 2 = 3`."""
     header, columns = rows[0].cells, []
     for j, cells in enumerate(zip(*(row.cells for row in rows), strict=True)):
-        is_sign = len(set(cells[1:])) == 1 and re.fullmatch(r"[^\w]*", cells[-1])
-        if not is_sign or (header[j] and not cells[-1]):
+        is_constant = len(set(cells[1:])) == 1 and not is_number(cells[-1])
+        is_result = header[j] and (not cells[-1] or re.fullmatch(_RESULT, header[j].lower()))
+        if not is_constant or is_result:
             columns.append(j)
     if len(columns) > 2 and header[columns[0]].lower() in ("", "index", "id", "unnamed: 0"):
         names = [header[j] for j in columns[1:]]

@@ -76,7 +76,7 @@ def _load_object(table: Any, what: str) -> Content:
         )
     is_square = len(table.shape) == 2 and table.shape[0] == table.shape[1]
     check_cells((n - 1 if is_square else n for n in table.shape), what)  # there may be headers
-    array = np.asanyarray(table.detach().cpu() if hasattr(table, "detach") else table)
+    array: np.ndarray = np.asanyarray(table.detach().cpu() if hasattr(table, "detach") else table)
     if array.ndim == 2 and array.dtype.kind not in "biuf":
         return load_structure(array, what)
     return array

@@ -9,6 +9,7 @@ from grokscope.groups.axioms import NotAGroupError, check_group
 from grokscope.groups.cayley import Cayley
 from grokscope.groups.tables.formats import load
 from grokscope.groups.tables.labelled import LabelledTable
+from grokscope.groups.tables.layout import NoTable
 from grokscope.groups.tables.operations import read_any_table
 from grokscope.groups.tables.squares import read_square
 
@@ -28,8 +29,9 @@ def read_group(source: Any) -> Cayley:
     # The square reader ignores empty cells and assumes a group, so its diagnosis may be wrong.
     try:
         table = read_any_table(content, what)
-    except GrokscopeError:
-        raise failure from None
+    except GrokscopeError as error:
+        is_clearer = isinstance(failure, NoTable) and not isinstance(error, NoTable)
+        raise (error if is_clearer else failure) from None
     if problem := _shape_problem(table):
         raise NotAGroupError.because(f"{what} is not a group: {problem}.")
     if {*table.input_labels} == {table.value_labels}:

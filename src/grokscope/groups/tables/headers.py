@@ -76,9 +76,18 @@ def find_headers(grid: Grid, what: str) -> Layout:
 
     inner = {cell for row in rest for cell in row.cells[1:]}
     if _has_both_headers(top, left, inner):
+        _check_headers(top, left, inner, what)
         return Layout([Row(row.place, row.cells[1:]) for row in rest], top[1:], left[1:])
+    filled = [row for row in grid.rows if any(row.cells)]
+    if is_numeric and len(filled) == len(filled[0].cells) > width and len(rest) == width:
+        return Layout(filled)  # a square with an empty column, and not a header above a square
     below, beside = inner.union(left[1:]), inner.union(top[1:])
     if _is_header(top, below, is_square=len(rest) == width):
+        if not is_series(top) and {top[0], top[-1]} & {"*", "×", "+", "·"}:
+            raise GrokscopeError(
+                f"In {what}, {first.place} looks like a header, but the first column does not hold "
+                "a different label for each row. Correct it, or remove rows that are not data."
+            )
         if grid.split_on_spaces and left[1:] == top:
             raise GrokscopeError(
                 f"In {what}, the rows may have labels and lack a cell. Write NA in empty cells."
@@ -192,6 +201,20 @@ def _has_both_headers(top: list[str], left: list[str], inner: set[str]) -> bool:
         return False
     are_named = is_series(rows) and not is_number(rows[0])
     return is_series(columns) or are_named or inner.isdisjoint(rows)
+
+
+def _check_headers(top: list[str], left: list[str], inner: set[str], what: str) -> None:
+    for label in top[-1], left[-1]:
+        if label.lower() in ("total", "totals", "sum", "mean", "average"):
+            raise GrokscopeError(f"{what} has a row or column {label!r}. Remove it, or rename it.")
+    # If one element is missing from both headers, it may be the corner of a table without any.
+    labels, values = set(top[1:]), {entry for entry in inner if not means_empty(entry)}
+    lacks_one = labels == set(left[1:]) and labels < values and len(values) == len(top) > 3
+    if lacks_one and (means_empty(top[0]) or not is_corner(top[0])):
+        raise GrokscopeError(
+            f"In {what}, the first row and column could be labels or entries. If they are labels, "
+            "write * in the corner. If not, add labels."
+        )
 
 
 def _is_header(line: list[str], entries: set[str], *, is_square: bool) -> bool:

@@ -102,9 +102,14 @@ def assemble(
     return LabelledTable(renumber[indices], input_labels, value_labels)
 
 
-def check_no_typo(body: list[Row], headers: Collection[str], what: str) -> None:
-    """Refuse a word that occurs once among entries that are otherwise all numbers."""
-    counts = Counter(cell for row in body for cell in row.cells)
+def check_no_typo(
+    entries: Sequence[str], body: list[Row], headers: Collection[str], what: str
+) -> None:
+    """Refuse a word that occurs once among entries that are otherwise all numbers.
+
+    `body` has the rows that the entries came from, for the message.
+    """
+    counts = Counter(entries)
     words = [c for c in counts if not (is_number(c) or means_empty(c) or c in headers)]
     if 0 < len(words) <= min(2, counts.total() // 8) and all(counts[w] == 1 for w in words):
         place = next(row.place for row in body if words[0] in row.cells)

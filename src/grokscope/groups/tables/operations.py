@@ -73,8 +73,9 @@ def _read_layout(layout: Layout, what: str) -> LabelledTable:
     shape = len(body), len(body[0].cells)
     check_cells(shape, what)
     check_distinct(columns, rows, what)
-    check_no_typo(body, {*(columns or ()), *(rows or ())}, what)
-    codes, values = number_cells([cell for row in body for cell in row.cells])
+    entries = [cell for row in body for cell in row.cells]
+    check_no_typo(entries, body, {*(columns or ()), *(rows or ())}, what)
+    codes, values = number_cells(entries)
     if shape[0] == shape[1] and (header := columns or rows):
         # If one header lists the elements, it serves for both. Otherwise it may be V1, V2...
         are_elements = all(value in header or means_empty(value) for value in values)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.cayley import Cayley, check_order
+from grokscope.groups.cayley import MAX_ORDER, Cayley, check_order
 from grokscope.groups.tables.cells import Grid, Layout
 from grokscope.groups.tables.entries import decode
 from grokscope.groups.tables.formats import Content, Workbook
 from grokscope.groups.tables.layout import NoTable, find_layout
-from grokscope.groups.tables.structured import Headed, load_structure
+from grokscope.groups.tables.structured import Headed, list_rows
 from grokscope.groups.tables.text import Text
 
 _CERTAIN_SIZE = 8  # a square this large cannot come from the wrong separator
@@ -28,6 +28,8 @@ def read_square(content: Content, what: str) -> Cayley:
 
 
 def _read_array(table: np.ndarray, what: str) -> Cayley:
+    if table.ndim > 2 and table.dtype == object:  # nested lists whose entries are lists
+        return read_square(Grid(list_rows(table.tolist(), what)), what)
     if table.ndim != 2 or np.ma.is_masked(table):
         raise GrokscopeError(f"{what} has the shape {table.shape}. A group's table is n x n.")
     check_order(max(table.shape) - 1, what)  # one may be a header
@@ -36,19 +38,22 @@ def _read_array(table: np.ndarray, what: str) -> Cayley:
         if table.shape == (n, n) and base in (0, 1) and table.max() == base + n - 1:
             check_order(n, what)
             return Cayley(np.asarray(table, np.int64) - base, [str(base + i) for i in range(n)])
-    return read_square(load_structure(table, what), what)
+    return read_square(Grid(list_rows(table, what)), what)
 
 
 def _layout_of_headed(table: Headed, what: str) -> Layout:
     body = [row.filled() for row in table.body if any(row.cells)]
-    lines = [table.columns, table.index or table.columns, *(row.cells for row in body)]
+    lines = [table.columns, table.rows or table.columns, *(row.cells for row in body)]
     if body and {len(line) for line in lines} == {len(body)}:
-        return Layout(body, table.columns, table.index)
+        return Layout(body, table.columns, table.rows)
     return find_layout(table.as_grid(), what)
 
 
 def _largest_square(text: Text, what: str) -> Layout:
     """Try each separator, and keep the largest square."""
+    # Only bracketed rows are wrapped over several lines. This spares a long list of examples.
+    if text.text.count("\n") > 3 * MAX_ORDER and not {"[", "{"}.intersection(text.text):
+        raise NoTable(f"{what} has too many lines for a group of up to {MAX_ORDER:,} elements.")
     fits: list[Layout] = []
     failures: list[NoTable] = []
     for _, grid in text.splittings():

@@ -25,7 +25,7 @@ class Headed(NamedTuple):
 
     body: list[Row]
     columns: list[str]
-    index: list[str] | None
+    rows: list[str] | None
     """The row labels. Without them, `columns` lists the elements, and labels the rows too."""
 
     def as_grid(self) -> Grid:
@@ -72,7 +72,8 @@ def _load_lists(data: Any, what: str) -> np.ndarray | Grid:
         keys = list(dict.fromkeys(key for row in data for key in row))
         data = [keys, *([row.get(key) for key in keys] for row in data)]
     # Lists of one, three or four levels have no headers. Tuples at the third level are labels.
-    shape, inner = [], data
+    shape: list[int] = []
+    inner = data
     while len(shape) <= MAX_INPUTS and _is_list(inner) and len(inner):
         if len(shape) == 2 and isinstance(inner, tuple):
             break
@@ -82,7 +83,7 @@ def _load_lists(data: Any, what: str) -> np.ndarray | Grid:
         check_cells(shape, what)
         if not _is_square_of_lists(data, shape):
             return _nested_array(data, shape, what)
-    return Grid(_rows(data, what), is_nested_list=True)
+    return Grid(list_rows(data, what), is_nested_list=True)
 
 
 def _is_square_of_lists(data: Any, shape: list[int]) -> bool:
@@ -122,9 +123,9 @@ def _load_keyed(data: Mapping[Any, Mapping[Any, Any]], what: str, is_compact: bo
 
 def _headed(table: Any, columns: Any, index: Any, what: str) -> Headed:
     def labels(values: Any) -> list[str]:
-        return [cell for row in _rows([values], what) for cell in row.cells]
+        return [cell for row in list_rows([values], what) for cell in row.cells]
 
-    return Headed(_rows(table, what), labels(columns), None if index is None else labels(index))
+    return Headed(list_rows(table, what), labels(columns), None if index is None else labels(index))
 
 
 def _name_entries(body: list[Row], elements: list[str]) -> list[Row]:
@@ -137,7 +138,8 @@ def _name_entries(body: list[Row], elements: list[str]) -> list[Row]:
     return body
 
 
-def _rows(data: Any, what: str) -> list[Row]:
+def list_rows(data: Any, what: str) -> list[Row]:
+    """Convert a list of lists to rows of cells."""
     if not _is_list(data) or not all(map(_is_list, data)):
         raise GrokscopeError(f"{what} is not a table. Give a list of rows, each a list of entries.")
     raw = ((f"row {i}", map(cell_text, row)) for i, row in enumerate(data, 1))
