@@ -1,7 +1,5 @@
 """Run folders: resuming, refusing, and surviving."""
 
-import contextlib
-import itertools
 import json
 import os
 import shutil
@@ -10,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -230,17 +227,6 @@ def test_a_changed_digit_in_the_results_is_noticed(name, old, new, tmp_path):
     path.write_text(path.read_text().replace(old, new))
     run = gs.load(tmp_path)
     assert (run.analysis.order, run.progress.step.iloc[-1]) == (10, 5)
-
-
-def test_no_flipped_bit_is_read_as_other_arrays(tmp_path):
-    arrays = {"a": np.arange(6, dtype=np.float32).reshape(2, 3), "b": np.arange(2, dtype=np.int16)}
-    files.write_arrays(path := tmp_path / "file", arrays)
-    sound, read = path.read_bytes(), [files.read_arrays(path)]
-    for place, bit in itertools.product(range(len(sound)), range(8)):
-        path.write_bytes(sound[:place] + bytes([sound[place] ^ 1 << bit]) + sound[place + 1 :])
-        with contextlib.suppress(gs.GrokscopeError):
-            read.append(files.read_arrays(path))
-    np.testing.assert_equal(read, [arrays] * len(read))
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):

@@ -1,9 +1,11 @@
 """A run, read back from its folder."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
@@ -12,10 +14,13 @@ from pydantic import ValidationError
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
 from grokscope.runs import Checkpoint, RunFolder, files
+from grokscope.runs.folder import not_of_this_run
 from grokscope.runs.records import Origin
 from grokscope.spec import RunSpec
 from grokscope.tasks.base import Setup
 from grokscope.tasks.registry import task_type
+
+_LOG = logging.getLogger(__name__)
 
 
 def read_spec(folder: RunFolder) -> RunSpec | None:
@@ -45,7 +50,7 @@ class StoredRun(AnalysedModel):
         folder: RunFolder,
         setup: Setup,
         checkpoint: Checkpoint,
-        problems: Sequence[str],
+        damaged: Sequence[Path],
         *,
         deep: bool,
     ) -> None:
@@ -53,8 +58,7 @@ class StoredRun(AnalysedModel):
         was_deep = self._saved.is_of(checkpoint.step) and self._saved.fields.get("deep") is True
         super().__init__(setup.task, (), deep=deep or was_deep)
         self.folder, self.setup, self.checkpoint = folder, setup, checkpoint
-        self.problems = problems
-        """A sentence for each later checkpoint that is damaged."""
+        self._damaged = damaged
         manifest = folder.find_manifest()
         self.environments = manifest.environments if manifest else ()
 
@@ -63,21 +67,53 @@ class StoredRun(AnalysedModel):
         """Return None if no training has been saved there."""
         if not (spec := read_spec(folder)):
             return None
-        checkpoint, problems = folder.find_checkpoint()
+        checkpoint, damaged = folder.find_checkpoint()
         if not checkpoint:
             return None
         setup = task_type(spec.task).restore(spec, folder.read_task)
-        return cls(folder, setup, checkpoint, problems, deep=deep)
+        manifest = folder.find_manifest()
+        if manifest and not manifest.run_id:  # in format 1, only its shapes can give it away
+            expected = {name: w.shape for name, w in setup.initial_model().state_dict().items()}
+            if expected != {name: w.shape for name, w in checkpoint.weights.items()}:
+                raise not_of_this_run(folder.checkpoint_path(checkpoint.step))
+        return cls(folder, setup, checkpoint, damaged, deep=deep)
 
     @classmethod
     def open(cls, folder: RunFolder, *, deep: bool = False) -> Self:
+        """Open a run, and log a warning for anything that it has lost."""
         if not (run := cls.find(folder, deep=deep)):
             raise GrokscopeError(f"There is no run in {folder.path}. `grokscope train` makes one.")
+        run.log_problems()
         return run
 
     def deepened(self) -> Self:
         """Return the same run, with the slow analyses included."""
-        return type(self)(self.folder, self.setup, self.checkpoint, self.problems, deep=True)
+        return type(self)(self.folder, self.setup, self.checkpoint, self._damaged, deep=True)
+
+    @cached_property
+    def problems(self) -> list[str]:
+        """A message for each loss that changes what the run shows."""
+        step, analysed = self.checkpoint.step, self._saved.fields.get("step")
+        lost = [f"{path} is damaged" for path in self._damaged]
+        if not lost and isinstance(analysed, int) and analysed > step:
+            lost = [f"{self.folder.checkpoint_path(analysed)} is missing"]
+        messages = [
+            f"{one}, so the checkpoint of step {step:,} is used. Repeating the command that "
+            "trained the run makes up the rest."
+            for one in lost
+        ]
+        if step and self.folder.snapshot_steps(0) != [0]:
+            messages += [
+                f"{self.folder.results.table_path(name)} is missing or was changed, and the "
+                "snapshots to measure it again are gone, so its curves lack the earlier steps."
+                for name, table in self._saved_tables.items()
+                if table is None
+            ]
+        return messages
+
+    def log_problems(self) -> None:
+        for problem in self.problems:
+            _LOG.warning("Warning: %s", problem)
 
     @property
     def is_trained(self) -> bool:
@@ -107,7 +143,7 @@ class StoredRun(AnalysedModel):
     def save_results(self) -> None:
         if not self.has_results:
             tables = {name: getattr(self.curves, name) for name in self._saved_tables}
-            self.folder.write_results(self.checkpoint.step, self.analysis.model_dump_json(), tables)
+            self.folder.write_results(self.checkpoint.step, self._verdict.model_dump_json(), tables)
 
     @cached_property
     def _saved_tables(self) -> dict[str, pd.DataFrame | None]:
@@ -163,5 +199,11 @@ class StoredRun(AnalysedModel):
             return new
         return pd.concat([new, kept]).sort_values("step", kind="stable", ignore_index=True)
 
-    def _explain(self) -> Any:
+    @cached_property
+    def _verdict(self) -> Any:
+        """The analysis of the model alone, with no warnings about the folder."""
         return self._saved_analysis if self.has_results else super()._explain()
+
+    def _explain(self) -> Any:
+        warnings = [*self.problems, *self._verdict.warnings]
+        return self._verdict.model_copy(update={"warnings": warnings})

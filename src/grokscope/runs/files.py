@@ -1,19 +1,16 @@
-"""Files that are either whole or absent, and that say so when they are damaged."""
+"""Atomic writes, and plain errors for files that cannot be written or read."""
 
 import json
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import filelock
-import numpy as np
 import pandas as pd
-import safetensors
-import safetensors.numpy
 
 from grokscope.errors import BusyError, GrokscopeError
 from grokscope.groups.tables.export import defuse
@@ -27,6 +24,10 @@ _LOCK = ".lock"
 _REMEDY = "Restore it from a copy, or train again in another folder with --out."
 
 
+class DamageError(GrokscopeError):
+    """A stored file is missing or has changed."""
+
+
 def as_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
@@ -37,7 +38,7 @@ def safe_name(name: str) -> str:
 
 
 def spreadsheet(table: pd.DataFrame) -> str:
-    """As CSV in which no text is a formula. An index is kept if it has a name."""
+    """Return the table as CSV in which no text is a formula. A named index is kept."""
 
     def safe(cell: Any) -> Any:
         return defuse(cell) if isinstance(cell, str) else cell
@@ -61,22 +62,8 @@ def write(path: Path, content: bytes | str) -> None:
             partial.unlink(missing_ok=True)
 
 
-def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    # safetensors would silently scramble an array that is not contiguous.
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    write(path, safetensors.numpy.save(arrays, {"crc32": _arrays_checksum(arrays)}))
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with reading(path), safetensors.safe_open(path, "numpy") as file:
-        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (no dict)
-        if (file.metadata() or {}).get("crc32") != _arrays_checksum(arrays):
-            raise ValueError("its checksum does not match")
-    return arrays
-
-
 def find_manifest(path: Path, format: str, version: int) -> dict[str, Any] | None:
-    """None if its folder is new or empty. Refuses a folder that holds anything else."""
+    """Return its fields, or None if its folder is new or empty. Refuse any other folder."""
     folder, kind = path.parent, path.stem
     with reading(folder):
         if not folder.exists():
@@ -141,24 +128,13 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise GrokscopeError(f"{path} is missing. {_REMEDY}") from None
+        raise DamageError(f"{path} is missing. {_REMEDY}") from None
     except OSError as error:
         raise GrokscopeError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, TypeError, KeyError, safetensors.SafetensorError) as error:
-        raise damaged(path, str(error).splitlines()[0]) from None
-
-
-def damaged(path: Path, cause: str) -> GrokscopeError:
-    return GrokscopeError(f"{path} is damaged ({cause}). {_REMEDY}")
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        cause = str(error).partition("\n")[0]
+        raise DamageError(f"{path} is damaged ({cause}). {_REMEDY}") from None
 
 
 def checksum(content: bytes | str) -> str:
     return f"{zlib.crc32(content.encode() if isinstance(content, str) else content):08x}"
-
-
-def _arrays_checksum(arrays: Mapping[str, np.ndarray]) -> str:
-    crc = 0
-    for name in sorted(arrays):
-        header = f"{name} {arrays[name].dtype} {arrays[name].shape}"
-        crc = zlib.crc32(arrays[name].data, zlib.crc32(header.encode(), crc))
-    return f"{crc:08x}"

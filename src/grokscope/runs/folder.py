@@ -4,32 +4,25 @@ A checkpoint is the commit point. It holds the history and is written after the 
 it. Readers ignore whatever lies beyond it, so the folder is consistent wherever a process dies.
 """
 
+import hashlib
 import json
 import os
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from grokscope.errors import GrokscopeError
-from grokscope.runs import files
-from grokscope.runs.records import (
-    FORMAT,
-    FORMAT_VERSION,
-    SCHEDULE,
-    Checkpoint,
-    Manifest,
-    Metrics,
-    Weights,
-)
+from grokscope.runs import checkpoints, files
+from grokscope.runs.arrays import ArrayFile, arrays_checksum, read_arrays, write_arrays
+from grokscope.runs.records import FORMAT, FORMAT_VERSION, Checkpoint, Manifest, Weights
 from grokscope.runs.results import ResultFiles, as_csv
 
 REPORT_MARK = '<meta name="generator" content="grokscope">'
-
-_PREFIXES = ("", "adam_mean.", "adam_square.")
 
 
 class RunFolder:
@@ -51,7 +44,7 @@ class RunFolder:
         return os.path.isfile(self.manifest)  # noqa: PTH113 (Path may raise)
 
     def find_manifest(self) -> Manifest | None:
-        """None if a run could start here. Refuses a place that holds anything else."""
+        """Return None if a run could start here. Refuse a place that holds anything else."""
         fields = files.find_manifest(self.manifest, FORMAT, FORMAT_VERSION)
         if not fields:
             return None
@@ -78,23 +71,31 @@ class RunFolder:
         return files.locked(self.path)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        fields = json.loads(manifest.model_dump_json())
+        """Record the settings. A run keeps the name that it was first given."""
+        earlier = self.find_manifest()
+        if earlier and earlier.run_id:
+            name = {"run_id": earlier.run_id, "unnamed_until": earlier.unnamed_until}
+        else:
+            until = self.latest_step if earlier else None
+            name = {"run_id": _run_id(manifest.settings), "unnamed_until": until}
+        fields = json.loads(manifest.model_copy(update=name).model_dump_json())
         fields["crc32"] = files.checksum(json.dumps(fields))
         files.write(self.manifest, json.dumps(fields, indent=2) + "\n")
 
     def write_task(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Store the data that the settings do not determine, such as a table and its split."""
-        files.write_arrays(self._task, arrays)
+        write_arrays(self._task, arrays)
+        self.__dict__.pop("_task_checksum", None)
 
     def read_task(self) -> dict[str, np.ndarray]:
-        return files.read_arrays(self._task)
+        return read_arrays(self._task).arrays
 
     def commit(
         self, checkpoint: Checkpoint, snapshots: Mapping[int, Weights], keep: Collection[int]
     ) -> None:
         """Save training up to a checkpoint, adding `snapshots` and dropping those not in `keep`."""
         for step, weights in snapshots.items():
-            files.write_arrays(self._file("snapshots", step), weights)
+            write_arrays(self._file("snapshots", step), weights, **self._label(step))
         self.write_checkpoint(checkpoint)
         self.write_history(checkpoint)
         # The checkpoint before stays, in case this one is damaged later.
@@ -111,32 +112,32 @@ class RunFolder:
     def latest_step(self) -> int:
         return max(self._steps("checkpoints"), default=0)
 
+    def checkpoint_path(self, step: int) -> Path:
+        return self._file("checkpoints", step)
+
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
-        arrays = {name: one for name, one in checkpoint.state.items() if name.startswith(SCHEDULE)}
-        for name in checkpoint.weights:
-            arrays |= zip(
-                (prefix + name for prefix in _PREFIXES), checkpoint.state[name], strict=True
-            )
-        arrays["history"] = np.array(checkpoint.history, float).reshape(-1, len(Metrics._fields))
-        files.write_arrays(self._file("checkpoints", checkpoint.step), arrays)
+        path, label = self.checkpoint_path(checkpoint.step), self._label(checkpoint.step)
+        write_arrays(path, checkpoints.pack(checkpoint), **label, columns=checkpoint.extra_columns)
 
     def write_history(self, checkpoint: Checkpoint) -> None:
-        """A copy for people to read. We do not, so they may do with it what they like."""
+        """Write a copy of the history for people to read. It is never read back."""
         files.write(self.history, as_csv(checkpoint.history_table))
 
-    def find_checkpoint(self) -> tuple[Checkpoint | None, list[str]]:
-        """The latest sound checkpoint, None if training never began, and notes on damaged ones."""
-        problems: list[GrokscopeError] = []
-        notes: list[str] = []
+    def find_checkpoint(self) -> tuple[Checkpoint | None, list[Path]]:
+        """Return the latest sound checkpoint, or None, and the later ones that are damaged."""
+        damaged: dict[Path, GrokscopeError] = {}
         for step in reversed(self._steps("checkpoints")):
+            path = self.checkpoint_path(step)
             try:
-                return self._read_checkpoint(step), notes
-            except GrokscopeError as error:
-                problems.append(error)
-                path = self._file("checkpoints", step)
-                notes.append(f"{path} cannot be read, so an earlier checkpoint is used.")
-        if problems:
-            raise problems[0]
+                arrays, label = file = read_arrays(path)
+            except files.DamageError as error:
+                damaged[path] = error
+                continue
+            self._check_label(path, file, step)
+            with files.reading(path):
+                return checkpoints.unpack(step, arrays, label.get("columns", [])), [*damaged]
+        if damaged:
+            raise next(iter(damaged.values()))
         if self.history.exists():
             raise GrokscopeError(
                 f"{self.path / 'checkpoints'} has lost its files. Restore them from a copy, or "
@@ -144,24 +145,13 @@ class RunFolder:
             )
         return None, []
 
-    def _read_checkpoint(self, step: int) -> Checkpoint:
-        arrays = files.read_arrays(path := self._file("checkpoints", step))
-        with files.reading(path):
-            rows = arrays.pop("history").tolist()
-            state = {
-                name: array
-                if name.startswith(SCHEDULE)
-                else np.stack([arrays[prefix + name] for prefix in _PREFIXES])
-                for name, array in arrays.items()
-                if not name.startswith(_PREFIXES[1:])
-            }
-            return Checkpoint(step, state, tuple(Metrics(int(at), *rest) for at, *rest in rows))
-
     def snapshot_steps(self, until: int) -> list[int]:
         return [step for step in self._steps("snapshots") if step <= until]
 
     def read_snapshot(self, step: int) -> Weights:
-        return files.read_arrays(self._file("snapshots", step))
+        file = read_arrays(path := self._file("snapshots", step))
+        self._check_label(path, file, step)
+        return file.arrays
 
     def write_results(self, step: int, analysis: str, tables: Mapping[str, pd.DataFrame]) -> None:
         """Save the analysis of a step, given as JSON, and its tables. The report is now stale."""
@@ -174,6 +164,33 @@ class RunFolder:
         """Whether the latest checkpoint has results, which are saved when training ends."""
         return self.results.read_analysis().is_of(self.latest_step)
 
+    def _label(self, step: int) -> dict[str, Any]:
+        """Return what identifies this run's weights at a step."""
+        manifest = self.find_manifest()
+        return {"run": manifest and manifest.run_id, "task": self._task_checksum, "step": step}
+
+    @cached_property
+    def _task_checksum(self) -> str | None:
+        return arrays_checksum(self.read_task()) if self._task.exists() else None
+
+    def _check_label(self, path: Path, file: ArrayFile, step: int) -> None:
+        """Refuse weights that were saved by another run, for other data or at another step."""
+        if not file.label:
+            manifest = self.find_manifest()
+            until = manifest.unnamed_until if manifest and manifest.run_id else step
+            if until is not None and step <= until:
+                return
+            raise not_of_this_run(path)
+        expected = self._label(step)
+        if (file.label.get("run"), file.label.get("step")) != (expected["run"], step):
+            raise not_of_this_run(path)
+        if file.label.get("task") != expected["task"]:
+            self.read_task()  # says so if it is missing
+            raise GrokscopeError(
+                f"{path} was not trained on the data in {self._task}, so one of them is another "
+                "run's. Move the checkpoint out of the folder, or restore the data from a copy."
+            )
+
     def _file(self, kind: str, step: int) -> Path:
         return self.path / kind / f"{step:08d}.safetensors"
 
@@ -185,3 +202,15 @@ class RunFolder:
         with files.writing(self.path / kind):
             for step in set(self._steps(kind)) - set(keep):
                 self._file(kind, step).unlink()
+
+
+def not_of_this_run(path: Path) -> GrokscopeError:
+    return GrokscopeError(
+        f"{path} was saved by another run, or under another name. Move it out of the folder."
+    )
+
+
+def _run_id(settings: Mapping[str, Any]) -> str:
+    """Hash the settings but for the run's length, so that equal runs write equal files."""
+    defining = {k: v for k, v in settings.items() if k not in ("steps", "stops_early")}
+    return hashlib.sha256(json.dumps(defining, default=str).encode()).hexdigest()[:16]

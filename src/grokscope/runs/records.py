@@ -1,7 +1,7 @@
 """The values that a run folder stores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 FORMAT: Final = "grokscope-run"
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 SCHEDULE: Final = "schedule."
+PLATEAU: Final = f"{SCHEDULE}plateau"
 
 Weights: TypeAlias = dict[str, NDArray[np.float32]]
 
@@ -24,6 +25,11 @@ class Metrics(NamedTuple):
     test_loss: float
     train_accuracy: float
     test_accuracy: float
+    extra: Mapping[str, float] = {}
+    """Further columns, by name."""
+
+
+HISTORY_COLUMNS: Final = Metrics._fields[:-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +40,12 @@ class Checkpoint:
     state: Weights
     """For each parameter, a stack of its weights and Adam's first and second moments.
 
-    Names that start with `SCHEDULE` hold the state of the learning rate instead.
+    A stack of length 1 holds only the weights. `PLATEAU` holds the learning rate's state instead.
     """
     history: tuple[Metrics, ...] = ()
     """The measurements up to this step."""
+    extra: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Any other arrays, such as another optimiser's state."""
 
     @classmethod
     def initial(cls, weights: Weights) -> Self:
@@ -48,9 +56,7 @@ class Checkpoint:
 
     @property
     def weights(self) -> Weights:
-        return {
-            name: stack[0] for name, stack in self.state.items() if not name.startswith(SCHEDULE)
-        }
+        return {name: stack[0, ...] for name, stack in self.state.items() if name != PLATEAU}
 
     @property
     def is_measured(self) -> bool:
@@ -58,7 +64,14 @@ class Checkpoint:
 
     @property
     def history_table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.history, columns=list(Metrics._fields))
+        table = pd.DataFrame([row[:-1] for row in self.history], columns=list(HISTORY_COLUMNS))
+        for name in self.extra_columns:
+            table[name] = [row.extra.get(name, np.nan) for row in self.history]
+        return table
+
+    @property
+    def extra_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.history for name in row.extra))
 
 
 class Environment(BaseModel):
@@ -92,7 +105,11 @@ class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: Literal["grokscope-run"] = FORMAT
-    format_version: Literal[1] = FORMAT_VERSION
+    format_version: Literal[1, 2] = FORMAT_VERSION
+    run_id: str | None = None
+    """The name that the run's checkpoints and snapshots carry. The folder fills it in."""
+    unnamed_until: int | None = None
+    """The last step that was saved in format 1, whose files carry no name."""
     settings: dict[str, Any]
     """A `RunSpec` as JSON. Only its task can validate it."""
     environments: tuple[Environment, ...] = ()

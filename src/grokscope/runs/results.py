@@ -5,6 +5,7 @@ therefore read and kept whatever becomes of the analysis.
 """
 
 import io
+import itertools
 import json
 from collections.abc import Mapping
 from contextlib import suppress
@@ -61,15 +62,25 @@ class ResultFiles:
 
     def write(self, step: int, analysis: str, tables: Mapping[str, pd.DataFrame]) -> None:
         """Save the analysis of a step, given as JSON, and its tables."""
-        if earlier := self.read_analysis().fields:
-            # If the process dies below, the old checksums must not condemn the new tables.
-            files.write(self._analysis, json.dumps(earlier, indent=2) + "\n")
+        earlier = self.read_analysis()
+        for name in tables:
+            if self.find_table(name, earlier) is None:
+                self._set_aside(self.table_path(name))
+        if earlier.fields:
+            # If the process dies below, the old checksums must not mark the new tables as damaged.
+            files.write(self._analysis, json.dumps(earlier.fields, indent=2) + "\n")
         fields = {"step": step, "analysis_version": ANALYSIS_VERSION, **json.loads(analysis)}
         checksums = {self._analysis.name: files.checksum(json.dumps(fields))}
         for name, table in tables.items():
             files.write(path := self.table_path(name), text := as_csv(table))
             checksums[path.name] = files.checksum(text)
         files.write(self._analysis, json.dumps(fields | {"crc32": checksums}, indent=2) + "\n")
+
+    def _set_aside(self, path: Path) -> None:
+        """Rename a table that was changed, as it may still be the best record there is."""
+        names = (path.with_suffix(f".changed-{i}.csv") for i in itertools.count(1))
+        with files.writing(path), suppress(FileNotFoundError):
+            path.rename(next(name for name in names if not name.exists()))
 
 
 def as_csv(table: pd.DataFrame) -> str:
