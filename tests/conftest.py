@@ -33,14 +33,14 @@ def published():
 @pytest.fixture(scope="session")
 def grokked(tmp_path_factory):
     """A real quick run on A5. Tests must not change it."""
-    return gs.train("A5", out=tmp_path_factory.mktemp("grokked") / "run", threads=2, quiet=True)
+    return gs.train("A5", out=tmp_path_factory.mktemp("grokked") / "run", threads=1, quiet=True)
 
 
 @pytest.fixture(scope="session")
 def sorter(tmp_path_factory):
     """A real quick run on lists of 4 from 10 values. Tests must not change it."""
     out = tmp_path_factory.mktemp("sorter") / "run"
-    return gs.train("sort", length=4, values=10, out=out, threads=2, quiet=True)
+    return gs.train("sort", length=4, values=10, out=out, threads=1, quiet=True)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import grokscope as gs
 
 FIXTURES = Path(__file__).parent / "fixtures"
-TINY = {"d_model": 8, "d_mlp": 12, "threads": 2}
+TINY = {"d_model": 8, "d_mlp": 12, "threads": 1}
 ENGINES = ["fused", "torch"]
 SEEDS = st.integers(0, 2**32 - 1)
 

@@ -24,6 +24,7 @@ _Seed: TypeAlias = Annotated[Whole, Field(ge=0, lt=2**32)]  # PyTorch ignores a 
 Size: TypeAlias = Annotated[Whole, Field(ge=1)]
 Count: TypeAlias = Annotated[Whole, Field(ge=0)]
 Fraction: TypeAlias = Annotated[Number, Field(gt=0, le=1)]
+Share: TypeAlias = Annotated[Number, Field(ge=0, le=1)]
 _Positive: TypeAlias = Annotated[Number, Field(gt=0)]
 _Decay: TypeAlias = Annotated[Number, Field(ge=0)]
 _Beta: TypeAlias = Annotated[Number, Field(ge=0, lt=1)]
@@ -103,7 +104,7 @@ class Hints(TypedDict, total=False):
     layer_norm: bool
     """Whether a transformer has LayerNorm without weights, as TransformerLens's `LNPre`."""
     heads: Size
-    """A transformer's heads, which TransformerLens 4 does not save."""
+    """A transformer's heads, which many files do not record."""
     template: str
     """A transformer's input, such as `a b =`, `a op b =` or, with token numbers, `a 114 b 113`."""
     input_offset: Count
@@ -111,7 +112,15 @@ class Hints(TypedDict, total=False):
     output_offset: Count
     """The logit of the first element. Default: 0."""
     hidden: str
-    """The layer of a module whose output is the neurons. Default: the input of its last Linear."""
+    """The layer of a module whose output is the neurons. Default: its last activation function."""
+    instance: Count
+    """Which network to analyse, counting from 0, if a module or file holds several."""
+    causal: bool
+    """Whether a transformer's attention sees only earlier positions."""
+    norm_first: bool
+    """Whether a transformer's LayerNorm comes before each sublayer, rather than after the sum."""
+    attention_rate: Share
+    """The r of Zhong et al.'s attention, r softmax + (1 - r). Ordinary attention has 1."""
 
 
 class Schedule(NamedTuple):

@@ -14,6 +14,7 @@ from grokscope.cli.output import console, print_json, print_study
 from grokscope.cli.reproduce import print_recipes, print_reproduction
 from grokscope.cli.sweep import print_forecast, print_sweep, read_grid
 from grokscope.groups.tables.export import write_table
+from grokscope.groups.tables.formats import decode_text
 from grokscope.ranges import whole
 from grokscope.spec import Architecture
 from grokscope.tasks.registry import parse_task, validate_settings
@@ -284,9 +285,7 @@ def _read_config(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
     try:
-        content = path.read_bytes()
-        is_utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")  # as PowerShell's `>` writes
-        table = tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        table = tomllib.loads(decode_text(path.read_bytes(), path.name))
     except OSError as error:
         raise gs.GrokscopeError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
