@@ -5,12 +5,15 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import torch
+from torch.nn import functional
 
 from grokscope.kernels.adamw import AdamW
 
 # With no learning and no memory, Adam's first moment is the gradient.
 OBSERVE = AdamW(weight_decay=0, beta1=0, beta2=0, eps=1e-8)
+LOSSES = ["cross_entropy", "squared_error"]
 
 
 def weights_of(model):
@@ -44,3 +47,55 @@ def python(*arguments, **environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def plain_losses(logits, labels, loss):
+    """Return each example's loss, by PyTorch's own functions."""
+    labels = torch.tensor(labels)
+    if loss == "cross_entropy":
+        return functional.cross_entropy(logits, labels, reduction="none")
+    one_hot = functional.one_hot(labels, logits.shape[1]).to(logits.dtype)
+    return functional.mse_loss(logits, one_hot, reduction="none").mean(1)
+
+
+def random_columns(sizes, shape, seed=0):
+    """Return an array of symbols for each of the sizes."""
+    rng = np.random.default_rng(seed)
+    return [rng.integers(size, size=shape) for size in sizes]
+
+
+def check_against_autograd(fused, state, plain_logits, columns, loss):
+    """Compare the gradient on the last batch, and the scores on all of them, with float64.
+
+    `fused` must have the optimiser `OBSERVE`. `plain_logits(weights, *inputs)` is the plain model.
+    """
+    weights = {name: torch.tensor(w[0]).double().requires_grad_() for name, w in state.items()}
+    *inputs, labels = columns
+    logits = plain_logits(weights, *(torch.tensor(x.ravel()) for x in inputs))
+    losses = plain_losses(logits, labels.ravel(), loss).reshape(labels.shape)
+    torch.atleast_2d(losses)[-1].mean().backward()
+
+    batches = fused.examples(*columns)
+    assert fused.evaluate(batches)[0] == pytest.approx(losses.mean().item(), rel=1e-4, abs=1e-9)
+    scores = fused.scores(batches)
+    np.testing.assert_allclose(scores.losses, losses.detach(), rtol=2e-4, atol=1e-6)
+    np.testing.assert_array_equal(scores.correct, logits.argmax(1).reshape(labels.shape) == labels)
+    assert fused.evaluate(batches)[1] == scores.correct.mean()
+
+    # Twice through the batches, so that anything which a step fails to clear would show.
+    fused.train(batches, 0, np.zeros(2 * len(np.atleast_2d(labels))))
+    after, largest = fused.read(), max(w.grad.abs().max() for w in weights.values())
+    assert after.keys() == state.keys()
+    for name, w in weights.items():
+        np.testing.assert_array_equal(after[name][0], state[name][0])
+        error = np.abs(after[name][1] - w.grad.numpy()).max()
+        assert error <= 1e-4 * w.grad.abs().max() + 2e-6 * largest, name
+
+
+def state_after_minibatches(fused, columns, steps_in_a_call):
+    """Take a step on each batch, with evaluations between the calls, and return the state."""
+    for start in range(0, len(columns[0]), steps_in_a_call):
+        batches = fused.examples(*(x[start : start + steps_in_a_call] for x in columns))
+        fused.train(batches, start, [0.01] * len(batches.places))
+        fused.evaluate(batches)
+    return b"".join(stack.tobytes() for stack in fused.read().values())

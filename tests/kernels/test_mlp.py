@@ -7,12 +7,21 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from kernels.support import OBSERVE, initial_state, python, weights_of
+from kernels.support import (
+    LOSSES,
+    OBSERVE,
+    check_against_autograd,
+    initial_state,
+    python,
+    random_columns,
+    state_after_minibatches,
+    weights_of,
+)
 
 from grokscope import MLP
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.host import IS_X86, WIDTH
-from grokscope.kernels.mlp import FusedMLP
+from grokscope.kernels.mlp import EMBEDDINGS, FusedMLP
 
 
 def fuse(model, adamw=OBSERVE, threads=2):
@@ -31,7 +40,7 @@ def plain_loss(model, examples):
 
 def check_gradient(model, examples, threads=2, tolerance=2e-5):
     fused = fuse(model, threads=threads)
-    pairs = fused.pairs(*examples)
+    pairs = fused.examples(*examples)
     fused.train(pairs, 0, [0])
     exact = copy.deepcopy(model).double()
     loss, logits = plain_loss(exact, examples)
@@ -94,7 +103,7 @@ def test_gradient_at_extreme_margins(order, margin):
 def test_steps_match_torch_adamw(variation):
     model, examples = MLP(13, d_model=10, d_mlp=21, **variation), random_examples(13, 90)
     fused = fuse(model, AdamW(weight_decay=0.7, beta1=0.8, beta2=0.95, eps=1e-4))
-    pairs = fused.pairs(*examples)
+    pairs = fused.examples(*examples)
     fused.train(pairs, 0, [0.01] * 7)
     fused.train(pairs, 7, [0.01] * 13)
     optimizer = torch.optim.AdamW(model.double().parameters(), 0.01, (0.8, 0.95), 1e-4, 0.7)
@@ -112,7 +121,7 @@ def test_results_depend_on_neither_timing_nor_grouping(threads):
     states = []
     for size in 120, 1, 40:
         fused = fuse(model, AdamW(1, 0.9, 0.98, 1e-8), threads)
-        pairs = fused.pairs(*examples)
+        pairs = fused.examples(*examples)
         for step in range(0, 120, size):
             fused.train(pairs, step, [0.03] * size)
             fused.evaluate(pairs)
@@ -120,25 +129,76 @@ def test_results_depend_on_neither_timing_nor_grouping(threads):
     assert states[0] == states[1] == states[2]
 
 
+def random_state(symbols, classes, d_model, d_mlp, bias):
+    shapes = {name: (n, d_model) for name, n in zip(EMBEDDINGS, symbols, strict=False)}
+    shapes |= {"W_in": (len(symbols) * d_model, d_mlp), "W_U": (d_mlp, classes)}
+    if bias:
+        shapes["b_in"] = (d_mlp,)
+    rng, state = np.random.default_rng(0), {}
+    for name, shape in shapes.items():
+        state[name] = np.zeros((3, *shape), np.float32)
+        state[name][0] = rng.normal(size=shape) / np.sqrt(shape[-1] + d_model)
+    return state
+
+
+@given(
+    symbols=st.lists(st.sampled_from([1, 2, 7, 65, 300]), min_size=1, max_size=4),
+    classes=st.sampled_from([1, 2, 16, 70, 130]),
+    d_mlp=st.sampled_from([30, 64, 70]),
+    shape=st.sampled_from([(1,), (3000,), (3, 1), (4, 200)]),
+    threads=st.integers(1, 3),
+    activation=st.sampled_from(["relu", "square"]),
+    bias=st.booleans(),
+    loss=st.sampled_from(LOSSES),
+)
+def test_any_inputs_batches_and_loss(
+    symbols, classes, d_mlp, shape, threads, activation, bias, loss
+):
+    def plain_logits(w, *inputs):
+        embedded = torch.cat([w[name][x] for name, x in zip(EMBEDDINGS, inputs, strict=False)], 1)
+        pre = embedded @ w["W_in"] + w.get("b_in", 0)
+        return (pre.relu() if activation == "relu" else pre**2) @ w["W_U"]
+
+    state = random_state(symbols, classes, 9, d_mlp, bias)
+    fused = FusedMLP(state, activation, OBSERVE, threads, loss=loss)
+    columns = random_columns([*symbols, classes], shape)
+    check_against_autograd(fused, state, plain_logits, columns, loss)
+
+
+@pytest.mark.parametrize("symbols", [[30, 30], [600, 3, 300]])  # the second leaves patches empty
+def test_minibatches_do_not_depend_on_grouping(symbols):
+    state, columns = (
+        random_state(symbols, 11, 8, 20, True),
+        random_columns([*symbols, 11], (12, 20)),
+    )
+    models = [FusedMLP(state, "relu", AdamW(1, 0.9, 0.98, 1e-8), 2) for _ in range(3)]
+    assert len(set(map(state_after_minibatches, models, [columns] * 3, [1, 5, 12]))) == 1
+
+
 def test_dead_weights_decay_to_zero_and_the_float_mode_is_restored():
     model = MLP(5, d_model=4, d_mlp=6)
     fused = fuse(model, AdamW(1, 0.9, 0.9, 1e-8), threads=1)
-    fused.train(fused.pairs(*random_examples(4, 10)), 0, [0.1] * 1000)  # element 4 never appears
+    fused.train(fused.examples(*random_examples(4, 10)), 0, [0.1] * 1000)  # element 4 never appears
     assert np.float32(1e-38) / np.float32(100) > 0
     if IS_X86:
         assert not fused.read()["W_left"][:, 4].any()
 
 
-def test_nan_is_not_hidden_by_the_relu():
+@pytest.mark.parametrize("loss", LOSSES)
+def test_nan_is_not_hidden_by_the_relu(loss):
     model = MLP(7, d_model=4, d_mlp=6)
     model.W_in.data[0, 0] = torch.nan
-    fused = fuse(model)
-    assert np.isnan(fused.evaluate(fused.pairs(*random_examples(7, 9)))[0])
+    fused = FusedMLP(initial_state(model), "relu", OBSERVE, 2, loss=loss)
+    assert np.isnan(fused.evaluate(fused.examples(*random_examples(7, 9)))[0])
 
 
 def test_elements_out_of_range_never_reach_the_kernel():
     with pytest.raises(ValueError, match=r"0\.\.6"):
-        fuse(MLP(7)).pairs(*np.array([[0], [7], [0]]))
+        fuse(MLP(7)).examples(*np.array([[0], [7], [0]]))
+    with pytest.raises(ValueError, match="Expected 3 arrays"):
+        fuse(MLP(7)).examples(*np.zeros((4, 5), int))
+    with pytest.raises(ValueError, match="Expected 3 arrays"):
+        fuse(MLP(7)).examples(np.zeros(5, int), np.zeros(5, int), np.zeros(4, int))
 
 
 @pytest.mark.slow

@@ -7,11 +7,21 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from kernels.support import OBSERVE, initial_state, perturbed, weights_of
+from kernels.support import (
+    LOSSES,
+    OBSERVE,
+    check_against_autograd,
+    initial_state,
+    perturbed,
+    random_columns,
+    state_after_minibatches,
+    weights_of,
+)
 
 from grokscope import Transformer
+from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.softmax import losses
-from grokscope.kernels.transformer import PairTransformer, SequenceTransformer
+from grokscope.kernels.transformer import PairTransformer, SequenceTransformer, table_transformer
 
 SHAPES = st.fixed_dictionaries(
     {
@@ -48,6 +58,11 @@ def check(fused, batches, model, tokens, labels):
     fused.forward(batches)
     margins, wrong_sums = np.moveaxis(fused.results(batches, len(tokens))[0], -1, 0)
     assert losses(margins, wrong_sums)[labels >= 0].mean() == pytest.approx(loss.item(), rel=1e-4)
+    assert fused.evaluate(batches)[0] == pytest.approx(loss.item(), rel=1e-4)
+    correct = (logits.argmax(1).numpy() == labels.ravel())[labels.ravel() >= 0]
+    np.testing.assert_array_equal(
+        fused.scores(batches).correct.ravel()[labels.ravel() >= 0], correct
+    )
 
 
 @given(SHAPES, st.sampled_from([2, 7, 70]), st.sampled_from([1, 150, 700]), st.integers(1, 3))
@@ -74,6 +89,65 @@ def test_any_depth_on_sequences(shape, layers, sizes, examples, positional):
     labels[1::3, 0] = -1
     fused = SequenceTransformer(*arguments(model, 2), width=width, count=count, batch_size=examples)
     check(fused, fused.batches(tokens[None], labels[None]), model, tokens, labels)
+
+
+SEQUENCES = [
+    [range(9), 20],
+    [range(9), range(9), 20],
+    [range(9), 19, range(1, 9), 20],
+    [18, range(3), range(3, 18), [7], 20],
+    [range(5), range(4), [9, 2, 6], range(2), 20],
+    [range(9), range(9)],
+]
+
+
+def tokens_of(sequence, inputs):
+    columns, count = iter(inputs), len(inputs[0])
+    by_position = [
+        torch.tensor(one)[next(columns)] if np.ndim(one) else torch.full([count], one)
+        for one in sequence
+    ]
+    return torch.stack(by_position, 1)
+
+
+def sizes_of(sequence, classes):
+    return [*(len(one) for one in sequence if np.ndim(one)), classes]
+
+
+@given(
+    shape=SHAPES,
+    layers=st.sampled_from([1, 1, 2, 2, 3, 0]),
+    sequence=st.sampled_from(SEQUENCES),
+    classes=st.sampled_from([2, 21, 70]),
+    batches=st.sampled_from([(1,), (300,), (3, 5), (2, 140)]),
+    threads=st.integers(1, 3),
+    loss=st.sampled_from(LOSSES),
+)
+def test_tables(shape, layers, sequence, classes, batches, threads, loss):
+    model = Transformer(21, n_ctx=5, d_vocab_out=classes, layers=layers, **shape)
+    perturbed(model, 0.05)
+
+    def plain_logits(weights, *inputs):
+        return torch.func.functional_call(model, weights, tokens_of(sequence, inputs))[:, -1]
+
+    options = {"sequence": sequence, "batch_size": batches[-1], "loss": loss}
+    fused = table_transformer(*arguments(model, threads), **options)
+    columns = random_columns(sizes_of(sequence, classes), batches)
+    check_against_autograd(fused, initial_state(model), plain_logits, columns, loss)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_minibatches_do_not_depend_on_grouping(layers):
+    model = Transformer(21, n_ctx=3, layers=layers, d_model=20, d_mlp=70, layer_norm=True)
+    columns, states = random_columns([9, 9, 21], (12, 150)), set()
+    for steps_in_a_call in 1, 5, 12:
+        fused = table_transformer(
+            *(initial_state(model), "relu", AdamW(1, 0.9, 0.98, 1e-8), 2),
+            sequence=SEQUENCES[1],
+            batch_size=150,
+        )
+        states.add(state_after_minibatches(fused, columns, steps_in_a_call))
+    assert len(states) == 1
 
 
 def test_tokens_out_of_range_never_reach_the_kernel():

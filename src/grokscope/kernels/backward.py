@@ -8,7 +8,8 @@ on which j is active. Wherever it is active it is linear, so
 
 and the same with b fixed gives the gradient of W_b and the rest of W_U's. Each S is a plain sum of
 rows. If j is active on most pairs, S is the total minus the other rows, so on average only a
-quarter of the rows are read. Two such passes replace two dense matrix products.
+quarter of the rows are read. Two such passes replace two dense matrix products. Each further input
+adds one pass.
 
 A square in place of the ReLU has the same form, with each pair weighted in S by the neuron's input,
 and a factor of 2 in the gradient of W_a.

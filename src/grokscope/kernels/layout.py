@@ -1,14 +1,11 @@
 """The memory layout of matrices and examples."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from grokscope.kernels.vectors import BLOCK, LINE, Floats, Indices, Masks
-
-_SEGMENT = 56  # the most pairs in an average segment, so that few exceed the 64 bits of a mask
-_SIDE = 256  # the longest side of a patch, which bounds the memory when the pairs are sparse
+from grokscope.kernels.vectors import BLOCK, LINE, Floats
 
 
 def aligned(*shape: int) -> Floats:
@@ -44,49 +41,33 @@ def from_panels(panels: Floats, columns: int) -> Floats:
     return by_row.reshape(*by_row.shape[:-2], -1)[..., :columns]
 
 
-class Pairs(NamedTuple):
-    """Examples in the order that the MLP's step needs, with the latest forward pass's results.
-
-    The multiplication table is cut into square *patches*, and only one patch's logits exist at a
-    time. Within a patch, a *segment* is the pairs with the same a (side 0) or b (side 1).
-    """
-
-    rows: Indices  # [side, pair]: the pair's row of the stacked tables, a or n + b
-    labels: Indices  # [pair]
-    members: Indices  # [side, pair]: indices in the patch, by segment. On side 0 they ascend
-    cuts: np.ndarray  # [patch, side, segment + 1]: where in `members` each segment starts
-    margins: Floats  # [pair], as in `softmax`
-    wrong_sums: Floats  # [pair]
-    d_logits: Floats  # [pair in patch, n]: the logits' unscaled gradient
-    scales: Floats  # [pair in patch]: the factor that `d_logits` lacks
-    masks: Masks  # [pair in patch, h / 64]: which neurons are active
+def as_batches(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> list[np.ndarray]:
+    """Check the inputs and labels against their sizes, and return each as [batch, example]."""
+    shapes = {column.shape for column in columns}
+    if len(columns) != len(sizes) or len(shapes) > 1 or columns[0].ndim not in (1, 2):
+        raise ValueError(f"Expected {len(sizes)} arrays, all [example] or all [batch, example].")
+    for column, size in zip(columns, sizes, strict=True):
+        check_range(column, size)
+    return [np.atleast_2d(column).astype(np.int64, copy=False) for column in columns]
 
 
-def lay_out(a: np.ndarray, b: np.ndarray, labels: np.ndarray, order: int, d_mlp: int) -> Pairs:
-    examples = np.stack([a, b, labels]).astype(np.int64)
-    count = examples.shape[1]
-    if count == 0 or not 0 <= examples.min() <= examples.max() < order:  # kernels check nothing
-        raise ValueError(f"Expected at least one pair, of elements in 0..{order - 1}.")
+def check_range(indices: np.ndarray, size: int) -> None:
+    """Refuse indices that are out of range, as the kernels check no bounds."""
+    if not (indices.size and 0 <= indices.min() <= indices.max() < size):
+        raise ValueError(f"Expected at least one example, of numbers in 0..{size - 1}.")
 
-    across = math.ceil(max(count / order / _SEGMENT, order / _SIDE))
-    side = math.ceil(order / across)
-    patches = examples[0] // side * across + examples[1] // side
-    by_a = np.lexsort((examples[1], examples[0], patches))
-    examples, patches = examples[:, by_a], patches[by_a]
 
-    segments = patches * side + examples[:2] % side
-    members = np.argsort(segments, axis=1, kind="stable") - np.searchsorted(patches, patches)
-    wanted = np.unique(patches)[:, None] * side + np.arange(side + 1)
-    cuts = np.stack([np.searchsorted(np.sort(one), wanted) for one in segments], axis=1)
-    largest = int(np.bincount(patches).max())
-    return Pairs(
-        rows=np.ascontiguousarray(examples[:2] + np.array([[0], [order]]), np.uint32),
-        labels=examples[2].astype(np.uint32),
-        members=np.ascontiguousarray(members, np.uint32),
-        cuts=cuts,
-        margins=np.zeros(count, np.float32),
-        wrong_sums=np.zeros(count, np.float32),
-        d_logits=padded(largest + 1, order),  # a single row would be another type to Numba
-        scales=np.zeros(largest, np.float32),
-        masks=np.zeros((largest, math.ceil(d_mlp / BLOCK)), np.uint64),
-    )
+def sort_order(*keys: np.ndarray) -> np.ndarray:
+    """Return the flat indices that sort each batch by the first key, then the second, and so on."""
+    # NumPy sorts integers of up to 16 bits in linear time.
+    short = [key.astype(np.min_scalar_type(key.max())) for key in reversed(keys)]
+    batches, count = keys[0].shape
+    order: np.ndarray = np.lexsort(short) + count * np.arange(batches)[:, None]
+    return order
+
+
+def inverse_order(order: np.ndarray) -> np.ndarray:
+    """Return the flat index to which `sort_order` moves each example."""
+    places = np.empty_like(order)
+    places.put(order, np.arange(order.size))
+    return places

@@ -1,103 +1,160 @@
-"""The Python interface of the fused MLP: it allocates the buffers and calls `mlp_step`."""
+"""The Python interface of the fused MLP: it allocates the buffers and calls `mlp_step`.
+
+    mlp = FusedMLP(state, "relu", AdamW(1, 0.9, 0.98, 1e-8), threads=2, loss="cross_entropy")
+    train = mlp.examples(a, b, labels)          # one array for each input, then the labels
+    mlp.train(train, 0, [1e-3] * 100)           # 100 full-batch steps
+    chosen = rng.integers(len(a), size=(100, 512))
+    mlp.train(mlp.examples(a[chosen], b[chosen], labels[chosen]), 100, [1e-3] * 100)  # minibatches
+    loss, accuracy = mlp.evaluate(train)
+    losses, correct = mlp.scores(train)         # by example, in the order of `labels`
+    state = mlp.read()
+
+Results depend on the number of threads, but not on their timing or on how the steps are grouped
+into calls. The transformers of `transformer.table_transformer` have the same methods.
+"""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from grokscope.kernels import mlp_step, softmax
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.backward import STRIP_ROWS
 from grokscope.kernels.compiler import prepare
-from grokscope.kernels.layout import Pairs, aligned, from_panels, lay_out, padded, to_panels
+from grokscope.kernels.layout import (
+    aligned,
+    as_batches,
+    from_panels,
+    inverse_order,
+    padded,
+    to_panels,
+)
+from grokscope.kernels.loss import Loss, Scores, is_squared_error, to_scores
+from grokscope.kernels.mlp_examples import Examples, lay_out
 from grokscope.kernels.mlp_step import Scratch, Shared, Weights
 from grokscope.kernels.threads import ROUNDS, new_counters, run_on_threads
 from grokscope.kernels.vectors import BLOCK, Floats
 
+EMBEDDINGS = "W_left", "W_right", "W_third", "W_fourth"
+
+
+class MLPBatches(NamedTuple):
+    examples: Examples
+    places: np.ndarray  # in the labels' shape: where in `examples` each one is
+
 
 class FusedMLP:
-    """A group MLP with its optimiser's state.
+    """An MLP with one hidden layer and 1 to 4 inputs, and its optimiser's state.
 
-    A state maps W_left, W_right, W_in, W_U and perhaps b_in to stacks of the weights and Adam's two
-    moments.
+    A state maps each name to a stack of the weights and Adam's two moments. It has one of
+    `EMBEDDINGS` [symbols, d_model] for each input, W_in [inputs * d_model, d_mlp],
+    W_U [d_mlp, classes] and perhaps b_in [d_mlp].
     """
 
     def __init__(
-        self, state: Mapping[str, Floats], activation: str, adamw: AdamW, threads: int
+        self,
+        state: Mapping[str, Floats],
+        activation: str,
+        adamw: AdamW,
+        threads: int,
+        *,
+        loss: Loss = "cross_entropy",
     ) -> None:
-        (n, d), h = state["W_left"].shape[1:], state["W_U"].shape[1]
-        panels = math.ceil(n / BLOCK)
-        self._order, self._d_mlp, self._threads = n, h, threads
-        parts = ROUNDS * threads
-        self._adamw = AdamW(*map(float, adamw))
+        self._names = EMBEDDINGS[: sum(name in state for name in EMBEDDINGS)]
+        self._symbols = [state[name].shape[1] for name in self._names]
+        _, self._d_mlp, self._classes = state["W_U"].shape
+        self._adamw, self._threads = AdamW(*map(float, adamw)), threads
+        h, width, longest = self._d_mlp, state["W_in"].shape[1], max(self._symbols)
+        panels, parts = math.ceil(self._classes / BLOCK), ROUNDS * threads
         self._weights = Weights(
-            embed=padded(4, 2 * d, n),
-            w_in=padded(4, 2 * d, h),
+            embed=padded(4, width, longest),
+            w_in=padded(4, width, h),
             bias=padded(4, 1, h),
             unembed=aligned(3, panels, h, BLOCK),
+            starts=np.cumsum([0, *self._symbols]),
             has_bias="b_in" in state,
             square={"relu": False, "square": True}[activation],
+            squared_error=is_squared_error(loss),
         )
-        self._write(state)
+        for name, view in self._views().items():
+            view[:] = state[name]
+        self._weights.unembed[:] = to_panels(state["W_U"])
         blank_logits = padded(1, panels * BLOCK)
-        blank_logits[:, n:] = softmax.MASKED
+        blank_logits[:, self._classes :] = softmax.MASKED
         self._shared = Shared(
-            tables=padded(2 * n, h),
+            tables=padded(sum(self._symbols) + 1, h),  # a single row would be another type to Numba
             unembed_grads=aligned(parts, panels, h, BLOCK),
-            table_grads=padded(2 * n, h),
-            table_grads_t=padded(2, h, n),
+            table_grads=padded(sum(self._symbols) + 1, h),
+            table_grads_t=padded(len(self._names) + 1, h, longest),
             blank_logits=blank_logits,
         )
         self._scratch = Scratch(
             hidden=padded(parts, BLOCK, h),
-            logits=padded(parts, BLOCK, n),
+            logits=padded(parts, BLOCK, self._classes),
             strips=aligned(parts, STRIP_ROWS, BLOCK),
             sums=aligned(parts, h, BLOCK),
             masks=np.zeros((parts, math.ceil(h / BLOCK) * BLOCK), np.uint64),
         )
 
-    def _write(self, state: Mapping[str, Floats]) -> None:
-        embed, w_in, bias, unembed, *_ = self._weights
-        bias[:3, 0] = state.get("b_in", 0)
-        embed[:3] = np.concatenate([state["W_left"], state["W_right"]], axis=2).swapaxes(1, 2)
-        w_in[:3] = state["W_in"]
-        unembed[:] = to_panels(state["W_U"])
-
     def read(self) -> dict[str, Floats]:
         """Return a copy of the state."""
-        embed, w_in, bias, unembed, has_bias, _ = self._weights
-        left, right = np.split(embed[:3].swapaxes(1, 2), 2, axis=2)
-        return {
-            "W_left": left.copy(),
-            "W_right": right.copy(),
-            "W_in": w_in[:3].copy(),
-            "W_U": from_panels(unembed, self._order).copy(),
-        } | ({"b_in": bias[:3, 0].copy()} if has_bias else {})
+        state = self._views() | {"W_U": from_panels(self._weights.unembed, self._classes)}
+        names = [*self._names, "W_in", "W_U", "b_in"]
+        return {name: state[name].copy() for name in names if name in state}
 
-    def pairs(self, a: np.ndarray, b: np.ndarray, labels: np.ndarray) -> Pairs:
-        """Lay out examples for `train` and `evaluate`."""
-        return lay_out(a, b, labels, self._order, self._d_mlp)
+    def examples(self, *columns: np.ndarray) -> MLPBatches:
+        """Lay out examples, given an integer array for each input and one of labels.
 
-    def compile(self, pairs: Pairs, on_compile: Callable[[], None]) -> None:
+        Arrays of shape [example] make one batch, and arrays of shape [batch, example] several.
+        """
+        sizes = [*self._symbols, self._classes]
+        examples, order = lay_out(as_batches(columns, sizes), sizes, self._d_mlp)
+        return MLPBatches(examples, inverse_order(order).reshape(columns[-1].shape))
+
+    pairs = examples
+
+    def compile(self, batches: MLPBatches, on_compile: Callable[[], None]) -> None:
         """Load the machine code now. `on_compile` is called first if it has to be compiled."""
-        prepare(mlp_step.run, (new_counters(), *self._arguments(pairs, 0, [])), on_compile)
+        prepare(mlp_step.run, (new_counters(), *self._arguments(batches, 0, [])), on_compile)
 
-    def train(self, pairs: Pairs, steps_before: int, rates: Sequence[float]) -> None:
-        """Take a full-batch step at each of the learning rates."""
-        run_on_threads(mlp_step.run, self._threads, *self._arguments(pairs, steps_before, rates))
+    def train(self, batches: MLPBatches, steps_before: int, rates: ArrayLike) -> None:
+        """Take a step at each of the learning rates. Step i takes batch i, cyclically."""
+        run_on_threads(mlp_step.run, self._threads, *self._arguments(batches, steps_before, rates))
 
-    def evaluate(self, pairs: Pairs) -> tuple[float, float]:
-        """Return the mean loss and the accuracy. A tie for the largest logit counts as wrong."""
-        self.train(pairs, 0, [])
-        with np.errstate(invalid="ignore"):  # the caller looks for NaN
-            loss = softmax.losses(pairs.margins, pairs.wrong_sums).mean()
-        return float(loss), float((pairs.margins > 0).mean())
+    def evaluate(self, batches: MLPBatches) -> tuple[float, float]:
+        """Run every batch forward, and return the mean loss and the accuracy."""
+        self.train(batches, 0, [])
+        examples = batches.examples
+        return to_scores(examples.margins, examples.sums, self._weights.squared_error).means()
+
+    def scores(self, batches: MLPBatches) -> Scores:
+        """Return each example's scores in its latest forward pass, of `evaluate` or `train`."""
+        examples, places = batches
+        margins, sums = examples.margins[places], examples.sums[places]
+        return to_scores(margins, sums, self._weights.squared_error)
+
+    def _views(self) -> dict[str, Floats]:
+        """Return views of the state, except for W_U, which is stored in panels."""
+        weights = self._weights
+        embeddings = np.split(weights.embed[:3].swapaxes(1, 2), len(self._names), axis=2)
+        views = {
+            name: embedding[:, :symbols]
+            for name, embedding, symbols in zip(self._names, embeddings, self._symbols, strict=True)
+        }
+        views["W_in"] = weights.w_in[:3]
+        if weights.has_bias:
+            views["b_in"] = weights.bias[:3, 0]
+        return views
 
     def _arguments(
-        self, pairs: Pairs, steps_before: int, rates: Sequence[float]
+        self, batches: MLPBatches, steps_before: int, rates: ArrayLike
     ) -> tuple[Any, ...]:
-        parts, phases = ROUNDS * self._threads, 2 * len(pairs.cuts) + (3 if rates else 1)
+        rates, parts = np.array(rates, np.float64), ROUNDS * self._threads
+        _, patches, inputs, _ = batches.examples.cuts.shape
+        phases = patches * inputs + 3 if len(rates) else patches + 1
         needs = np.repeat(parts * np.arange(phases), parts)
         buffers = self._weights, self._shared, self._scratch
-        return *buffers, pairs, self._adamw, needs, np.array(rates, np.float64), steps_before
+        return *buffers, batches.examples, self._adamw, needs, rates, steps_before

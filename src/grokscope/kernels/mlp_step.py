@@ -1,11 +1,11 @@
-"""The training step of `logits = f(W_a[a] + W_b[b]) @ W_U`, where f is a ReLU or a square.
+"""The training step of `logits = f(W_a[a] + W_b[b] + ...) @ W_U`, where f is a ReLU or a square.
 
 A step is a sequence of phases, each cut into the same number of parts, which threads take in turn:
 
-    fold       the tables W_a = W_left @ W_in[:d] + b_in and W_b = W_right @ W_in[d:]
-    for each patch of the multiplication table (see `layout.Pairs`):
-        side 0     for each a: the forward pass, then W_a's half of the backward pass
-        side 1     for each b: W_b's half
+    fold       the tables W_a = W_left @ W_in[:d] + b_in, W_b = W_right @ W_in[d : 2 d] and so on
+    for each patch of the examples (see `mlp_examples`):
+        input 0    for each a: the forward pass, then W_a's share of the backward pass
+        input 1    for each b: W_b's share, and so on
     unembed    sum the parts' gradients of W_U, and update it
     factors    backpropagate from the tables to the embeddings and W_in, and update those
 """
@@ -18,7 +18,8 @@ from grokscope.kernels import threads
 from grokscope.kernels.adamw import AdamW, update
 from grokscope.kernels.backward import Layer, Tile, masks_by_neuron, relu_backward, square_backward
 from grokscope.kernels.compiler import entry_point, inline, kernel
-from grokscope.kernels.layout import Pairs
+from grokscope.kernels.loss import squared_error_rows
+from grokscope.kernels.mlp_examples import Examples
 from grokscope.kernels.products import add, add_sparse_product, fill, multiply, transpose
 from grokscope.kernels.softmax import gradient_scale, softmax_rows
 from grokscope.kernels.vectors import (
@@ -26,6 +27,7 @@ from grokscope.kernels.vectors import (
     Floats,
     Indices,
     Masks,
+    Vector,
     load_block,
     maximum,
     nonzero_mask,
@@ -36,29 +38,31 @@ from grokscope.kernels.vectors import (
 class Weights(NamedTuple):
     """Stacks of the weights, Adam's two moments and (except for `unembed`) the gradient."""
 
-    embed: Floats  # [4, 2 d, n]: W_left.T above W_right.T, so that each row pairs with one of W_in
-    w_in: Floats  # [4, 2 d, h]
+    embed: Floats  # [4, inputs * d, symbols]: the transposed embeddings, one above the other
+    w_in: Floats  # [4, inputs * d, h]
     bias: Floats  # [4, 1, h]
     unembed: Floats  # [3, panel, h, 64]
+    starts: np.ndarray  # [inputs + 1]: where each input's rows start in the stacked tables
     has_bias: bool
     square: bool
+    squared_error: bool
 
 
 class Shared(NamedTuple):
     """Buffers that one phase writes and a later phase reads."""
 
-    tables: Floats  # [2 n, h]: W_a above W_b
+    tables: Floats  # [all symbols, h]: W_a above W_b and so on
     unembed_grads: Floats  # [part, panel, h, 64]
-    table_grads: Floats  # [2 n, h]. Only one part writes a segment's row, so they can share it
-    table_grads_t: Floats  # [side, h, n]
-    blank_logits: Floats  # [1, n]: zero, with `softmax.MASKED` in the padding
+    table_grads: Floats  # as `tables`. Only one part writes a segment's row, so they can share it
+    table_grads_t: Floats  # [input, h, symbols]
+    blank_logits: Floats  # [1, classes]: zero, with `softmax.MASKED` in the padding
 
 
 class Scratch(NamedTuple):
-    """Each part's own buffers for a tile of up to 64 pairs."""
+    """Each part's own buffers for a tile of up to 64 examples."""
 
     hidden: Floats  # [part, 64, h]
-    logits: Floats  # [part, 64, n]
+    logits: Floats  # [part, 64, classes]
     strips: Floats  # [part, STRIP_ROWS, 64]
     sums: Floats  # [part, h, 64]
     masks: Masks  # [part, h]
@@ -70,28 +74,33 @@ def run(
     weights: Weights,
     shared: Shared,
     scratch: Scratch,
-    pairs: Pairs,
+    examples: Examples,
     adamw: AdamW,
     needs: threads.Counters,
     rates: np.ndarray,
     steps_before: int,
 ) -> None:
-    """Take a step at each learning rate or, with none, a forward pass. Every thread calls this."""
-    parts, sides = len(scratch.hidden), 2 * len(pairs.cuts)
-    phases, training = sides + 3, len(rates) > 0
+    """Take a step at each learning rate or, with none, run each batch forward.
+
+    Every thread calls this.
+    """
+    batches, patches, inputs, _ = examples.cuts.shape
+    parts, training = len(scratch.hidden), len(rates) > 0
+    passes = inputs if training else 1  # over each patch
     mode = threads.flush_denormals()
     while True:
-        number = threads.claim_job(counters, needs, max(len(rates), 1))
+        number = threads.claim_job(counters, needs, len(rates) if training else batches)
         if number < 0:
             break
-        part, phase = number % parts, number // parts % phases
-        done = number // parts // phases
+        done, job = divmod(number, len(needs))
+        phase, part = divmod(job, parts)
         if phase == 0:
             _fold(weights, shared, part, parts)
-        elif phase <= sides:
-            patch, side = divmod(phase - 1, 2)
-            _segments(weights, shared, scratch, pairs, patch, side, training, part, parts)
-        elif phase == sides + 1:
+        elif phase <= patches * passes:
+            patch, axis = divmod(phase - 1, passes)
+            cuts = examples.cuts[done % batches, patch, axis]
+            _segments(weights, shared, scratch, examples, cuts, axis, training, part, parts)
+        elif phase == patches * passes + 1:
             _step_unembed(weights, shared, adamw, rates[done], steps_before + done + 1, part, parts)
         else:
             _step_factors(weights, shared, adamw, rates[done], steps_before + done + 1, part, parts)
@@ -101,15 +110,18 @@ def run(
 
 @kernel
 def _fold(weights: Weights, shared: Shared, part: int, parts: int) -> None:
-    d, n = weights.embed.shape[1] // 2, weights.embed.shape[2]
-    for side in range(2):
-        start, stop = _rows_of_side(n, side, part, parts)
-        rows, factors = slice(side * n + start, side * n + stop), slice(side * d, side * d + d)
-        embed = weights.embed[0, factors, start:stop].T
-        multiply(shared.tables[rows], embed, weights.w_in[0, factors], False)
-        fill(shared.table_grads[rows], 0.0)
-        for row in range(start, stop if weights.has_bias and side == 0 else start):
-            add(shared.tables[row : row + 1], weights.bias[0])
+    starts, inputs = weights.starts, len(weights.starts) - 1
+    d = weights.embed.shape[1] // inputs
+    for axis in range(inputs):
+        first = starts[axis]
+        start, stop = _part_within(first, starts[axis + 1], starts[-1], part, parts)
+        factors = slice(axis * d, axis * d + d)
+        embed = weights.embed[0, factors, start - first : stop - first].T
+        multiply(shared.tables[start:stop], embed, weights.w_in[0, factors], False)
+        fill(shared.table_grads[start:stop], 0.0)
+        if weights.has_bias and axis == 0:
+            for row in range(start, stop):
+                add(shared.tables[row : row + 1], weights.bias[0])
     for panel in shared.unembed_grads[part]:
         fill(panel, 0.0)
 
@@ -119,15 +131,14 @@ def _segments(
     weights: Weights,
     shared: Shared,
     scratch: Scratch,
-    pairs: Pairs,
-    patch: int,
-    side: int,
+    examples: Examples,
+    cuts: np.ndarray,
+    axis: int,
     training: bool,
     part: int,
     parts: int,
 ) -> None:
-    """Run the passes on this part's segments of one side of a patch."""
-    cuts = pairs.cuts[patch, side]
+    """Run the passes on this part's segments of a patch, for input number `axis`."""
     origin = cuts[0]
     first, last = threads.part_range(cuts[-1] - origin, part, parts)
     for r in range(len(cuts) - 1):
@@ -135,11 +146,11 @@ def _segments(
             continue
         for start in range(cuts[r], cuts[r + 1], BLOCK):
             stop = min(start + BLOCK, cuts[r + 1])
-            if side == 0:
-                _forward(weights, shared, scratch, pairs, slice(start, stop), origin, part)
+            if axis == 0:
+                _forward(weights, shared, scratch, examples, slice(start, stop), origin, part)
             if training:
-                tile = pairs.members[side, start:stop]
-                _backward(weights, shared, scratch, pairs, tile, origin, side, part)
+                tile = examples.members[axis, start:stop]
+                _backward(weights, shared, scratch, examples, tile, origin, axis, part)
 
 
 @kernel
@@ -147,19 +158,18 @@ def _forward(
     weights: Weights,
     shared: Shared,
     scratch: Scratch,
-    pairs: Pairs,
+    examples: Examples,
     tile: slice,
     origin: int,
     part: int,
 ) -> None:
-    """Run up to 64 consecutive pairs forward, and store their masks and logits' gradient."""
-    a, b, tables = pairs.rows[0, tile], pairs.rows[1, tile], shared.tables
-    in_patch = slice(tile.start - origin, tile.stop - origin)
-    hidden, logits = scratch.hidden[part, : len(a)], scratch.logits[part, : len(a)]
-    masks = pairs.masks[in_patch]
-    for i in range(len(a)):
+    """Run up to 64 consecutive examples forward, and store their masks and logits' gradient."""
+    count, in_patch = tile.stop - tile.start, slice(tile.start - origin, tile.stop - origin)
+    hidden, logits = scratch.hidden[part, :count], scratch.logits[part, :count]
+    masks = examples.masks[in_patch]
+    for i in range(count):
         for j in range(0, hidden.shape[1], BLOCK):
-            pre = load_block(tables, a[i], j) + load_block(tables, b[i], j)
+            pre = _pre_activations(shared.tables, examples.rows, tile.start + i, j)
             active = pre * pre if weights.square else maximum(pre, 0)
             store(hidden, i, j, active)
             masks[i, j // BLOCK] = nonzero_mask(active)
@@ -167,11 +177,31 @@ def _forward(
             store(logits, i, j, load_block(shared.blank_logits, 0, j))
     add_sparse_product(logits, hidden, masks, weights.unembed[0])
 
-    margins, wrong_sums = pairs.margins[tile], pairs.wrong_sums[tile]
-    scales = pairs.scales[in_patch]
-    softmax_rows(pairs.d_logits[in_patch], logits, pairs.labels[tile], margins, wrong_sums)
-    for i in range(len(a)):
-        scales[i] = gradient_scale(margins[i], wrong_sums[i]) / len(pairs.labels)
+    labels, margins, sums = examples.labels[tile], examples.margins[tile], examples.sums[tile]
+    d_logits, scales = examples.d_logits[in_patch], examples.scales[in_patch]
+    batch_size = len(examples.labels) // len(examples.cuts)
+    if weights.squared_error:
+        squared_error_rows(d_logits, logits, labels, margins, sums)
+        for i in range(count):
+            scales[i] = 2 / logits.shape[1] / batch_size
+    else:
+        softmax_rows(d_logits, logits, labels, margins, sums)
+        for i in range(count):
+            scales[i] = gradient_scale(margins[i], sums[i]) / batch_size
+
+
+@inline
+def _pre_activations(tables: Floats, rows: Indices, example: int, j: int) -> Vector:
+    """Return the inputs of the 64 neurons from j on."""
+    index = np.uint64(example)
+    pre = load_block(tables, rows[0, index], j)
+    if len(rows) > 1:  # tests are faster than a loop this short
+        pre += load_block(tables, rows[1, index], j)
+    if len(rows) > 2:
+        pre += load_block(tables, rows[2, index], j)
+    if len(rows) > 3:
+        pre += load_block(tables, rows[3, index], j)
+    return pre
 
 
 @kernel
@@ -179,25 +209,24 @@ def _backward(
     weights: Weights,
     shared: Shared,
     scratch: Scratch,
-    pairs: Pairs,
+    examples: Examples,
     members: Indices,
     origin: int,
-    side: int,
+    axis: int,
     part: int,
 ) -> None:
-    tables, row = shared.tables, pairs.rows[side, origin + members[0]]
-    tile = Tile(members, pairs.d_logits, pairs.scales, scratch.strips[part])
+    tables, row = shared.tables, examples.rows[axis, origin + members[0]]
+    tile = Tile(members, examples.d_logits, examples.scales, scratch.strips[part])
     unembed, unembed_grad = weights.unembed[0], shared.unembed_grads[part]
     layer = Layer(tables[row], shared.table_grads[row], unembed, unembed_grad)
     if not weights.square:
-        masks_by_neuron(scratch.masks[part], pairs.masks, members)
+        masks_by_neuron(scratch.masks[part], examples.masks, members)
         relu_backward(layer, tile, scratch.masks[part])
         return
     pre = scratch.hidden[part, : len(members)]
     for i in range(len(members)):
-        other = pairs.rows[1 - side, origin + members[i]]
         for j in range(0, pre.shape[1], BLOCK):
-            store(pre, i, j, load_block(tables, row, j) + load_block(tables, other, j))
+            store(pre, i, j, _pre_activations(tables, examples.rows, origin + members[i], j))
     square_backward(layer, tile, pre, scratch.sums[part])
 
 
@@ -205,11 +234,13 @@ def _backward(
 def _step_unembed(
     weights: Weights, shared: Shared, adamw: AdamW, lr: float, step: int, part: int, parts: int
 ) -> None:
-    _, h, n = shared.table_grads_t.shape
-    for side in range(2):
-        start, stop = _rows_of_side(h, side, part, parts)
-        table_grad = shared.table_grads[side * n : side * n + n, start:stop]
-        transpose(shared.table_grads_t[side, start:stop], table_grad)
+    """Update W_U, and transpose the tables' gradients for the next phase."""
+    starts, inputs, h = weights.starts, len(weights.starts) - 1, weights.w_in.shape[2]
+    for axis in range(inputs):
+        start, stop = _part_within(axis * h, axis * h + h, inputs * h, part, parts)
+        neurons = slice(start - axis * h, stop - axis * h)
+        table_grad = shared.table_grads[starts[axis] : starts[axis + 1], neurons]
+        transpose(shared.table_grads_t[axis, neurons, : len(table_grad)], table_grad)
     start, stop = threads.part_range(h, part, parts)
     for p in range(weights.unembed.shape[1]):
         grads = shared.unembed_grads[:, p, start:stop]
@@ -222,24 +253,26 @@ def _step_unembed(
 def _step_factors(
     weights: Weights, shared: Shared, adamw: AdamW, lr: float, step: int, part: int, parts: int
 ) -> None:
-    d, n = weights.embed.shape[1] // 2, weights.embed.shape[2]
-    for side in range(2):
-        start, stop = _rows_of_side(d, side, part, parts)
-        rows = slice(side * d + start, side * d + stop)
-        embed, w_in = weights.embed[:, rows], weights.w_in[:, rows]
-        multiply(embed[3], w_in[0], shared.table_grads_t[side], False)
-        multiply(w_in[3], embed[0], shared.table_grads[side * n : side * n + n], False)
+    """Update the embeddings, W_in and b_in."""
+    starts, inputs = weights.starts, len(weights.starts) - 1
+    d = weights.embed.shape[1] // inputs
+    for axis in range(inputs):
+        start, stop = _part_within(axis * d, axis * d + d, inputs * d, part, parts)
+        table_grad = shared.table_grads[starts[axis] : starts[axis + 1]]
+        embed, w_in = weights.embed[:, start:stop, : len(table_grad)], weights.w_in[:, start:stop]
+        multiply(embed[3], w_in[0], shared.table_grads_t[axis], False)
+        multiply(w_in[3], embed[0], table_grad, False)
         update(embed, embed[3], adamw, lr, step)
         update(w_in, w_in[3], adamw, lr, step)
     if weights.has_bias and part == parts - 1:  # the smallest part
         fill(weights.bias[3], 0.0)
-        for row in range(n):
+        for row in range(starts[1]):
             add(weights.bias[3], shared.table_grads[row : row + 1])
         update(weights.bias, weights.bias[3], adamw, lr, step)
 
 
 @inline
-def _rows_of_side(rows: int, side: int, part: int, parts: int) -> tuple[int, int]:
-    """Divide the rows of both sides among the parts, and return this part's rows on this side."""
-    start, stop = threads.part_range(2 * rows, part, parts)
-    return min(max(start - side * rows, 0), rows), min(max(stop - side * rows, 0), rows)
+def _part_within(first: int, last: int, total: int, part: int, parts: int) -> tuple[int, int]:
+    """Divide `total` rows among the parts, and return this part's rows from `first` to `last`."""
+    start, stop = threads.part_range(total, part, parts)
+    return min(max(start, first), last), min(max(stop, first), last)

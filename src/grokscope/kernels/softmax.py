@@ -47,6 +47,22 @@ def exp(x: Vector) -> Vector:
     return series * as_exponent(biased)
 
 
+@inline
+def right_and_best_wrong(
+    logits: Floats, labels: Indices | Floats, right: Floats, best_wrong: Floats
+) -> None:
+    """Find each row's right logit, which is then masked, and its largest wrong one."""
+    rows, classes = len(labels), logits.shape[1]
+    for i in range(rows):
+        right[i] = logits[i, int(labels[i])]
+        logits[i, int(labels[i])] = MASKED
+    for i in range(rows):
+        largest = full(MASKED)
+        for j in range(0, classes, WIDTH):
+            largest = maximum(largest, load(logits, i, j))
+        best_wrong[i] = lane_max(largest)
+
+
 @kernel
 def softmax_rows(
     d_logits: Floats, logits: Floats, labels: Indices | Floats, margins: Floats, wrong_sums: Floats
@@ -56,14 +72,7 @@ def softmax_rows(
     Each stage has a loop of its own, so that the processor overlaps the rows.
     """
     rows, classes = len(labels), logits.shape[1]
-    for i in range(rows):
-        margins[i] = logits[i, int(labels[i])]
-        logits[i, int(labels[i])] = MASKED
-    for i in range(rows):
-        largest = full(MASKED)
-        for j in range(0, classes, WIDTH):
-            largest = maximum(largest, load(logits, i, j))
-        wrong_sums[i] = lane_max(largest)
+    right_and_best_wrong(logits, labels, margins, wrong_sums)
     for i in range(rows):
         total, m = full(0), wrong_sums[i]
         for j in range(0, classes, WIDTH):

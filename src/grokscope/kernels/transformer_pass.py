@@ -9,7 +9,7 @@ In a tile, row `position * examples + example` is one position of one example.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
@@ -65,23 +65,24 @@ class ForwardPass:
             stream = self._feed_forward(stream, layer)
         return self._unembed(stream.last(count * examples))
 
-    def pair_logits(self, rows: Matrix, order: int) -> Matrix:
-        """Return one layer's logits on `a b =`. The query is constant, so scores are a table.
+    def one_layer_logits(self, rows: Matrix, tokens: Sequence[np.ndarray]) -> Matrix:
+        """Return one layer's logits at `=`. Its query is constant, so the scores are a table.
 
-        Column 2 h of `rows` is 2 h n + a, and column 2 h + 1 is (2 h + 1) n + b. Keys and values
-        are taken relative to those of `=`, which then drops out of the sum.
+        `tokens` has the tokens that each position can hold. The tables have a row for each head,
+        position before `=` and token, in that order. `rows` has a column for each head and such
+        position. Keys and values are relative to those of `=`, which then drops out of the sum.
         """
-        tape, n, constant = self._tape, order, self._tape.constant
-        tokens = np.r_[:n, :n, n]
-        embedded = self._embed(constant(tokens[:, None]), np.arange(2 * n + 1) // n)
+        tape, constant, sizes = self._tape, self._tape.constant, [len(one) for one in tokens]
+        n, positions = sum(sizes[:-1]), np.repeat(np.arange(len(sizes)), sizes)
+        embedded = self._embed(constant(np.concatenate(tokens)[:, None]), positions)
         qkv = self._linear(embedded, "blocks.0.ln1", *self._affine("blocks.0.attn", "QKV"))
-        relative = tape.product(constant(np.full((2 * n, 1), -1)), qkv.last(1))
-        tape.add(relative, qkv.part(slice(2 * n)))
+        relative = tape.product(constant(np.full((n, 1), -1)), qkv.last(1))
+        tape.add(relative, qkv.part(slice(n)))
         query, _, value = qkv.last(1).split(3)
         _, keys, values = (part.split(self._heads) for part in relative.split(3))
-        queries = tape.product(constant(np.full((2 * n, 1), self._scale)), query).split(self._heads)
-        blocks = [slice(2 * n * h, 2 * n * (h + 1)) for h in range(self._heads)]
-        scores = tape.zeros(2 * n * self._heads, 1)
+        queries = tape.product(constant(np.full((n, 1), self._scale)), query).split(self._heads)
+        blocks = [slice(n * h, n * (h + 1)) for h in range(self._heads)]
+        scores = tape.zeros(n * self._heads, 1)
         for block, k, q in zip(blocks, keys, queries, strict=True):
             tape.add_row_dots(scores.part(block), k, q)
 
@@ -98,7 +99,8 @@ class ForwardPass:
         tape.add_product(fixed, value, w_o)
         if b_o:
             tape.add(fixed, b_o)
-        stream = Stream((Term(tape.add_row_sum, (rows, tape.pair_softmax(rows, scores)), table),))
+        pattern = tape.lookup_softmax(rows, scores, len(tokens) - 1)
+        stream = Stream((Term(tape.add_row_sum, (rows, pattern), table),))
         stream = self._feed_forward(self._plus_row(stream, fixed), 0)
         return self._unembed(stream)
 

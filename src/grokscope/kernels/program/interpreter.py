@@ -38,9 +38,10 @@ class Op(IntEnum):
     ADD_SPARSE_TRANSPOSED = auto()
     CAUSAL_SOFTMAX = auto()
     SOFTMAX_BACKWARD = auto()
-    PAIR_SOFTMAX = auto()
-    PAIR_SOFTMAX_BACKWARD = auto()
+    LOOKUP_SOFTMAX = auto()
+    LOOKUP_SOFTMAX_BACKWARD = auto()
     CROSS_ENTROPY = auto()
+    SQUARED_ERROR = auto()
     UPDATE = auto()
     TILES = auto()
 
@@ -60,13 +61,15 @@ class Batches(NamedTuple):
 
     inputs: Floats  # [batch, tile, row, column]
     results: Floats  # [batch, tile, row, 2]
+    places: np.ndarray  # in the labels' shape: the index of each one's row among all results
 
 
 @entry_point
 def run(
     counters: threads.Counters,
     program: Program,
-    batches: Batches,
+    inputs: Floats,
+    results: Floats,
     adamw: AdamW,
     rates: np.ndarray,
     steps_before: int,
@@ -80,8 +83,8 @@ def run(
         step, index = divmod(number, len(program.jobs))
         job = program.jobs[index]
         if job[0, 0] == Op.TILES:
-            batch = step % len(batches.inputs)
-            _run_tiles(program, job, batches.inputs[batch], batches.results[batch])
+            batch = step % len(inputs)
+            _run_tiles(program, job, inputs[batch], results[batch])
         elif job[0, 0] == Op.UPDATE:
             weights, gradient = view(memory, job[1]), view(memory, job[4])
             means, squares = view(memory, job[2]), view(memory, job[3])
@@ -150,9 +153,9 @@ def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
         ops.causal_softmax(a, b, c[0, 0])
     elif op == Op.SOFTMAX_BACKWARD:
         ops.softmax_backward(a, b, c, d[0, 0])
-    elif op == Op.PAIR_SOFTMAX:
-        ops.pair_softmax(a, b, c)
-    elif op == Op.PAIR_SOFTMAX_BACKWARD:
-        ops.pair_softmax_backward(a, b, c, d)
-    elif op == Op.CROSS_ENTROPY:
-        ops.cross_entropy(a, b, c, d)
+    elif op == Op.LOOKUP_SOFTMAX:
+        ops.lookup_softmax(a, b, c, int(d[0, 0]))
+    elif op == Op.LOOKUP_SOFTMAX_BACKWARD:
+        ops.lookup_softmax_backward(a, b, c, d, int(view(memory, job[5])[0, 0]))
+    elif op == Op.CROSS_ENTROPY or op == Op.SQUARED_ERROR:
+        ops.loss(a, b, c, d, op == Op.SQUARED_ERROR)

@@ -14,7 +14,7 @@ from grokscope.kernels.vectors import BLOCK, Floats
 
 _OVERWRITING = {
     *(Op.PRODUCT, Op.INVERSE_STD, Op.RELU, Op.SQUARE),
-    *(Op.CAUSAL_SOFTMAX, Op.PAIR_SOFTMAX, Op.CROSS_ENTROPY),
+    *(Op.CAUSAL_SOFTMAX, Op.LOOKUP_SOFTMAX, Op.CROSS_ENTROPY, Op.SQUARED_ERROR),
 }
 # The operations that can be split by rows, with the number of leading operands that are split.
 _ROW_BY_ROW = {

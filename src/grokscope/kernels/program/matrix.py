@@ -74,4 +74,5 @@ class Job(NamedTuple):
 
     @property
     def outputs(self) -> tuple[Matrix, ...]:
-        return self.operands[: 2 if self.op in (Op.ROW_SUM_BACKWARD, Op.CROSS_ENTROPY) else 1]
+        has_two = self.op in (Op.ROW_SUM_BACKWARD, Op.CROSS_ENTROPY, Op.SQUARED_ERROR)
+        return self.operands[: 2 if has_two else 1]

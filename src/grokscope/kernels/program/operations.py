@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from grokscope.kernels.compiler import inline, kernel
+from grokscope.kernels.loss import squared_error_rows
 from grokscope.kernels.products import add_sparse_piece, transpose_bits
 from grokscope.kernels.softmax import MASKED, exp, gradient_scale, softmax_rows
 from grokscope.kernels.vectors import (
@@ -227,33 +228,48 @@ def softmax_backward(d_scores: Floats, out: Floats, d_out: Floats, scale: float)
 
 
 @kernel
-def pair_softmax(out: Floats, rows: Floats, scores: Floats) -> None:
-    """Compute each head's attention to a and to b, given that the score of `=` is 0."""
+def lookup_softmax(out: Floats, rows: Floats, scores: Floats, keys: int) -> None:
+    """Look up each head's `keys` scores, and take their softmax with one more score of 0."""
     for i in range(len(out)):
-        for k in range(0, rows.shape[1], 2):
-            a, b = scores[int(rows[i, k]), 0], scores[int(rows[i, k + 1]), 0]
-            top = max(a, b, np.float32(0))
-            a, b = math.exp(a - top), math.exp(b - top)
-            total = a + b + math.exp(-top)
-            out[i, k], out[i, k + 1] = a / total, b / total
+        for first in range(0, rows.shape[1], keys):
+            top = total = np.float32(0)
+            for k in range(first, first + keys):
+                out[i, k] = scores[int(rows[i, k]), 0]
+                top = max(out[i, k], top)
+            for k in range(first, first + keys):
+                out[i, k] = math.exp(out[i, k] - top)
+                total += out[i, k]
+            total += math.exp(-top)
+            for k in range(first, first + keys):
+                out[i, k] /= total
 
 
 @kernel
-def pair_softmax_backward(d_scores: Floats, rows: Floats, out: Floats, d_out: Floats) -> None:
+def lookup_softmax_backward(
+    d_scores: Floats, rows: Floats, out: Floats, d_out: Floats, keys: int
+) -> None:
     for i in range(len(out)):
-        for k in range(0, rows.shape[1], 2):
-            mean = out[i, k] * d_out[i, k] + out[i, k + 1] * d_out[i, k + 1]
-            for key in range(k, k + 2):
-                d_scores[int(rows[i, key]), 0] += out[i, key] * (d_out[i, key] - mean)
+        for first in range(0, rows.shape[1], keys):
+            mean = np.float32(0)
+            for k in range(first, first + keys):
+                mean += out[i, k] * d_out[i, k]
+            for k in range(first, first + keys):
+                d_scores[int(rows[i, k]), 0] += out[i, k] * (d_out[i, k] - mean)
 
 
 @kernel
-def cross_entropy(d_logits: Floats, results: Floats, logits: Floats, targets: Floats) -> None:
-    """Compute each row's gradient, margin and wrong_sum. `targets` has its label and weight."""
+def loss(
+    d_logits: Floats, results: Floats, logits: Floats, targets: Floats, squared_error: bool
+) -> None:
+    """Compute each row's gradient and results. `targets` has its label and its weight."""
     for i in range(len(logits)):
         _pad(logits, i, logits.shape[1], BLOCK, MASKED)
-    softmax_rows(d_logits, logits, targets[:, 0], results[:, 0], results[:, 1])
+    labels, margins, sums = targets[:, 0], results[:, 0], results[:, 1]
+    if squared_error:
+        squared_error_rows(d_logits, logits, labels, margins, sums)
+    else:
+        softmax_rows(d_logits, logits, labels, margins, sums)
     for i in range(len(logits)):
-        scale = gradient_scale(results[i, 0], results[i, 1]) * targets[i, 1]
+        scale = 2 / logits.shape[1] if squared_error else gradient_scale(margins[i], sums[i])
         for j in range(0, logits.shape[1], LINE):
-            store(d_logits, i, j, load_line(d_logits, i, j) * scale)
+            store(d_logits, i, j, load_line(d_logits, i, j) * (scale * targets[i, 1]))

@@ -109,17 +109,18 @@ class Tape:
         self._rule(out, lambda d: self._emit(Op.SOFTMAX_BACKWARD, d(scores), out, d(out), scale))
         return out
 
-    def pair_softmax(self, rows: Matrix, scores: Matrix) -> Matrix:
-        self._emit(Op.PAIR_SOFTMAX, out := self.zeros(rows.rows, rows.columns, rows), rows, scores)
-        self._rule(
-            out, lambda d: self._emit(Op.PAIR_SOFTMAX_BACKWARD, d(scores), rows, out, d(out))
-        )
+    def lookup_softmax(self, rows: Matrix, scores: Matrix, keys: int) -> Matrix:
+        out, count = self.zeros(rows.rows, rows.columns, rows), self.constant(np.full((1, 1), keys))
+        self._emit(Op.LOOKUP_SOFTMAX, out, rows, scores, count)
+        backward = Op.LOOKUP_SOFTMAX_BACKWARD
+        self._rule(out, lambda d: self._emit(backward, d(scores), rows, out, d(out), count))
         return out
 
-    def add_loss(self, logits: Matrix, targets: Matrix) -> Matrix:
-        """Add the loss, derive the backward pass, and return each row's margin and wrong_sum."""
+    def add_loss(self, logits: Matrix, targets: Matrix, squared_error: bool) -> Matrix:
+        """Add the loss, derive the backward pass, and return each row's results (see `loss`)."""
         results = self.zeros(logits.rows, 2, logits)
-        self._emit(Op.CROSS_ENTROPY, self.gradient(logits), results, logits, targets)
+        op = Op.SQUARED_ERROR if squared_error else Op.CROSS_ENTROPY
+        self._emit(op, self.gradient(logits), results, logits, targets)
         self._jobs = self.backward
         for rule in reversed(self._rules):
             rule()
