@@ -1,4 +1,4 @@
-"""A network on the bench: the analyses that give arrays, or that take arguments."""
+"""`Circuit`: the analyses of a group network that return arrays or take arguments."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -49,7 +49,7 @@ class Circuit:
         return ActivationMeans(self._network, Spectrum(self.group), self._train_mask)
 
     def ablate(self, *ablations: Ablation) -> pd.DataFrame:
-        """Loss and accuracy on train, test and all pairs, a row each. By default, the paper's."""
+        """Return a row of loss and accuracy for each ablation. The default is the paper's."""
         if not ablations:
             return ablation_table(score_paper_ablations(self._means))
         if not all(isinstance(one, Ablation) for one in ablations):
@@ -58,7 +58,7 @@ class Circuit:
         return ablation_table([AblationScore(name=one.name, **dict(s)) for one, s in scores])
 
     def logits(self, output: int | None = None) -> LogitSlice:
-        """One element's logit beside the characters' predictions. By default, the identity's."""
+        """Return one output's logit and the characters' predictions. The default is e."""
         means, n = self._means, self.group.order
         c = self.group.identity if output is None else output
         if c not in range(n):
@@ -73,13 +73,13 @@ class Circuit:
         return LogitSlice(int(c), observed.double().numpy(), predicted)
 
     def neurons(self) -> Neurons:
-        """The irrep that each neuron reads, and the one that it writes."""
+        """Return the irrep that each neuron reads, and the one that it writes."""
         return classify(self._with_neurons())
 
     def neuron_inputs(
         self, neuron: int, *, by_coset: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """What each a and each b adds to a neuron's input, with half of its mean on each side.
+        """Return what each a and each b adds to a neuron's input, with half of its mean each.
 
         `by_coset` sorts each side by the cosets on which it is constant, if there are any.
         """
@@ -92,16 +92,16 @@ class Circuit:
         h, k = (
             (fit := side[neuron]) and self.group.subgroups[fit.subgroup] for side in self._sides
         )
-        return left[h.right_cosets.ravel()] if h else left, right[
-            k.left_cosets.ravel()
-        ] if k else right
+        left = left[h.right_cosets.ravel()] if h else left
+        right = right[k.left_cosets.ravel()] if k else right
+        return left, right
 
     @cached_property
     def _sides(self) -> Sides:
         return fit_sides(self._means, self.neurons())
 
     def matrices(self, irrep: str) -> RecoveredMatrices:
-        """ρ(ab) as the neurons hold it, the change of basis, and the map to the logits."""
+        """Return ρ(ab) as the neurons hold it, the change of basis, and the map to the logits."""
         return recover(self._with_neurons(), irrep)
 
     def embedding(
@@ -111,7 +111,7 @@ class Circuit:
         method: Method = "pca",
         subgroup: Subgroup | None = None,
     ) -> EmbeddingMap:
-        """Elements in the plane, with the cosets of `subgroup` or of the one that fits best."""
+        """Project the elements onto a plane, with the cosets of `subgroup` or of the best fit."""
         if matrix not in (known := self._means.weights):
             raise GrokscopeError(
                 f"This model has no {matrix}. It has: {', '.join(known) or 'none'}."
@@ -121,7 +121,7 @@ class Circuit:
         return embedding_map(self.group, matrix, known[matrix].numpy(), method, subgroup)
 
     def attention(self) -> Float[np.ndarray, "layer head a b position"]:
-        """A transformer's attention from the last position."""
+        """Return a transformer's attention from the last position."""
         if (pattern := self._attention) is None:
             raise GrokscopeError("This model has no attention that grokscope can see.")
         return pattern.numpy().copy()

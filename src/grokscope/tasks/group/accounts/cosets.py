@@ -40,7 +40,7 @@ def describe(subgroup: Subgroup) -> str:
 
 
 def partition(subgroup: Subgroup, side: int) -> Int[np.ndarray, "index order"]:
-    """In ab, a matters only up to Ha if the answer does up to H. Likewise b, up to bK."""
+    """Return the cosets Ha for the left input (side 0), or bK for the right one."""
     return subgroup.left_cosets if side else subgroup.right_cosets
 
 
@@ -54,7 +54,7 @@ def fit_sides(means: ActivationMeans, neurons: Neurons) -> Sides:
 def _fit(
     group: Group, centred: Float[Tensor, "n neurons"], side: int, is_live: np.ndarray
 ) -> list[CosetFit | None]:
-    """The largest subgroup, since what is constant on its cosets is so on any smaller one's."""
+    """Find for each neuron the largest subgroup on whose cosets this input is constant."""
     values, n = centred.numpy(), group.order
     totals = np.square(values).sum(0)
     found: list[CosetFit | None] = [None] * len(totals)
@@ -123,7 +123,7 @@ def _families(group: Group, sides: Sides) -> Iterator[CosetFamily]:
 
 
 def idealise(layer: FoldedWeights, group: Group, sides: Sides) -> tuple[FoldedWeights, int]:
-    """Only the coset neurons, made exactly so, and the count of numbers that they need.
+    """Return the coset neurons, averaged over their cosets, and their number of parameters.
 
     Given Ha and bK, all that is known of ab is its double coset, so that is all a neuron may write.
     """

@@ -1,4 +1,4 @@
-"""All of the accounts' analyses, or as many as are quick."""
+"""Test the character, coset and ρ-set explanations. The slow tests run only if `deep`."""
 
 import math
 from collections.abc import Iterator
@@ -19,17 +19,17 @@ _ON_REQUEST = "Ask for it with --deep."
 
 
 def compare(means: ActivationMeans, *, deep: bool) -> tuple[dict[str, Any], list[str]]:
-    """Fields of the analysis, and notes on what is missing from them."""
+    """Return the analysis's fields on the accounts, and notes on the tests that were skipped."""
     group = means.spectrum.group
     is_small = group.order <= _QUICK_ORDER and len(group.generators) <= _QUICK_GENERATORS
-    may_list = deep or is_small
-    may_rerun = deep or not means.network.positions  # a pass through a transformer is slow
-    notes = [*_lack_of_subgroups(group)] if may_list and means.neuron_count else []
-    evidence = NeuronEvidence(means, with_cosets=may_list and not notes)
+    lists_subgroups = deep or is_small
+    runs_ablations = deep or not means.network.positions  # a pass through a transformer is slow
+    notes = [*_subgroup_notes(group)] if lists_subgroups and means.neuron_count else []
+    evidence = NeuronEvidence(means, with_cosets=lists_subgroups and not notes)
     fields: dict[str, Any] = {"certificate": _certificate(evidence, deep)}
     if means.neuron_count:
-        fields |= _neurons(evidence, ablate=may_rerun and means.readout is not None)
-    if may_list and may_rerun:
+        fields |= _neurons(evidence, ablate=runs_ablations and means.readout is not None)
+    if lists_subgroups and runs_ablations:
         fields["rho_sets"] = [found for found, _ in evidence.rho_sets or ()]
         fields["accounts"] = score_accounts(evidence)
     else:
@@ -39,7 +39,7 @@ def compare(means: ActivationMeans, *, deep: bool) -> tuple[dict[str, Any], list
     return fields, notes
 
 
-def _lack_of_subgroups(group: Group) -> Iterator[str]:
+def _subgroup_notes(group: Group) -> Iterator[str]:
     try:
         _ = group.subgroup_classes
     except GrokscopeError as error:

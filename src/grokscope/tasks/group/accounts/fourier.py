@@ -13,18 +13,18 @@ from grokscope.tasks.group.analysis.activation_means import ActivationMeans
 from grokscope.tasks.group.analysis.neurons import Neurons
 from grokscope.tasks.group.analysis.spectrum import as_float64, ratio
 
-_HELD = 0.999
+_VARIANCE_KEPT = 0.999
 _COPIES = {"real": 1, "complex": 2, "quaternionic": 4}  # of each singular value, in the real form
 
 
 def blocks(irrep: Irrep, functions: Float[Tensor, "n k"]) -> Float[Tensor, "k d d"]:
-    """For each column f, the block F with which ⟨F, ρ(g)⟩ is f's part in the irrep."""
+    """Return each column's Fourier block F, so that ⟨F, ρ(g)⟩ is its part in the irrep."""
     scale = irrep.rank / (len(functions) * irrep.dim)
     return torch.einsum("gk,gij->kij", functions.double(), as_float64(irrep.matrices)) * scale
 
 
 class Shapes(NamedTuple):
-    """By neuron, in the irrep that it reads. NaN for the others."""
+    """Measures of each neuron's Fourier blocks in its irrep. NaN if it is mixed or dead."""
 
     rank_one: Float[np.ndarray, "neurons"]
     alignment: Float[np.ndarray, "neurons"]
@@ -64,6 +64,6 @@ def interior(means: ActivationMeans, neurons: Neurons, found: Shapes, name: str)
     )
 
 
-def used_rank(matrix: Tensor, held: float = _HELD) -> int:
+def used_rank(matrix: Tensor, kept: float = _VARIANCE_KEPT) -> int:
     squares = torch.linalg.svdvals(matrix).square()
-    return int((squares.cumsum(0) - squares < held * squares.sum()).sum())
+    return int((squares.cumsum(0) - squares < kept * squares.sum()).sum())

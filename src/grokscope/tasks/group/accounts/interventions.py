@@ -53,7 +53,7 @@ def _scores(model: MLP, table: Tensor) -> Iterator[tuple[str, float, float]]:
 
 
 def _control(like: MLP) -> MLP:
-    """Addition modulo a prime, by waves, with inputs of the same size as that model's."""
+    """Build an MLP that adds modulo a prime with cosines, with inputs as large as `like`'s."""
     grid = (
         torch.tensor(x, dtype=torch.float64, device="cpu")
         for x in (_FREQUENCIES, *[range(_PHASES)] * 2)

@@ -1,4 +1,4 @@
-"""Each account's prediction of the logits, judged on the same pairs."""
+"""Each account's prediction of the logits, scored on the same pairs."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -24,7 +24,7 @@ _SYMMETRIC = 1e-6
 
 
 class NeuronEvidence:
-    """One network, and what each account makes of it."""
+    """A network's neurons, with the cosets and ρ-sets that fit them."""
 
     def __init__(self, means: ActivationMeans, *, with_cosets: bool) -> None:
         self.means, self.group, self.model = means, means.spectrum.group, means.network.mlp()
@@ -40,7 +40,7 @@ class NeuronEvidence:
 
     @cached_property
     def rho_sets(self) -> list[tuple[RhoSet, list[rho_sets.Ideal]]] | None:
-        """None where the account does not apply."""
+        """Each key irrep's ρ-set, or None where that account does not apply."""
         if not (self.model and self.sides and self.model.activation == "relu"):
             return None
         layer, inputs = FoldedWeights.of(self.model), np.array(self.neurons.inputs)
@@ -56,7 +56,7 @@ class NeuronEvidence:
         ]
 
     def predictions(self) -> Iterator[tuple[str, int, Prediction]]:
-        """Each with the count of numbers that it takes from the network."""
+        """Yield each account's name, its number of parameters, and its score."""
         spectrum, key = self.means.spectrum, self.means.key_irreps
         mean = self._logits.mean(0)
         characters = spectrum.characters[spectrum.mask(key) > 0]
@@ -82,7 +82,7 @@ class NeuronEvidence:
             yield (
                 "cosets",
                 count,
-                self._score(self._by_rival(layer.network().run(*self._pairs).logits)),
+                self._score(self._relative_to_answer(layer.network().run(*self._pairs).logits)),
             )
         yield "symmetry", self.group.order, self._score(mean)
 
@@ -92,15 +92,15 @@ class NeuronEvidence:
 
     @cached_property
     def _logits(self) -> Float[Tensor, "pairs w"]:
-        return self._by_rival(self.means.network.run(*self._pairs).logits.double())
+        return self._relative_to_answer(self.means.network.run(*self._pairs).logits.double())
 
-    def _by_rival(self, logits: Float[Tensor, "pairs z"]) -> Float[Tensor, "pairs w"]:
-        """Centred, and with z = x w y, so that the right answer is always the identity."""
+    def _relative_to_answer(self, logits: Float[Tensor, "pairs z"]) -> Float[Tensor, "pairs w"]:
+        """Centre the logits and index them by w, where z = x w y. The right answer is then e."""
         (x, y), table = self._pairs, self.means.spectrum.table
         return (logits - logits.mean(1, keepdim=True)).gather(1, table[table[x], y[:, None]])
 
     def _score(self, predicted: Tensor) -> Prediction:
-        """One row stands for all pairs."""
+        """Score predicted logits. A single row is taken as the prediction for every pair."""
         rows = (predicted - predicted.mean(-1, keepdim=True)).reshape(-1, self.group.order)
         total = self._logits.square().sum()
         share = ratio(total - (self._logits - rows).square().sum(), total)

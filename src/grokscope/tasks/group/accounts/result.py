@@ -10,7 +10,7 @@ class Interior(Result):
 
     irrep: str
     rank: int
-    """The most that it offers."""
+    """The dimension of the span of the irrep's matrix entries."""
     used_rank: dict[str, int]
     """By W_a, W_b and W_U, the directions that hold 99.9% of its part."""
     neurons: int
@@ -89,7 +89,7 @@ class RhoSet(Result):
 
     irrep: str
     neurons: int
-    """That have this form."""
+    """The number of neurons that have this form."""
     orbits: list[Orbit]
     shared_vectors: list[list[float]]
     """Orthonormal rows that span the neurons' vectors a. Wu et al. expect one."""
@@ -103,7 +103,7 @@ class RhoSet(Result):
 
 
 class Prediction(Result):
-    """With the network replaced by an account of it."""
+    """The scores of the logits that an account predicts."""
 
     logit_share: float
     loss: float

@@ -19,7 +19,7 @@ from grokscope.tasks.group.accounts.folded_weights import FoldedWeights
 from grokscope.tasks.group.accounts.fourier import blocks, used_rank
 from grokscope.tasks.group.accounts.result import Orbit, RhoSet
 
-_SHAPED = 0.9  # the cosine that each of a neuron's parts must have with the form above
+_MIN_COSINE = 0.9  # the cosine that each of a neuron's parts must have with the form above
 _SAME = 0.995  # the cosine from which two vectors are taken to be one
 _SPANNED = 0.99
 _LARGEST_ORBIT = 256  # the check of symmetry takes time as its square
@@ -45,12 +45,12 @@ class Ideal(NamedTuple):
     """c, of each of them."""
 
     def logits(self) -> Float[np.ndarray, "n"]:
-        """Where x and y are the identity."""
+        """Return the logits for x = y = e."""
         fired = np.subtract.outer(self.bs @ self.a, self.others @ self.a).clip(0)
         return np.tensordot(self.rho, -self.weight * self.bs.T @ fired @ self.others)
 
     def project(self, probes: Float[np.ndarray, "3 k n"]) -> Float[np.ndarray, "k neurons"]:
-        """Each neuron's two inputs and its output, summed against a function on the group each."""
+        """Project each neuron's two inputs and its output onto the probes, and add the three."""
         x, y, z = np.tensordot(probes, self.rho, 1)
         left, right = x @ self.a @ self.bs.T, -self.a @ y @ self.others.T
         out = -self.weight * self.bs @ z @ self.others.T
@@ -66,7 +66,7 @@ class _Orbits:
     def locate(
         self, b: np.ndarray, stabiliser: Subgroup | None, signs: tuple[int, ...]
     ) -> tuple[int, int, int] | None:
-        """The orbit of ±b, its place and the sign. A new orbit needs a subgroup that fixes b."""
+        """Return the orbit of ±b, its index there and the sign. A new orbit needs `stabiliser`."""
         for sign in signs:
             for orbit, vectors in enumerate(self.vectors):
                 if (cosines := sign * vectors @ b).max() > _SAME:
@@ -84,7 +84,7 @@ class _Orbits:
 def recover(
     layer: FoldedWeights, group: Group, irrep: Irrep, members: list[int], sides: Sides
 ) -> tuple[RhoSet, list[Ideal]]:
-    """From the neurons that read this irrep."""
+    """Recover an irrep's ρ-set and its idealised network from the neurons in `members`."""
     orbits, subgroups, neurons = _Orbits(irrep), group.subgroups, []
     parts = (
         blocks(irrep, x[:, members]).numpy() for x in (layer.left, layer.right, layer.unembed.T)
@@ -92,7 +92,7 @@ def recover(
     unnamed = subgroups[0] if group.order == 2 else None  # cosets need a proper subgroup
     for member, left, right, out in zip(members, *parts, strict=True):
         h, k = (subgroups[fit.subgroup] if (fit := side[member]) else unnamed for side in sides)
-        if neuron := _read(left, right, out, orbits, h, k):
+        if neuron := _fit_neuron(left, right, out, orbits, h, k):
             neurons.append(neuron)
 
     vectors = orbits.vectors
@@ -125,7 +125,7 @@ def recover(
     ), ideal
 
 
-def _read(
+def _fit_neuron(
     left: np.ndarray,
     right: np.ndarray,
     out: np.ndarray,
@@ -133,13 +133,13 @@ def _read(
     h: Subgroup | None,
     k: Subgroup | None,
 ) -> _Neuron | None:
-    """The blocks should be b aᵀ, -a b'ᵀ and -c b b'ᵀ. Negating all three vectors changes none."""
+    """Fit b aᵀ, -a b'ᵀ and -c b b'ᵀ to a neuron's blocks. Return None if they do not fit."""
     (us, sizes, vs), tiny = np.linalg.svd(np.stack([left, right])), 1e-300
     b, a, other_a, other_b = us[0, :, 0], vs[0, 0], us[1, :, 0], -vs[1, 0]
     agreement = a @ other_a
     other_b, weight = other_b * np.sign(agreement), -(b @ out @ other_b) * np.sign(agreement)
     rank_one = sizes[:, 0] / (np.linalg.norm(sizes, axis=1) + tiny)
-    if min(*rank_one, abs(agreement), weight / (np.linalg.norm(out) + tiny)) < _SHAPED:
+    if min(*rank_one, abs(agreement), weight / (np.linalg.norm(out) + tiny)) < _MIN_COSINE:
         return None
     if not (first := orbits.locate(b, h, (1, -1))):
         return None
@@ -155,7 +155,7 @@ def _read(
 
 
 def _circuits(neurons: list[_Neuron]) -> list[tuple[tuple[int, int], np.ndarray, float]]:
-    """Merge neurons of the same orbits and nearly the same a: those, a, and their weight."""
+    """Merge neurons of the same orbits and nearly the same a. Return orbits, a and weight."""
     sums: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
     for neuron in sorted(neurons, key=lambda neuron: -neuron.weight):
         known = sums[neuron.orbits]
@@ -168,7 +168,7 @@ def _circuits(neurons: list[_Neuron]) -> list[tuple[tuple[int, int], np.ndarray,
 
 
 def symmetry_error(ideal: Ideal, group: Group) -> float:
-    """By how much x → gx or y → yg, with z moved alike, fails to just permute the neurons.
+    """Measure how far x → gx or y → yg, with z moved alike, is from permuting the neurons.
 
     If it does for all generators g, the logits depend on x⁻¹zy⁻¹ alone. Sets of neurons are
     compared through random projections, which two different sets share with probability 0.
@@ -202,7 +202,7 @@ def _obstacle(irrep: Irrep, members: int, shaped: int, spanned: int, coverage: f
         return f"The irrep is of {irrep.type} type, where no block has rank one."
     if not members:
         return "No neuron reads this irrep alone."
-    if shaped < _SHAPED * members:
+    if shaped < _MIN_COSINE * members:
         return f"Only {shaped} of its {members} neurons have the form, with a small orbit."
     if spanned > 1:
         return f"There is no shared vector a: the neurons' span {spanned} dimensions."

@@ -1,11 +1,11 @@
 """Scoring ablations, many in one pass.
 
 The hidden layer is a sum of orthogonal parts: its mean, each irrep's part as a function of a, of b
-and of ab, and a residual. The survey holds all but the last, so an ablation's logits are
+and of ab, and a residual. `ActivationMeans` holds all but the last, so ablated logits are
 
-    stream(a, b) + by_a[a] + by_b[b] + by_ab[ab]
+    linear(a, b) + by_a[a] + by_b[b] + by_ab[ab]
 
-where the tables are n x n, and the stream, if there is one, is linear in the intact activations.
+where the tables are n x n, and the first term, if there is one, is linear in the activations.
 """
 
 from collections import defaultdict
@@ -44,7 +44,7 @@ def score_ablations(
     ablations: Sequence[Ablation],
     mask: Bool[np.ndarray, "n n"] | None = None,
 ) -> list[Score]:
-    """On all pairs, or those in `mask`."""
+    """Return each ablation's loss and accuracy on all pairs, or on the pairs in `mask`."""
     batches: dict[tuple[frozenset[str], ...], dict[int, AblatedLogits]] = defaultdict(dict)
     means_by_embedding = {tuple(frozenset(means.spectrum.names) for _ in "ab"): means}
     for i, ablation in enumerate(ablations):
@@ -67,7 +67,7 @@ def score_edits(
 ) -> list[Score]:
     n, table = means.order, means.spectrum.table
     dtype = means.network.run(table[0, :1], table[0, :1]).logits.dtype
-    # Logits that depend on ab alone need judging only once for each product.
+    # Logits that depend on ab alone need scoring only once for each product.
     by_product = {
         i: score_logits(edit.tables["hidden_ab"].clone(), torch.arange(n, device="cpu"))
         for i, edit in enumerate(edits)
@@ -82,7 +82,7 @@ def score_edits(
         rows = dict(zip(HIDDEN, (a, b, table[a, b]), strict=True))
         activations = means.network.run(a, b) if linear_terms else None
         projections: dict[LinearTerm, Tensor] = {}
-        flows = {
+        linear_logits = {
             linear: compute(activations, projections)
             for linear, compute in linear_terms.items()
             if activations
@@ -96,7 +96,7 @@ def score_edits(
             for part in sorted(tables[i].keys() - {"hidden_ab"}):
                 logits += tables[i][part].index_select(0, rows[part])
             if edit.linear:
-                logits += flows[edit.linear]
+                logits += linear_logits[edit.linear]
             totals_by_edit[i].add(a, b, score_logits(logits, rows["hidden_ab"]))
     return [totals.score() for totals in totals_by_edit]
 
@@ -120,7 +120,7 @@ class _LinearLogits:
     def __call__(
         self, activations: Activations, projections: dict[LinearTerm, Tensor]
     ) -> Float[Tensor, "pairs c"]:
-        """Keeping some outputs and removing them share one of `projections`."""
+        """Return the term's logits. `projections` caches what keeping and removing both need."""
         logits = activations.logits
         if self._w_u is not None:
             logits = torch.addmm(logits, activations.hidden, self._w_u, beta=self._share)
@@ -149,7 +149,7 @@ def _plan(means: ActivationMeans, selections: Sequence[Selection]) -> AblatedLog
 def _plan_neurons(
     means: ActivationMeans, selections: Sequence[Selection]
 ) -> tuple[LinearTerm | None, dict[str, Tensor], Float[Tensor, "ab c"]]:
-    """The edit as far as the neurons' output, and the mean of its logits by product."""
+    """Apply the edits of the hidden layer. Also return the mean logits for each product."""
     if not any(
         {*HIDDEN, "neurons", "skip"}.intersection(selection.places) for selection in selections
     ):
@@ -167,23 +167,23 @@ def _plan_neurons(
     )
     has_skip = not any("skip" in selection.places for selection in selections)
     share = int(has_skip) if means.readout.has_skip else residual
-    alive, w_u = _alive(means, selections), means.weights["W_U"].T
-    flow = residual * alive - share  # how much of each neuron the intact logits lack
+    is_kept, w_u = _neuron_mask(means, selections), means.weights["W_U"].T
+    missing = residual * is_kept - share  # how much of each neuron the intact logits lack
 
     tables, kept = {}, {part: _kept(means, selections, (part,), HIDDEN) for part in HIDDEN}
     for part, irreps in kept.items():
-        # With the residual in the stream, the tables subtract what goes. Without, they add.
+        # If the residual is kept, the tables subtract what is removed. Otherwise they add.
         changed = set(means.spectrum.names) - irreps if residual else irreps
         if changed - {"trivial"} or part == "hidden_ab":
             projected = means.spectrum.project(means.parts[part], changed)
-            tables[part] = (1 - 2 * residual) * (projected * alive) @ w_u
+            tables[part] = (1 - 2 * residual) * (projected * is_kept) @ w_u
     mean = int("trivial" in _kept(means, selections, HIDDEN))
-    tables["hidden_ab"] += (mean - residual) * (means.mean * alive) @ w_u
+    tables["hidden_ab"] += (mean - residual) * (means.mean * is_kept) @ w_u
     tables["hidden_ab"] += (mean - share) * means.readout.b_U
 
     hidden = means.mean + means.parts["hidden_ab"]
-    by_product = share * means.logit_means + (hidden * flow) @ w_u + tables["hidden_ab"]
-    neurons = tuple(flow.tolist()) if flow.any() else ()
+    by_product = share * means.logit_means + (hidden * missing) @ w_u + tables["hidden_ab"]
+    neurons = tuple(missing.tolist()) if missing.any() else ()
     return LinearTerm(share, neurons) if share or neurons else None, tables, by_product
 
 
@@ -193,7 +193,7 @@ def _kept(
     places: Sequence[str],
     layer: Sequence[str] = (),
 ) -> frozenset[str]:
-    """The irreps left at these places. Keeping something elsewhere in their `layer` leaves none."""
+    """Return the irreps kept at these places: none, if another part of `layer` is kept instead."""
     kept = frozenset(means.spectrum.names)
     for selection in selections:
         if set(places).intersection(selection.places):
@@ -204,15 +204,17 @@ def _kept(
     return kept
 
 
-def _alive(means: ActivationMeans, selections: Sequence[Selection]) -> Float[Tensor, "h"]:
-    alive = torch.ones_like(means.mean)
+def _neuron_mask(means: ActivationMeans, selections: Sequence[Selection]) -> Float[Tensor, "h"]:
+    is_kept = torch.ones_like(means.mean)
     for selection in (selection for selection in selections if "neurons" in selection.places):
-        if strays := [j for j in selection.neurons if not 0 <= j < len(alive)]:
-            raise GrokscopeError(f"There is no neuron {strays[0]}: they are 0 to {len(alive) - 1}.")
-        named = torch.zeros_like(alive)
+        if unknown := [j for j in selection.neurons if not 0 <= j < len(is_kept)]:
+            raise GrokscopeError(
+                f"There is no neuron {unknown[0]}: they are 0 to {len(is_kept) - 1}."
+            )
+        named = torch.zeros_like(is_kept)
         named[list(selection.neurons)] = 1
-        alive *= named if selection.keeps else 1 - named
-    return alive
+        is_kept *= named if selection.keeps else 1 - named
+    return is_kept
 
 
 def _with_embeddings(means: ActivationMeans, kept: Sequence[frozenset[str]]) -> ActivationMeans:

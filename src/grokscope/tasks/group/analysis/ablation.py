@@ -37,7 +37,7 @@ class Ablation:
         return Ablation(f"{self.name}; {other.name}", self._selections + other._selections)
 
     def named(self, name: str) -> "Ablation":
-        """The same edit under another name."""
+        """Return the same edit under another name."""
         return Ablation(name, self._selections)
 
     def __repr__(self) -> str:
@@ -65,7 +65,7 @@ def remove(
     at: str | Sequence[str] = (),
     neurons: Iterable[int] | None = None,
 ) -> Ablation:
-    """The opposite of `keep`. `remove(at="skip")` removes what goes round the neurons."""
+    """The opposite of `keep`. `remove(at="skip")` removes what bypasses the neurons."""
     return _make(False, irreps, at, neurons)
 
 

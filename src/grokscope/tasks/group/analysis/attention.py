@@ -1,4 +1,4 @@
-"""What a transformer's last position attends to, and what goes round its neurons (B.2)."""
+"""What a transformer's last position attends to, and what bypasses its neurons (B.2)."""
 
 import numpy as np
 import torch
@@ -45,7 +45,7 @@ def heads(means: ActivationMeans, pattern: Float[Tensor, "layer head a b pos"]) 
 
 
 def skip_share(means: ActivationMeans, sample: Bool[np.ndarray, "n n"]) -> float | None:
-    """The squared norm of the centred logits that bypass the neurons, over that of them all."""
+    """Return the share of the centred logits' squared norm that bypasses the neurons."""
     if not (means.readout and means.readout.has_skip):
         return None
     energies = means.mean.new_zeros(2)

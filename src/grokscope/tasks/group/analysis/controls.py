@@ -1,4 +1,4 @@
-"""Tests that an untrained or a memorising network fails, where the paper's own would pass it."""
+"""Controls that untrained and memorising networks fail, though they pass the paper's tests."""
 
 from functools import cached_property
 
@@ -18,7 +18,7 @@ _RIDGE = 1e-8
 
 
 class Controls:
-    """The neurons on two samples of pairs: those trained on, and those not.
+    """Statistics of the neurons on a sample of training pairs and a sample of test pairs.
 
     If the split is not known, or all pairs were trained on, it is a random half each.
     """
@@ -47,7 +47,7 @@ class Controls:
                 self._shuffled.index_add_(0, shuffled[a, b], varying - alone)
 
     def probe_r2(self, name: str) -> float | None:
-        """How well a linear map from neurons to ρ(ab), fitted on one sample, does on the other."""
+        """Return the test R² of a linear map from neurons to ρ(ab), fitted on training pairs."""
         if not self._counts[1].any():
             return None
         true = entries(self._means, name)
@@ -57,11 +57,11 @@ class Controls:
         return float(ratio(gain, self._counts[1] @ true.square().sum(1)))
 
     def chance_cosine(self, name: str) -> float:
-        """The cosine of the paper's recovery of ρ(ab), against a shuffled table."""
+        """Return the cosine of the paper's recovery of ρ(ab), against a shuffled table."""
         return cosine(reconstruct(self._means, name, self._shuffled), entries(self._means, name))
 
     def restricted_to_unseen(self) -> float | None:
-        """The restricted loss, if ρ(ab) is estimated from unseen pairs alone."""
+        """Return the restricted loss, if ρ(ab) is estimated from unseen pairs alone."""
         means = self._means
         if not (self._has_unseen and means.readout):
             return None

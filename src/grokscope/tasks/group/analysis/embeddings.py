@@ -55,7 +55,7 @@ def embedding_map(
     def above_chance(cosets: np.ndarray) -> float:
         return (_between(xy, cosets) - chance(cosets)) / max(1 - chance(cosets), 1e-9)
 
-    # Of those that fit the picture about equally, the coarsest.
+    # Among subgroups that fit the plot about equally well, take the largest.
     subgroup, side, cosets = max(options, key=lambda o: (round(above_chance(o[2]), 2), -len(o[2])))
     points["coset"] = np.argsort(cosets, axis=None) // subgroup.order
     return EmbeddingMap(

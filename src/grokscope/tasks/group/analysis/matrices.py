@@ -58,14 +58,14 @@ def entries(means: ActivationMeans, name: str) -> Float[Tensor, "n entries"]:
 def reconstruct(
     means: ActivationMeans, name: str, by_product: Float[Tensor, "n h"]
 ) -> Float[Tensor, "n e"]:
-    """The paper's recipe: project onto the irrep, and change basis by the overlap with it."""
+    """Recover ρ(ab) as the paper does: project onto the irrep, and then change basis."""
     return means.spectrum.project(by_product, [means.spectrum.group.irrep(name).name]) @ (
         by_product.T @ entries(means, name)
     )
 
 
 def ideal_product_part(means: ActivationMeans, name: str) -> Float[Tensor, "n h"]:
-    """The irrep's part of the neurons, if each entry of ρ(ab) were there equally strongly."""
+    """Return the irrep's part of the neurons, with all entries of ρ(ab) made equally strong."""
     true = entries(means, name)
     true = true / torch.linalg.matrix_norm(true, 2)
     directions = _unit(true.T @ means.parts["hidden_ab"], 1)

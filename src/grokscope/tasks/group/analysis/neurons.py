@@ -118,7 +118,7 @@ def _members(names: list[str], name: str) -> list[int]:
 def _shares(
     means: ActivationMeans, irrep: int, members: list[int]
 ) -> tuple[ClusterShares, ClusterShares]:
-    """Table 2 and section 5.4, and the same by chance, as in `ActivationMeans.chance`."""
+    """Return a cluster's shares of variance (table 2, section 5.4), and their chance levels."""
     n, rank = means.order, float(means.spectrum.ranks[irrep])
     variation = means.variation[members].sum()
     own = [float(ratio(means.energies[part][irrep, members].sum(), variation)) for part in HIDDEN]

@@ -14,11 +14,11 @@ EXCLUDED = "excluded: remove the key ρ(ab)"
 ONLY_CHARACTERS = "keep only the key characters"
 NO_CHARACTERS = "remove the key characters"
 
-_SINGLY = 12  # key irreps that are also removed one at a time, the strongest first
+_MOST_SINGLE_ABLATIONS = 12  # key irreps that are also removed one at a time, the strongest first
 
 
 def restricted(irreps: Sequence[str]) -> Ablation:
-    """As in the paper, a transformer also loses its skip connection."""
+    """Keep only these irreps' ρ(ab). As in the paper, the skip connection is removed too."""
     return keep(irreps, at="hidden_ab") + remove(at="skip")
 
 
@@ -28,7 +28,7 @@ def excluded(irreps: Sequence[str]) -> Ablation:
 
 def strongest(means: ActivationMeans) -> list[str]:
     key = means.key_irreps
-    chosen = sorted(key, key=lambda name: -means.logit_similarity[name])[:_SINGLY]
+    chosen = sorted(key, key=lambda name: -means.logit_similarity[name])[:_MOST_SINGLE_ABLATIONS]
     return [name for name in key if name in chosen]
 
 

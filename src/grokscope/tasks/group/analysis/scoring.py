@@ -21,7 +21,7 @@ def row_blocks(order: int, per_pair: int) -> Iterator[slice]:
 
 
 def pair_blocks(mask: Bool[np.ndarray, "n n"]) -> Iterator[tuple[Tensor, Tensor]]:
-    """The left and right elements of the pairs in a mask."""
+    """Yield the left and right elements of the pairs in a mask, a block at a time."""
     for rows in row_blocks(len(mask), max(len(mask), 256)):
         a, b = map(torch.from_numpy, np.nonzero(mask[rows]))
         if len(a):
@@ -29,7 +29,7 @@ def pair_blocks(mask: Bool[np.ndarray, "n n"]) -> Iterator[tuple[Tensor, Tensor]
 
 
 def sample_pairs(order: int) -> tuple[Tensor, Tensor]:
-    """All pairs up to order 128, and beyond that the same random ones every time."""
+    """Return all pairs up to order 128, and beyond that a fixed random sample."""
     count = max(_SAMPLE // order, 1024)
     pairs = (
         np.arange(order**2)
@@ -41,7 +41,7 @@ def sample_pairs(order: int) -> tuple[Tensor, Tensor]:
 
 
 def score_logits(logits: Float[Tensor, "k n"], labels: Int[Tensor, "k"]) -> Float[Tensor, "k 3"]:
-    """For each row: its loss, whether it is right, and 1. A tie is wrong. Spoils the logits.
+    """Return each row's loss, whether it is right, and 1. A tie is wrong. Overwrites `logits`.
 
     The right class stays out of the sum, so a tiny loss keeps its precision.
     """
@@ -49,9 +49,9 @@ def score_logits(logits: Float[Tensor, "k n"], labels: Int[Tensor, "k"]) -> Floa
     right = logits.gather(1, index)[:, 0]
     best = logits.scatter_(1, index, info.min / 2).amax(1)
     # Smaller terms do not count, and would be slow as denormals. `exp2` is twice as fast as `exp`.
-    rivals = logits.sub_(best[:, None]).clamp_(min=-60).mul_(1 / math.log(2)).exp2_().sum(1)
+    wrong = logits.sub_(best[:, None]).clamp_(min=-60).mul_(1 / math.log(2)).exp2_().sum(1)
     margin = right.double() - best
-    loss = torch.logaddexp(rivals.double().log() - margin, margin.new_zeros(()))
+    loss = torch.logaddexp(wrong.double().log() - margin, margin.new_zeros(()))
     return torch.stack([loss, margin > _TIE * info.eps * right.abs(), torch.ones_like(loss)], 1)
 
 

@@ -31,26 +31,26 @@ class Spectrum:
         return as_float64([name in irreps for name in self.names])
 
     def basis(self, irreps: Collection[str]) -> Float[Tensor, "n rank"]:
-        """Orthonormal columns that span these irreps' entries."""
+        """Return orthonormal columns that span these irreps' entries."""
         columns: Tensor = self._basis[:, self.mask(irreps)[self._irrep_of] > 0]
         return columns
 
     def project(
         self, columns: Float[Tensor, "n k"], irreps: Collection[str]
     ) -> Float[Tensor, "n k"]:
-        """The part of the columns that lies in these irreps."""
+        """Return the part of the columns that lies in these irreps."""
         basis = self.basis(irreps)
         return basis @ (basis.T @ columns.double())
 
     def energy(self, columns: Float[Tensor, "n k"]) -> Float[Tensor, "irreps k"]:
-        """The squared norm of each irrep's part of each column."""
+        """Return the squared norm of each irrep's part of each column."""
         squares: Tensor = (self._basis.T @ columns.double()).square()
         return squares.new_zeros(len(self.names), squares.shape[1]).index_add(
             0, self._irrep_of, squares
         )
 
     def character_weights(self, matrix: Float[Tensor, "n n"]) -> Float[Tensor, "irreps"]:
-        """The least-squares weight of each χ(g h⁻¹) in `matrix[g, h]`."""
+        """Return the least-squares weight of each χ(g h⁻¹) in `matrix[g, h]`."""
         by_quotient = torch.bincount(self.quotients.flatten(), matrix.flatten())
         return self.characters @ by_quotient / (len(matrix) * self.characters.square().sum(1))
 
@@ -66,7 +66,7 @@ def as_float64(values: object) -> Tensor:
 
 
 def ratio(part: Tensor, whole: Tensor) -> Tensor:
-    """A share of nothing is 0."""
+    """Divide, with 0 where `whole` is 0."""
     return torch.where(whole > 0, part / whole, 0)
 
 
