@@ -38,7 +38,8 @@ def test_the_authors_runs(name, runs):
         gs.analyze(runs / name),
     )
     assert sorted(result.key_irreps) == expected["key_irreps"]
-    assert dict(result.accuracy) == pytest.approx(expected["accuracy"], abs=1e-5)
+    accuracies = result.accuracy.model_dump(include={*expected["accuracy"]})
+    assert accuracies == pytest.approx(expected["accuracy"], abs=1e-5)
     losses = result.loss.model_dump(include={*expected["loss"]})
     assert losses == pytest.approx(expected["loss"], rel=1e-3, abs=1e-12)
     for irrep in result.irreps[1:]:

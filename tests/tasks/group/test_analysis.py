@@ -222,7 +222,7 @@ def test_spikes():
 def test_ending_during_a_spike_is_flagged(grokked):
     def warnings(losses):
         result = grokked.analysis.model_copy(update={"dynamics": dynamics_of(train_loss=losses)})
-        return " ".join(conclude(result).warnings)
+        return " ".join(conclude(result, grokked.circuit._wording).warnings)
 
     assert "ended during a spike" in warnings({990: 1, 1000: 20})
     assert "spike" not in warnings({490: 1, 500: 50, 510: 1})

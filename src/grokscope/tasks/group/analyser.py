@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from grokscope.report.terminal import plain_table
+from grokscope.results import percent
 from grokscope.runs.records import Origin
 from grokscope.tasks.base import Analyser
 from grokscope.tasks.group import sweep_row
@@ -51,17 +52,17 @@ class GroupAnalyser(Analyser):
     def details(
         self, analysis: Analysis, examples: Sequence[dict[str, Any]]
     ) -> list[RenderableType]:
-        return [_key_irreps(analysis)] if analysis.explained else []
+        return [_used_irreps(analysis)] if analysis.explained else []
 
 
-def _key_irreps(analysis: Analysis) -> Table:
+def _used_irreps(analysis: Analysis) -> Table:
     table = plain_table(
-        "key irrep", right=["dim", "logit similarity", "W_a", "W_b", "W_U", "hidden ρ(ab)"]
+        "irrep", right=["dim", "logit similarity", "W_a", "W_b", "W_U", "hidden ρ(ab)"]
     )
     for irrep in sorted(analysis.irreps, key=lambda irrep: -irrep.logit_similarity):
-        if irrep.name in analysis.key_irreps:
+        if irrep.name in analysis.used_irreps:
             shares = irrep.fve.W_a, irrep.fve.W_b, irrep.fve.W_U, irrep.fve.hidden_ab
             similarity = f"{irrep.logit_similarity:.3f}"
-            cells = ("-" if share is None else f"{share:.1%}" for share in shares)
+            cells = ("-" if share is None else percent(share) for share in shares)
             table.add_row(irrep.name, str(irrep.dim), similarity, *cells)
     return table

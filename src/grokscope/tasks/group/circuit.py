@@ -12,18 +12,21 @@ from jaxtyping import Bool, Float
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group, Subgroup
 from grokscope.models.network import Network
+from grokscope.models.renumbered import Renumbered
 from grokscope.tasks.group.accounts.cosets import Sides, fit_sides
 from grokscope.tasks.group.analysis.ablate import score_ablations
 from grokscope.tasks.group.analysis.ablation import Ablation
 from grokscope.tasks.group.analysis.activation_means import ActivationMeans
 from grokscope.tasks.group.analysis.attention import patterns
 from grokscope.tasks.group.analysis.embeddings import EmbeddingMap, Method, embedding_map
+from grokscope.tasks.group.analysis.leak import unleaked_pairs
 from grokscope.tasks.group.analysis.matrices import RecoveredMatrices, recover
 from grokscope.tasks.group.analysis.neurons import Neurons, classify
 from grokscope.tasks.group.analysis.paper_ablations import score_paper_ablations
 from grokscope.tasks.group.analysis.result import AblationScore, ablation_table
 from grokscope.tasks.group.analysis.scoring import pair_blocks
 from grokscope.tasks.group.analysis.spectrum import Spectrum
+from grokscope.tasks.group.analysis.wording import Wording
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +43,38 @@ class Circuit:
     """A group network's parts, as in sections 5 and D of the paper. Get one as `run.circuit`."""
 
     def __init__(
-        self, network: Network, group: Group, train_mask: Bool[np.ndarray, "n n"] | None = None
+        self,
+        network: Network,
+        group: Group,
+        train_mask: Bool[np.ndarray, "n n"] | None = None,
+        *,
+        unleaked: Bool[np.ndarray, "n n"] | None = None,
+        wording: Wording | None = None,
+        no_proof: str | None = None,
     ) -> None:
+        """Masks are indexed by the group's elements.
+
+        Args:
+            network: The model, with its inputs and outputs numbered as the elements are.
+            group: The group that it multiplies in.
+            train_mask: The pairs that it was trained on, if they are known.
+            unleaked: The test pairs that count. By default, mirrors of training pairs do not.
+            wording: What sentences call the task and the irreps.
+            no_proof: A sentence that says why no certificate may be given for this network.
+        """
         self._network, self.group, self._train_mask = network, group, train_mask
+        self._given_unleaked, self._given_wording, self._no_proof = unleaked, wording, no_proof
+
+    @cached_property
+    def _wording(self) -> Wording:
+        is_renumbered = isinstance(self._network, Renumbered)
+        return self._given_wording or Wording.of(self.group, is_renumbered=is_renumbered)
+
+    @cached_property
+    def _unleaked(self) -> Bool[np.ndarray, "n n"] | None:
+        if self._given_unleaked is not None or self._train_mask is None:
+            return self._given_unleaked
+        return unleaked_pairs(self._network, self.group.table, self._train_mask)
 
     @cached_property
     def _means(self) -> ActivationMeans:

@@ -61,11 +61,13 @@ def summarise(
         "explained": result.explained,
         "grok_step": None if grokked is None or grokked.empty else grokked[0],
         "test_accuracy": result.accuracy.test,
+        "unleaked_accuracy": result.accuracy.unleaked,
         "test_loss": result.loss.test,
         "excluded_loss": result.loss.excluded,
         "restricted_loss": result.loss.restricted,
         "key_irreps": " ".join(irrep.name for irrep in key),
         "key_count": len(key),
+        "used_irreps": " ".join(irrep.name for irrep in key if irrep.name in result.used_irreps),
         "logit_fve": result.logit_fve,
         **{place: share(place) for place in ("W_a", "W_b", "W_U", "hidden_ab")},
         "hidden": share("hidden_a", "hidden_b", "hidden_ab"),
@@ -77,6 +79,7 @@ def summarise(
     irreps = tuple(
         {"irrep": irrep.name, "dim": irrep.dim}
         | {"key": irrep.name in result.key_irreps, "learned_step": learned.get(irrep.name)}
+        | {"used": irrep.name in result.used_irreps}
         | {"logit_similarity": irrep.logit_similarity, **dict(irrep.fve)}
         for irrep in result.irreps[1:]
     )

@@ -18,7 +18,9 @@ _QUICK_GENERATORS = 4  # a group that needs more can have subgroups by the thous
 _ON_REQUEST = "Ask for it with --deep."
 
 
-def compare(means: ActivationMeans, *, deep: bool) -> tuple[dict[str, Any], list[str]]:
+def compare(
+    means: ActivationMeans, *, deep: bool, no_proof: str | None
+) -> tuple[dict[str, Any], list[str]]:
     """Return the analysis's fields on the accounts, and notes on the tests that were skipped."""
     group = means.spectrum.group
     is_small = group.order <= _QUICK_ORDER and len(group.generators) <= _QUICK_GENERATORS
@@ -26,7 +28,7 @@ def compare(means: ActivationMeans, *, deep: bool) -> tuple[dict[str, Any], list
     runs_ablations = deep or not means.network.positions  # a pass through a transformer is slow
     notes = [*_subgroup_notes(group)] if lists_subgroups and means.neuron_count else []
     evidence = NeuronEvidence(means, with_cosets=lists_subgroups and not notes)
-    fields: dict[str, Any] = {"certificate": _certificate(evidence, deep)}
+    fields: dict[str, Any] = {"certificate": _certificate(evidence, deep, no_proof)}
     if means.neuron_count:
         fields |= _neurons(evidence, ablate=runs_ablations and means.readout is not None)
     if lists_subgroups and runs_ablations:
@@ -69,8 +71,10 @@ def _neurons(evidence: NeuronEvidence, *, ablate: bool) -> dict[str, Any]:
     }
 
 
-def _certificate(evidence: NeuronEvidence, deep: bool) -> GroupCertificate:
+def _certificate(evidence: NeuronEvidence, deep: bool, no_proof: str | None) -> GroupCertificate:
     means = evidence.means
+    if no_proof:
+        return GroupCertificate(reason=no_proof)
     if not evidence.model:
         return GroupCertificate(reason="The proof is for an MLP with one hidden layer.")
     if not deep:

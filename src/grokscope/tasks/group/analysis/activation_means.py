@@ -39,6 +39,7 @@ class ActivationMeans:
         hidden, pre = table.new_zeros(3, n, h).double(), table.new_zeros(2, n, h).double()
         squares, logits = hidden.new_zeros(h), hidden.new_zeros(n, n)
         energy, totals = hidden.new_zeros(()), ScoreTotals(train_mask)
+        self.is_right: Bool[np.ndarray, "n n"] = np.zeros((n, n), bool)
         for rows, a, b, activations in self._blocks():
             ab = table[a, b]
             for sums, values in (hidden, activations.hidden), (pre, activations.pre):
@@ -49,7 +50,9 @@ class ActivationMeans:
             centred = activations.logits - activations.logits.mean(1, keepdim=True)
             logits.index_add_(0, ab, centred.double())
             energy += centred.square().sum()
-            totals.add(a, b, score_logits(centred, ab))
+            scored = score_logits(centred, ab)
+            totals.add(a, b, scored)
+            self.is_right[rows] = scored[:, 1].reshape(-1, n).numpy()
         if not energy.isfinite():
             raise GrokscopeError("The model's logits hold NaN or infinity, so it has no analysis.")
 

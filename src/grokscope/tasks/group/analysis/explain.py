@@ -13,25 +13,28 @@ from grokscope.tasks.group.analysis.controls import Controls
 from grokscope.tasks.group.analysis.curves import Curves
 from grokscope.tasks.group.analysis.dynamics import find_dynamics, learning_steps
 from grokscope.tasks.group.analysis.matrices import recover
-from grokscope.tasks.group.analysis.neurons import classify, clusters, sign_circuit
+from grokscope.tasks.group.analysis.neurons import Neurons, clusters, sign_circuit
 from grokscope.tasks.group.analysis.paper_ablations import (
     EXCLUDED,
     RESTRICTED,
     score_paper_ablations,
 )
 from grokscope.tasks.group.analysis.result import (
+    Accuracy,
     Analysis,
     Chance,
     Fractions,
     IrrepEvidence,
     Loss,
     Recovery,
+    Structure,
 )
+from grokscope.tasks.group.analysis.usage import find_usage, is_embedded
 from grokscope.tasks.group.analysis.verdict import conclude
+from grokscope.tasks.group.analysis.wording import known_name
 from grokscope.tasks.group.circuit import Circuit
 
 _NEAR = 2  # a similarity within this factor of the threshold hangs on it
-_EMBEDDED = 1e-3
 
 
 def explain(
@@ -41,11 +44,14 @@ def explain(
     key, controls = means.key_irreps, Controls(means)
     ablations = score_paper_ablations(means)
     losses = {one.name: one.loss for one in ablations}
-    accounts, missing = compare(means, deep=deep)
+    neurons, wording = circuit.neurons() if means.neuron_count else None, circuit._wording
+    accounts, missing = compare(means, deep=deep, no_proof=circuit._no_proof)
     measured = Analysis(
+        task=wording.task,
+        structure=Structure(kind=wording.kind, group=known_name(group)),
         group=group.name,
         order=n,
-        accuracy=means.score.accuracy,
+        accuracy=_accuracy(circuit),
         loss=Loss(
             **dict(means.score.loss),
             restricted=losses[RESTRICTED].all if means.readout else None,
@@ -54,10 +60,11 @@ def explain(
         ),
         chance=Chance(accuracy=1 / n, loss=math.log(n), logit_similarity=max(n - 1, 1) ** -1.5),
         key_irreps=key,
+        usage=find_usage(means, neurons, ablations),
         logit_fve=sum(means.logit_similarity[name] ** 2 for name in key),
         irreps=[_evidence(means, irrep) for irrep in group.irreps],
         ablations=ablations,
-        **_inside_neurons(means, controls),
+        **_inside_neurons(means, neurons, controls),
         heads=[] if circuit._attention is None else attention.heads(means, circuit._attention),
         skip_share=attention.skip_share(means, controls.sample),
         dynamics=curves
@@ -70,12 +77,21 @@ def explain(
         # The verdict is drawn from all of the above.
         outcome="unfitted",
         explained=False,
+        used_irreps=[],
         headline="",
         findings=[],
         warnings=[],
     )
-    scored = measured.model_copy(update=conclude(measured)._asdict())
+    scored = measured.model_copy(update=conclude(measured, wording)._asdict())
     return scored.model_copy(update={"findings": [*scored.findings, *findings(scored)]})
+
+
+def _accuracy(circuit: Circuit) -> Accuracy:
+    means, pairs = circuit._means, circuit._unleaked
+    unleaked = None
+    if pairs is not None and pairs.any():
+        unleaked = int(means.is_right[pairs].sum()) / int(pairs.sum())
+    return Accuracy(**dict(means.score.accuracy), unleaked=unleaked)
 
 
 def _evidence(means: ActivationMeans, irrep: Irrep) -> IrrepEvidence:
@@ -84,10 +100,9 @@ def _evidence(means: ActivationMeans, irrep: Irrep) -> IrrepEvidence:
         Fractions(**{place: shares[irrep.name] for place, shares in measure.items()})
         for measure in (means.fve, means.chance)
     )
-    is_absent = fve.W_a is not None and max(fve.W_a, fve.W_b or 0) < _EMBEDDED
     flags = {
         "near_threshold": KEY_SIMILARITY / _NEAR < similarity < KEY_SIMILARITY * _NEAR,
-        "not_embedded": similarity > KEY_SIMILARITY and is_absent,
+        "not_embedded": similarity > KEY_SIMILARITY and not is_embedded(means, irrep.name),
     }
     return IrrepEvidence.model_validate(
         {"name": irrep.name, "dim": irrep.dim, "logit_similarity": similarity, "fve": fve}
@@ -95,10 +110,12 @@ def _evidence(means: ActivationMeans, irrep: Irrep) -> IrrepEvidence:
     )
 
 
-def _inside_neurons(means: ActivationMeans, controls: Controls) -> dict[str, Any]:
-    if not means.neuron_count:
+def _inside_neurons(
+    means: ActivationMeans, neurons: Neurons | None, controls: Controls
+) -> dict[str, Any]:
+    if not neurons:
         return {"clusters": [], "recoveries": [], "sign_circuits": []}
-    neurons, key = classify(means), [*map(means.spectrum.group.irrep, means.key_irreps)]
+    key = [*map(means.spectrum.group.irrep, means.key_irreps)]
     signs = [irrep.name for irrep in key if irrep.dim == 1 and means.readout]
     return {
         "clusters": clusters(means, neurons),

@@ -18,12 +18,24 @@ from grokscope.tasks.group.accounts.result import (
 )
 
 Outcome: TypeAlias = Literal["generalised", "partial", "memorised", "fitted", "unfitted"]
+Obstacle: TypeAlias = Literal["one_irrep", "lookup", "insufficient", "unnecessary"]
+
+
+class Structure(Result):
+    kind: str
+    group: str | None
+    """A name that `grokscope.group` takes, if one is known."""
 
 
 class ByPairs(Result):
     train: float | None
     test: float | None
     all: float
+
+
+class Accuracy(ByPairs):
+    unleaked: float | None
+    """On the test pairs whose answer cannot be copied from a training pair, such as (b, a)."""
 
 
 class Loss(ByPairs):
@@ -42,6 +54,28 @@ class Score(Result):
 
 class AblationScore(Score):
     name: str
+
+
+class Usage(Result):
+    """The evidence for and against the claim that a few irreps explain the network."""
+
+    tested: list[str]
+    """The key irreps that the network reads and that add to the right answer's lead."""
+    by_products: list[str]
+    """The key irreps that it is not seen to read."""
+    logit_fve: float
+    """The share of the logits' variance that the tested irreps' characters explain."""
+    lookup_fve: float
+    """The share that one-hot logits explain."""
+    neuron_purity: float | None
+    """The mean share of a neuron's input in one irrep, from 0 at chance to 1."""
+    kept: Score
+    """With only the tested irreps left."""
+    keeps_mean: bool
+    """Whether `kept` needed the neurons' mean too."""
+    removed: Score
+    obstacle: Obstacle | None
+    """Why the tested irreps are no explanation. None if they pass every test."""
 
 
 class Fractions(Result):
@@ -144,7 +178,7 @@ class Spike(Result):
 
 
 class Dynamics(Result):
-    """The steps at which things happened. None means never."""
+    """The steps at which things happened. None if it never happened, or cannot be told."""
 
     memorised: int | None
     generalised: int | None
@@ -161,16 +195,21 @@ class Dynamics(Result):
 class Analysis(Verdict):
     """Which irreps a network uses to multiply, and the evidence. See docs/methods.md."""
 
+    task: str
+    structure: Structure
     group: str
     order: int
     outcome: Outcome
     explained: bool
-    """Whether the evidence shows that it multiplies through the key irreps."""
-    accuracy: ByPairs
+    """Whether the evidence shows that it multiplies through `used_irreps`."""
+    accuracy: Accuracy
     loss: Loss
     chance: Chance
     key_irreps: list[str]
     """Those with a logit similarity above 0.005. Unless `explained`, they are no algorithm."""
+    used_irreps: list[str]
+    """The key irreps that the network reads and needs. Empty unless `explained`."""
+    usage: Usage
     logit_fve: float
     """The share of the logits' variance that the key irreps' characters explain."""
     irreps: list[IrrepEvidence]
@@ -195,14 +234,14 @@ class Analysis(Verdict):
         rows = [
             irrep.model_dump(include={"name", "dim", "logit_similarity"})
             | dict(irrep.fve)
-            | {"key": irrep.name in self.key_irreps}
+            | {"key": irrep.name in self.key_irreps, "used": irrep.name in self.used_irreps}
             for irrep in self.irreps
         ]
         table = pd.DataFrame(rows).astype(dict.fromkeys(Fractions.model_fields, float))
         return table.set_index("name").rename_axis("irrep")
 
     def _summary(self) -> pd.DataFrame | None:
-        table = self.table().query("key").drop(columns="key").dropna(axis=1)
+        table = self.table().query("used").drop(columns=["key", "used"]).dropna(axis=1)
         return table if self.explained else None
 
 

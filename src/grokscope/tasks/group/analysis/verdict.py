@@ -1,35 +1,30 @@
-"""From measurements to a verdict in plain sentences, by stated rules."""
+"""From measurements to a verdict in plain sentences, by the rules in docs/methods.md."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from grokscope.results import SOLVED, percent
-from grokscope.tasks.group.analysis.paper_ablations import (
-    EXCLUDED,
-    NO_CHARACTERS,
-    ONLY_CHARACTERS,
-    RESTRICTED,
-    WITH_MEAN,
-)
-from grokscope.tasks.group.analysis.result import (
-    Analysis,
-    ByPairs,
-    Dynamics,
-    IrrepEvidence,
-    Outcome,
-)
+from grokscope.results import SOLVED, at_least, percent
+from grokscope.tasks.group.analysis.result import Accuracy, Analysis, Outcome
+from grokscope.tasks.group.analysis.timeline import spike_warnings, timeline
+from grokscope.tasks.group.analysis.wording import Wording
 
 SMALL_ORDER = 16
 """Groups below this order often fail to grok."""
 
-_NECESSARY = 0.5  # an excluded loss above this share of a guess's: nothing else gives the answer
-_MATTERS = 0.1  # a loss above this gets pairs wrong
 _LARGEST_SPLIT = 0.9  # with no split known, a higher accuracy is unlikely to be memory alone
+
+_OBSTACLES = {
+    "one_irrep": "with so few irreps an algorithm cannot be told from a lookup table",
+    "lookup": "it cannot be told from a lookup table",
+    "insufficient": "the irreps' characters do not account for it",
+    "unnecessary": "it does not rely on its strongest irreps alone",
+}
 
 
 class Conclusion(NamedTuple):
     outcome: Outcome
     explained: bool
+    used_irreps: list[str]
     headline: str
     findings: list[str]
     warnings: list[str]
@@ -39,71 +34,71 @@ def far_above_chance(accuracy: float, order: int) -> bool:
     return accuracy >= min(5 / order, (1 + 1 / order) / 2)
 
 
-def conclude(result: Analysis) -> Conclusion:
-    outcome, group = _outcome(result.accuracy, result.order), result.group
-    findings = [_performance(result.accuracy, result.order), *_timeline(result.dynamics)]
+def conclude(result: Analysis, wording: Wording) -> Conclusion:
+    outcome, task = _outcome(result.accuracy, result.order), wording.operation
+    findings = [*_performance(result.accuracy, result.order), *timeline(result.dynamics)]
+    spikes = spike_warnings(result.dynamics)
     if outcome not in ("generalised", "fitted"):
-        headline = {
-            "partial": f"The network has only partly generalised on {group}.",
-            "memorised": f"The network has not generalised on {group}: it only memorised.",
-            "unfitted": f"The network has not generalised on {group}, nor fitted its data.",
-        }[outcome]
+        headline = _failure(outcome, result.accuracy, task)
         findings += ["No algorithm is claimed.", _advice(outcome, result)]
-        return Conclusion(outcome, False, headline, findings, [_caution(result), *_spike(result)])
+        return Conclusion(outcome, False, [], headline, findings, [_caution(result), *spikes])
 
-    key = [irrep for irrep in result.irreps if irrep.name in result.key_irreps]
-    embedded = [irrep for irrep in key if "not_embedded" not in irrep.flags]
-    explained = bool(embedded) and _is_sufficient_and_necessary(result)
-    did = f"generalised on {group}" if outcome == "generalised" else f"fits {group}'s table"
-    if explained:
-        headline = f"The network {did}, and multiplies through {_listing(embedded)}."
+    did = f"generalised on {task}" if outcome == "generalised" else f"fits the table of {task}"
+    if obstacle := result.usage.obstacle:
+        used, headline = [], f"The network {did}, but {_OBSTACLES[obstacle]}."
     else:
-        headline = f"The network {did}, but the irreps' characters do not account for it."
-    findings += _evidence(result, key) if key else ()
-    warnings = [*_warnings(outcome, result), *_spike(result)]
-    return Conclusion(outcome, explained, headline, findings, warnings)
+        used = result.usage.tested
+        verb = "multiplies" if task == result.group else "computes it"
+        headline = f"The network {did}, and {verb} through {wording.phrase(used)}."
+    findings += [*_evidence(result, wording), *_neuron_counts(result)]
+    warnings = [*_warnings(outcome, result, wording), *spikes]
+    return Conclusion(outcome, not obstacle, used, headline, findings, warnings)
 
 
-def _outcome(accuracy: ByPairs, order: int) -> Outcome:
-    held_out = accuracy.all if accuracy.test is None else accuracy.test
-    if held_out >= SOLVED:
-        return "fitted" if accuracy.test is None else "generalised"
-    if accuracy.train is None and far_above_chance(accuracy.all, order):
+def _outcome(accuracy: Accuracy, order: int) -> Outcome:
+    if accuracy.unleaked is not None:
+        # Leaked pairs are only easier for a network that has learned its training pairs.
+        if min(accuracy.unleaked, accuracy.test or 0) >= SOLVED:
+            return "generalised"
+        if accuracy.unleaked > (1 + 1 / order) / 2:
+            return "partial"
+    elif accuracy.all >= SOLVED:
+        return "fitted"
+    elif accuracy.train is None and far_above_chance(accuracy.all, order):
         return "partial" if accuracy.all > _LARGEST_SPLIT else "memorised"
-    if accuracy.test is not None and accuracy.test > (1 + 1 / order) / 2:
-        return "partial"
     return "memorised" if (accuracy.train or 0) >= SOLVED else "unfitted"
 
 
-def _is_sufficient_and_necessary(result: Analysis) -> bool:
-    scores = {one.name: one for one in result.ablations}
-    kept = (scores.get(name, scores[ONLY_CHARACTERS]) for name in (RESTRICTED, WITH_MEAN))
-    with_only = max(score.accuracy.all for score in kept)
-    without = scores.get(EXCLUDED, scores[NO_CHARACTERS]).loss
-    lost = without.all if without.train is None else without.train
-    return with_only >= SOLVED and lost > _NECESSARY * result.chance.loss
+def _failure(outcome: Outcome, accuracy: Accuracy, task: str) -> str:
+    if outcome == "partial":
+        return f"The network has only partly generalised on {task}."
+    if outcome == "unfitted":
+        return f"The network has not generalised on {task}, nor fitted its data."
+    guess = "probably " if accuracy.train is None else ""
+    return f"The network has not generalised on {task}: it {guess}only memorised."
 
 
-def _performance(accuracy: ByPairs, order: int) -> str:
+def _accuracy(share: float) -> str:
+    """Format an accuracy, so that one just short of the threshold does not seem to reach it."""
+    return at_least(share) if SOLVED - 0.001 < share < SOLVED else percent(share)
+
+
+def _performance(accuracy: Accuracy, order: int) -> Iterator[str]:
     guess = f"Guessing gets {percent(1 / order)}."
     if accuracy.train is None or accuracy.test is None:
-        return f"It gets {percent(accuracy.all)} of all {order**2:,} pairs right. {guess}"
-    return (
-        f"It gets {percent(accuracy.test)} of the unseen pairs right, and "
-        f"{percent(accuracy.train)} of its training pairs. {guess}"
-    )
-
-
-def _timeline(dynamics: Dynamics | None) -> Iterator[str]:
-    if not dynamics or dynamics.memorised is None:
+        yield f"It gets {_accuracy(accuracy.all)} of all {order**2:,} pairs right. {guess}"
         return
-    step, again = dynamics.generalised, dynamics.second_grokking
-    later = "" if step is None else f", and on the unseen pairs by step {step:,}"
-    second = "" if again is None else f" It grokked a second time from step {again:,}."
     yield (
-        f"It reached {SOLVED:.0%} on the training pairs by step {dynamics.memorised:,}{later}."
-        f"{second}"
+        f"It gets {_accuracy(accuracy.test)} of the unseen pairs right, and "
+        f"{_accuracy(accuracy.train)} of its training pairs. {guess}"
     )
+    if accuracy.unleaked is None:
+        yield "Every unseen pair's answer could be copied from a training pair, such as (b, a)."
+    elif accuracy.unleaked != accuracy.test:
+        yield (
+            "Some answers could be copied from a training pair, such as (b, a). On the other "
+            f"unseen pairs it gets {_accuracy(accuracy.unleaked)}."
+        )
 
 
 def _advice(outcome: Outcome, result: Analysis) -> str:
@@ -135,58 +130,66 @@ def _caution(result: Analysis) -> str:
     )
 
 
-def _listing(key: Sequence[IrrepEvidence]) -> str:
-    *most, last = names = [irrep.name for irrep in key]
-    if len(names) > 5:
-        strongest = max(key, key=lambda irrep: irrep.logit_similarity)
-        return f"{len(names)} irreps, led by {strongest.name}"
-    return f"the irreps {', '.join(most)} and {last}" if most else f"the irrep {last}"
-
-
-def _evidence(result: Analysis, key: Sequence[IrrepEvidence]) -> Iterator[str]:
-    loss, guess = result.loss, result.chance.loss
-    shares = [share for irrep in key for share in (irrep.fve.W_a, irrep.fve.W_b) if share]
+def _evidence(result: Analysis, wording: Wording) -> Iterator[str]:
+    usage = result.usage
+    lookup = f"A lookup table explains {percent(usage.lookup_fve)}"
+    if usage.obstacle in ("lookup", "one_irrep"):
+        yield (
+            f"{lookup} of the variance of the logits. Its one-hot logits are a sum of all the "
+            "irreps' characters, so finding those shows no algorithm. None is claimed."
+        )
+        return
+    if not usage.tested:
+        return
+    tested = [irrep for irrep in result.irreps if irrep.name in usage.tested]
+    shares = [share for irrep in tested for share in (irrep.fve.W_a, irrep.fve.W_b) if share]
     embeddings = f", and {percent(sum(shares) / 2)} of that of the embeddings" if shares else ""
+    these = f"The irreps tested, {wording.phrase(usage.tested)}," if usage.obstacle else "These"
     yield (
-        f"The key irreps explain {percent(result.logit_fve)} of the variance of the logits, "
-        f"through their characters χ(abc⁻¹){embeddings}."
+        f"{these} explain {percent(usage.logit_fve)} of the variance of the logits, through their "
+        f"characters χ(abc⁻¹){embeddings}. {lookup} of the logits."
     )
-    scores = {one.name: one.loss for one in result.ablations}
-    if loss.restricted is None:
-        kept, alone, without = "those left", scores[ONLY_CHARACTERS].all, scores[NO_CHARACTERS].all
+    if result.loss.restricted is None:
+        kept = "those characters left"
     else:
-        kept, alone = "their ρ(ab) left in the hidden layer", loss.restricted
-        without = scores[EXCLUDED].all
-        if alone > _MATTERS > scores[WITH_MEAN].all:
-            kept, alone = "their ρ(ab) and the mean left in the hidden layer", scores[WITH_MEAN].all
+        kept = f"their ρ(ab){' and the mean' if usage.keeps_mean else ''} left in the hidden layer"
     yield (
-        f"With only {kept}, the loss on all pairs goes from {loss.all:.2g} to {alone:.2g}. With "
-        f"only the rest it is {without:.3g}; guessing gives {guess:.3g}."
+        f"With only {kept}, the loss on all pairs goes from {result.loss.all:.2g} to "
+        f"{usage.kept.loss.all:.2g}. With only the rest it is {usage.removed.loss.all:.3g}; "
+        f"guessing gives {result.chance.loss:.3g}."
     )
+    if usage.obstacle == "insufficient":
+        yield f"By themselves they get {_accuracy(usage.kept.accuracy.all)} of all pairs right."
+    elif usage.obstacle == "unnecessary":
+        yield f"Without them it gets {percent(usage.removed.accuracy.all)} of all pairs right."
+    else:
+        yield from _unused_key_irreps(result, wording)
+
+
+def _unused_key_irreps(result: Analysis, wording: Wording) -> Iterator[str]:
+    usage = result.usage
+    if usage.by_products:
+        yield (
+            f"The logits also hold a little of {wording.phrase(usage.by_products)}, with no sign "
+            "that the network reads that from its inputs: probably a by-product of the activation "
+            "function."
+        )
+    if spare := [k for k in result.key_irreps if k not in (*usage.tested, *usage.by_products)]:
+        yield f"It also reads {wording.phrase(spare)}, which it does not need."
+
+
+def _neuron_counts(result: Analysis) -> Iterator[str]:
     if sizes := {cluster.name: len(cluster.neurons) for cluster in result.clusters}:
         mixed, dead = sizes.pop("mixed", 0), sizes.pop("dead", 0)
         yield (
             f"Of its {sum(sizes.values()) + mixed + dead:,} neurons, {sum(sizes.values()):,} read "
-            f"a single irrep, {mixed:,} a mixture, and {dead:,} do nothing."
+            f"a single irrep, {mixed:,} a mixture, and {dead:,} add next to nothing to the logits."
         )
 
 
-def _warnings(outcome: Outcome, result: Analysis) -> Iterator[str]:
+def _warnings(outcome: Outcome, result: Analysis, wording: Wording) -> Iterator[str]:
     if outcome == "fitted":
-        yield "No pairs are known to be unseen, so generalisation was not tested."
-    if absent := [irrep.name for irrep in result.irreps if "not_embedded" in irrep.flags]:
-        yield (
-            f"Key by logit similarity, but with under 0.1% of the embeddings: {', '.join(absent)}. "
-            "That may be a by-product of the other irreps' neurons."
-        )
-    if near := [irrep.name for irrep in result.irreps if "near_threshold" in irrep.flags]:
-        yield f"Within a factor of 2 of the threshold for being key: {', '.join(near)}."
-
-
-def _spike(result: Analysis) -> Iterator[str]:
-    for spike in result.dynamics.spikes[-1:] if result.dynamics else ():
-        if spike.recovered is None:
-            yield (
-                f"Training ended during a spike in the loss, which began at step {spike.step:,}. "
-                "An earlier snapshot, or more steps, may show a cleaner circuit."
-            )
+        yield "No pairs are known to be new to the network, so generalisation was not tested."
+    near = [irrep.name for irrep in result.irreps if "near_threshold" in irrep.flags]
+    if not result.usage.obstacle and (near := [k for k in near if k in result.usage.tested]):
+        yield f"Within a factor of 2 of the threshold for being key: {wording.phrase(near)}."

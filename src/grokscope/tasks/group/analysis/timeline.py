@@ -1,0 +1,48 @@
+"""The events of a run, in sentences."""
+
+from collections.abc import Iterator
+
+from grokscope.results import SOLVED
+from grokscope.tasks.group.analysis.result import Dynamics
+from grokscope.tasks.group.analysis.wording import listing
+
+_PHASES = {
+    "circuit_formation": "circuit formation",
+    "cleanup": "clean-up",
+    "stable": "a stable phase",
+}
+
+
+def timeline(dynamics: Dynamics | None) -> Iterator[str]:
+    if not dynamics or dynamics.memorised is None:
+        return
+    step, again = dynamics.generalised, dynamics.second_grokking
+    later = "" if step is None else f", and on the unseen pairs by step {step:,}"
+    second = "" if again is None else f" It grokked a second time from step {again:,}."
+    yield (
+        f"It first reached {SOLVED:.0%} on the training pairs by step {dynamics.memorised:,}"
+        f"{later}.{second}"
+    )
+    if step is not None:
+        yield " ".join(_phases(dynamics))
+
+
+def spike_warnings(dynamics: Dynamics | None) -> list[str]:
+    if not dynamics or not dynamics.spikes or dynamics.spikes[-1].recovered is not None:
+        return []
+    return [
+        f"Training ended during a spike in the loss, which began at step "
+        f"{dynamics.spikes[-1].step:,}. An earlier snapshot, or more steps, may show a cleaner "
+        "circuit."
+    ]
+
+
+def _phases(dynamics: Dynamics) -> Iterator[str]:
+    steps = {words: getattr(dynamics, name) for name, words in _PHASES.items()}
+    if known := [f"{words} from step {s:,}" for words, s in steps.items() if s is not None]:
+        yield f"The curves show {listing(known)}."
+    if unknown := [words for words, step in steps.items() if step is None]:
+        yield f"The start of {listing(unknown, 'or')} cannot be told from the curves."
+    if count := len(dynamics.spikes):
+        times = "once, at" if count == 1 else f"{count} times, last at"
+        yield f"The training loss spiked {times} step {dynamics.spikes[-1].step:,}."

@@ -1,0 +1,182 @@
+"""Which irreps a network uses, and whether they explain it better than a lookup table would.
+
+A lookup table's logits are a sum of all characters, and any faithful set of them gives every
+product. So the paper's ablations alone would call it explained. docs/methods.md has the rules.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from grokscope.results import SOLVED
+from grokscope.tasks.group.analysis.ablate import score_ablations
+from grokscope.tasks.group.analysis.ablation import keep, remove
+from grokscope.tasks.group.analysis.activation_means import ActivationMeans
+from grokscope.tasks.group.analysis.neurons import Neurons
+from grokscope.tasks.group.analysis.paper_ablations import (
+    EXCLUDED,
+    NO_CHARACTERS,
+    excluded,
+    restricted,
+)
+from grokscope.tasks.group.analysis.result import AblationScore, Obstacle, Score, Usage
+
+_SPECIALISED = 0.75  # the mean purity from which the neurons show what is read
+_EMBEDDED = 1e-3  # of an embedding
+_FAINT = 0.1  # of the largest logit similarity, where nothing else shows what is read
+_NEEDED = 0.005  # of the right answer's lead
+_LEFT_OUT = 0.25  # the unused irreps' strength, over the used ones'
+_LOOKUP, _NEAR_LOOKUP, _FAR_FROM_LOOKUP = 0.9, 0.75, 0.6  # shares of the logits
+_NECESSARY = 0.5  # of a guess's loss
+_SECOND_CIRCUIT = 0.5, 0.05  # accuracy without the irreps, and the share of the logit that gives it
+
+
+def is_embedded(means: ActivationMeans, irrep: str) -> bool:
+    """Whether the irrep has a share of either embedding. True if they are unknown."""
+    shares = [means.fve[side][irrep] for side in ("W_a", "W_b") if side in means.fve]
+    return max(shares, default=1) >= _EMBEDDED
+
+
+def find_usage(
+    means: ActivationMeans, neurons: Neurons | None, ablations: Sequence[AblationScore]
+) -> Usage:
+    """`ablations` are the paper's, which are reused where all key irreps are used."""
+    purity, read = _read(means, neurons)
+    tested = _needed(means, read)
+    kept, keeps_mean = _score_kept(means, tested)
+    if kept.accuracy.all < SOLVED and tested != read:  # faint irreps can be needed together
+        tested = read
+        kept, keeps_mean = _score_kept(means, tested)
+    removed = _score_removed(means, tested, ablations)
+    lookup_fve = float(_similarities(means) @ _lookup_similarities(means)) ** 2
+    return Usage(
+        tested=tested,
+        by_products=[name for name in means.key_irreps if name not in read],
+        logit_fve=sum(means.logit_similarity[name] ** 2 for name in tested),
+        lookup_fve=lookup_fve,
+        neuron_purity=purity,
+        kept=kept,
+        keeps_mean=keeps_mean,
+        removed=removed,
+        obstacle=_obstacle(means, tested, purity, lookup_fve, kept, removed),
+    )
+
+
+def _read(means: ActivationMeans, neurons: Neurons | None) -> tuple[float | None, list[str]]:
+    """Return the neurons' mean purity above chance, and the key irreps that the network reads."""
+    key, purity = [name for name in means.key_irreps if is_embedded(means, name)], None
+    if neurons and neurons.effect.any():
+        own = neurons.input_shares.argmax(0)
+        chance = means.spectrum.ranks.numpy()[own] / max(means.order - 1, 1)
+        above_chance = (neurons.input_shares.max(0) - chance) / np.maximum(1 - chance, 1e-9)
+        is_live = np.array(neurons.inputs) != "dead"
+        purity = float(np.average(above_chance.clip(0, 1), weights=np.sqrt(neurons.effect)))
+        if purity >= _SPECIALISED:
+            read = {means.spectrum.names[i] for i in own[is_live & (above_chance > 0.5)]}
+            return purity, [name for name in key if name in read]
+    least = _FAINT * max(means.logit_similarity.values())
+    return purity, [name for name in key if means.logit_similarity[name] >= least]
+
+
+def _needed(means: ActivationMeans, irreps: list[str]) -> list[str]:
+    """Return the irreps without whose character the right answer's lead shrinks."""
+    spectrum = means.spectrum
+    is_right = torch.arange(means.order, device="cpu") == spectrum.group.identity
+    terms = spectrum.character_weights(means.logit_means)[:, None] * spectrum.characters
+    terms = terms[spectrum.mask(irreps) > 0]
+
+    def lead(logits: Float[Tensor, "... n"]) -> Tensor:
+        """The log-odds of the right answer, less those of a guess."""
+        wrong = logits[..., ~is_right].logsumexp(-1) - math.log(max(means.order - 1, 1))
+        return logits[..., is_right][..., 0] - wrong
+
+    whole = lead(terms.sum(0))
+    is_needed = whole - lead(terms.sum(0) - terms) >= _NEEDED * whole.abs()
+    return [name for name, needed in zip(irreps, is_needed.tolist(), strict=True) if needed]
+
+
+def _score_kept(means: ActivationMeans, irreps: list[str]) -> tuple[Score, bool]:
+    """Score the irreps alone. Also return whether they need the neurons' mean beside them."""
+    if not means.readout:
+        return score_ablations(means, [keep(irreps, at="logits")])[0], False
+    alone, with_mean = score_ablations(
+        means, [restricted(irreps), restricted(["trivial", *irreps])]
+    )
+    keeps_mean = alone.accuracy.all < min(SOLVED, with_mean.accuracy.all)
+    return with_mean if keeps_mean else alone, keeps_mean
+
+
+def _score_removed(
+    means: ActivationMeans, irreps: list[str], ablations: Sequence[AblationScore]
+) -> Score:
+    if irreps == means.key_irreps:
+        name = EXCLUDED if means.readout else NO_CHARACTERS
+        return next(Score(loss=s.loss, accuracy=s.accuracy) for s in ablations if s.name == name)
+    ablation = excluded(irreps) if means.readout else remove(irreps, at="logits")
+    return score_ablations(means, [ablation])[0]
+
+
+def _obstacle(
+    means: ActivationMeans,
+    irreps: list[str],
+    purity: float | None,
+    lookup_fve: float,
+    kept: Score,
+    removed: Score,
+) -> Obstacle | None:
+    if len(means.spectrum.names) <= 2:
+        return "one_irrep"
+    if not irreps:
+        return "insufficient"
+    if not _beats_lookup(means, irreps, (purity or 0) >= _SPECIALISED, lookup_fve):
+        return "lookup"
+    if kept.accuracy.all < SOLVED:
+        return "insufficient"
+    loss = removed.loss.all if removed.loss.train is None else removed.loss.train
+    # The loss depends on the scale of the logits. A faint lookup table shows in the accuracy.
+    right_logit = _similarities(means) * _lookup_similarities(means)
+    other_share = float(1 - right_logit @ means.spectrum.mask(irreps) / right_logit.sum())
+    accuracy, share = _SECOND_CIRCUIT
+    has_second_circuit = removed.accuracy.all > accuracy and other_share > share
+    if loss < _NECESSARY * math.log(means.order) or has_second_circuit:
+        return "unnecessary"
+    return None
+
+
+def _beats_lookup(
+    means: ActivationMeans, irreps: list[str], is_specialised: bool, lookup_fve: float
+) -> bool:
+    omits = _omits_irreps(means, irreps)
+    if is_specialised:  # a lookup table's neurons are not
+        return lookup_fve < (_LOOKUP if omits else _FAR_FROM_LOOKUP)
+    # Noise lowers both shares alike, so it cannot hide a lookup table.
+    return omits and lookup_fve < _NEAR_LOOKUP * float(_similarities(means).square().sum())
+
+
+def _omits_irreps(means: ActivationMeans, irreps: list[str]) -> bool:
+    """Whether the other irreps are far weaker than these. In a lookup table all are as strong."""
+    ranks = means.spectrum.ranks
+    strengths = _similarities(means) / ranks.sqrt()
+    is_used = means.spectrum.mask(irreps) > 0
+    is_other = ~is_used
+    is_other[0] = False  # the trivial irrep
+    if not is_other.any():
+        return False
+    typical = strengths[is_used].repeat_interleave(ranks[is_used].long()).median()
+    others = (strengths[is_other].square() @ ranks[is_other] / ranks[is_other].sum()).sqrt()
+    return bool(others < _LEFT_OUT * typical)
+
+
+def _similarities(means: ActivationMeans) -> Float[Tensor, "irreps"]:
+    return means.spectrum.ranks.new_tensor([*means.logit_similarity.values()])
+
+
+def _lookup_similarities(means: ActivationMeans) -> Float[Tensor, "irreps"]:
+    """Return the logit similarities of one-hot logits."""
+    similarities = (means.spectrum.ranks / max(means.order - 1, 1)).sqrt()
+    similarities[0] = 0
+    return similarities

@@ -1,0 +1,81 @@
+"""What the sentences of an analysis call the task and the irreps."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from grokscope.errors import GrokscopeError
+from grokscope.groups import Group
+from grokscope.groups.identify import identify
+from grokscope.groups.names import parse_name
+
+_MOST_NAMED = 40
+
+
+@dataclass(frozen=True)
+class Wording:
+    task: str
+    """The task's name, as the user would type it."""
+    operation: str
+    """The task in a sentence, after "generalised on"."""
+    kind: str = "group"
+    """The kind of structure that the task has."""
+    variable: str = ""
+    """What the irreps are functions of, such as "the discrete logarithm", if not of the inputs."""
+    sign_frequency: int | None = None
+    """In a cyclic group of even order, the irrep `sign` is the frequency of half the order."""
+
+    @classmethod
+    def of(cls, group: Group, *, is_renumbered: bool = False) -> Self:
+        """Return the usual wording. A renumbered network need not add its own tokens."""
+        n, elements = group.order, np.arange(group.order)
+        is_addition = n > 1 and np.array_equal(group.table, (elements[:, None] + elements) % n)
+        is_plain = is_addition and not is_renumbered and group.labels == tuple(map(str, range(n)))
+        operation = f"addition mod {n} ({group.name})" if is_plain else group.name
+        is_cyclic = group.element_orders.max() == n
+        return cls(group.name, operation, sign_frequency=n // 2 if is_cyclic else None)
+
+    def label(self, irrep: str) -> str:
+        """Return an irrep's short name for a table or a legend."""
+        frequency = self._frequency(irrep)
+        return irrep if frequency is None else f"frequency {frequency}"
+
+    def phrase(self, irreps: Sequence[str]) -> str:
+        """Name some irreps in a sentence, as in "frequencies 3 and 17"."""
+        frequencies = sorted(k for name in irreps if (k := self._frequency(name)) is not None)
+        others = [name for name in irreps if self._frequency(name) is None]
+        parts = []
+        if others:
+            parts.append(_named(others, "the irrep", "the irreps", "irreps"))
+        if frequencies:
+            parts.append(
+                _named([*map(str, frequencies)], "frequency", "frequencies", "frequencies")
+            )
+        return " and ".join(parts) + (f" of {self.variable}" if self.variable else "")
+
+    def _frequency(self, irrep: str) -> int | None:
+        if irrep.startswith("freq_"):
+            return int(irrep.removeprefix("freq_"))
+        return self.sign_frequency if irrep == "sign" else None
+
+
+def known_name(group: Group) -> str | None:
+    """Return a name from which `grokscope.group` builds this group, if one is known."""
+    with suppress(GrokscopeError):
+        if parse_name(group.name).order == group.order:
+            return group.name
+    return identify(group)
+
+
+def listing(words: Sequence[str], last_joint: str = "and") -> str:
+    *most, last = words
+    return f"{', '.join(most)} {last_joint} {last}" if most else last
+
+
+def _named(names: Sequence[str], singular: str, plural: str, counted: str) -> str:
+    if len(names) > _MOST_NAMED:
+        return f"{len(names)} {counted}"
+    return f"{singular if len(names) == 1 else plural} {listing(names)}"
