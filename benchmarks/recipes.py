@@ -21,8 +21,8 @@ import grokscope as gs
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.mlp import FusedMLP
 from grokscope.runs import Checkpoint
+from grokscope.tasks.fixed.split import random_split
 from grokscope.tasks.group import presets
-from grokscope.tasks.group.split import split_pairs
 from grokscope.training.data import FixedExamples
 from grokscope.training.machine import usable_cores
 from grokscope.training.rates import Rate
@@ -43,12 +43,16 @@ def start(name, seed, settings, threads=1, *, observe=False):
     settings = {"preset": "paper", "train_fraction": fraction} | settings
     spec, task = (
         presets.complete(group, settings, "fused"),
-        FixedExamples(group.table, group.order, split_pairs(group, fraction, seed)),
+        FixedExamples(group.table, group.order, random_split(group.table, fraction, seed)),
     )
     adamw = AdamW(spec.weight_decay, 0 if observe else spec.beta1, spec.beta2, spec.eps)
     weights = {name: w.numpy() for name, w in gs.MLP(group.order, seed=seed).state_dict().items()}
     mlp = FusedMLP(Checkpoint.initial(weights).state, "relu", adamw, threads)
-    return spec, mlp, *(mlp.pairs(*one.inputs, one.labels) for one in (task.train, task.test))
+    return (
+        spec,
+        mlp,
+        *(mlp.examples(*one.inputs, one.labels) for one in (task.train, task.part("test"))),
+    )
 
 
 def filtered_steps(mlp, pairs, spec, grokfast=0, orthogonal=0):

@@ -29,7 +29,7 @@ def measure(name):
     settings = {"preset": "paper", "train_fraction": 0.25, "device": "cpu"}
     spec, data, start, hardware = prepared(group, settings)
     engine = make_engine(spec, data, start, hardware)
-    engine.evaluate(test=True)
+    engine.evaluate("test")
     step = best_of(lambda: engine.advance(3), 7) / 3
     memory = psutil.Process().memory_info().rss
 

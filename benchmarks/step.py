@@ -47,7 +47,7 @@ def prepared(task, settings):
 def ours(*arguments):
     def make():
         engine = make_engine(*arguments)
-        return engine.advance, lambda: engine.evaluate(test=False)[0]
+        return engine.advance, lambda: engine.evaluate("train")[0]
 
     return make
 

@@ -91,12 +91,14 @@ def wilson(share: float, trials: float) -> tuple[float, float]:
 
 
 def at_least(bound: float) -> str:
-    """A lower bound, rounded down."""
+    """Format a lower bound, rounded down."""
     return percent(bound) if bound in (0, 1) else f"{math.floor(bound * 1e4) / 1e4:.2%}"
 
 
 def percent(share: float) -> str:
-    """Only exactly 1 is shown as 100%."""
+    """Format a share. Only exactly 1 is shown as 100%, and only exactly 0 as 0%."""
     if share in (0, 1):
         return f"{share:.0%}"
+    if 0 < share < 0.001:
+        return f"{share:.2%}" if share >= 0.0001 else "<0.01%"
     return f"{min(share, 0.9999):.2%}" if share > 0.999 else f"{share:.1%}"

@@ -1,9 +1,9 @@
 """The settings and hints that all tasks share. Each task adds its own in its folder."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
@@ -16,6 +16,14 @@ def _not_a_bool(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("expected a number")
     return value
+
+
+def _plain_name(value: Any) -> Any:
+    """Accept `AdamW`, `cross-entropy` and `MSE`."""
+    if not isinstance(value, str):
+        return value
+    name = value.strip().lower().replace("-", "_").replace(" ", "_")
+    return {"mse": "squared_error"}.get(name, name)
 
 
 Whole: TypeAlias = Annotated[int, BeforeValidator(_not_a_bool), BeforeValidator(whole)]
@@ -33,10 +41,24 @@ _Epsilon: TypeAlias = Annotated[Number, Field(ge=1e-30)]  # must stay above zero
 Options: TypeAlias = Mapping[str, Any]
 """Settings or hints by name, after `validate`."""
 
-Preset: TypeAlias = Literal["quick", "paper"]
+Preset: TypeAlias = Literal["quick", "paper", "power", "nanda"]
 Architecture: TypeAlias = Literal["mlp", "transformer"]
 EngineName: TypeAlias = Literal["fused", "torch"]
 Activation: TypeAlias = Literal["relu", "square"]
+OptimizerName: TypeAlias = Literal["adamw", "adam", "sgd", "muon"]
+LossName: TypeAlias = Literal["cross_entropy", "squared_error", "stablemax"]
+
+CUSTOM: Final = "custom"
+"""What a run's settings say in place of a model, optimiser or loss that the user wrote."""
+
+if TYPE_CHECKING:
+    _Model: TypeAlias = Architecture | Callable[[], Any]
+    _Optimizer: TypeAlias = OptimizerName | Callable[[Any], Any]
+    _Loss: TypeAlias = LossName | Callable[[Any, Any], Any]
+else:  # `validate` lets functions through, and flags cannot give one
+    _Model = Architecture
+    _Optimizer = Annotated[OptimizerName, BeforeValidator(_plain_name)]
+    _Loss = Annotated[LossName, BeforeValidator(_plain_name)]
 
 _DEFAULTS = {
     "preset": "quick",
@@ -53,8 +75,8 @@ class Settings(TypedDict, total=False):
     """What `train` accepts as keywords, as flags or from a file. The preset fills in the rest."""
 
     preset: Preset
-    """`quick` (the default) groks soonest and stops by itself. `paper` is what the authors ran."""
-    model: Architecture
+    """`quick` (the default) groks soonest and stops by itself. The others are papers' recipes."""
+    model: _Model
     """`mlp` or `transformer`. The default depends on the task."""
     seed: _Seed
     """Seed of the initial weights. Default: 1."""
@@ -71,25 +93,41 @@ class Settings(TypedDict, total=False):
     bias: bool
     """Add biases: in the MLP, one before the activation."""
     layers: Count
-    """A transformer's layers. Default: 1."""
+    """A transformer's blocks, or an MLP's hidden layers. Default: 1."""
     heads: Size
     """A transformer's attention heads in each layer."""
     d_head: Size
     """Width of each head. Default: 32."""
     layer_norm: bool
     """Give a transformer LayerNorm."""
+    batch_size: Size
+    """Examples in a step. For a table, the default is all of the training examples."""
+    init_scale: _Positive
+    """Multiply the initial weights by this."""
+    loss: _Loss
+    """Default: `cross_entropy`."""
+    optimizer: _Optimizer
+    """Default: `adamw`."""
+    warmup: Count
+    """Raise the learning rate linearly over this many steps."""
+    grokfast: _Decay
+    """Add this multiple of a moving average of the gradients to each gradient. Grokfast uses 2."""
+    embed_lr: _Positive
+    """The embeddings' own learning rate."""
+    embed_weight_decay: _Decay
+    """The embeddings' own weight decay."""
     lr: _Positive
-    """AdamW's learning rate."""
+    """The learning rate."""
     weight_decay: _Decay
-    """AdamW's weight decay."""
+    """The weight decay. With `adam` and `sgd` it is added to the gradient."""
     beta1: _Beta
-    """AdamW's first beta."""
+    """Adam's first beta, or the momentum of `sgd` and `muon`."""
     beta2: _Beta
-    """AdamW's second beta."""
+    """Adam's second beta."""
     eps: _Epsilon
-    """AdamW's epsilon. Default: 1e-8."""
+    """Adam's epsilon. Default: 1e-8."""
     engine: Literal["auto", "fused", "torch"]
-    """`auto` (the default) takes `fused` on a CPU, and `torch` otherwise."""
+    """`auto` (the default) takes `fused` on a CPU if it supports the settings, or else `torch`."""
     device: str
     """A PyTorch device. Default: `cuda` if present, else `cpu`."""
     threads: Annotated[Size, Field(le=1024)]
@@ -123,6 +161,22 @@ class Hints(TypedDict, total=False):
     """The r of Zhong et al.'s attention, r softmax + (1 - r). Ordinary attention has 1."""
 
 
+class OwnParts(NamedTuple):
+    """The functions that a user gives in place of settings. A run folder never stores them."""
+
+    model: Callable[[], Any] | None = None
+    optimizer: Callable[[Any], Any] | None = None
+    loss: Callable[[Any, Any], Any] | None = None
+    callback: Callable[[dict[str, float]], Any] | None = None
+
+    @classmethod
+    def among(cls, settings: Options) -> Self:
+        return cls(*(settings[k] if callable(settings.get(k)) else None for k in cls._fields))
+
+    def given(self) -> dict[str, Any]:
+        return {name: part for name, part in self._asdict().items() if part is not None}
+
+
 class Schedule(NamedTuple):
     """How the learning rate changes. It is constant unless one field is set."""
 
@@ -139,7 +193,7 @@ class RunSpec(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    model: Architecture
+    model: Architecture | Literal["custom"]
     preset: Preset
     seed: _Seed
     split_seed: _Seed
@@ -161,6 +215,22 @@ class RunSpec(BaseModel):
     stops_early: bool
     """Whether `steps` is only a limit."""
 
+    preset_version: Size = 1
+    """Goes up when a preset changes. A folder goes on with the version that it began with."""
+    batch_size: Size | None = None
+    init_scale: _Positive = 1.0
+    loss: LossName | Literal["custom"] = "cross_entropy"
+    optimizer: OptimizerName | Literal["custom"] = "adamw"
+    warmup: Count = 0
+    grokfast: _Decay = 0.0
+    embed_lr: _Positive | None = None
+    embed_weight_decay: _Decay | None = None
+    shared_embedding: bool | None = None
+    attention_rate: Share | None = None
+    own_model: str | None = None
+    """A description of the user's own, to recognise it on resuming. Likewise the next two."""
+    own_optimizer: str | None = None
+    own_loss: str | None = None
     task: str
     """The kind of task, as it is registered."""
 
@@ -198,12 +268,13 @@ class RunSpec(BaseModel):
 def validate(given: Mapping[str, Any], *kinds: type) -> dict[str, Any]:
     """Check settings or hints against the fields of some TypedDicts. None counts as not given."""
     known = [name for kind in kinds for name in kind.__annotations__]
+    checked = OwnParts.among(given).given() if Settings in kinds else {}
+    given = {name: value for name, value in given.items() if name not in checked}
     for name in given:
         if name not in known:
             close = difflib.get_close_matches(name.replace("learning_rate", "lr"), known, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(known)}."
             raise GrokscopeError(f"There is no setting {name!r}. {hint}")
-    checked: dict[str, Any] = {}
     for kind in kinds:
         own = {k: v for k, v in given.items() if k in kind.__annotations__ and v is not None}
         try:

@@ -17,6 +17,7 @@ from grokscope.tasks.registry import parse_task
 from grokscope.training import objectives
 from grokscope.training.engine import make_engines
 from grokscope.training.hardware import Hardware, choose_hardware
+from grokscope.training.losses import cross_entropy
 from grokscope.training.machine import usable_cores, usable_memory
 from grokscope.training.schedule import is_measured, snapshot_steps
 
@@ -54,7 +55,7 @@ def test_engines_agree(variation, tmp_path, monkeypatch):
 @pytest.mark.parametrize("margin", [25.0, 0.0, -100.0])
 def test_float32_loss_keeps_its_precision(margin):
     logits = torch.tensor([[margin, 0.0, -1.0]], requires_grad=True)
-    loss = objectives.cross_entropy(logits, torch.tensor([0]))
+    loss = cross_entropy(logits, torch.tensor([0]))
     loss.backward()
     odds = np.exp(np.array([0, -1]) - margin)
     assert loss.item() == pytest.approx(np.log1p(odds.sum()), rel=1e-5, abs=0)
@@ -164,12 +165,10 @@ def test_batched_steps_never_wait_for_the_device(task, tmp_path):
     """A tensor on the meta device has no values, so that any attempt to read one raises."""
     setups = [plan.setup for plan in seeds_together(tmp_path, task, {})]
     tasks, starts = [one.data for one in setups], [*map(initial_checkpoint, setups)]
-    engines, advance = make_engines(
-        setups[0].spec, tasks, starts, Hardware("torch", "meta", 1), print
-    )
+    engines, advance = make_engines(setups[0].spec, tasks, starts, Hardware("torch", "meta", 1))
     advance([0, 2], 2)
     with pytest.raises((RuntimeError, NotImplementedError), match="meta"):
-        engines[0].evaluate(test=False)
+        engines[0].evaluate("train")
 
 
 def test_other_groups_get_the_mainline_settings():

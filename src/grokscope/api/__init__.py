@@ -1,6 +1,7 @@
 """What `import grokscope` offers. Its `__all__` lists these names."""
 # ruff: noqa: F401
 
+from grokscope.api.monitor import Monitor
 from grokscope.api.reproductions import Reproduction, recipes, reproduce
 from grokscope.api.runs import Run, analyze, load, study, train
 from grokscope.api.studies import Study

@@ -1,7 +1,7 @@
 """Training a model, and opening one that is trained."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -16,18 +16,18 @@ from grokscope.api.studies import CircuitT, Study
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.imported import import_model
 from grokscope.experiment.plan import Plan
-from grokscope.experiment.run import run_experiment
+from grokscope.experiment.run import attach_parts, run_experiment
 from grokscope.experiment.stored import StoredRun
 from grokscope.groups import GroupSpec
-from grokscope.models.build import Model, model_with
 from grokscope.report.export import check_formats
 from grokscope.report.progress import RunDisplay
-from grokscope.runs import RunFolder
+from grokscope.runs import RunFolder, files
 from grokscope.runs.files import PathLike, as_path
-from grokscope.spec import RunSpec, validate
+from grokscope.spec import CUSTOM, OwnParts, RunSpec, validate
 from grokscope.sweeps.run_summaries import holds_runs
 from grokscope.tasks.registry import hints_types, is_foreign_run, parse_task, validate_settings
 from grokscope.training.data import FixedExamples
+from grokscope.training.own import load_model
 
 if TYPE_CHECKING:
     from grokscope.tasks.registry import AnyHints, AnySettings
@@ -56,14 +56,14 @@ class Run(Study[AnalysisT, CircuitT]):
         return self._run.checkpoint.step
 
     @property
-    def train_mask(self) -> Bool[np.ndarray, "n n"]:
+    def train_mask(self) -> Bool[np.ndarray, "*sizes"]:
         """`train_mask[a, b]` says whether that pair was trained on."""
         if not isinstance(data := self._run.setup.data, FixedExamples):
             raise GrokscopeError("This run draws fresh examples, so it has no train_mask.")
         return np.array(data.train_mask)
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> Any:
         """The latest model, on the CPU. Changing it changes nothing else about the run."""
         return self.snapshot(self.step)
 
@@ -72,13 +72,15 @@ class Run(Study[AnalysisT, CircuitT]):
         """The steps whose weights were kept."""
         return [*self._run.folder.snapshot_steps(self.step - 1), self.step]
 
-    def snapshot(self, step: int) -> Model:
+    def snapshot(self, step: int) -> Any:
         """The model at one of `snapshot_steps`."""
         if step not in (steps := self.snapshot_steps):
             raise GrokscopeError(f"There is no snapshot of step {step}. The run has {steps}.")
-        if step == self.step:
-            return model_with(self.settings, self._run.checkpoint.weights)
-        return model_with(self.settings, self._run.folder.read_snapshot(int(step)))
+        run = self._run
+        weights = (
+            run.checkpoint.weights if step == self.step else run.folder.read_snapshot(int(step))
+        )
+        return load_model(self.settings, run.setup.parts, weights)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -94,6 +96,8 @@ class Run(Study[AnalysisT, CircuitT]):
     ) -> Path:
         """Build `report.html` anew, in the run's folder or in `out`, and return its path."""
         own = self._run.folder
+        if self.settings.model == CUSTOM and not (self._run.setup.parts.model or figures):
+            return self._copy_report(own.path if out is None else as_path(out))
         if out is not None and as_path(out).resolve() != own.path.resolve():
             return super().write_report(out, lists=lists, figures=figures)
         self._examples(lists)
@@ -105,16 +109,27 @@ class Run(Study[AnalysisT, CircuitT]):
                 latest.save_results()
             return write_page(latest.page(lists), own.path, formats)
 
+    def _copy_report(self, folder: Path) -> Path:
+        """Without the code of the user's model, only the page that was saved can be given."""
+        own, target = self._run.folder, RunFolder(folder)
+        if folder.resolve() == own.path.resolve() and own.report.exists():
+            return own.report
+        page = own.report.read_bytes() if own.report.exists() else self._page().html()
+        target.check_report_only()
+        files.write(target.report, page)
+        return target.report
+
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self._run.task.name} at step {self.step:,}>"
 
 
 def train(
-    task: GroupSpec,
+    task: Any,
     *,
     out: PathLike | None = None,
     deep: bool = False,
     quiet: bool = False,
+    callback: Callable[[dict[str, float]], object] | None = None,
     **settings: "Unpack[AnySettings]",
 ) -> Run:
     """Train a network on a task, analyse it and write its report.
@@ -126,27 +141,38 @@ def train(
         out: The run's folder. Default: `runs/TASK-MODEL-SEED`, plus `-paper` for that preset.
         deep: Include the analyses that can take more than a few seconds.
         quiet: Print nothing. Otherwise progress goes to standard error.
-        **settings: preset, model, seed, steps, lr and the others in docs/reference.md.
+        callback: Called with the step, losses and accuracies at each measurement.
+        **settings: preset, model, seed, steps, lr and the others in docs/reference.md. `model`,
+            `optimizer` and `loss` also take functions of your own: see docs/experiments.md.
     """
     parsed = parse_task(task)
-    chosen = validate_settings(settings, parsed)
+    chosen = validate_settings({**settings, "callback": callback}, parsed)
     plan = Plan.make(parsed, chosen, None if out is None else as_path(out), deep=deep)
     with RunDisplay(quiet=quiet) as display:
         return Run(run_experiment(plan, display))
 
 
-def load(path: PathLike, *, deep: bool = False) -> Run:
-    """Open a run folder, finished or not. Nothing is written."""
+def load(path: PathLike, *, deep: bool = False, model: Callable[[], Any] | None = None) -> Run:
+    """Open a run folder, finished or not. Nothing is written.
+
+    If the run trained a module of your own, its `model`, `circuit` and `figures` need `model`: the
+    function that builds it.
+    """
     if holds_runs(folder := as_path(path)):
         raise GrokscopeError(
             f"{folder} holds many runs. Name one, or use `grokscope report` or `load_sweep` on it."
         )
-    return Run(StoredRun.open(RunFolder(folder), deep=deep))
+    run = StoredRun.open(RunFolder(folder), deep=deep)
+    if model and run.setup.spec.model != CUSTOM:
+        raise GrokscopeError(f"{folder} holds one of grokscope's own models. Leave out model.")
+    attach_parts(run, OwnParts(model))
+    return Run(run)
 
 
 def study(
     model: Any,
     *,
+    task: Any = None,
     group: GroupSpec = None,
     train_split: Any = None,
     checkpoints: Any = None,
@@ -158,23 +184,27 @@ def study(
     Args:
         model: A run, a run folder, a checkpoint file, a state dict, an `nn.Module`, a function or
             an array of logits. It is left as it was.
-        group: What it multiplies in. Without one, the table is read off its predictions.
+        task: What it was trained on, as `train` takes it. By default its predictions decide.
+        group: The same, where that has to be a group.
         train_split: Its training pairs: an n x n mask, rows of (a, b), indices a n + b, or a file.
         checkpoints: The model across training: a dictionary by step, a list, or a folder of files.
         deep: Include the analyses that can take more than a few seconds.
         **hints: activation, template, hidden, length and the others in that page.
     """
-    chosen, named = validate(hints, *hints_types()), None if group is None else groups.group(group)
+    if task is not None and group is not None:
+        raise GrokscopeError("Give either task or group.")
+    task = task if group is None else groups.group(group)
+    chosen, named = validate(hints, *hints_types()), None if task is None else parse_task(task)
     if isinstance(model, str | os.PathLike):
         model = as_path(model)
         if os.path.isdir(model) and not is_foreign_run(model):  # noqa: PTH112 (Path may raise)
             model = load(model)
     if not isinstance(model, Study):
-        task = parse_task(named) if named else None
         given = {"train_split": train_split, "checkpoints": checkpoints}
-        return Study(import_model(model, chosen, task=task, deep=deep, **given))
-    if named and not np.array_equal(named.table, model.group.table):
-        raise GrokscopeError(f"That model was trained on {model.group.name}, not that group.")
+        return Study(import_model(model, chosen, task=named, deep=deep, **given))
+    trained_on = model._analysed.task
+    if named and (type(named), named.digest) != (type(trained_on), trained_on.digest):
+        raise GrokscopeError(f"That model was trained on {trained_on.name}, not on {named.name}.")
     if chosen or train_split is not None or checkpoints is not None:
         raise GrokscopeError("A run already knows its model, split and checkpoints. Pass it alone.")
     if deep and not isinstance(model, Run):
@@ -185,6 +215,7 @@ def study(
 def analyze(
     model: Any,
     *,
+    task: Any = None,
     group: GroupSpec = None,
     train_split: Any = None,
     checkpoints: Any = None,
@@ -193,5 +224,11 @@ def analyze(
 ) -> Any:
     """Explain any model in one call: `study(...).analysis`."""
     return study(
-        model, group=group, train_split=train_split, checkpoints=checkpoints, deep=deep, **hints
+        model,
+        task=task,
+        group=group,
+        train_split=train_split,
+        checkpoints=checkpoints,
+        deep=deep,
+        **hints,
     ).analysis

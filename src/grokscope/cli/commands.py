@@ -82,6 +82,7 @@ def analyze(
     path: Path,
     /,
     *,
+    task: str | None = None,
     group: str | None = None,
     train_split: Path | None = None,
     checkpoints: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
@@ -97,7 +98,8 @@ def analyze(
     Args:
         path: A run folder, ours or the paper's authors', a checkpoint, or an array of logits.
             Nothing there changes.
-        group: What the model multiplies in. Default: read the table off its predictions.
+        task: What it was trained on, as for `train`. Default: read that off its predictions.
+        group: The same, where that has to be a group.
         train_split: A file with its training pairs: a mask, rows of a and b, or indices.
         checkpoints: Its files across training, or their folder. Their names give the steps.
         out: A folder to write the report in.
@@ -107,6 +109,7 @@ def analyze(
     given = [*map(_read_list, lists or [])]
     study = gs.study(
         path,
+        task=task,
         group=group,
         train_split=train_split,
         checkpoints=checkpoints,

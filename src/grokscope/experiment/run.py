@@ -6,17 +6,28 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Protocol
 
+import torch
+
 from grokscope.errors import DivergenceError
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.resume import find_earlier, find_finished
 from grokscope.experiment.stored import StoredRun, has_ended
+from grokscope.models.parts import to_numpy
 from grokscope.runs import Checkpoint, Environment, Manifest, Metrics, RunFolder, files
-from grokscope.spec import RunSpec
+from grokscope.spec import OwnParts, RunSpec
 from grokscope.tasks.base import Setup
-from grokscope.training.data import Data, DrawnBatches
-from grokscope.training.engine import make_engines
+from grokscope.training.data import Data, DrawnBatches, FixedExamples
+from grokscope.training.engine import (
+    Advance,
+    Engine,
+    fused_obstacle,
+    is_plain_adamw,
+    make_engine,
+    make_engines,
+)
 from grokscope.training.hardware import Hardware, check_memory, torch_threads
 from grokscope.training.loop import Goal, Loop, train
+from grokscope.training.own import check_same_function
 from grokscope.versions import versions
 
 
@@ -32,6 +43,7 @@ def run_experiment(plan: Plan, progress: Progress) -> StoredRun:
     """Do whatever is left of training, analysis and the report."""
     folder, finished = plan.folder, find_finished(plan)
     if finished and folder.report.exists() and folder.history.exists():
+        attach_parts(finished, plan.setup.parts)
         progress.say(f"{folder.path} is finished, at step {finished.checkpoint.step:,}.")
         return finished
     (outcome,) = run_experiments([plan], progress)
@@ -60,9 +72,10 @@ def run_experiments(
 def _analyse(plan: Plan, progress: Progress, report: bool, keep_snapshots: bool) -> StoredRun:
     progress.say("Analysing.")
     run = StoredRun.open(plan.folder, deep=plan.deep)
+    run.setup.parts = plan.setup.parts
     plan.folder.write_history(run.checkpoint)
     run.save_results()
-    if report:
+    if report or run.setup.parts.model:  # without the model's code, nobody could make it later
         files.write(plan.folder.report, run.page().html())
     if not keep_snapshots:
         plan.folder.keep_only(run.checkpoint.step)
@@ -73,18 +86,43 @@ def _train(plans: Sequence[Plan], progress: Progress) -> dict[RunFolder, Diverge
     begun = [(plan, *found) for plan in plans if (found := _prepare_folder(plan, progress))]
     if not begun:
         return {}
-    spec, hardware = plans[0].setup.spec, plans[0].hardware
     plans, datasets, starts = zip(*begun, strict=True)
-    engines, advance = make_engines(spec, datasets, starts, hardware, progress.say)
-    sparse = isinstance(datasets[0], DrawnBatches)
-    loops = {
-        plan.folder: Loop(
-            engine, plan.folder, start, Goal(spec.steps, partial(has_ended, plan.setup), sparse)
+    engines, advance = _make_engines(plans, datasets, starts, progress)
+    spec, loops = plans[0].setup.spec, {}
+    for (folder, setup, *_), data, start, engine in zip(
+        plans, datasets, starts, engines, strict=True
+    ):
+        stop, sparse = (
+            partial(has_ended, setup),
+            isinstance(data, DrawnBatches) or data.has_minibatches,
         )
-        for plan, engine, start in zip(plans, engines, starts, strict=True)
-    }
+        goal = Goal(spec.steps, stop, sparse, data.subsets, setup.parts.callback)
+        loops[folder] = Loop(engine, folder, start, goal)
     train([*loops.values()], advance, lambda step, latest: progress.show(step, spec, latest))
     return {folder: loop.divergence for folder, loop in loops.items() if loop.divergence}
+
+
+def _make_engines(
+    plans: Sequence[Plan],
+    datasets: Sequence[Data],
+    starts: Sequence[Checkpoint],
+    progress: Progress,
+) -> tuple[list[Engine], Advance]:
+    """Several seeds become one batched model if their optimiser and data allow it."""
+    spec, hardware = plans[0].setup.spec, plans[0].hardware
+    counts = {data.train_mask.sum() for data in datasets if isinstance(data, FixedExamples)}
+    if len(plans) > 1 and is_plain_adamw(spec) and len(counts) <= 1:
+        return make_engines(spec, datasets, starts, hardware)
+    engines = [
+        make_engine(plan.setup.spec, data, start, hardware, progress.say, plan.setup.parts)
+        for plan, data, start in zip(plans, datasets, starts, strict=True)
+    ]
+
+    def advance(members: Sequence[int], steps: int) -> None:
+        for member in members:
+            engines[member].advance(steps)
+
+    return engines, advance
 
 
 def _prepare_folder(plan: Plan, progress: Progress) -> tuple[Data, Checkpoint] | None:
@@ -93,6 +131,8 @@ def _prepare_folder(plan: Plan, progress: Progress) -> tuple[Data, Checkpoint] |
     earlier = find_earlier(plan)  # only now is it sure that no other process is at work on it
     if earlier and earlier.setup.spec == setup.spec and earlier.is_trained:
         return None
+    if earlier:
+        attach_parts(earlier, setup.parts)
     start = earlier.checkpoint if earlier else initial_checkpoint(setup)
     environments = earlier.environments if earlier else ()
     here = _environment(hardware, start.step)
@@ -114,14 +154,28 @@ def _prepare_folder(plan: Plan, progress: Progress) -> tuple[Data, Checkpoint] |
 
 
 def initial_checkpoint(setup: Setup) -> Checkpoint:
-    weights = setup.initial_model().state_dict()
-    return Checkpoint.initial({name: w.numpy() for name, w in weights.items()})
+    model = setup.initial_model()
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.mul_(setup.spec.init_scale)
+    weights = {name: to_numpy(w) for name, w in model.state_dict().items()}
+    if is_plain_adamw(setup.spec):
+        return Checkpoint.initial(weights)
+    return Checkpoint(0, {name: w[None] for name, w in weights.items()})
+
+
+def attach_parts(run: StoredRun, parts: OwnParts) -> None:
+    """Give a stored run the user's code, unless that is not the code that it was trained with."""
+    check_same_function(run.setup.spec, parts, run.setup.data, run.checkpoint)
+    run.setup.parts = parts
 
 
 def _announcement(plan: Plan, step: int) -> str:
     spec, (engine, device, threads) = plan.setup.spec, plan.hardware
     where = f"{threads} thread{'s' * (threads > 1)}" if device == "cpu" else device
     how = f"{spec.preset} preset, seed {spec.seed}, {engine} engine on {where}"
+    if device == "cpu" and (obstacle := fused_obstacle(spec)):
+        how += f", as the fused one does not support {obstacle}"
     if step:
         return f"Resuming {plan.folder.path} from step {step:,} ({how})."
     return f"Training on {plan.setup.describe()} ({how})."

@@ -1,29 +1,54 @@
 """The model that a run's settings describe."""
 
-from typing import TypeAlias
+from typing import Any
 
+from grokscope.models.folded import Model, Prompt
+from grokscope.models.layers import Variant
 from grokscope.models.mlp import MLP
 from grokscope.models.parts import Arrays
 from grokscope.models.transformer import Transformer
 from grokscope.spec import RunSpec
 
-Model: TypeAlias = MLP | Transformer
-
 _SHARED = {"d_model", "d_mlp", "activation", "bias", "seed"}
 
 
-def new_model(spec: RunSpec, order: int) -> Model:
-    """Return an untrained model from two of `order` symbols to one. A transformer reads `a b =`."""
+# The details of each paper's transformer that no setting covers.
+_PAPERS: dict[str, dict[str, Any]] = {
+    "power": {"norm_first": False, "sinusoidal": True},
+    "nanda": {"mlp_bias": True},
+}
+
+
+def prompt_for(spec: RunSpec, sizes: tuple[int, ...], classes: int) -> Prompt:
+    return Prompt.usual(sizes, classes, operator=spec.preset == "power")
+
+
+def variant_for(spec: RunSpec) -> Variant:
+    paper = {k: v for k, v in _PAPERS.get(spec.preset, {}).items() if k in Variant._fields}
+    return Variant(
+        attention_rate=1 if spec.attention_rate is None else spec.attention_rate, **paper
+    )
+
+
+def new_model(spec: RunSpec, sizes: tuple[int, ...], classes: int) -> Model:
+    """Return an untrained model for inputs with these numbers of values."""
     if spec.model == "mlp":
-        return MLP(order, **spec.model_dump(include=_SHARED))
-    return new_transformer(spec, order + 1, n_ctx=3, classes=order)
+        shape = spec.model_dump(include=_SHARED | {"layers", "shared_embedding"}, exclude_none=True)
+        return MLP(classes, sizes=sizes, **shape)
+    tokens = prompt_for(spec, sizes, classes).tokens
+    vocabulary = 1 + max(token for token in tokens if isinstance(token, int))
+    n_ctx = None if variant_for(spec).sinusoidal else len(tokens)
+    return new_transformer(spec, vocabulary, n_ctx=n_ctx, classes=classes)
 
 
 def new_transformer(spec: RunSpec, tokens: int, *, n_ctx: int | None, classes: int) -> Transformer:
-    sizes = spec.model_dump(include=_SHARED | {"layers", "heads", "d_head", "layer_norm"})
-    return Transformer(tokens, n_ctx=n_ctx, d_vocab_out=classes, **sizes)
+    shape = spec.model_dump(include=_SHARED | {"layers", "heads", "d_head", "layer_norm"})
+    details = _PAPERS.get(spec.preset, {}) | variant_for(spec)._asdict()
+    return Transformer(tokens, n_ctx=n_ctx, d_vocab_out=classes, **shape, **details)
 
 
 def model_with(spec: RunSpec, weights: Arrays) -> Model:
-    kind = MLP if spec.model == "mlp" else Transformer
-    return kind.from_weights(weights, activation=spec.activation)
+    if spec.model == "mlp":
+        return MLP.from_weights(weights, activation=spec.activation)
+    variant = variant_for(spec)._asdict()
+    return Transformer.from_weights(weights, activation=spec.activation, **variant)

@@ -6,7 +6,7 @@ rest calls the modules' own methods. All is differentiable, and tested against `
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import torch
 from jaxtyping import Float, Int
@@ -15,13 +15,14 @@ from torch import Tensor
 # Unlike indexing, `embedding` has a deterministic backward pass on a CPU.
 from torch.nn.functional import embedding
 
-from grokscope.models.build import Model
 from grokscope.models.hooks import HookPoint
 from grokscope.models.layers import LN_EPS, LayerNorm
 from grokscope.models.mlp import EMBEDDINGS, MLP
 from grokscope.models.network import Activations, Network, Readout
 from grokscope.models.parts import NeuronLayer, plus, squared_norm
 from grokscope.models.transformer import Transformer
+
+Model: TypeAlias = MLP | Transformer
 
 FLOAT64_ORDER = 200
 """Models with more classes are run in float32, which takes half the time. Sums stay in float64."""
@@ -42,7 +43,7 @@ class Prompt(NamedTuple):
     @classmethod
     def usual(cls, sizes: tuple[int, ...], classes: int, *, operator: bool = False) -> Self:
         """Return `a b =` or `a op b =`. The tokens of `=` and `op` follow those of the inputs."""
-        equals, (first, *others) = max(sizes), INPUT_NAMES[: len(sizes)]
+        equals, (first, *others) = max(sizes), list(INPUT_NAMES[: len(sizes)])
         later = [token for name in others for token in ((equals + 1, name) if operator else name)]
         return cls(sizes, classes, (first, *later, equals))
 

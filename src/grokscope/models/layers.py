@@ -59,7 +59,8 @@ class Block(nn.Module):
         """Return the residual stream after attention, and before the MLP."""
         resid = self.hook_resid_pre(resid)
         resid = resid + self.hook_attn_out(self.attn(self.ln1(resid) if self.norm_first else resid))
-        return resid if self.norm_first else self.ln1(resid)
+        output: Tensor = resid if self.norm_first else self.ln1(resid)
+        return output
 
 
 class Attention(nn.Module):

@@ -63,3 +63,9 @@ def load(model: nn.Module, weights: Arrays) -> None:
     except RuntimeError as error:
         causes = " ".join(str(error).split("\n", 1)[-1].split())
         raise GrokscopeError(f"The weights do not make one model. {causes}") from None
+
+
+def to_numpy(tensor: Tensor) -> np.ndarray:
+    """Return a copy. NumPy has no bfloat16, so that becomes float32, which loses nothing."""
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy().copy()

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from grokscope.errors import GrokscopeError
+from grokscope.experiment.plan import possible_specs
 from grokscope.ranges import MOST, listed
 from grokscope.runs.files import safe_name
 from grokscope.runs.sweep_folder import Entry
-from grokscope.spec import Options, Settings, validate
+from grokscope.spec import Options, OwnParts, Settings, validate
 from grokscope.tasks.base import Task
-from grokscope.tasks.registry import settings_types
+from grokscope.tasks.registry import settings_types, with_later_defaults
 
 _PLURALS = {"seeds": "seed", "split_seeds": "split_seed", "models": "model"}
 _UNNAMED = {"model", "seed", "device", "threads"}
@@ -23,6 +24,8 @@ class Cell(NamedTuple):
     task: Task
     settings: Options
     """As `train` would take them."""
+    earlier: Sequence[Entry] = ()
+    """The entries that earlier releases made of the same settings."""
 
 
 def expand(
@@ -59,21 +62,32 @@ def assign_names(cells: Iterable[Cell], earlier: Sequence[Entry]) -> list[Cell]:
     """Each run once, under a name of its own. One that the sweep already has keeps its name."""
     known, names = {_key(entry): entry for entry in earlier}, {e.name.lower() for e in earlier}
     settled = dict[str, Cell]()
+    # A sweep that an earlier release began goes on with that release's defaults.
+    cohorts = {_cohort(entry) for entry in earlier}
     for cell in cells:
+        entry = next((e for e in (cell.entry, *cell.earlier) if _cohort(e) in cohorts), cell.entry)
+        if entry is not cell.entry:
+            version = {"preset_version": entry.settings["preset_version"]}
+            cell = cell._replace(entry=entry, settings={**cell.settings, **version})
         if (key := _key(cell.entry)) not in known:
             choices = (cell.entry.name + f"-{i}" * (i > 1) for i in itertools.count(1))
             name = next(one for one in choices if one.lower() not in names)
             known[key] = cell.entry.model_copy(update={"name": name})
             names.add(name.lower())
-        settled.setdefault(key, cell._replace(entry=known[key]))
+        first = settled.setdefault(key, cell._replace(entry=known[key]))
+        if OwnParts.among(first.settings) != OwnParts.among(cell.settings):
+            raise GrokscopeError(
+                "Two of your own models or losses cannot be told apart, as they print the same. "
+                "Give them different class or function names."
+            )
     return list(settled.values())
 
 
 def _applicable(task: Task, settings: Options) -> dict[str, Any]:
     """Leave out the settings that are meant for other tasks or models of the sweep."""
     known = Settings.__annotations__ | task.settings_type.__annotations__
-    names = known.keys() - task.ignored(settings)
-    return {name: settings[name] for name in known if name in names and name in settings}
+    names = {*known, "callback"} - task.ignored(settings)
+    return {name: value for name, value in settings.items() if name in names}
 
 
 def _axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -91,16 +105,33 @@ def _axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 def make_cell(task: Task, settings: Options, named: Iterable[str]) -> Cell:
     """The settings in `named` go into the run's name."""
-    spec = task.complete(settings, "fused")
+    spec, *earlier_specs = possible_specs(task, settings)
     name, chosen = task.name, dict(settings)
-    words = [f"{key}_{chosen[key]}".lower() for key in named if key in chosen.keys() - _UNNAMED]
+    words = [
+        f"{key}_{_word(chosen[key])}".lower() for key in named if key in chosen.keys() - _UNNAMED
+    ]
     stem = safe_name("-".join([safe_name(name) or "group", spec.model, *words]))[:120].lstrip("^-")
     engine = {} if settings.get("engine", "auto") == "auto" else {"engine": settings["engine"]}
-    defining = spec.model_dump(exclude={"engine"}) | engine
-    return Cell(Entry(name=f"{stem}-{spec.seed}", task=name, settings=defining), task, settings)
+    entry, *earlier = (
+        Entry(
+            name=f"{stem}-{spec.seed}",
+            task=name,
+            settings=one.model_dump(exclude={"engine"}) | engine,
+        )
+        for one in (spec, *earlier_specs)
+    )
+    return Cell(entry, task, settings, earlier)
+
+
+def _word(value: Any) -> Any:
+    return getattr(value, "__name__", type(value).__name__) if callable(value) else value
 
 
 def _key(entry: Entry) -> str:
-    return json.dumps(
-        [entry.task, {k: v for k, v in entry.settings.items() if v is not None}], sort_keys=True
+    return json.dumps([entry.task, with_later_defaults(entry.settings)], sort_keys=True)
+
+
+def _cohort(entry: Entry) -> str:
+    return _key(
+        entry.model_copy(update={"settings": entry.settings | {"seed": 0, "split_seed": 0}})
     )

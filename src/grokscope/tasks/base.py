@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 from typing_extensions import TypedDict
 
 from grokscope.errors import GrokscopeError
-from grokscope.spec import EngineName, Options, RunSpec
+from grokscope.spec import EngineName, Options, OwnParts, RunSpec
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
     from rich.console import RenderableType
+    from torch import nn
 
-    from grokscope.models.build import Model
     from grokscope.report.page import Page
     from grokscope.results import Verdict
     from grokscope.runs import Checkpoint, Weights
@@ -93,11 +93,13 @@ class Setup(Protocol):
 
     task: Task
     spec: RunSpec
+    parts: OwnParts = OwnParts()
+    """Set from outside, if the user gave any."""
 
     @property
     def data(self) -> Data: ...
 
-    def initial_model(self) -> Model: ...
+    def initial_model(self) -> nn.Module: ...
 
     def circuit(self, weights: Weights) -> Any:
         """Return the model with these weights in the form that the `Analyser` takes."""
@@ -107,6 +109,10 @@ class Setup(Protocol):
 
     def warnings(self) -> list[str]:
         """Return what the user should know before training starts."""
+        return []
+
+    def notes(self, checkpoint: Checkpoint) -> list[str]:
+        """Return what a reader of the analysis should know about the training."""
         return []
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from grokscope.errors import GrokscopeError
-from grokscope.spec import Hints, Settings, validate
+from grokscope.spec import Hints, Options, OwnParts, Settings, validate
 from grokscope.tasks.base import Task
 
 _CLASSES: dict[str, str] = {}
@@ -22,10 +22,11 @@ register("sort", "grokscope.tasks.sorting.task:SortingTask")
 register("group", "grokscope.tasks.group.task:GroupTask")
 
 if TYPE_CHECKING:
-    from grokscope.tasks.group.settings import GroupHints, GroupSettings
+    from grokscope.tasks.fixed.settings import FixedSettings
+    from grokscope.tasks.group.settings import GroupHints
     from grokscope.tasks.sorting.settings import SortingHints, SortingSettings
 
-    class AnySettings(Settings, GroupSettings, SortingSettings):
+    class AnySettings(Settings, FixedSettings, SortingSettings):
         pass
 
     class AnyHints(Hints, GroupHints, SortingHints):
@@ -55,7 +56,7 @@ def parse_task(given: Any) -> Task:
 
 
 def settings_types() -> list[type]:
-    return [Settings, *(one.settings_type for one in task_types())]
+    return [*dict.fromkeys([Settings, *(one.settings_type for one in task_types())])]
 
 
 def hints_types() -> list[type]:
@@ -66,12 +67,18 @@ def validate_settings(given: Mapping[str, Any], task: Task) -> dict[str, Any]:
     """Check the settings of one run, and refuse those that belong to other tasks."""
     given = {name: value for name, value in given.items() if value is not None}
     own = Settings.__annotations__ | task.settings_type.__annotations__
-    if strays := [name for name in given if name not in own]:
+    if strays := [name for name in given if name not in {*own, *OwnParts._fields}]:
         validate(given, *settings_types())  # a name that no task knows is probably misspelt
         raise GrokscopeError(
             f"The setting {strays[0]} does not apply to {task.noun}. Leave it out."
         )
     return validate(given, Settings, task.settings_type)
+
+
+def with_later_defaults(stored: Options) -> dict[str, Any]:
+    """Add the settings that did not exist when a sweep stored these, at their defaults."""
+    fields = task_type(stored["task"]).spec_type.model_fields
+    return {name: one.default for name, one in fields.items() if not one.is_required()} | {**stored}
 
 
 def is_foreign_run(path: Path) -> bool:

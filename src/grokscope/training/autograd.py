@@ -1,6 +1,6 @@
 """The `torch` engine: autograd on any device, for one model or for many seeds as one batched model.
 
-Nothing here waits for the device between steps, except when a learning rate hangs on the loss.
+Nothing here waits for the device between steps, except when a learning rate depends on the loss.
 """
 
 import math
@@ -39,7 +39,7 @@ class Ensemble:
         )
 
     def advance(self, members: Sequence[int], steps: int) -> None:
-        """These members, which must all have taken the same number of steps."""
+        """Train these members, which must all have taken the same number of steps."""
         (step,) = {self._steps[member] for member in members}
         state, end, rates = self._state[:, members], step + steps, [self._rates[m] for m in members]
         while step < end:
@@ -55,8 +55,8 @@ class Ensemble:
             self._steps[member] = end
 
     @torch.no_grad()
-    def evaluate(self, member: int, *, test: bool) -> tuple[float, float]:
-        return self._objective.evaluate(self._named(self._state[0, member]), member, test=test)
+    def evaluate(self, member: int, part: str) -> tuple[float, float]:
+        return self._objective.evaluate(self._named(self._state[0, member]), member, part)
 
     def state(self, member: int) -> Weights:
         stacks = self._named(self._state[:, member].cpu())
@@ -84,14 +84,13 @@ class Ensemble:
         scale = (squares.sqrt() / math.sqrt(1 - spec.beta2 ** (step + 1))).add_(spec.eps)
         weights.mul_(1 - lr * spec.weight_decay)
         weights.addcdiv_(means * lr, scale, value=-1 / (1 - spec.beta1 ** (step + 1)))
-        if (
-            step + 1
-        ) % _FLUSH_EVERY == 0:  # a dead neuron's decay ends in denormals, which are slow
+        # A dead neuron's weights decay into denormal numbers, which are slow.
+        if (step + 1) % _FLUSH_EVERY == 0:
             state.masked_fill_(state.abs() < _TINY, 0)
         return torch.stack(losses).detach().sum(0)
 
 
-class Member(NamedTuple):
+class EnsembleMember(NamedTuple):
     """One model of an ensemble, as an `Engine`."""
 
     ensemble: Ensemble
@@ -100,8 +99,11 @@ class Member(NamedTuple):
     def advance(self, steps: int) -> None:
         self.ensemble.advance([self.number], steps)
 
-    def evaluate(self, *, test: bool) -> tuple[float, float]:
-        return self.ensemble.evaluate(self.number, test=test)
+    def evaluate(self, part: str) -> tuple[float, float]:
+        return self.ensemble.evaluate(self.number, part)
 
     def state(self) -> Weights:
         return self.ensemble.state(self.number)
+
+    def extra(self) -> dict[str, np.ndarray]:
+        return {}

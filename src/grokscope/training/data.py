@@ -1,11 +1,11 @@
 """The two kinds of training data. Engines know a task only as one of these."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import torch
 from jaxtyping import Bool, Int
 
 
@@ -19,20 +19,48 @@ class FixedExamples:
     """A table with one axis for each input, split into training and test examples."""
 
     table: Int[np.ndarray, "*sizes"]
+    """The right answers, with -1 where there is none."""
     classes: int
     train_mask: Bool[np.ndarray, "*sizes"]
+    train_labels: Int[np.ndarray, "*sizes"] | None = None
+    """The table as the model is taught it, if some of its labels are wrong."""
+    subsets: Mapping[str, Bool[np.ndarray, "*sizes"]] = field(default_factory=dict)
+    """Further sets of cells, whose accuracy the history records as `NAME_accuracy`."""
+    batch_size: int | None = None
+    seed: int = 0
+    """Decides the order of the minibatches."""
 
-    @property
+    @cached_property
     def train(self) -> Examples:
         return self._examples(self.train_mask)
 
+    def part(self, name: str) -> Examples | None:
+        """Return `train`, `test` or one of the subsets. None if it is empty."""
+        masks = {"train": self.train_mask, **self.subsets}
+        mask = ~self.train_mask & (self.table >= 0) if name == "test" else masks[name]
+        return self._examples(mask) if mask.any() else None
+
     @property
-    def test(self) -> Examples | None:
-        """None if the whole table is for training."""
-        return None if self.train_mask.all() else self._examples(~self.train_mask)
+    def has_minibatches(self) -> bool:
+        return self.batch_size is not None and self.batch_size < len(self.train.labels)
+
+    def minibatches(self, steps: range) -> Int[np.ndarray, "steps batch"]:
+        """Return each step's indices into `train`. Each epoch shuffles, and drops the remainder."""
+        count = len(self.train.labels)
+        size = self.batch_size or count
+        places = (divmod(step, count // size) for step in steps)
+        return np.stack(
+            [_shuffled(self.seed, epoch, count)[i * size :][:size] for epoch, i in places]
+        )
 
     def _examples(self, mask: Bool[np.ndarray, "*sizes"]) -> Examples:
-        return Examples(np.nonzero(mask), self.table[mask])
+        labels = self.table if self.train_labels is None else self.train_labels
+        return Examples(np.nonzero(mask), labels[mask].astype(np.int64, copy=False))
+
+
+@lru_cache(maxsize=16)
+def _shuffled(seed: int, epoch: int, count: int) -> Int[np.ndarray, "count"]:
+    return np.random.default_rng([seed, epoch]).permutation(count)
 
 
 class Sequences(NamedTuple):
@@ -57,13 +85,7 @@ class DrawnBatches:
     """The earliest position that can have a label."""
     scores_whole: bool = True
     """Whether accuracy counts whole sequences, and not single labels."""
+    subsets: tuple[str, ...] = ()
 
 
 Data: TypeAlias = FixedExamples | DrawnBatches
-
-
-def random_split(shape: tuple[int, ...], count: int, seed: int) -> Bool[np.ndarray, "*shape"]:
-    """Choose `count` cells as Chughtai et al. do: the start of a seeded permutation of them all."""
-    mask, generator = np.zeros(shape, bool), torch.Generator().manual_seed(seed)
-    mask.flat[torch.randperm(mask.size, generator=generator, device="cpu")[:count].numpy()] = True
-    return mask

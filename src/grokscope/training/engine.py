@@ -1,31 +1,63 @@
-"""What the loop needs from an engine, and which engines there are."""
+"""What the loop needs from an engine, and the choice among them."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias, cast
+from typing import Protocol, TypeAlias
 
-from grokscope.models.build import model_with
+import numpy as np
+
+from grokscope.models.build import model_with, variant_for
 from grokscope.runs import Checkpoint, Weights
-from grokscope.spec import RunSpec
-from grokscope.training.autograd import Ensemble, Member
-from grokscope.training.data import Data, DrawnBatches, FixedExamples
+from grokscope.spec import CUSTOM, OwnParts, RunSpec
+from grokscope.training.autograd import Ensemble, EnsembleMember
+from grokscope.training.data import Data, DrawnBatches
 from grokscope.training.hardware import Hardware
-from grokscope.training.objectives import BatchObjective, FixedObjective, Objective
+from grokscope.training.losses import choose_loss
+from grokscope.training.module_engine import ModuleEngine
+from grokscope.training.objectives import make_objective
 
 Advance: TypeAlias = Callable[[Sequence[int], int], None]
 """Advances some engines of a list, given by their places in it, by a number of steps."""
 
 
 class Engine(Protocol):
-    """AdamW on one model. Its results must not depend on how steps are grouped."""
+    """One model and its optimiser. The results must not depend on how steps are grouped."""
 
     def advance(self, steps: int) -> None:
         """Take this many steps."""
 
-    def evaluate(self, *, test: bool) -> tuple[float, float]:
-        """Loss and accuracy on the training or the test examples. NaNs if there are none."""
+    def evaluate(self, part: str) -> tuple[float, float]:
+        """Return loss and accuracy on `train`, `test` or a subset. NaNs if it has no examples."""
 
     def state(self) -> Weights:
-        """A copy of the weights and moments, as in `Checkpoint`."""
+        """Return a copy of the weights and moments, for `Checkpoint.state`."""
+
+    def extra(self) -> dict[str, np.ndarray]:
+        """Return a copy of whatever else resuming needs, for `Checkpoint.extra`."""
+
+
+def fused_obstacle(spec: RunSpec) -> str | None:
+    """Name the first setting that the fused engines do not support, if there is one."""
+    is_mlp, variant = spec.model == "mlp", variant_for(spec)
+    unsupported = {
+        "a model of your own": spec.model == CUSTOM,
+        f"the optimizer {spec.optimizer}": spec.optimizer != "adamw",
+        f"the loss {spec.loss}": spec.loss not in ("cross_entropy", "squared_error"),
+        "grokfast": spec.grokfast,
+        "embed_lr": spec.embed_lr is not None,
+        "embed_weight_decay": spec.embed_weight_decay is not None,
+        "an MLP with several layers": is_mlp and (spec.layers or 1) > 1,
+        "an MLP with a shared embedding": is_mlp and spec.shared_embedding,
+        "attention_rate": variant.attention_rate != 1,
+        "LayerNorm after the residual sum": not is_mlp and not variant.norm_first,
+    }
+    return next((name for name, is_used in unsupported.items() if is_used), None)
+
+
+def is_plain_adamw(spec: RunSpec) -> bool:
+    """Whether our own AdamW can train the run. If not, it takes an optimiser of PyTorch's."""
+    has_groups = spec.embed_lr is not None or spec.embed_weight_decay is not None
+    is_own = CUSTOM in (spec.model, spec.loss)
+    return spec.optimizer == "adamw" and not (is_own or has_groups or spec.grokfast)
 
 
 def make_engine(
@@ -34,17 +66,17 @@ def make_engine(
     start: Checkpoint,
     hardware: Hardware,
     say: Callable[[str], None] = lambda _: None,
+    parts: OwnParts = OwnParts(),  # noqa: B008 (it is immutable)
 ) -> Engine:
-    """Choose by the settings' engine, the kind of data and the model."""
     if spec.engine == "fused":
         from grokscope.training import fused  # only these engines need Numba
 
         if isinstance(data, DrawnBatches):
             return fused.SequenceEngine(spec, data, start, hardware.threads, say)
-        kind = fused.MLPEngine if spec.model == "mlp" else fused.TransformerEngine
-        return kind(spec, data, start, hardware.threads, say)
-
-    return Member(_ensemble(spec, [data], [start], hardware.device), 0)
+        return fused.TableEngine(spec, data, start, hardware.threads, say)
+    if is_plain_adamw(spec):
+        return EnsembleMember(_ensemble(spec, [data], [start], hardware.device), 0)
+    return ModuleEngine(spec, data, start, hardware.device, parts)
 
 
 def make_engines(
@@ -52,26 +84,14 @@ def make_engines(
     datasets: Sequence[Data],
     starts: Sequence[Checkpoint],
     hardware: Hardware,
-    say: Callable[[str], None],
 ) -> tuple[list[Engine], Advance]:
-    """For runs that differ only in their seeds. Several need the torch engine."""
-    if len(datasets) == 1:
-        engine = make_engine(spec, datasets[0], starts[0], hardware, say)
-        return [engine], lambda _, steps: engine.advance(steps)
+    """Train runs that differ only in their seeds as one batched model, with our own AdamW."""
     ensemble = _ensemble(spec, datasets, starts, hardware.device)
-    return [Member(ensemble, i) for i in range(len(datasets))], ensemble.advance
+    return [EnsembleMember(ensemble, i) for i in range(len(datasets))], ensemble.advance
 
 
 def _ensemble(
-    spec: RunSpec,
-    datasets: Sequence[Data],
-    starts: Sequence[Checkpoint],
-    device: str,
+    spec: RunSpec, datasets: Sequence[Data], starts: Sequence[Checkpoint], device: str
 ) -> Ensemble:
-    model = model_with(spec, starts[0].weights)
-    objective: Objective
-    if isinstance(datasets[0], DrawnBatches):
-        objective = BatchObjective(model, cast(Sequence[DrawnBatches], datasets), device)
-    else:
-        objective = FixedObjective(model, spec, cast(Sequence[FixedExamples], datasets), device)
-    return Ensemble(objective, spec, starts, device)
+    model, loss = model_with(spec, starts[0].weights), choose_loss(spec, OwnParts())
+    return Ensemble(make_objective(model, loss, spec, datasets, device), spec, starts, device)

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from grokscope.kernels.adamw import AdamW
-from grokscope.kernels.layout import Pairs
+from grokscope.kernels.loss import Loss
 from grokscope.kernels.mlp import FusedMLP
 from grokscope.kernels.program.interpreter import Batches
-from grokscope.kernels.softmax import losses
-from grokscope.kernels.transformer import PairTransformer, SequenceTransformer
+from grokscope.kernels.transformer import SequenceTransformer, table_transformer
+from grokscope.models.build import prompt_for
+from grokscope.models.folded import INPUT_NAMES
 from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import RunSpec
-from grokscope.training.data import DrawnBatches, Examples, FixedExamples, Sequences
+from grokscope.training.data import DrawnBatches, FixedExamples, Sequences
 from grokscope.training.rates import Rate
 
 Say: TypeAlias = Callable[[str], None]
@@ -24,73 +25,55 @@ _COMPILING = "Compiling the kernel for this processor. It is cached for later ru
 _TOKENS = 2**20  # to lay out for one call, at most
 
 
-class MLPEngine:
+class TableEngine:
+    """An MLP or a transformer on fixed examples."""
+
     def __init__(
         self, spec: RunSpec, data: FixedExamples, start: Checkpoint, threads: int, say: Say
     ) -> None:
-        self._mlp = FusedMLP(start.state, spec.activation, _adamw(spec), threads)
-        self._step, self._rate = start.step, Rate(spec, start.state)
-        self._train = self._lay_out(data.train)
-        self._test = self._lay_out(test) if (test := data.test) else None
-        self._mlp.compile(self._train, partial(say, _COMPILING))
+        self._model: Any = _table_model(spec, data, start.state, threads)
+        self._data, self._step, self._rate = data, start.step, Rate(spec, start.state)
+        parts = {name: data.part(name) for name in ("train", "test", *data.subsets)}
+        self._parts = {
+            name: self._model.examples(*one.inputs, one.labels)
+            for name, one in parts.items()
+            if one
+        }
+        self._model.compile(self._parts["train"], partial(say, _COMPILING))
 
     def advance(self, steps: int) -> None:
-        self._mlp.train(self._train, self._step, self._rate.ahead(self._step, steps))
-        self._step += steps
+        data, end = self._data, self._step + steps
+        most = max(1, _TOKENS // (data.batch_size or 1) // 8) if data.has_minibatches else steps
+        while self._step < end:
+            numbers, batches = range(self._step, min(self._step + most, end)), self._parts["train"]
+            if data.has_minibatches:
+                chosen, (inputs, labels) = data.minibatches(numbers), data.train
+                batches = self._model.examples(*(column[chosen] for column in (*inputs, labels)))
+            self._model.train(batches, self._step, self._rate.ahead(self._step, len(numbers)))
+            self._step = numbers.stop
 
-    def evaluate(self, *, test: bool) -> tuple[float, float]:
-        pairs = self._test if test else self._train
-        return self._mlp.evaluate(pairs) if pairs else (math.nan, math.nan)
-
-    def state(self) -> Weights:
-        return self._mlp.read()
-
-    def _lay_out(self, examples: Examples) -> Pairs:
-        a, b = examples.inputs
-        return self._mlp.pairs(a, b, examples.labels)
-
-
-class TransformerEngine:
-    def __init__(
-        self, spec: RunSpec, data: FixedExamples, start: Checkpoint, threads: int, say: Say
-    ) -> None:
-        arguments = start.state, spec.activation, _adamw(spec), threads
-        self._model = (
-            PairTransformer(*arguments)
-            if spec.layers == 1
-            else SequenceTransformer(
-                *arguments, width=3, count=1, batch_size=len(data.train.labels)
-            )
-        )
-        self._step, self._rate, self._equals = (
-            start.step,
-            Rate(spec, start.state),
-            max(data.table.shape),
-        )
-        self._train = self._lay_out(data.train)
-        self._test = self._lay_out(test) if (test := data.test) else None
-        self._model.compile(self._train[0], partial(say, _COMPILING))
-
-    def advance(self, steps: int) -> None:
-        self._model.train(self._train[0], self._step, self._rate.ahead(self._step, steps))
-        self._step += steps
-
-    def evaluate(self, *, test: bool) -> tuple[float, float]:
-        if not (pairs := self._test if test else self._train):
+    def evaluate(self, part: str) -> tuple[float, float]:
+        if part not in self._parts:
             return math.nan, math.nan
-        self._model.forward(pairs[0])
-        results = self._model.results(*pairs)
-        return float(_losses(results).mean()), float((results[..., 0] > 0).mean())
+        loss, accuracy = self._model.evaluate(self._parts[part])
+        return loss, accuracy
 
     def state(self) -> Weights:
-        return self._model.read()
+        return dict(self._model.read())
 
-    def _lay_out(self, pairs: Examples) -> tuple[Batches, int]:
-        (a, b), labels = pairs
-        if isinstance(self._model, PairTransformer):
-            return self._model.batches(a, b, labels), len(a)
-        tokens = np.stack([a, b, np.full_like(a, self._equals)], 1)
-        return self._model.batches(tokens[None], labels[None, :, None]), len(a)
+    def extra(self) -> dict[str, np.ndarray]:
+        return {}
+
+
+def _table_model(spec: RunSpec, data: FixedExamples, state: Weights, threads: int) -> Any:
+    shared, loss = (state, spec.activation, _adamw(spec), threads), cast(Loss, spec.loss)
+    if spec.model == "mlp":
+        return FusedMLP(*shared, loss=loss)
+    prompt = prompt_for(spec, data.table.shape, data.classes)
+    sizes = dict(zip(INPUT_NAMES, prompt.sizes, strict=False))
+    sequence = [range(sizes[token]) if isinstance(token, str) else token for token in prompt.tokens]
+    batch_size = min(data.batch_size or math.inf, len(data.train.labels))
+    return table_transformer(*shared, sequence=sequence, batch_size=int(batch_size), loss=loss)
 
 
 class SequenceEngine:
@@ -110,6 +93,7 @@ class SequenceEngine:
             width=data.width,
             count=self._count,
             batch_size=data.batch_size,
+            loss=cast(Loss, spec.loss),
         )
         self._train = self._lay_out(data.sample(False))
         self._validation = self._lay_out(data.sample(True))
@@ -125,21 +109,22 @@ class SequenceEngine:
             self._model.train(batches, self._step, rates)
             self._step += len(rates)
             if self._rate.follows_loss:
-                results = self._model.results(batches, data.batch_size)
-                for loss in _losses(results).mean((1, 2), where=counts):
+                for loss in self._model.scores(batches).losses.mean((1, 2), where=counts):
                     self._rate.observe(loss)
 
-    def evaluate(self, *, test: bool) -> tuple[float, float]:
-        batches, counts = self._validation if test else self._train
+    def evaluate(self, part: str) -> tuple[float, float]:
+        batches, counts = self._validation if part == "test" else self._train
         self._model.forward(batches)
-        results = self._model.results(batches, counts.shape[1])
-        right = results[..., 0] > 0
+        losses, right = self._model.scores(batches)
         by_token, by_sequence = right.mean((1, 2), where=counts), right.all(2, where=counts)
         accuracy = by_sequence if self._data.scores_whole else by_token
-        return float(_losses(results).mean((1, 2), where=counts).mean()), float(accuracy.mean())
+        return float(losses.mean((1, 2), where=counts).mean()), float(accuracy.mean())
 
     def state(self) -> Weights:
         return self._model.read() | self._rate.state()
+
+    def extra(self) -> dict[str, np.ndarray]:
+        return {}
 
     def _lay_out(self, batches: Sequence[Sequences]) -> tuple[Batches, np.ndarray]:
         """Return the kernel's input, and a mask of the positions that have a label."""
@@ -154,8 +139,3 @@ class SequenceEngine:
 
 def _adamw(spec: RunSpec) -> AdamW:
     return AdamW(spec.weight_decay, spec.beta1, spec.beta2, spec.eps)
-
-
-def _losses(results: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore", divide="ignore"):  # the caller looks for NaN
-        return losses(results[..., 0], results[..., 1])

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple, TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from grokscope.errors import DivergenceError
 from grokscope.runs import Checkpoint, Metrics, RunFolder, Weights
+from grokscope.runs.records import HISTORY_COLUMNS
 from grokscope.training.engine import Advance, Engine
 from grokscope.training.schedule import is_measured, next_measurement, snapshot_steps
 
@@ -25,11 +26,15 @@ class Goal(NamedTuple):
     steps: int
     stop: StopRule
     sparse: bool
-    """As in `next_measurement`."""
+    """Whether to measure less often, as `next_measurement` describes."""
+    subsets: Collection[str] = ()
+    """Further sets of examples whose accuracy is recorded."""
+    callback: Callable[[dict[str, float]], object] | None = None
+    """Gets each new row of the history."""
 
 
 def train(loops: Sequence["Loop"], advance: Advance, show: Callable[[int, Metrics], None]) -> None:
-    """Take all to their ends, in step. Whatever happens, save the last good state of each."""
+    """Train all runs to their ends, side by side. Whatever happens, save the last good state of each."""
     with ExitStack() as cleanup:
         for loop in loops:
             cleanup.callback(loop.save)
@@ -43,11 +48,11 @@ def train(loops: Sequence["Loop"], advance: Advance, show: Callable[[int, Metric
             advance(members, steps)
             most = max(1, int(_SLICE_SECONDS * steps / (time.perf_counter() - began)))
             for member in members:
-                loops[member].note(steps)
+                loops[member].record_steps(steps)
 
 
 class Loop:
-    """One run's records, and when to take them."""
+    """Measures one run, keeps its history and snapshots, and saves them."""
 
     latest: Metrics
 
@@ -67,8 +72,8 @@ class Loop:
         """The next step that has to be measured."""
         return min(next_measurement(self.step, self._goal.sparse), self._goal.steps)
 
-    def note(self, steps: int) -> None:
-        """The engine has taken this many more."""
+    def record_steps(self, steps: int) -> None:
+        """Count steps that the engine has taken, and measure or save if that is due."""
         target, began = self.target, time.monotonic()
         self.step += steps
         if self.step == target or began >= self._save_at:
@@ -80,9 +85,9 @@ class Loop:
             self._save_at = now + max(SAVE_SECONDS, min(30 * (now - began), 10 * SAVE_SECONDS))
 
     def measure(self) -> None:
-        train_loss, train_accuracy = self._engine.evaluate(test=False)
+        train_loss, train_accuracy = self._engine.evaluate("train")
         state = self._engine.state()
-        if not (math.isfinite(train_loss) and all(np.isfinite(x).all() for x in state.values())):
+        if not (math.isfinite(train_loss) and all(map(_is_sound, state.values()))):
             self.has_ended = True
             self.divergence = DivergenceError(
                 f"Training diverged: by step {self.step:,} the loss or the weights were NaN or "
@@ -90,16 +95,21 @@ class Loop:
                 f"{self._folder.path}. Lower lr or weight_decay, and train in another folder."
             )
             return
-        test_loss, test_accuracy = self._engine.evaluate(test=True)
-        self.latest = Metrics(self.step, train_loss, test_loss, train_accuracy, test_accuracy)
+        test_loss, test_accuracy = self._engine.evaluate("test")
+        extra = {f"{name}_accuracy": self._engine.evaluate(name)[1] for name in self._goal.subsets}
+        self.latest = Metrics(
+            self.step, train_loss, test_loss, train_accuracy, test_accuracy, extra
+        )
         is_due = is_measured(self.step, self._goal.sparse)
         is_new = not self._history or self._history[-1].step < self.step
-        if is_new and (is_due or self.step == self._goal.steps):
+        if is_recorded := is_new and (is_due or self.step == self._goal.steps):
             self._history.append(self.latest)
-        checkpoint = Checkpoint(self.step, state, tuple(self._history))
+        checkpoint = Checkpoint(self.step, state, tuple(self._history), self._engine.extra())
         if is_due and self.step in snapshot_steps(self.step, self._room):
             self._unsaved[self.step] = checkpoint.weights
         self._good = checkpoint  # last, so that Ctrl-C cannot come between it and its records
+        if is_recorded and self._goal.callback:
+            self._goal.callback(dict(zip(HISTORY_COLUMNS, self.latest[:-1], strict=True)) | extra)
         self.has_ended = self.step >= self._goal.steps or self._goal.stop(checkpoint)
 
     def save(self) -> None:
@@ -107,3 +117,8 @@ class Loop:
         snapshots = {step: weights for step, weights in self._unsaved.items() if step in keep}
         self._folder.commit(self._good, snapshots, keep)
         self._unsaved.clear()
+
+
+def _is_sound(array: np.ndarray) -> bool:
+    """An infinity is allowed in a stack of one, which may be a module's attention mask."""
+    return bool(np.isfinite(array).all() or (len(array) == 1 and not np.isnan(array).any()))

@@ -3,36 +3,36 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from torch import Tensor, nn
-from torch.nn import functional
 
-from grokscope.models.build import Model
-from grokscope.models.folded import Prompt, fold
-from grokscope.spec import RunSpec
-from grokscope.training.data import DrawnBatches, Examples, FixedExamples
+from grokscope.models.build import prompt_for
+from grokscope.models.folded import fold
+from grokscope.spec import CUSTOM, RunSpec
+from grokscope.training.data import Data, DrawnBatches, Examples, FixedExamples
 from grokscope.training.last_logits import last_logits
+from grokscope.training.losses import LossFunction, is_right
 
 Named: TypeAlias = Mapping[str, Tensor]
 Loss: TypeAlias = Callable[[Named, Tensor], Tensor]
-"""Of one model's weights, on some of its examples."""
+"""Maps one model's weights and some of its examples to a loss."""
 
 _CHUNK = 2**25  # activations at a time, which bounds the memory for large groups
 _UPLOAD = 25  # steps whose batches go to the device together
 
 
 class Objective(Protocol):
-    """For the members of an ensemble, each with its own data."""
+    """The loss of one or more models of the same shape, each of which has its own data."""
 
     def parts(self, step: int, members: Sequence[int]) -> Iterator[tuple[Loss, Tensor]]:
-        """Losses that sum to that step's, each with its examples, stacked by member."""
+        """Split a step's loss into terms. Yield each with its examples, stacked by member."""
 
-    def evaluate(self, weights: Named, member: int, *, test: bool) -> tuple[float, float]:
-        """As in `Engine`."""
+    def evaluate(self, weights: Named, member: int, part: str) -> tuple[float, float]:
+        """Return the loss and the accuracy, as `Engine.evaluate` does."""
 
 
 class _Stateless(nn.Module):
@@ -48,41 +48,66 @@ class _Stateless(nn.Module):
         return result
 
 
+def make_objective(
+    model: nn.Module, loss: LossFunction, spec: RunSpec, datasets: Sequence[Data], device: str
+) -> Objective:
+    if isinstance(datasets[0], DrawnBatches):
+        return BatchObjective(model, loss, cast(Sequence[DrawnBatches], datasets), device)
+    return FixedObjective(model, loss, spec, cast(Sequence[FixedExamples], datasets), device)
+
+
 class FixedObjective:
-    """The mean loss over all training examples, a chunk at a time."""
+    """The mean loss over a table's training examples or a minibatch of them, a chunk at a time."""
 
     def __init__(
-        self, model: Model, spec: RunSpec, datasets: Sequence[FixedExamples], device: str
+        self,
+        model: nn.Module,
+        loss: LossFunction,
+        spec: RunSpec,
+        datasets: Sequence[FixedExamples],
+        device: str,
     ) -> None:
         def upload(examples: Examples | None) -> Tensor:
             rows = [*examples.inputs, examples.labels] if examples else []
             return torch.tensor(np.array(rows), device=device)
 
-        prompt = Prompt.usual(datasets[0].table.shape, datasets[0].classes)
-        self._logits = _Stateless(model, lambda model, *xs: fold(model, prompt).run(*xs).logits)
+        def logits(model: Any, *inputs: Tensor) -> Any:
+            if spec.model == CUSTOM:
+                return model(torch.stack(inputs, 1))
+            return fold(model, prompt).run(*inputs).logits
+
+        prompt = prompt_for(spec, datasets[0].table.shape, datasets[0].classes)
+        self._logits, self._losses, self._datasets = _Stateless(model, logits), loss, datasets
         self._widest = max(prompt.classes, spec.d_mlp, 3 * spec.d_model * (spec.layers or 0))
-        self._train = torch.stack([upload(data.train) for data in datasets])
-        self._test = [upload(data.test) for data in datasets]
+        self._examples = [
+            {name: upload(data.part(name)) for name in ("train", "test", *data.subsets)}
+            for data in datasets
+        ]
 
     def parts(self, step: int, members: Sequence[int]) -> Iterator[tuple[Loss, Tensor]]:
-        examples = torch.stack([self._train[member] for member in members])
-        return ((self._loss, part) for part in self._chunks(examples, len(members)))
+        examples = torch.stack([self._batch(step, member) for member in members])
+        loss = partial(self._loss, examples.shape[-1])
+        return ((loss, part) for part in self._chunks(examples, len(members)))
 
-    def evaluate(self, weights: Named, member: int, *, test: bool) -> tuple[float, float]:
-        if not len(examples := (self._test if test else self._train)[member]):
+    def evaluate(self, weights: Named, member: int, part: str) -> tuple[float, float]:
+        if not len(examples := self._examples[member][part]):
             return math.nan, math.nan
         loss, correct = 0.0, 0
         for *inputs, labels in self._chunks(examples, 1):
             logits = self._logits.run(weights, *inputs)
-            right, wrong = _right_and_wrong(logits, labels)
-            loss += float(cross_entropy(logits, labels).cpu().double().sum())
-            correct += int((right > wrong.amax(-1)).sum())
+            loss += float(self._losses(logits, labels).cpu().double().sum())
+            correct += int(is_right(logits, labels).sum())
         return loss / examples.shape[1], correct / examples.shape[1]
 
-    def _loss(self, weights: Named, examples: Int[Tensor, "inputs_and_label examples"]) -> Tensor:
+    def _batch(self, step: int, member: int) -> Int[Tensor, "inputs_and_label examples"]:
+        data, train = self._datasets[member], self._examples[member]["train"]
+        return (
+            train[:, data.minibatches(range(step, step + 1))[0]] if data.has_minibatches else train
+        )
+
+    def _loss(self, count: int, weights: Named, examples: Tensor) -> Tensor:
         *inputs, labels = examples
-        losses = cross_entropy(self._logits.run(weights, *inputs), labels)
-        return losses.sum() / self._train.shape[-1]
+        return self._losses(self._logits.run(weights, *inputs), labels).sum() / count
 
     def _chunks(self, examples: Tensor, members: int) -> Sequence[Tensor]:
         return torch.split(examples, max(1, _CHUNK // self._widest // members), dim=-1)
@@ -91,9 +116,11 @@ class FixedObjective:
 class BatchObjective:
     """The mean loss over the labels of each step's batch."""
 
-    def __init__(self, model: Model, datasets: Sequence[DrawnBatches], device: str) -> None:
+    def __init__(
+        self, model: nn.Module, loss: LossFunction, datasets: Sequence[DrawnBatches], device: str
+    ) -> None:
         self._logits = _Stateless(model, last_logits)
-        self._datasets, self._device = datasets, device
+        self._losses, self._datasets, self._device = loss, datasets, device
         self._train = [data.sample(False) for data in datasets]
         self._test = [data.sample(True) for data in datasets]
         self._uploaded: dict[int, tuple[int, Tensor]] = {}
@@ -104,14 +131,14 @@ class BatchObjective:
         count, rows = self._uploaded[step]
         yield partial(self._loss, count), torch.stack([rows[member] for member in members])
 
-    def evaluate(self, weights: Named, member: int, *, test: bool) -> tuple[float, float]:
+    def evaluate(self, weights: Named, member: int, part: str) -> tuple[float, float]:
         scores = []
-        for batch in (self._test if test else self._train)[member]:
-            tokens, labels = (torch.tensor(part, device=self._device) for part in batch)
+        for batch in (self._test if part == "test" else self._train)[member]:
+            tokens, labels = (torch.tensor(one, device=self._device) for one in batch)
             logits = self._logits.run(weights, tokens, labels.shape[1])
             right = logits.argmax(-1) == labels
             right = right.all(1) if self._datasets[member].scores_whole else right
-            loss = cross_entropy(logits.flatten(0, 1), labels.flatten()).mean()
+            loss = self._losses(logits.flatten(0, 1), labels.flatten()).mean()
             scores.append((float(loss), int(right.sum()) / right.numel()))
         mean_loss, accuracy = np.mean(scores, axis=0).tolist()
         return mean_loss, accuracy
@@ -127,20 +154,4 @@ class BatchObjective:
 
     def _loss(self, count: int, weights: Named, rows: Int[Tensor, "batch columns"]) -> Tensor:
         logits = self._logits.run(weights, rows[:, :-count], count)
-        return cross_entropy(logits.flatten(0, 1), rows[:, -count:].flatten()).mean()
-
-
-def cross_entropy(
-    logits: Float[Tensor, "pairs n"], labels: Int[Tensor, "pairs"]
-) -> Float[Tensor, "pairs"]:
-    """As precise in float32 as the usual formula is in float64, which some devices lack.
-
-    The right class stays out of the sum, so neither the loss nor its gradient cancels.
-    """
-    right, wrong = _right_and_wrong(logits, labels)
-    return functional.softplus(wrong.logsumexp(-1) - right)
-
-
-def _right_and_wrong(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    index = labels[:, None]
-    return logits.gather(1, index)[:, 0], logits.scatter(1, index, -1e30)
+        return self._losses(logits.flatten(0, 1), rows[:, -count:].flatten()).mean()

@@ -12,19 +12,22 @@ import numpy as np
 from grokscope import groups
 from grokscope.groups import Group
 from grokscope.spec import EngineName, Options
-from grokscope.tasks.base import Analyser, ForeignModel, Match, Task
+from grokscope.tasks.base import Analyser, ForeignModel, Match
+from grokscope.tasks.fixed.task import FixedTask
 from grokscope.tasks.group import presets
-from grokscope.tasks.group.settings import GroupHints, GroupRunSpec, GroupSettings
+from grokscope.tasks.group.settings import GroupHints, GroupRunSpec
 
 if TYPE_CHECKING:
+    from grokscope.models.network import Network
+    from grokscope.tasks.group.circuit import Circuit
     from grokscope.tasks.group.setup import GroupSetup
 
 _PAIR_HINTS = {"template", "input_offset", "output_offset", "hidden"}
 
 
-class GroupTask(Task):
+class GroupTask(FixedTask):
     noun = "a group"
-    spec_type, settings_type, hints_type = GroupRunSpec, GroupSettings, GroupHints
+    spec_type, hints_type = GroupRunSpec, GroupHints
 
     def __init__(self, group: Group) -> None:
         self.group, self.name = group, group.name
@@ -40,8 +43,24 @@ class GroupTask(Task):
     def complete(self, settings: Options, engine: EngineName) -> GroupRunSpec:
         return presets.complete(self.group, settings, engine)
 
-    def ignored(self, settings: Options) -> set[str]:
-        return set(presets.ATTENTION) if settings.get("model", "mlp") == "mlp" else set()
+    @property
+    def values(self) -> np.ndarray:
+        return self.group.table
+
+    @property
+    def classes(self) -> int:
+        return self.group.order
+
+    def twin_classes(self) -> np.ndarray:
+        """A pair that commutes is the twin of its mirror."""
+        cells = np.arange(self.values.size).reshape(self.values.shape)
+        lower = np.where(self.values == self.values.T, np.minimum(cells, cells.T), cells)
+        return np.unique(lower, return_inverse=True)[1].reshape(cells.shape)
+
+    def circuit(self, network: "Network", train_mask: np.ndarray | None) -> "Circuit":
+        from grokscope.tasks.group.circuit import Circuit
+
+        return Circuit(network, self.group, train_mask)
 
     def setup(self, spec: GroupRunSpec) -> "GroupSetup":
         from grokscope.tasks.group.setup import GroupSetup
@@ -57,7 +76,7 @@ class GroupTask(Task):
         arrays = read_arrays()
         labels = json.loads(arrays["labels"].tobytes())
         group = Group(arrays["table"], name=spec.group, labels=labels)
-        return GroupSetup(cls(group), spec, arrays["train_mask"])
+        return GroupSetup(cls(group), spec, arrays)
 
     @classmethod
     def analyser(cls) -> Analyser:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from grokscope import groups
 from grokscope.errors import GrokscopeError
-from grokscope.tasks.group.split import split_pairs
+from grokscope.tasks.fixed.split import random_split
 
 _LETTERS = {
     "CyclicGroup": "C",
@@ -45,7 +45,9 @@ def read_authors_folder(folder: Path) -> AuthorsRun:
             "file itself."
         ) from None
     group = groups.group(name)
-    return AuthorsRun(group, split_pairs(group, fraction, seed), folder / "model.pt", settings)
+    return AuthorsRun(
+        group, random_split(group.table, fraction, seed), folder / "model.pt", settings
+    )
 
 
 def settings_in_our_words(theirs: Mapping[str, Any], group: groups.Group) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""What all tasks on a fixed table share: settings, presets, splits and training."""

@@ -1,0 +1,119 @@
+"""The default model and optimiser of each preset, for any table."""
+
+from typing import Any
+
+from grokscope.errors import GrokscopeError
+from grokscope.spec import CUSTOM, Options
+
+ATTENTION = {"layers": 1, "heads": 4, "d_head": 32, "layer_norm": False}
+_SIZES: dict[str, dict[str, Any]] = {
+    "mlp": {"d_model": 256, "d_mlp": 128},
+    "transformer": {"d_model": 128, "d_mlp": 512, **ATTENTION},
+    CUSTOM: {"d_model": 1, "d_mlp": 0},  # not used
+}
+_USUAL = {"lr": 1e-3, "weight_decay": 1.0, "cycle": 0}  # of nearly every paper on grokking
+
+# By version. The first is kept for the folders that were trained with it.
+_QUICK: dict[int, dict[str, dict[str, Any]]] = {
+    1: {
+        "mlp": {
+            "lr": 0.05,
+            "weight_decay": 1.0,
+            "beta1": 0.7,
+            "beta2": 0.95,
+            "cycle": 800,
+            "steps": 9600,
+        },
+        "transformer": {
+            "lr": 0.003,
+            "weight_decay": 5.0,
+            "beta1": 0.8,
+            "cycle": 500,
+            "steps": 5000,
+        },
+    },
+    # The large eps keeps the weight decay strong once the gradients are small, which removes the
+    # irreps that the network does not need.
+    2: {
+        "mlp": {
+            "lr": 0.04,
+            "weight_decay": 1.6,
+            "eps": 2e-5,
+            "d_model": 64,
+            "d_mlp": 256,
+            "cycle": 1000,
+            "steps": 8000,
+        },
+        "transformer": {
+            "lr": 0.003,
+            "weight_decay": 5.0,
+            "beta1": 0.8,
+            "cycle": 500,
+            "steps": 5000,
+        },
+    },
+}
+_LARGE = (
+    200**2
+)  # examples. Above this the gradients are too small for that eps, and version 1 stays
+
+# The quick recipes are tuned for AdamW on our own models.
+_OTHER_OPTIMIZERS: dict[str, dict[str, Any]] = {
+    "adam": {"weight_decay": 0.0},
+    "sgd": {"lr": 0.1, "weight_decay": 0.0},
+    "muon": {"lr": 0.01},
+}
+
+
+def model_of(settings: Options) -> str:
+    is_transformers = settings.get("preset") in ("power", "nanda")
+    return str(settings.get("model", "transformer" if is_transformers else "mlp"))
+
+
+def inapplicable(settings: Options) -> set[str]:
+    """Name the settings that the chosen model does not have."""
+    of_transformers = {"heads", "d_head", "layer_norm", "attention_rate"}
+    of_ours = {"d_model", "d_mlp", "layers", "activation", "bias", "shared_embedding"}
+    by_model = {"mlp": of_transformers, "transformer": {"shared_embedding"}}
+    return by_model.get(model_of(settings), of_transformers | of_ours)
+
+
+def defaults(settings: Options, examples: int, fraction: float, steps: int) -> dict[str, Any]:
+    """Return the preset's values for a table with this many examples.
+
+    `fraction` is the task's own default share to train on, and `steps` the paper preset's length.
+    """
+    preset, model = settings.get("preset", "quick"), model_of(settings)
+    _check_model(settings, model)
+    values = _SIZES[model] | _USUAL | {"model": model, "train_fraction": fraction, "steps": steps}
+    if preset == "quick":
+        values |= _quick(settings, model, examples)
+    elif preset == "nanda":
+        values |= {"train_fraction": 0.3, "warmup": 10, "steps": 40_000}
+    elif preset == "power":
+        half = int(settings.get("train_fraction", 0.5) * examples / 2)
+        values |= {"train_fraction": 0.5, "warmup": 10, "steps": 100_000}
+        values |= {"batch_size": max(1, min(512, half))}
+        values |= {"layers": 2, "layer_norm": True} if model == "transformer" else {}
+    return values | {"stops_early": preset == "quick"}
+
+
+def _quick(settings: Options, model: str, examples: int) -> dict[str, Any]:
+    optimizer = settings.get("optimizer", "adamw")
+    version = settings.get("preset_version", max(_QUICK) if examples <= _LARGE else 1)
+    if model != CUSTOM and optimizer == "adamw":
+        return _QUICK[version][model] | {"preset_version": version}
+    return {"steps": 10_000} | _OTHER_OPTIMIZERS.get(optimizer, {})
+
+
+def _check_model(settings: Options, model: str) -> None:
+    if strays := [name for name in settings if name in inapplicable(settings)]:
+        messages = {
+            "mlp": f"An MLP has no setting {strays[0]}. Add model transformer.",
+            "transformer": "A transformer always has one embedding. Leave out shared_embedding.",
+        }
+        own = f"Your own model has no setting {strays[0]}. Set that in its code."
+        raise GrokscopeError(messages.get(model, own))
+    for name, unit in ("d_mlp", "neuron"), ("layers", "hidden layer"):
+        if model == "mlp" and settings.get(name) == 0:
+            raise GrokscopeError(f"{name} cannot be 0: an MLP needs at least one {unit}.")

@@ -1,0 +1,100 @@
+"""A run on a fixed table: its split, its label noise, its model, and when it stops."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from grokscope.interop import black_box
+from grokscope.models.build import model_with, new_model, prompt_for
+from grokscope.models.folded import freeze
+from grokscope.models.network import Network
+from grokscope.results import percent
+from grokscope.runs import Checkpoint, Weights
+from grokscope.spec import CUSTOM
+from grokscope.tasks.base import Setup
+from grokscope.tasks.fixed.settings import FixedRunSpec
+from grokscope.tasks.fixed.split import random_split, split_by_class, with_noise
+from grokscope.tasks.fixed.task import FixedTask
+from grokscope.training.data import FixedExamples
+from grokscope.training.own import build_own_model, load_model
+
+_CHECK_EVERY = 100  # steps
+_WINDOW, _ACCURACY = 200, 0.999  # steps for which the accuracy has to stay that high
+
+
+class FixedSetup(Setup):
+    task: FixedTask
+    spec: FixedRunSpec
+
+    def __init__(
+        self, task: FixedTask, spec: FixedRunSpec, stored: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        """Without the arrays of a stored run, the split and the noise are drawn from the seed."""
+        self.task, self.spec, self._stored = task, spec, stored or {}
+
+    @cached_property
+    def data(self) -> FixedExamples:
+        task, spec, subsets = self.task, self.spec, {}
+        mask = self._stored["train_mask"] if self._stored else self._split()
+        labels = self._stored.get("train_labels")
+        if labels is None and spec.label_noise:
+            labels = with_noise(task.values, mask, task.classes, spec.label_noise, spec.split_seed)
+        if labels is not None:
+            subsets = {"clean": mask & (labels == task.values), "corrupted": labels != task.values}
+        return FixedExamples(
+            task.values, task.classes, mask, labels, subsets, spec.batch_size, spec.split_seed
+        )
+
+    def initial_model(self) -> nn.Module:
+        if self.spec.model == CUSTOM:
+            return build_own_model(self.spec, self.parts)
+        return new_model(self.spec, self.task.values.shape, self.task.classes)
+
+    def circuit(self, weights: Weights) -> Any:
+        return self.task.circuit(self.network(weights), self.data.train_mask)
+
+    def network(self, weights: Weights) -> Network:
+        sizes, classes = self.task.values.shape, self.task.classes
+        if self.spec.model == CUSTOM:
+            model = load_model(self.spec, self.parts, weights)
+            return black_box.as_network(model.eval().requires_grad_(False), sizes, classes)
+        return freeze(model_with(self.spec, weights), prompt_for(self.spec, sizes, classes))
+
+    def notes(self, checkpoint: Checkpoint) -> list[str]:
+        if not (self.spec.label_noise and checkpoint.history):
+            return []
+        shares = checkpoint.history[-1].extra
+        counts = {name: int(mask.sum()) for name, mask in self.data.subsets.items()}
+        fits = [
+            f"{percent(shares[f'{name}_accuracy'])} of the {counts[name]:,} {name} training labels"
+            for name in ("clean", "corrupted")
+            if counts[name]
+        ]
+        return [
+            f"With label noise, it reproduces {' and '.join(fits)}. The training curves use those "
+            "labels, and all other figures the true table."
+        ]
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        labels = self.data.train_labels
+        noisy = {} if labels is None else {"train_labels": labels.astype(np.int32)}
+        return {"train_mask": self.data.train_mask, **noisy}
+
+    def is_done(self, checkpoint: Checkpoint) -> bool:
+        """Stop at the end of a cycle, once the held-out accuracy has been 99.9% for 200 steps."""
+        step = checkpoint.step
+        if step < _WINDOW or step % (self.spec.cycle or _CHECK_EVERY):
+            return False
+        recent = [row for row in checkpoint.history[-_WINDOW:] if row.step >= step - _WINDOW]
+        has_test = not math.isnan(recent[-1].test_accuracy)
+        return all((r.test_accuracy if has_test else r.train_accuracy) >= _ACCURACY for r in recent)
+
+    def _split(self) -> np.ndarray:
+        fraction, seed = self.spec.train_fraction, self.spec.split_seed
+        if self.spec.split == "unleaked" and fraction < 1:
+            return split_by_class(self.task.twin_classes(), fraction, seed)
+        return random_split(self.task.values, fraction, seed)

@@ -1,0 +1,115 @@
+"""The `torch` engine for any module, optimiser and loss: a plain PyTorch loop."""
+
+import inspect
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from grokscope.models.parts import to_numpy
+from grokscope.runs import Checkpoint, Weights
+from grokscope.spec import OwnParts, RunSpec
+from grokscope.training.data import Data
+from grokscope.training.losses import choose_loss
+from grokscope.training.objectives import make_objective
+from grokscope.training.optimizers import load_arrays, make_optimizers, to_arrays
+from grokscope.training.own import load_model, probe, seeded
+from grokscope.training.rates import Rate
+
+_GROKFAST_DECAY = 0.98  # of the moving average, as in Lee et al. (2024)
+_AVERAGE = "grokfast."
+
+
+class ModuleEngine:
+    def __init__(
+        self, spec: RunSpec, data: Data, start: Checkpoint, device: str, parts: OwnParts
+    ) -> None:
+        self._spec, self._data, self._parts, self._device = spec, data, parts, device
+        self._step, self._rate = start.step, Rate(spec, start.state)
+        self._model = load_model(spec, parts, start.weights).to(device)
+        self._weights = dict(self._model.named_parameters())
+        self._objective = make_objective(
+            self._model, choose_loss(spec, parts), spec, [data], device
+        )
+        self._optimizers = make_optimizers(spec, self._model, parts)
+        self._initial_rates = [
+            [group.get("lr") for group in one.param_groups] for one in self._optimizers
+        ]
+        load_arrays(self._optimizers, start.extra)
+        self._averages = {
+            name.removeprefix(_AVERAGE): torch.tensor(array, device=device)
+            for name, array in start.extra.items()
+            if name.startswith(_AVERAGE)
+        }
+
+    def advance(self, steps: int) -> None:
+        self._model.train()
+        for step in range(self._step, self._step + steps):
+            with seeded(self._spec.seed, step, device=self._device):  # for dropout and the like
+                self._take_step(step)
+            self._step += 1
+
+    @torch.no_grad()
+    def evaluate(self, part: str) -> tuple[float, float]:
+        self._model.eval()
+        with seeded(self._spec.seed, device=self._device):
+            return self._objective.evaluate(self._weights, 0, part)
+
+    def state(self) -> Weights:
+        weights = {name: to_numpy(w)[None] for name, w in self._model.state_dict().items()}
+        return weights | self._rate.state()
+
+    def extra(self) -> dict[str, np.ndarray]:
+        averages = {_AVERAGE + name: to_numpy(one) for name, one in self._averages.items()}
+        probed = probe(self._model, self._spec, self._parts, self._data, self._device)
+        return to_arrays(self._optimizers) | averages | probed
+
+    def _take_step(self, step: int) -> None:
+        self._set_rates(step)
+        closure = partial(self._compute_gradients, step)
+        loss: Any
+        if _needs_closure(self._optimizers[0]):
+            loss = self._optimizers[0].step(closure)  # type: ignore[arg-type]  # it takes tensors
+        else:
+            loss = closure()
+            for optimizer in self._optimizers:
+                optimizer.step()
+        if loss is not None:
+            self._rate.observe(loss)
+
+    def _set_rates(self, step: int) -> None:
+        """Scale each group's rate by the schedule. Without one, an optimiser may set its own."""
+        if not (self._spec.warmup or any(self._spec.schedule)):
+            return
+        factor = self._rate.at(step) / self._spec.lr
+        for optimizer, rates in zip(self._optimizers, self._initial_rates, strict=True):
+            for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                if rate is not None:
+                    group["lr"] = rate * factor
+
+    @torch.enable_grad()  # notebooks often switch gradients off
+    def _compute_gradients(self, step: int) -> Tensor:
+        self._model.zero_grad()
+        terms = []
+        for loss, examples in self._objective.parts(step, [0]):
+            torch.autograd.backward(term := loss(self._weights, examples[0]))
+            terms.append(term.detach())
+        if self._spec.grokfast:
+            self._amplify_slow_gradients()
+        return torch.stack(terms).sum()
+
+    def _amplify_slow_gradients(self) -> None:
+        for name, weights in self._weights.items():
+            if (gradient := weights.grad) is not None:
+                average = self._averages.setdefault(name, gradient.clone())
+                gradient.add_(
+                    average.lerp_(gradient, 1 - _GROKFAST_DECAY), alpha=self._spec.grokfast
+                )
+
+
+def _needs_closure(optimizer: torch.optim.Optimizer) -> bool:
+    """Whether it has to evaluate the loss itself, as L-BFGS does."""
+    closure = inspect.signature(optimizer.step).parameters.get("closure")
+    return closure is not None and closure.default is closure.empty
