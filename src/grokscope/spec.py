@@ -105,9 +105,9 @@ class Settings(TypedDict, total=False):
     init_scale: _Positive
     """Multiply the initial weights by this."""
     loss: _Loss
-    """Default: `cross_entropy`."""
+    """`cross_entropy` (the default), `squared_error` or `stablemax`."""
     optimizer: _Optimizer
-    """Default: `adamw`."""
+    """`adamw` (the default), `adam`, `sgd` or `muon`."""
     warmup: Count
     """Raise the learning rate linearly over this many steps."""
     grokfast: _Decay

@@ -1,7 +1,16 @@
 """Flags for the settings and hints of all tasks, made from their TypedDicts."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypedDict
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    TypeAlias,
+    TypedDict,
+    get_args,
+    get_origin,
+)
 
 from cyclopts import Group, Parameter
 from docstring_parser import parse_from_object
@@ -23,7 +32,9 @@ def _flags(title: str, kinds: Iterable[type], annotate: Callable[[Any, str | Non
 
 
 def _one_value(hint: Any, help: str | None) -> Any:
-    return Annotated[hint, Parameter(help=help)]
+    """A choice that has a validator is passed on as text, so that any spelling reaches that."""
+    is_spelt_freely = get_origin(hint) is Annotated and get_origin(get_args(hint)[0]) is Literal
+    return Annotated[str if is_spelt_freely else hint, Parameter(help=help)]
 
 
 def _many_values(hint: Any, help: str | None) -> Any:

@@ -1,0 +1,158 @@
+"""Each training setting, against a plain PyTorch loop."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import TINY
+from torch.nn import functional
+
+import grokscope as gs
+from grokscope.experiment.plan import Plan
+from grokscope.experiment.run import initial_checkpoint
+from grokscope.runs import Checkpoint, Manifest
+from grokscope.tasks.registry import parse_task
+from grokscope.training.engine import make_engine
+
+STEPS = 12
+BASE = TINY | {"lr": 0.01, "weight_decay": 0.5, "eps": 1e-6, "cycle": 0, "steps": STEPS}
+TRANSFORMER = {"model": "transformer", "d_head": 4}
+FUSED = [
+    {"batch_size": 16},
+    {"warmup": 5},
+    {"init_scale": 3},
+    {"label_noise": 0.4},
+    {"loss": "squared_error"},
+    TRANSFORMER | {"batch_size": 16, "loss": "squared_error", "label_noise": 0.2},
+    {"preset": "nanda", "d_head": 4},
+]
+OTHERS = [
+    {"optimizer": "adam"},
+    {"optimizer": "sgd", "warmup": 4},
+    {"optimizer": "muon"},
+    {"loss": "stablemax"},
+    {"layers": 3, "bias": True},
+    {"shared_embedding": True},
+    {"grokfast": 2, "batch_size": 16},
+    {"embed_lr": 0.05, "embed_weight_decay": 0},
+    TRANSFORMER | {"attention_rate": 0.5},
+    {"preset": "power", "d_head": 4, "engine": "torch"},
+]
+
+
+def plan_of(settings, tmp_path):
+    return Plan.make(parse_task("D5"), BASE | settings, tmp_path, deep=False)
+
+
+def plain_loop(setup):
+    spec, data, model = setup.spec, setup.data, setup.initial_model()
+    for weights in model.parameters():
+        weights.data *= spec.init_scale
+    named = dict(model.named_parameters())
+    groups = [{"params": [*named.values()]}]
+    if spec.embed_lr:
+        own = {"lr": spec.embed_lr, "weight_decay": spec.embed_weight_decay}
+        groups = [{"params": [model.W_left, model.W_right], **own}]
+        groups.append({"params": [model.W_in, model.W_U]})
+    usual = {"lr": spec.lr, "weight_decay": spec.weight_decay}
+    adam = usual | {"betas": (0.9, 0.98), "eps": spec.eps}
+    optimizers = {
+        "adamw": lambda: [torch.optim.AdamW(groups, **adam | {"betas": (spec.beta1, spec.beta2)})],
+        "adam": lambda: [torch.optim.Adam(groups, **adam)],
+        "sgd": lambda: [torch.optim.SGD(groups, momentum=0.9, **usual)],
+        "muon": lambda: [
+            torch.optim.Muon([model.W_in], momentum=0.9, adjust_lr_fn="match_rms_adamw", **usual),
+            torch.optim.AdamW([model.W_left, model.W_right, model.W_U], **adam),
+        ],
+    }[spec.optimizer]()
+    warm = [
+        torch.optim.lr_scheduler.LambdaLR(one, lambda step: min(1, (step + 1) / (spec.warmup or 1)))
+        for one in optimizers
+    ]
+    (a, b), labels = map(torch.tensor, data.train.inputs), torch.tensor(data.train.labels)
+    columns = {"power": [a, 0 * a + 11, b, 0 * a + 10]}.get(spec.preset, [a, b, 0 * a + 10])
+    inputs, averages = torch.stack([a, b] if spec.model == "mlp" else columns, 1), {}
+    for chosen in data.minibatches(range(STEPS)):
+        logits, right = model(inputs[chosen]), labels[chosen]
+        logits = logits if spec.model == "mlp" else logits[:, -1]
+        if spec.loss == "stablemax":
+            logits = torch.where(logits < 0, 1 / (1 - logits.clamp(max=0)), logits + 1).log()
+        loss = functional.cross_entropy(logits, right)
+        if spec.loss == "squared_error":
+            loss = functional.mse_loss(logits, functional.one_hot(right, 10).float())
+        model.zero_grad()
+        loss.backward()
+        for name, weights in named.items() if spec.grokfast else ():
+            averages[name] = 0.98 * averages.get(name, weights.grad) + 0.02 * weights.grad
+            weights.grad += spec.grokfast * averages[name]
+        for one in *optimizers, *warm:
+            one.step()
+    return model.state_dict()
+
+
+def train_from(plan, start, steps):
+    engine = make_engine(plan.setup.spec, plan.setup.data, start, plan.hardware)
+    engine.advance(steps)
+    return Checkpoint(start.step + steps, engine.state(), extra=engine.extra())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [*(one | {"engine": e} for one in FUSED for e in ("fused", "torch")), *OTHERS],
+    ids=str,
+)
+def test_it_trains_as_a_plain_loop_does_and_resumes_exactly(settings, tmp_path):
+    plan = plan_of(settings, tmp_path)
+    start = initial_checkpoint(plan.setup)
+    straight = train_from(plan, start, STEPS)
+    resumed = train_from(plan, train_from(plan, start, 5), STEPS - 5)
+    tolerance = 1e-3 if settings.get("optimizer") == "muon" else 1e-4  # Muon uses bfloat16
+    for name, expected in plain_loop(plan.setup).items():
+        np.testing.assert_allclose(straight.weights[name], expected, atol=tolerance, err_msg=name)
+        assert np.array_equal(straight.weights[name], resumed.weights[name])
+
+
+def test_an_epoch_sees_each_example_at_most_once(tmp_path):
+    data = plan_of({"batch_size": 25}, tmp_path).setup.data
+    first, second = data.minibatches(range(6)).reshape(2, 75)
+    assert len(data.train.labels) == 80
+    assert len({*first}) == len({*second}) == 75
+    assert (first != second).any()
+
+
+def test_label_noise_is_stored_and_reported_apart(tmp_path):
+    run = gs.train("D5", out=tmp_path, quiet=True, label_noise=0.5, **BASE)
+    data, last = gs.load(tmp_path)._run.setup.data, run.history.iloc[-1]
+    is_wrong = data.train_labels != run.group.table
+    assert 30 <= is_wrong.sum() <= 40
+    assert not is_wrong[~run.train_mask].any()
+    answers = run.model(torch.tensor(np.argwhere(is_wrong))).argmax(1).numpy()
+    assert last.corrupted_accuracy == np.mean(answers == data.train_labels[is_wrong])
+    parts = last.corrupted_accuracy * is_wrong.sum() + last.clean_accuracy * (80 - is_wrong.sum())
+    assert last.train_accuracy == pytest.approx(parts / 80)
+    assert f"{is_wrong.sum()} corrupted training labels" in str(run.analysis)
+
+
+def test_the_unleaked_split_keeps_mirrors_together(tmp_path):
+    plan = Plan.make(parse_task("C11"), {"split": "unleaked"}, tmp_path, deep=False)
+    mask = plan.setup.data.train_mask
+    assert np.array_equal(mask, mask.T)
+    assert mask.mean() == pytest.approx(0.8, abs=0.01)
+
+
+def test_auto_falls_back_and_says_so_but_fused_refuses(cli):
+    flags = "train", "S3", "--optimizer=SGD", "--loss=MSE", "--steps=1", "--threads=1"
+    status, _, said = cli(*flags)
+    assert status == 0
+    assert "torch engine on 1 thread, as the fused one does not support the optimizer sgd" in said
+    assert "does not support the optimizer sgd" in cli(*flags, "--engine=fused", "--out=x")[2]
+
+
+def test_a_folder_goes_on_with_the_preset_that_it_began_with(tmp_path):
+    old = parse_task("S4").complete({"preset_version": 1}, "fused")
+    assert (old.lr, old.d_mlp, old.cycle, old.steps) == (0.05, 128, 800, 9600)
+    plan = Plan.make(parse_task("S4"), {}, tmp_path, deep=False)
+    assert plan.setup.spec.lr != old.lr
+    plan.folder.write_manifest(
+        Manifest(settings=old.model_dump(exclude_defaults=True) | {"task": "group"})
+    )
+    assert Plan.make(parse_task("S4"), {}, tmp_path, deep=False).setup.spec == old
