@@ -13,6 +13,11 @@ import grokscope as gs
 from grokscope.report.style import styles
 
 
+def encoding_of(figure):
+    spec = figure._plot.spec
+    return spec["encoding"] | spec.get("layer", [spec])[0]["encoding"]
+
+
 def test_a_figures_data_is_the_runs_own(grokked):
     figures = grokked.figures
     test_loss = figures["loss"].data.query("series == 'test'")["value"]
@@ -25,8 +30,7 @@ def test_a_figures_data_is_the_runs_own(grokked):
 
 def test_every_chart_has_titled_axes_and_a_caption(grokked, sorter):
     for figure in *grokked.figures.values(), *sorter.figures.values():
-        chart = figure.chart.to_dict(validate=False)
-        encoding = chart.get("layer", [chart])[0]["encoding"]
+        encoding = encoding_of(figure)
         assert all([encoding["x"]["title"], encoding["y"]["title"], figure.caption.endswith(".")])
 
 
@@ -79,7 +83,7 @@ def test_56_irreps_each_look_different():
 
 def test_an_irrep_keeps_its_colour(grokked):
     def colours(name):
-        scale = grokked.figures[name].chart.to_dict(validate=False)["encoding"]["color"]["scale"]
+        scale = encoding_of(grokked.figures[name])["color"]["scale"]
         found = dict(zip(scale["domain"], scale["range"], strict=True))
         return {irrep: found[irrep] for irrep in grokked.analysis.key_irreps if irrep in found}
 

@@ -23,8 +23,8 @@ def test_the_page_opens_with_the_finding_and_holds_valid_charts(grokked):
     charts = json.loads(re.search(r"^const charts = (.*);$", page, re.MULTILINE)[1])
     assert sorted(map(int, re.findall(r'data-chart="(\d+)"', page))) == [*range(len(charts))]
     validator = jsonschema.Draft7Validator(alt.load_schema())
-    for chart in {str(chart.get("mark")): chart for chart in charts}.values():
-        validator.validate(chart)
+    for spec in {str(chart["spec"].get("mark")): chart["spec"] for chart in charts}.values():
+        validator.validate(spec)
     assert len(page) < 2_000_000
 
 
@@ -65,7 +65,7 @@ def test_the_controls_work(grokked):
     with opened(grokked.path / "report.html") as page:
         chart, line = page.locator("#loss .chart"), page.locator("#loss .mark-line path").first
         chart.hover(position={"x": 70, "y": 55})
-        assert "value" in page.locator("#vg-tooltip-element").inner_text()
+        assert "value" in page.locator("#tooltip").inner_text()
 
         before = line.get_attribute("d")
         page.keyboard.down("Control")
@@ -108,7 +108,7 @@ def test_a_large_heatmap_shows_the_value_under_the_pointer(grokked):
             row, column = divmod(place, n)
             x, y = box["width"] * (column + 0.5) / n, box["height"] * (row + 0.5) / n
             image.hover(position={"x": x, "y": y})
-            *labels, value = page.locator("#vg-tooltip-element .value").all_inner_texts()
+            *labels, value = page.locator("#tooltip dd").all_inner_texts()
             assert labels == [str(row), str(column)]
             assert float(value) == pytest.approx(cells[row, column], abs=0.06 * abs(cells).max())
 
@@ -120,7 +120,7 @@ def test_labels_stay_text_in_a_browser(tmp_path):
         shown = set()
         for dot in page.locator("#pca-W_a .mark-symbol.role-mark path").all():
             dot.dispatch_event("pointermove")
-            shown.add(page.locator("#vg-tooltip-element .value").first.inner_text())
+            shown.add(page.locator("#tooltip dd").first.inner_text())
         assert shown == set(group.labels)
         assert HOSTILE in page.locator("h1").inner_text()
         assert page.locator("b", has_text=re.compile("^x")).count() == 0

@@ -1,15 +1,14 @@
-"""Charts of tidy tables: lines across training, and dots with intervals."""
+"""Charts of tidy tables: lines across training, dots with intervals, bars and scatter plots."""
 
 from collections.abc import Mapping
+from typing import Any
 
-import altair as alt
 import pandas as pd
 
-from grokscope.report.figure import Plot
-from grokscope.report.style import BLACK, BLUE, GREEN, RED, SOFT, Style, Styles, scale
-from grokscope.results import Estimate, Rate
+from grokscope.report.plot import SHORT_NUMBER, WIDE, Plot, Spec, category, inline, number
+from grokscope.report.style import BLACK, BLUE, GREEN, GREY, RED, SOFT, Style, Styles, scale
+from grokscope.results import Estimate, Rate, percent
 
-SHORT_NUMBER = "format(datum.value, '~s')"
 OTHERS = "others"
 """The series that is drawn underneath the rest."""
 
@@ -22,88 +21,148 @@ SERIES = {
 }
 
 
+def value_axis(title: str, format: str = "~g", domain: tuple[float, float] | None = None) -> Spec:
+    """Return a linear axis for the column `value`. `format` is one of D3's, such as `%`."""
+    limits = {"domain": domain} if domain else {"nice": False}
+    axis = {"labelExpr": SHORT_NUMBER} if format == "~s" else {"format": format}
+    return number("value", title, scale=limits | {"padding": 4}, axis=axis | {"tickCount": 5})
+
+
+def log_axis(title: str) -> Spec:
+    """Return a logarithmic axis for the column `value`."""
+    log = {"type": "log", "nice": False, "padding": 8}
+    return number("value", title, scale=log, axis={"format": "~e", "tickCount": 6})
+
+
 def losses(*tables: pd.DataFrame) -> Plot:
-    """Of all columns that end in `_loss`. Likewise `accuracies`."""
+    """Draw a line for each column that ends in `_loss`."""
     data = pd.concat([_tidy(table, "_loss") for table in tables])
-    return lines(data.query("value > 0"), log_axis("Loss"), SERIES)
+    return lines(data[data["value"] > 0], log_axis("Loss"), SERIES)
 
 
 def accuracies(history: pd.DataFrame) -> Plot:
-    y = alt.Y("value:Q", title="Accuracy").scale(domain=[0, 1], padding=4)
-    return lines(_tidy(history, "_accuracy"), y.axis(format="%", tickCount=5), SERIES)
+    """Draw a line for each column that ends in `_accuracy`."""
+    return lines(_tidy(history, "_accuracy"), value_axis("Accuracy", "%", (0, 1)), SERIES)
 
 
-def curve(table: pd.DataFrame, column: str, y: alt.Y) -> Plot:
+def curve(table: pd.DataFrame, column: str, y: Spec) -> Plot:
+    """Draw one column against `step`."""
     name = column.replace("_", " ")
     data = table[["step"]].assign(series=name, value=table[column]).dropna()
     return lines(data, y, {name: Style(SOFT)})
 
 
-def lines(data: pd.DataFrame, y: alt.Y, styles: Styles, line: str = "series") -> Plot:
-    """A line of `value` against `step` for each `line`, in the style of its `series`."""
-    last, present = int(data["step"].max()) if len(data) else 0, set(data["series"])
-    styles = {name: style for name, style in styles.items() if name in present}
-    key = alt.Legend(title=None, orient="top", columns=3, symbolType="stroke", symbolSize=700)
-    legend = key if styles else None  # an empty one has an infinite height
+def lines(data: pd.DataFrame, y: Any, styles: Styles, line: str = "series") -> Plot:
+    """Draw a line of `value` against `step` for each `line`, in the style of its `series`."""
+    y = y if isinstance(y, dict) else y.to_dict(validate=False)
+    last = int(data["step"].max()) if len(data) else 0
     data = data.sort_values("series", key=lambda series: series != OTHERS, kind="stable")
-    chart = (
-        alt.Chart(inline(data), width=400, height=230)
-        .mark_line(strokeWidth=2, point=last == 0)
-        .encode(
-            x=_step_axis(last),
-            y=y,
-            detail=f"{line}:N",
-            color=alt.Color("series:N", legend=legend, scale=scale(styles, "colour")),
-            strokeDash=alt.StrokeDash("series:N", legend=legend, scale=scale(styles, "dash")),
-            tooltip=f"{line}:N",
-        )
-    )
-    return Plot(chart, data.reset_index(drop=True))
+    looks = styled(data, "series", styles, strokeDash="dash")
+    for channel in looks.values():
+        if channel["legend"]:
+            channel["legend"] |= {"symbolType": "stroke", "symbolSize": 400}
+    layer = {
+        "mark": {"type": "line", "point": last == 0},
+        "encoding": {"y": y, "detail": category(line), **looks},
+    }
+    spec = {
+        "description": f"Line chart of {y['title']} against the step.{_ends(data, line, y)}",
+        "data": inline(data),
+        "width": 400,
+        "height": 230,
+        "encoding": {"x": _step_axis(last)},
+        "layer": [layer],
+    }
+    return Plot(spec, data.reset_index(drop=True))
 
 
 def with_bands(plot: Plot, bands: pd.DataFrame, styles: Styles) -> Plot:
     """Shade from `low` to `high`, by `step` and `series`."""
-    fill = alt.Fill("band:N", legend=None, scale=scale(styles, "colour"))
-    area = alt.Chart(inline(bands.rename(columns={"series": "band"}))).mark_area(
-        opacity=0.15, clip=True
-    )
-    layers = [plot.chart, area.encode(x="step:Q", y="low:Q", y2="high:Q", fill=fill)]
-    return Plot(alt.LayerChart(layer=layers), plot.data.merge(bands, "left"))
+    data = plot.data.merge(bands, "left")
+    title = plot.spec["layer"][0]["encoding"]["y"]["title"]
+    area = {
+        "transform": [{"calculate": "datum.series", "as": "band"}],
+        "mark": {"type": "area", "opacity": 0.15, "clip": True},
+        "encoding": {
+            "y": number("low", title),
+            "y2": {"field": "high"},
+            "fill": category("band", legend=None, scale=scale(styles, "colour")),
+        },
+    }
+    return Plot(plot.spec | {"data": inline(data), "layer": [*plot.spec["layer"], area]}, data)
+
+
+def with_events(plot: Plot, events: Mapping[str, int | None]) -> Plot:
+    """Mark and name the step of each event that has one."""
+    rows = [{"step": step, "event": name} for name, step in events.items() if step is not None]
+    if not rows:
+        return plot
+    label = {"angle": 270, "align": "left", "dx": 8, "dy": -7, "color": SOFT, "y": "height"}
+    marks = [
+        {"mark": {"type": "rule", "color": GREY}},
+        {"mark": {"type": "text", **label}, "encoding": {"text": category("event")}},
+    ]
+    layers = [*plot.spec["layer"], {"data": {"values": rows}, "layer": marks}]
+    return plot._replace(spec=plot.spec | {"layer": layers})
 
 
 def dots(
     values: Mapping[str, Estimate | Rate],
     axes: tuple[str, str],
-    number: str,
+    format: str,
     styles: Styles | None = None,
 ) -> Plot:
-    """A row for each value, with its interval. `axes` are the titles of the rows and the values."""
+    """Draw a row for each value, with its interval. `axes` title the rows and the values."""
     rows = [(name, one.value, *(one.interval or [one.value] * 2)) for name, one in values.items()]
     data = pd.DataFrame(rows, columns=["name", "value", "low", "high"])
     colours = scale({name: (styles or {}).get(name, Style(BLUE)) for name in values}, "colour")
-    base = alt.Chart(inline(data)).encode(
-        y=alt.Y("name:N", title=axes[0], sort=None).axis(labelLimit=260, maxExtent=280),
-        color=alt.Color("name:N", legend=None, scale=colours),
-    )
-    x = alt.X("value:Q", title=axes[1]).axis(format=number, tickCount=5)
-    tips = ["name:N", *(alt.Tooltip(f"{name}:Q", format=".4~g") for name in data.columns[1:])]
-    layers = [
-        base.mark_rule().encode(x="low:Q", x2="high:Q"),
-        base.mark_circle(size=70, opacity=1).encode(x=x, tooltip=tips),
-    ]
-    return Plot(alt.LayerChart(layer=layers, width=400, height=max(22 * len(rows), 90)), data, ())
+    tips = [category("name"), *(number(name, format=format) for name in data.columns[1:])]
+    listed = "; ".join(f"{name}, {_say(one.value, format)}" for name, one in values.items())
+    spec = {
+        "description": f"Dot plot of {axes[1]}: {listed}.",
+        "data": inline(data),
+        "width": WIDE,
+        "height": max(22 * len(rows), 90),
+        "encoding": {
+            "x": number("value", axes[1], axis={"format": format, "tickCount": 5}),
+            "y": category("name", axes[0], sort=None, axis={"labelLimit": 260, "maxExtent": 280}),
+            "color": category("name", legend=None, scale=colours),
+        },
+        "layer": [
+            {"mark": {"type": "circle", "size": 70, "opacity": 1}, "encoding": {"tooltip": tips}},
+            {"mark": "rule", "encoding": {"x": number("low", axes[1]), "x2": {"field": "high"}}},
+        ],
+    }
+    return Plot(spec, data, ())
 
 
-def inline(data: pd.DataFrame) -> alt.InlineData:
-    """Four digits are more than a chart shows, and CSV is the most compact form for them."""
-    numbers = dict.fromkeys(data.select_dtypes("number").columns, "number")
-    text = data.to_csv(index=False, float_format="%.4g", lineterminator="\n")
-    return alt.InlineData(text, format=alt.CsvDataFormat(type="csv", parse=numbers))
+def scatter(data: pd.DataFrame, encoding: Spec, *, is_square: bool = False) -> Plot:
+    """Draw a dot for each row. `encoding` has at least `x` and `y`."""
+    across, up = encoding["x"]["title"], encoding["y"]["title"]
+    spec = {
+        "description": f"Scatter plot of {len(data)} points, with {across} across and {up} up.",
+        "data": inline(data),
+        "width": 230 if is_square else 400,
+        "height": 230,
+        "mark": {"type": "point", "filled": True, "opacity": 0.85},
+        "encoding": encoding,
+    }
+    return Plot(spec, data)
 
 
-def log_axis(title: str) -> alt.Y:
-    y = alt.Y("value:Q", title=title).scale(type="log", nice=False, padding=8)
-    return y.axis(format="~e", tickCount=6)
+def styled(data: pd.DataFrame, field: str, styles: Styles, **parts: str) -> Spec:
+    """Return the encodings that colour a column, with a legend of the names that occur in it.
+
+    `parts` maps further channels to a field of the styles, as in `shape="shape"`.
+    """
+    present = set(data[field])
+    drawn = {name: style for name, style in styles.items() if name in present}
+    columns = 4 if max(map(len, drawn), default=0) < 6 else 3
+    legend = {"title": None, "orient": "top", "columns": columns}
+    return {  # an empty legend would have an infinite height
+        channel: category(field, scale=scale(drawn, part), legend=dict(legend) if drawn else None)
+        for channel, part in {"color": "colour", **parts}.items()
+    }
 
 
 def _tidy(table: pd.DataFrame, suffix: str) -> pd.DataFrame:
@@ -112,10 +171,29 @@ def _tidy(table: pd.DataFrame, suffix: str) -> pd.DataFrame:
     return renamed.melt("step", list(columns.values()), var_name="series").dropna()
 
 
-def _step_axis(last: int) -> alt.X:
-    """Logarithmic but for a linear start, which gives step 0 a place and leaves room to grok."""
+def _step_axis(last: int) -> Spec:
+    """Return an axis that is logarithmic after a linear start, so that step 0 has a place."""
     knee = max(last, 1) ** 0.5
     round_steps = (m * 10**k for k in range(len(str(last))) for m in (1, 3))
     ticks = [0, *(step for step in round_steps if knee / 2 <= step <= last)]
-    x = alt.X("step:Q", title="Step (log scale)").scale(type="symlog", constant=knee, nice=False)
-    return x.axis(values=ticks, labelExpr=SHORT_NUMBER)
+    return number(
+        "step",
+        "Step (log scale)",
+        scale={"type": "symlog", "constant": knee, "nice": False},
+        axis={"values": ticks, "labelExpr": SHORT_NUMBER},
+    )
+
+
+def _ends(data: pd.DataFrame, line: str, y: Spec) -> str:
+    """Return a sentence on where each of the first few coloured lines starts and ends."""
+    format = y.get("axis", {}).get("format", "")
+    values = data[data["series"] != OTHERS].groupby(line, sort=False)["value"]
+    ends = list(zip(values.first().items(), values.last(), strict=True))
+    return "".join(
+        f" {name} goes from {_say(first, format)} to {_say(last, format)}."
+        for (name, first), last in ends[:8]
+    )
+
+
+def _say(value: float, format: str) -> str:
+    return percent(value) if format.endswith("%") else f"{value:.3g}"

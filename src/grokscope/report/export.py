@@ -1,56 +1,47 @@
-"""A chart as a file, with a record of its settings and versions inside."""
+"""Charts as picture files."""
 
-import html
-import io
+import base64
 import json
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
-import altair as alt
-import vl_convert
-from PIL import Image, PngImagePlugin
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 from grokscope.errors import GrokscopeError
-from grokscope.report.style import THEME
+from grokscope.report.plot import Spec
+
+_FORMATS = ("pdf", "svg", "png", "json", "csv")
+_CONVERTER = Path(__file__).with_name("converter.py")
 
 
 def check_formats(given: str | Sequence[str]) -> list[str]:
-    """From texts such as `pdf,csv` or `.PNG`."""
+    """Return the formats that a text such as `pdf,csv` or `.PNG` names."""
     text = given if isinstance(given, str) else ",".join(given)
     formats = [word.strip(". ").lower() for word in text.split(",")] if given else []
-    known = [*_ENCODERS, "csv"]
-    if unknown := [one for one in formats if one not in known]:
-        raise GrokscopeError(f"A figure is saved as {', '.join(known)}, and not as {unknown[0]!r}.")
+    if unknown := [one for one in formats if one not in _FORMATS]:
+        raise GrokscopeError(
+            f"A figure is saved as {', '.join(_FORMATS)}, and not as {unknown[0]!r}."
+        )
     return formats
 
 
-def encode(chart: alt.Chart | alt.LayerChart, format: str, record: Mapping[str, Any]) -> bytes:
-    config = THEME | {"font": "sans-serif"}  # the converter brings this font along
-    specification = chart.to_dict(validate=False) | {"config": config, "usermeta": record}
-    return _ENCODERS[format](specification, json.dumps(record))
+def draw(pictures: Sequence[tuple[Spec, str]]) -> list[bytes]:
+    """Return each chart in its format.
 
-
-def _pdf(specification: dict[str, Any], record: str) -> bytes:
-    # A comment after the table of offsets moves none of them.
-    body, mark, end = vl_convert.vegalite_to_pdf(specification).rpartition(b"startxref")
-    return body + f"% {record}\n".encode() + mark + end
-
-
-def _svg(specification: dict[str, Any], record: str) -> bytes:
-    metadata = f"><metadata>{html.escape(record, quote=False)}</metadata>"
-    return vl_convert.vegalite_to_svg(specification).replace(">", metadata, 1).encode()
-
-
-def _png(specification: dict[str, Any], record: str) -> bytes:
-    (text := PngImagePlugin.PngInfo()).add_text("Comment", record)
-    with Image.open(io.BytesIO(vl_convert.vegalite_to_png(specification, scale=3))) as image:
-        image.save(png := io.BytesIO(), "png", pnginfo=text, dpi=(288, 288))
-    return png.getvalue()
-
-
-_ENCODERS: dict[str, Callable[[dict[str, Any], str], bytes]] = {
-    "pdf": _pdf,
-    "svg": _svg,
-    "png": _png,
-    "json": lambda specification, _: json.dumps(specification).encode(),
-}
+    The converter's JavaScript engine ends its process without a word when it cannot reserve
+    memory, so it gets a process of its own.
+    """
+    if not pictures:
+        return []
+    command = [sys.executable, "-P", str(_CONVERTER)]
+    done = subprocess.run(command, input=json.dumps(pictures).encode(), capture_output=True)
+    if done.returncode:
+        lines = [line.strip("# ") for line in done.stderr.decode(errors="replace").splitlines()]
+        said = next((line for line in lines if "Error" in line or "Fatal" in line), "no message")
+        raise GrokscopeError(
+            f"The pictures were not saved: the JavaScript engine that draws them stopped with "
+            f"status {done.returncode} ({said[:200]}). It does so under a limit on address space, "
+            "such as `ulimit -v`. Nothing else is affected. Save them from the menus of "
+            "report.html, or on a machine without the limit."
+        )
+    return [base64.b64decode(line) for line in done.stdout.splitlines()]

@@ -4,26 +4,20 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-import altair as alt
 import pandas as pd
 
 from grokscope.errors import GrokscopeError
 from grokscope.report import export
+from grokscope.report.plot import Plot, Spec, StepAxis, Width, for_paper
 from grokscope.runs import files
 from grokscope.runs.files import PathLike, as_path, safe_name
 
-Chart: TypeAlias = alt.Chart | alt.LayerChart
+if TYPE_CHECKING:
+    import altair as alt
 
 _INDEX = "figures.json"
-
-
-class Plot(NamedTuple):
-    chart: Chart
-    data: pd.DataFrame
-    zoom: Sequence[Literal["x", "y"]] = ("x", "y")
-    """The axes that a page lets its reader zoom."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,29 +31,35 @@ class Figure:
     _record: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @property
-    def chart(self) -> Chart:
+    def chart(self) -> "alt.Chart | alt.LayerChart":
         """An Altair chart with its data inside and no theme, so that it can be combined."""
-        return self._plot.chart.copy()
+        import altair as alt  # it is slow to import, and a page does not need it
+
+        kind = alt.LayerChart if "layer" in self._plot.spec else alt.Chart
+        return kind.from_dict(json.loads(json.dumps(self._plot.spec)), validate=False)
 
     @property
     def data(self) -> pd.DataFrame:
         """The values that are drawn, unrounded."""
         return self._plot.data.copy()
 
-    def save(self, path: PathLike) -> Path:
-        """Write a .pdf, .svg or .png picture, the .csv data, or the .json of Vega-Lite."""
+    def save(self, path: PathLike, *, width: Width | None = None, steps: StepAxis = "log") -> Path:
+        """Write a .pdf, .svg or .png picture, the .csv data, or the .json of Vega-Lite.
+
+        A picture is as wide as a paper's `"column"` or `"page"`; by default, the one that suits it.
+        `steps` makes an axis of training steps `"log"` or `"linear"`.
+        """
         path = as_path(path)
-        (format,) = export.check_formats([path.suffix])
-        files.write(path, self._encode(format))
+        export.check_formats([path.suffix])
+        _write({path: self}, width, steps)
         return path
 
-    def _encode(self, format: str) -> bytes:
-        if format == "csv":
-            return files.spreadsheet(self._plot.data).encode("utf-8-sig")
-        return export.encode(self._plot.chart, format, {"caption": self.caption, **self._record})
+    def _for_paper(self, width: Width | None, steps: StepAxis) -> Spec:
+        record = {"caption": self.caption, **self._record}
+        return for_paper(self._plot.spec, width, steps) | {"usermeta": record}
 
     def _repr_svg_(self) -> str:
-        return self._encode("svg").decode()
+        return export.draw([(self._for_paper("page", "log"), "svg")])[0].decode()
 
 
 class Figures(Mapping[str, Figure]):
@@ -80,7 +80,14 @@ class Figures(Mapping[str, Figure]):
     def __len__(self) -> int:
         return len(self._figures)
 
-    def save(self, folder: PathLike, formats: str | Sequence[str] = "pdf") -> list[Path]:
+    def save(
+        self,
+        folder: PathLike,
+        formats: str | Sequence[str] = "pdf",
+        *,
+        width: Width | None = None,
+        steps: StepAxis = "log",
+    ) -> list[Path]:
         """Write each figure in each format, and their captions and settings in `figures.json`."""
         folder, chosen = as_path(folder), export.check_formats(formats)
         paths = {
@@ -97,10 +104,26 @@ class Figures(Mapping[str, Figure]):
         captions = {name: figure.caption for name, figure in self.items()}
         index = {"generator": "grokscope", "captions": captions, **self._record}
         files.write(folder / _INDEX, json.dumps(index, indent=2) + "\n")
-        return [figure.save(path) for path, figure in paths.items()]
+        _write(paths, width, steps)
+        return list(paths)
 
     def __repr__(self) -> str:
         return f"<Figures: {', '.join(self)}>"
+
+
+def _write(figures: Mapping[Path, Figure], width: Width | None, steps: StepAxis) -> None:
+    """Write the data files first, as only the pictures need the converter, which may fail."""
+    pictures = {}
+    for path, figure in figures.items():
+        spec, format = figure._for_paper(width, steps), path.suffix[1:].lower()
+        if format == "csv":
+            files.write(path, files.spreadsheet(figure._plot.data).encode("utf-8-sig"))
+        elif format == "json":
+            files.write(path, json.dumps(spec))
+        else:
+            pictures[path] = spec, format
+    for path, content in zip(pictures, export.draw(list(pictures.values())), strict=True):
+        files.write(path, content)
 
 
 def _is_ours(index: Path) -> bool:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any
+from importlib import resources
+from typing import Any, get_args
 
 import jinja2
-import vl_convert
 
-from grokscope.report.figure import Figure, Figures, Plot
-from grokscope.report.style import THEME
+from grokscope.report.figure import Figure, Figures
+from grokscope.report.plot import LINEAR_STEPS, Plot, Width, has_steps, pack, paper_size
+from grokscope.report.style import PAPER_THEME, THEME
 from grokscope.results import Verdict, at_least, percent
 from grokscope.runs.folder import REPORT_MARK
 from grokscope.runs.records import Origin
@@ -43,23 +44,42 @@ class Page:
                 name: [{"index": places[one.name], **vars(one)} for one in section]
                 for name, section in self.sections.items()
             },
-            charts=[_specification(one._plot) for one in self.figures.values()],
-            theme=THEME,
+            charts=[_chart(one._plot) for one in self.figures.values()],
+            looks={"screen": THEME, "paper": PAPER_THEME, "linearSteps": LINEAR_STEPS},
             mark=REPORT_MARK,
             versions=versions(),
-            vega=vl_convert.javascript_bundle(),  # type: ignore[call-arg]  # its stub lacks the default
+            vega=_vega(),
             **self.values,
         )
 
 
-def _specification(plot: Plot) -> dict[str, Any]:
-    specification = plot.chart.to_dict(validate=False)  # validation is slow, and the tests do it
-    specification["autosize"] = {"type": "fit-x", "contains": "padding"}
-    if plot.zoom:  # with Ctrl or a pinch, so that the wheel alone still scrolls the page
-        select = {"type": "interval", "encodings": plot.zoom, "zoom": "wheel![event.ctrlKey]"}
-        view = specification.get("layer", [specification])[0]
-        view.setdefault("params", []).append({"name": "zoom", "select": select, "bind": "scales"})
-    return specification
+def _chart(plot: Plot) -> dict[str, Any]:
+    """Return what the page's script needs to draw a chart and to save it."""
+    chart = {
+        "spec": plot.spec,
+        "zoom": plot.zoom,
+        "hasSteps": has_steps(plot.spec),
+        "sizes": {width: paper_size(plot.spec, width) for width in get_args(Width)},
+    }
+    if plot.is_matrix:
+        chart["matrix"] = {
+            "corner": plot.data.index.name,
+            "rows": [str(label) for label in plot.data.index],
+            "columns": [str(label) for label in plot.data.columns],
+            "cells": pack(plot.data.to_numpy(float)),
+        }
+    return chart
+
+
+@cache
+def _vega() -> str:
+    """Return the scripts that draw the charts, with their licences."""
+    folder = resources.files(__package__) / "vendor"
+    licences, *scripts = (
+        (folder / name).read_text("utf-8")
+        for name in ("LICENSES.txt", "vega.min.js", "vega-lite.min.js")
+    )
+    return "\n".join([f"/*\n{licences}*/", *scripts])
 
 
 @cache

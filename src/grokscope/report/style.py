@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-import altair as alt
-
 # Okabe and Ito's palette, which suits colour-blind readers, without its faint yellow.
 PALETTE = ["#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000"]
 _, BLUE, GREEN, _, RED, _, BLACK = PALETTE
@@ -26,6 +24,10 @@ THEME: dict[str, Any] = {
     "font": "system-ui, sans-serif",
     "mark": {"aria": False},  # a label on each of thousands of marks only slows the page
     "view": {"stroke": None},
+    "line": {"strokeWidth": 2},
+    "point": {"size": 40},
+    "text": {"fontSize": 11},
+    "title": {"anchor": "start", "fontSize": 12, "fontWeight": "normal"},
     "axis": {
         "gridColor": "#eceef1",
         "domainColor": "#9aa0a8",
@@ -36,6 +38,21 @@ THEME: dict[str, Any] = {
     },
     "legend": {"labelFontSize": 12},
 }
+
+PAPER_WIDTHS = {"column": 234, "page": 486}
+"""In points: 3.25 and 6.75 inches, as in a two-column paper."""
+
+PAPER_THEME: dict[str, Any] = THEME | {
+    "font": "sans-serif",  # the converter brings this font along
+    "padding": 2,
+    "line": {"strokeWidth": 1.25},
+    "point": {"size": 18},
+    "text": {"fontSize": 7},
+    "title": THEME["title"] | {"fontSize": 9},
+    "axis": THEME["axis"] | {"labelFontSize": 8, "titleFontSize": 9, "tickSize": 3},
+    "legend": {"labelFontSize": 8, "offset": 6, "columnPadding": 6, "rowPadding": 0},
+}
+"""For saved figures, whose unit is the point."""
 
 
 class Style(NamedTuple):
@@ -48,16 +65,13 @@ Styles: TypeAlias = Mapping[str, Style]
 
 
 def styles(names: Iterable[str]) -> Styles:
-    """No eye tells 56 colours apart, so seven are crossed with eight dashes or shapes.
-
-    Given all of a group's irreps but the trivial one, each looks the same in every chart.
-    """
+    """Give each name a style of its own: seven colours, crossed with eight dashes or shapes."""
     choices = (
         Style(colour, dash, shape) for shape, dash in _PATTERNS.items() for colour in PALETTE
     )
     return dict(zip(names, itertools.cycle(choices), strict=False))
 
 
-def scale(styles: Styles, part: str) -> alt.Scale:
-    """From names to one field of their styles."""
-    return alt.Scale(domain=list(styles), range=[getattr(one, part) for one in styles.values()])
+def scale(styles: Styles, part: str) -> dict[str, Any]:
+    """Return the Vega-Lite scale from names to one field of their styles."""
+    return {"domain": list(styles), "range": [getattr(one, part) for one in styles.values()]}

@@ -1,12 +1,11 @@
 """Charts of a group network's irreps and phases across training."""
 
-import altair as alt
 import pandas as pd
 
 from grokscope.report import charts
-from grokscope.report.charts import OTHERS, inline
-from grokscope.report.figure import Plot
-from grokscope.report.style import GREY, SOFT, Style, Styles, scale, styles
+from grokscope.report.charts import OTHERS
+from grokscope.report.plot import Plot, category, inline, number
+from grokscope.report.style import GREY, Style, Styles, scale, styles
 from grokscope.tasks.group.analysis.result import Analysis, Dynamics
 
 _GREY_LINES, _GREY_BARS = 12, 64  # at most, as each takes time to draw
@@ -32,8 +31,7 @@ def key_styles(analysis: Analysis) -> Styles:
 def over_time(irrep_history: pd.DataFrame, analysis: Analysis, measure: str) -> Plot:
     """One column of the irreps' history. Key irreps are coloured, and the runners-up grey."""
     data, looks = _shown(irrep_history, analysis, measure, _GREY_LINES)
-    y = alt.Y("value:Q", title=MEASURES[measure]).scale(nice=False, padding=4)
-    y = y.axis(format=_number(measure), tickCount=5)
+    y = charts.value_axis(MEASURES[measure], _number(measure))
     if measure.endswith("_loss"):
         data, y = data.query("value > 0"), charts.log_axis(MEASURES[measure])
     return charts.lines(data, y, looks, line="irrep")
@@ -43,42 +41,32 @@ def spectrum(irrep_history: pd.DataFrame, analysis: Analysis, measure: str) -> P
     """A bar for each irrep, at the step that a slider picks. It starts at the last."""
     data, looks = _shown(irrep_history, analysis, measure, _GREY_BARS)
     steps = data["step"].unique().tolist()
-    slider = alt.binding_range(min=0, max=len(steps) - 1, step=1, name="Training step ")
-    snapshot = alt.param("snapshot", len(steps) - 1, slider)
+    slider = {"input": "range", "min": 0, "max": len(steps) - 1, "step": 1, "name": "Step "}
     step = f"{steps}[snapshot]"
-    limits = [min(data["value"].min(), 0), data["value"].max()]
-    title = alt.ExprRef(f"'At step ' + format({step}, ',')")
-    chart = (
-        alt.Chart(inline(data), width=400, height=230)
-        .properties(title=alt.Title(title, anchor="start", fontWeight="normal", fontSize=12))
-        .mark_bar()
-        .transform_filter(f"datum.step == {step}")
-        .encode(
-            x=alt.X("irrep:N", title="Irrep", sort=None).axis(labelOverlap="greedy"),
-            y=alt.Y("value:Q", title=MEASURES[measure])
-            .scale(domain=limits)
-            .axis(tickCount=5, format=_number(measure)),
-            color=alt.Color("series:N", legend=None, scale=scale(looks, "colour")),
-            tooltip=["irrep:N", alt.Tooltip("value:Q", format=".4~g")],
-        )
-        .add_params(snapshot)
-    )
-    return Plot(chart, data.reset_index(drop=True), ())
+    limits = min(data["value"].min(), 0), data["value"].max()
+    spec = {
+        "description": f"Bar chart of {MEASURES[measure]} by irrep.",
+        "data": inline(data),
+        "width": 400,
+        "height": 230,
+        "title": {"text": {"expr": f"'At step ' + format({step}, ',')"}},
+        "params": [{"name": "snapshot", "value": len(steps) - 1, "bind": slider}],
+        "transform": [{"filter": f"datum.step == {step}"}],
+        "mark": "bar",
+        "encoding": {
+            "x": category("irrep", "Irrep", sort=None, axis={"labelOverlap": "greedy"}),
+            "y": charts.value_axis(MEASURES[measure], _number(measure), limits),
+            "color": category("series", legend=None, scale=scale(looks, "colour")),
+            "tooltip": [category("irrep"), number("value", format=_number(measure))],
+        },
+    }
+    return Plot(spec, data.reset_index(drop=True), ())
 
 
 def with_phases(plot: Plot, dynamics: Dynamics | None) -> Plot:
     """Mark the step at which each phase begins."""
-    starts = dict(dynamics or ())
-    rows = [
-        {"step": starts[phase], "phase": phase.replace("_", " ")}
-        for phase in ("circuit_formation", "cleanup", "stable")
-        if starts.get(phase) is not None
-    ]
-    marks = alt.Chart(alt.InlineData(rows)).encode(x="step:Q")
-    rules = marks.mark_rule(color=GREY)
-    names = marks.mark_text(angle=270, align="left", dx=4, dy=-6, color=SOFT, y="height")
-    layers = [plot.chart, rules, names.encode(text="phase:N")]
-    return plot._replace(chart=alt.LayerChart(layer=layers)) if rows else plot
+    steps, phases = dict(dynamics or ()), ("circuit_formation", "cleanup", "stable")
+    return charts.with_events(plot, {one.replace("_", " "): steps.get(one) for one in phases})
 
 
 def _number(measure: str) -> str:

@@ -3,7 +3,6 @@
 import importlib.util
 from collections.abc import Iterator
 
-import altair as alt
 import numpy as np
 
 from grokscope.report import charts
@@ -110,8 +109,7 @@ def _progress(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
             "over from memory.",
         )
     if known[name := "squared_weights"]:
-        y = alt.Y("value:Q", title="Sum of squared weights")
-        y = y.axis(labelExpr=charts.SHORT_NUMBER, tickCount=5)
+        y = charts.value_axis("Sum of squared weights", "~s")
         yield Figure(
             name,
             irreps.with_phases(charts.curve(progress, name, y), phases),

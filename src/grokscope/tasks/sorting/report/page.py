@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
 from grokscope.report import charts
-from grokscope.report.figure import Figure, Plot
+from grokscope.report.figure import Figure
 from grokscope.report.heatmap import heatmap
 from grokscope.report.page import Page
-from grokscope.report.style import PALETTE, Styles, scale, styles
+from grokscope.report.plot import Plot, category, inline, number
+from grokscope.report.style import PALETTE, Styles, styles
 from grokscope.runs.records import Origin
 from grokscope.tasks.sorting.analysis.curves import SortingCurves
 from grokscope.tasks.sorting.analysis.result import SortingAnalysis, SortingHead
@@ -33,7 +33,7 @@ def page(
         "training": [*_training(curves, analysis)] if curves else [],
         "patterns": [f for head in ranked[:_DRAWN] for f in _patterns(circuit, head, shown)],
         "attention": [*_attention(ranked[: len(PALETTE)], _styles(analysis))] if ranked else [],
-        "weights": [*_weights(circuit, ranked[:_DRAWN])],
+        "weights": [*_weights(circuit, ranked[:_DRAWN])] if ranked or analysis.zero_layer else [],
         "table": [*_table(circuit, analysis)],
     }
     origin = origin.with_heading("Sorting")
@@ -49,7 +49,7 @@ def _name(head: SortingHead) -> str:
 
 
 def _training(curves: SortingCurves, analysis: SortingAnalysis) -> Iterator[Figure]:
-    unit = "lists that are sorted" if analysis.heads else "next values that are right"
+    unit = "next values that are right" if analysis.zero_layer else "lists that are sorted"
     yield Figure("accuracy", charts.accuracies(curves.history), f"The share of {unit}.")
     yield Figure(
         "loss", charts.losses(curves.history), "Cross-entropy on the sorted part. Lower is better."
@@ -58,7 +58,7 @@ def _training(curves: SortingCurves, analysis: SortingAnalysis) -> Iterator[Figu
         scores = curves.head_history
         names = "head " + scores["layer"].astype(str) + "." + scores["head"].astype(str)
         data = scores[["step"]].assign(series=names, value=scores["ordering_score"])
-        y = alt.Y("value:Q", title="Ordering score").scale(domain=[0, 1]).axis(tickCount=5)
+        y = charts.value_axis("Ordering score", domain=(0, 1))
         yield Figure(
             "ordering_score",
             charts.lines(data, y, _styles(analysis)),
@@ -112,23 +112,23 @@ def _attention(heads: list[SortingHead], styles: Styles) -> Iterator[Figure]:
 
 def _profile(series: Mapping[str, Mapping[int, float | None]], x: str, styles: Styles) -> Plot:
     rows = [(name, *point) for name, points in series.items() for point in points.items()]
-    data = pd.DataFrame(rows, columns=["head", "x", "attention"]).dropna()
-    colours = scale({name: styles[name] for name in sorted(series)}, "colour")
-    chart = (
-        alt.Chart(charts.inline(data), width=400, height=200)
-        .mark_line(strokeWidth=2, point=True)
-        .encode(
-            x=alt.X("x:Q", title=x).scale(nice=False, padding=8).axis(tickMinStep=1, format="d"),
-            y=alt.Y("attention:Q", title="Mean attention").axis(format="%", tickCount=5),
-            color=alt.Color("head:N", scale=colours).legend(title=None, orient="top", columns=4),
-            tooltip=[
-                "head:N",
-                alt.Tooltip("x:Q", title=x),
-                alt.Tooltip("attention:Q", format=".1%"),
-            ],
-        )
-    )
-    return Plot(chart, data.rename(columns={"x": x}))
+    data = pd.DataFrame(rows, columns=["head", x, "attention"]).dropna()
+    spec = {
+        "description": f"Line chart of each head's mean attention against: {x}.",
+        "data": inline(data),
+        "width": 400,
+        "height": 200,
+        "mark": {"type": "line", "point": True},
+        "encoding": {
+            "x": number(
+                x, scale={"nice": False, "padding": 8}, axis={"tickMinStep": 1, "format": "d"}
+            ),
+            "y": number("attention", "Mean attention", axis={"format": "%", "tickCount": 5}),
+            "tooltip": [category("head"), number(x), number("attention", format="%")],
+            **charts.styled(data, "head", styles),
+        },
+    }
+    return Plot(spec, data)
 
 
 def _weights(circuit: SortingCircuit, heads: list[SortingHead]) -> Iterator[Figure]:
