@@ -34,7 +34,7 @@ class Goal(NamedTuple):
 
 
 def train(loops: Sequence["Loop"], advance: Advance, show: Callable[[int, Metrics], None]) -> None:
-    """Train all runs to their ends, side by side. Whatever happens, save the last good state of each."""
+    """Train the runs side by side. Whatever happens, save the last good state of each."""
     with ExitStack() as cleanup:
         for loop in loops:
             cleanup.callback(loop.save)

@@ -38,7 +38,7 @@ def squared_error(logits: Logits, labels: Labels) -> Float[Tensor, "batch"]:
 
 
 def stablemax(logits: Logits, labels: Labels) -> Float[Tensor, "batch"]:
-    """Return cross-entropy with exp(x) replaced by 1 + x, or 1 / (1 - x) below 0 (Prieto et al.)."""
+    """Return cross-entropy with 1 + x, or 1 / (1 - x) below 0, for exp(x) (Prieto et al.)."""
     sign = torch.where(logits < 0, -1, 1)
     return cross_entropy(sign * (sign * logits).log1p(), labels)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,8 @@ def difference(old: Any, new: Any) -> str:
     """Return "OLD, not NEW", with long texts cut to the words around their first difference."""
     if not (isinstance(old, str) and isinstance(new, str)) or max(len(old), len(new)) < 80:
         return f"{old}, not {new}"
-    start = max(len(commonprefix([old, new])) - 40, 0)
+    same = sum(1 for _ in takewhile(bool, map(str.__eq__, old, new)))
+    start = max(same - 40, 0)
     return ", not ".join(f"'...{text[start : start + 80]}...'" for text in (old, new))
 
 
