@@ -30,6 +30,7 @@ COLUMNS = SweepColumns(
         "characters_share": Column("Characters", ".0%", _ACCOUNTS),
         "rho_sets_share": Column("ρ-sets", "z.0%", _ACCOUNTS),
         "cosets_share": Column("Cosets", "z.0%", _ACCOUNTS),
+        "neurons_share": Column("Rank-one neurons", "z.0%", _ACCOUNTS),
         "symmetry_share": Column("Symmetric", ".0%", _ACCOUNTS),
     },
     accuracy="test_accuracy",

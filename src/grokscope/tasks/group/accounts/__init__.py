@@ -1,4 +1,4 @@
-"""Three accounts of one group network, and a proof of how much of it they explain.
+"""Rival accounts of a group network, each scored by how much of the logits it predicts.
 
 Characters: Chughtai et al. (2023). Cosets: Stander et al. (2024). ρ-sets: Wu et al. (2025).
 docs/accounts.md has the methods.

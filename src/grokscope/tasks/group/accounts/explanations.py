@@ -9,13 +9,12 @@ from grokscope.groups import Group
 from grokscope.tasks.group.accounts import cosets, fourier
 from grokscope.tasks.group.accounts.interventions import intervene
 from grokscope.tasks.group.accounts.predictions import NeuronEvidence, score_accounts
-from grokscope.tasks.group.accounts.result import GroupCertificate, NeuronFacts
+from grokscope.tasks.group.accounts.result import NeuronFacts
 from grokscope.tasks.group.analysis.activation_means import ActivationMeans
-from grokscope.tasks.group.certificate.proof import prove
+from grokscope.tasks.group.certificate.certify import certify
 
 _QUICK_ORDER = 200
 _QUICK_GENERATORS = 4  # a group that needs more can have subgroups by the thousand
-_ON_REQUEST = "Ask for it with --deep."
 
 
 def compare(
@@ -28,14 +27,16 @@ def compare(
     runs_ablations = deep or not means.network.positions  # a pass through a transformer is slow
     notes = [*_subgroup_notes(group)] if lists_subgroups and means.neuron_count else []
     evidence = NeuronEvidence(means, with_cosets=lists_subgroups and not notes)
-    fields: dict[str, Any] = {"certificate": _certificate(evidence, deep, no_proof)}
+    fields: dict[str, Any] = {"certificate": certify(means, deep=deep, no_proof=no_proof)}
     if means.neuron_count:
         fields |= _neurons(evidence, ablate=runs_ablations and means.readout is not None)
     if lists_subgroups and runs_ablations:
         fields["rho_sets"] = [found for found, _ in evidence.rho_sets or ()]
         fields["accounts"] = score_accounts(evidence)
     else:
-        notes.append(f"The comparison with the other accounts takes a while. {_ON_REQUEST}")
+        notes.append(
+            "The comparison with the other accounts takes a while. Ask for it with --deep."
+        )
     if deep and evidence.model:
         fields["interventions"] = intervene(evidence.model, means.spectrum.table)
     return fields, notes
@@ -69,23 +70,3 @@ def _neurons(evidence: NeuronEvidence, *, ablate: bool) -> dict[str, Any]:
         "neurons": [facts(i, name) for i, name in enumerate(neurons.inputs) if name != "dead"],
         "cosets": sides and cosets.summarise(means, neurons, sides, ablate=ablate),
     }
-
-
-def _certificate(evidence: NeuronEvidence, deep: bool, no_proof: str | None) -> GroupCertificate:
-    means = evidence.means
-    if no_proof:
-        return GroupCertificate(reason=no_proof)
-    if not evidence.model:
-        return GroupCertificate(reason="The proof is for an MLP with one hidden layer.")
-    if not deep:
-        return GroupCertificate(reason=f"The proof was not attempted. {_ON_REQUEST}")
-    proven, idealised = prove(evidence.model, means)
-    bound, reason = float(proven.mean()), None
-    if bound < means.score.accuracy.all - 0.05 or bound == 0:
-        if not means.key_irreps:
-            reason = "The proof works through the key irreps, and there are none."
-        elif idealised - bound > means.score.accuracy.all - idealised:
-            reason = "The neurons write too much outside the key irreps."
-        else:
-            reason = "In the key irreps, the lead is too small or varies too much between pairs."
-    return GroupCertificate(lower_bound=bound, idealised=idealised, reason=reason)

@@ -14,7 +14,7 @@ from grokscope.tasks.group.analysis.neurons import Neurons
 from grokscope.tasks.group.analysis.spectrum import as_float64, ratio
 
 _VARIANCE_KEPT = 0.999
-_COPIES = {"real": 1, "complex": 2, "quaternionic": 4}  # of each singular value, in the real form
+COPIES = {"real": 1, "complex": 2, "quaternionic": 4}  # of each singular value, in the real form
 
 
 def blocks(irrep: Irrep, functions: Float[Tensor, "n k"]) -> Float[Tensor, "k d d"]:
@@ -36,7 +36,7 @@ def shapes(means: ActivationMeans, neurons: Neurons) -> Shapes:
         irrep, own = means.spectrum.group.irrep(name), np.array(neurons.inputs) == name
         left, right = (blocks(irrep, side[:, own]) for side in means.inputs)
         squares = torch.linalg.svdvals(torch.stack([left, right])).square().sum(0)
-        found.rank_one[own] = ratio(squares[:, : _COPIES[irrep.type]].sum(1), squares.sum(1))
+        found.rank_one[own] = ratio(squares[:, : COPIES[irrep.type]].sum(1), squares.sum(1))
         if "W_U" in means.weights:
             out, product = (
                 blocks(irrep, means.weights["W_U"][:, own]).flatten(1),

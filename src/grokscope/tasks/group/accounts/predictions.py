@@ -10,7 +10,7 @@ from torch import Tensor
 
 from grokscope.models.folded import freeze
 from grokscope.models.mlp import MLP
-from grokscope.tasks.group.accounts import cosets, rho_sets
+from grokscope.tasks.group.accounts import cosets, neuron_by_neuron, rho_sets
 from grokscope.tasks.group.accounts.folded_weights import FoldedWeights
 from grokscope.tasks.group.accounts.result import Account, Prediction, RhoSet
 from grokscope.tasks.group.analysis.activation_means import ActivationMeans
@@ -79,11 +79,10 @@ class NeuronEvidence:
             yield "rho_sets", count, self._score(torch.from_numpy(logits))
         if self.model and self.sides:
             layer, count = cosets.idealise(FoldedWeights.of(self.model), self.group, self.sides)
-            yield (
-                "cosets",
-                count,
-                self._score(self._relative_to_answer(layer.network().run(*self._pairs).logits)),
-            )
+            yield "cosets", count, self._score_network(layer)
+        if self.model:
+            layer, count = neuron_by_neuron.idealise(self.model, self.means, self.neurons)
+            yield "neurons", count, self._score_network(layer)
         yield "symmetry", self.group.order, self._score(mean)
 
     @cached_property
@@ -98,6 +97,9 @@ class NeuronEvidence:
         """Centre the logits and index them by w, where z = x w y. The right answer is then e."""
         (x, y), table = self._pairs, self.means.spectrum.table
         return (logits - logits.mean(1, keepdim=True)).gather(1, table[table[x], y[:, None]])
+
+    def _score_network(self, layer: FoldedWeights) -> Prediction:
+        return self._score(self._relative_to_answer(layer.network().run(*self._pairs).logits))
 
     def _score(self, predicted: Tensor) -> Prediction:
         """Score predicted logits. A single row is taken as the prediction for every pair."""

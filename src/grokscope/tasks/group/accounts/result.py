@@ -111,7 +111,7 @@ class Prediction(Result):
 
 
 class Account(Prediction):
-    name: Literal["characters", "cosets", "rho_sets", "symmetry"]
+    name: Literal["characters", "cosets", "rho_sets", "neurons", "symmetry"]
     parameters: int
     """The real numbers that it takes from the network."""
     fits: bool
@@ -120,5 +120,8 @@ class Account(Prediction):
 
 
 class GroupCertificate(Certificate):
+    proven: int | None = None
+    """The number of pairs that are proven right, out of `total`."""
+    total: int | None = None
     idealised: float | None = None
     """The bound if the neurons wrote only in the key irreps."""

@@ -9,6 +9,7 @@ NAMES = {
     "characters": "characters",
     "cosets": "cosets",
     "rho_sets": "ρ-sets",
+    "neurons": "rank-one neurons",
     "symmetry": "any function of a⁻¹cb⁻¹",
 }
 
@@ -16,12 +17,15 @@ _TIE = 0.02  # between shares this close, the account with fewer numbers wins
 
 
 def findings(result: Analysis) -> Iterator[str]:
-    if result.outcome in ("generalised", "fitted"):
+    # Every account fits a lookup table's logits, so a fit would say nothing there.
+    is_like_lookup = result.usage.obstacle in ("lookup", "one_irrep")
+    if result.outcome in ("generalised", "fitted") and not is_like_lookup:
         yield from _accounts(result)
     if (bound := result.certificate.lower_bound) is not None:
         pairs = "all pairs" if bound == 1 else f"at least {at_least(bound)} of all pairs"
         why = f" {reason}" if (reason := result.certificate.reason) else ""
-        yield f"From its irreps, it is proven right on {pairs}.{why}"
+        claim = f"it is proven right on {pairs}" if bound else "no pair could be proven right"
+        yield f"From its irreps, {claim}.{why}"
 
 
 def _accounts(result: Analysis) -> Iterator[str]:
@@ -34,6 +38,7 @@ def _accounts(result: Analysis) -> Iterator[str]:
     if not (rivals := [one for one in result.accounts if one.name != "symmetry"]):
         return
     shares = ", ".join(f"{NAMES[one.name]} {percent(max(one.logit_share, 0))}" for one in rivals)
+    rivals = [one for one in rivals if one.fits] or rivals
     top = max(one.logit_share for one in rivals)
     best = min(
         (one for one in rivals if one.logit_share >= top - _TIE), key=lambda one: one.parameters
@@ -44,6 +49,7 @@ def _accounts(result: Analysis) -> Iterator[str]:
     (symmetry,) = (one for one in result.accounts if one.name == "symmetry")
     yield (
         f"Shares of the logits that each account predicts: {shares}. {verdict}, which leaves "
-        f"{percent(1 - max(best.logit_share, 0))} unexplained. No account that treats all pairs "
-        f"alike could pass {percent(symmetry.logit_share)}."
+        f"{percent(1 - max(best.logit_share, 0))} unexplained, with {best.parameters:,} numbers. "
+        "An account that treats all pairs alike, as characters and ρ-sets do, could not "
+        f"pass {percent(symmetry.logit_share)}."
     )

@@ -23,6 +23,7 @@ from grokscope.tasks.group.analysis.result import (
     Accuracy,
     Analysis,
     Chance,
+    Dynamics,
     Fractions,
     IrrepEvidence,
     Loss,
@@ -67,10 +68,7 @@ def explain(
         **_inside_neurons(means, neurons, controls),
         heads=[] if circuit._attention is None else attention.heads(means, circuit._attention),
         skip_share=attention.skip_share(means, controls.sample),
-        dynamics=curves
-        and find_dynamics(
-            n, curves.history, curves.progress, learning_steps(curves.irrep_history, key)
-        ),
+        dynamics=curves and _dynamics(means, curves),
         **accounts,
         notes=[*notes, *_limits(means), *missing],
         deep=deep,
@@ -92,6 +90,19 @@ def _accuracy(circuit: Circuit) -> Accuracy:
     if pairs is not None and pairs.any():
         unleaked = int(means.is_right[pairs].sum()) / int(pairs.sum())
     return Accuracy(**dict(means.score.accuracy), unleaked=unleaked)
+
+
+def _dynamics(means: ActivationMeans, curves: Curves) -> Dynamics:
+    logged, measured = curves.history.test_loss.dropna(), means.score.loss.test
+    is_cross_entropy = (
+        logged.empty
+        or measured is None
+        or math.isclose(logged.iloc[-1], measured, rel_tol=0.1, abs_tol=0.01)
+    )
+    learned = learning_steps(curves.irrep_history, means.key_irreps)
+    return find_dynamics(
+        means.order, curves.history, curves.progress, learned, is_cross_entropy=is_cross_entropy
+    )
 
 
 def _evidence(means: ActivationMeans, irrep: Irrep) -> IrrepEvidence:

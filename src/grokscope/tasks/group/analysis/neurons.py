@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
@@ -16,7 +16,8 @@ from grokscope.tasks.group.analysis.result import Cluster, ClusterShares, SignCi
 from grokscope.tasks.group.analysis.spectrum import as_float64, ratio
 
 PURE = 0.9
-DEAD = 1e-6
+_FAINT = 0.05  # a dead neuron's contribution, over a typical one's
+_NEGLIGIBLE = 0.01  # all dead neurons' contributions together, over the logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,19 +46,21 @@ class Neurons:
 def classify(means: ActivationMeans) -> Neurons:
     spectrum, effect = means.spectrum, means.variation
     reads = spectrum.energy(means.inputs[0]) + spectrum.energy(means.inputs[1])
-    writes = None
+    contribution = means.variation + means.order**2 * means.mean.square()
+    writes, whole = None, contribution.sum()
     if means.readout:
         writes = means.energies["W_U"].clone()
         writes[0] = 0  # the softmax ignores a constant
-        effect = effect * writes.sum(0)
-    effect = ratio(effect, effect.max())
+        effect, contribution = effect * writes.sum(0), contribution * writes.sum(0)
+        whole = means.logit_energy
+    is_dead = _is_dead(contribution.sqrt(), whole.sqrt())
 
     def names(energy: Float[Tensor, "irreps h"]) -> list[str]:
         purity, best = ratio(energy, energy.sum(0)).max(0)
         return [
-            "dead" if size < DEAD else spectrum.names[irrep] if share >= PURE else "mixed"
-            for size, share, irrep in zip(
-                *(x.tolist() for x in (effect, purity, best)), strict=True
+            "dead" if dead else spectrum.names[irrep] if share >= PURE else "mixed"
+            for dead, share, irrep in zip(
+                *(x.tolist() for x in (is_dead, purity, best)), strict=True
             )
         ]
 
@@ -66,8 +69,19 @@ def classify(means: ActivationMeans) -> Neurons:
         outputs=None if writes is None else names(writes),
         input_shares=ratio(reads, reads.sum(0)).numpy(),
         output_shares=None if writes is None else ratio(writes, writes.sum(0)).numpy(),
-        effect=effect.numpy(),
+        effect=ratio(effect, effect.max()).numpy(),
     )
+
+
+def _is_dead(norms: Float[Tensor, "h"], whole: Tensor) -> Bool[Tensor, "h"]:
+    """Mark the weakest neurons, as far as removing them all would hardly change the logits.
+
+    `norms` are those of what each neuron adds to the logits, and `whole` is that of the logits.
+    """
+    ascending, order = norms.sort()
+    typical = ratio(norms.square().sum(), norms.sum())
+    is_dead = (ascending <= _FAINT * typical) & (ascending.cumsum(0) <= _NEGLIGIBLE * whole)
+    return is_dead[order.argsort()]
 
 
 def clusters(means: ActivationMeans, neurons: Neurons) -> list[Cluster]:

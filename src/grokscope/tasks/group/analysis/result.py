@@ -182,6 +182,8 @@ class Dynamics(Result):
 
     memorised: int | None
     generalised: int | None
+    generalised_for_good: int | None
+    """From this step on, every measurement of the test accuracy is at least 99%."""
     circuit_formation: int | None
     """When this phase began, and so memorisation ended. Likewise `cleanup` and `stable`."""
     cleanup: int | None

@@ -23,8 +23,13 @@ def timeline(dynamics: Dynamics | None) -> Iterator[str]:
         f"It first reached {SOLVED:.0%} on the training pairs by step {dynamics.memorised:,}"
         f"{later}.{second}"
     )
-    if step is not None:
-        yield " ".join(_phases(dynamics))
+    if step is None:
+        return
+    if (for_good := dynamics.generalised_for_good) is None:
+        yield "By the end it had fallen below that on the unseen pairs again."
+    elif for_good > step:
+        yield f"It fell below that again, and stayed above from step {for_good:,}."
+    yield " ".join(_phases(dynamics))
 
 
 def spike_warnings(dynamics: Dynamics | None) -> list[str]:

@@ -25,12 +25,13 @@ from grokscope.tasks.group.analysis.paper_ablations import (
 )
 from grokscope.tasks.group.analysis.result import AblationScore, Obstacle, Score, Usage
 
-_SPECIALISED = 0.75  # the mean purity from which the neurons show what is read
+_SPECIALISED = 0.85  # the mean purity from which the neurons show what is read
 _EMBEDDED = 1e-3  # of an embedding
 _FAINT = 0.1  # of the largest logit similarity, where nothing else shows what is read
 _NEEDED = 0.005  # of the right answer's lead
 _LEFT_OUT = 0.25  # the unused irreps' strength, over the used ones'
-_LOOKUP, _NEAR_LOOKUP, _FAR_FROM_LOOKUP = 0.9, 0.75, 0.6  # shares of the logits
+_LOOKUP, _FAR_FROM_LOOKUP = 0.9, 0.6  # shares of the logits
+_COMPRESSED = 0.75  # the used irreps' share of all dimensions
 _NECESSARY = 0.5  # of a guess's loss
 _SECOND_CIRCUIT = 0.5, 0.05  # accuracy without the irreps, and the share of the logit that gives it
 
@@ -153,8 +154,9 @@ def _beats_lookup(
     omits = _omits_irreps(means, irreps)
     if is_specialised:  # a lookup table's neurons are not
         return lookup_fve < (_LOOKUP if omits else _FAR_FROM_LOOKUP)
-    # Noise lowers both shares alike, so it cannot hide a lookup table.
-    return omits and lookup_fve < _NEAR_LOOKUP * float(_similarities(means).square().sum())
+    # Noise lowers `lookup_fve`, and could so hide a lookup table. It does not change the ranks.
+    rank = float(means.spectrum.ranks @ means.spectrum.mask(irreps))
+    return omits and rank <= _COMPRESSED * (means.order - 1)
 
 
 def _omits_irreps(means: ActivationMeans, irreps: list[str]) -> bool:

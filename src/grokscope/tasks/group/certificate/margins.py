@@ -1,4 +1,4 @@
-"""By how much the right answer leads in an idealised network, bounded for many rivals at a time.
+"""A lower bound on the right answer's lead over its rivals, the wrong answers, in a few irreps.
 
 Put z = x w y, so that the right answer is w = e. If neurons write only in a few irreps, a pair's
 logits are the sum over those of ⟨Φ, ρ(w)⟩, for small matrices Φ(x, y), and the lead over the rival
@@ -25,7 +25,7 @@ _CLASSES = 16
 
 class Margins:
     def __init__(self, group: Group, rhos: list[Tensor], samples: list[Tensor]) -> None:
-        """By irrep, its matrices, and Φ on some pairs. T is their mean."""
+        """For each irrep, take its matrices and its Φ on a sample of pairs, whose mean is T."""
         self._templates = [phi.mean(0) for phi in samples]
         self._template = torch.cat([t.flatten() for t in self._templates])
         # Cauchy-Schwarz is tightest when each irrep counts the same in both of its factors.
@@ -63,11 +63,14 @@ class Margins:
         return torch.cat(bounds, 1).amin(1)
 
     def _by_class(self, matrices: list[Tensor]) -> Float[Tensor, "pairs classes"]:
-        """The least that the sum of ⟨M, I - ρ(w)⟩ can be."""
+        """Return a lower bound on the sum of ⟨M, I - ρ(w)⟩ for w in each class."""
         bounds = []
-        for matrix, (stretches, turns) in zip(matrices, self._spectra, strict=True):
+        for matrix, (step_eigenvalues, step_singular_values) in zip(
+            matrices, self._spectra, strict=True
+        ):
             eigenvalues, singular_values = _spectra(matrix)
-            bounds.append(eigenvalues @ stretches.flip(1).T - singular_values @ turns.T)
+            symmetric = eigenvalues @ step_eigenvalues.flip(1).T
+            bounds.append(symmetric - singular_values @ step_singular_values.T)
         return torch.stack(bounds).sum(0)
 
 
@@ -93,7 +96,7 @@ def _joined(matrices: list[Tensor]) -> Tensor:
 
 
 def _spectra(matrices: Float[Tensor, "k d d"]) -> tuple[Tensor, Tensor]:
-    """The symmetric parts' eigenvalues and the antisymmetric parts' singular values, ascending."""
+    """Return the symmetric parts' eigenvalues and the skew parts' singular values, ascending."""
     symmetric, skew = (matrices + matrices.mT) / 2, (matrices - matrices.mT) / 2
     if matrices.shape[1] > 2:
         return torch.linalg.eigvalsh(symmetric), torch.linalg.svdvals(skew).flip(1)

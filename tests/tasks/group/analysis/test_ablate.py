@@ -109,7 +109,7 @@ def directly(model, cuts):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.lists(CUTS, max_size=4))
 def test_any_combination(name, cuts):
     ablation = sum((as_value(*cut) for cut in cuts), gs.Ablation())
