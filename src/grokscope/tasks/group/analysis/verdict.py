@@ -30,13 +30,14 @@ class Conclusion(NamedTuple):
     warnings: list[str]
 
 
-def far_above_chance(accuracy: float, order: int) -> bool:
+def far_above_chance(accuracy: float, order: float) -> bool:
     return accuracy >= min(5 / order, (1 + 1 / order) / 2)
 
 
 def conclude(result: Analysis, wording: Wording) -> Conclusion:
-    outcome, task = _outcome(result.accuracy, result.order), wording.operation
-    findings = [*_performance(result.accuracy, result.order), *timeline(result.dynamics)]
+    chance = result.chance.accuracy
+    outcome, task = _outcome(result.accuracy, chance), wording.operation
+    findings = [*_performance(result.accuracy, chance), *timeline(result.dynamics)]
     spikes = spike_warnings(result.dynamics)
     if outcome not in ("generalised", "fitted"):
         headline = _failure(outcome, result.accuracy, task)
@@ -55,16 +56,15 @@ def conclude(result: Analysis, wording: Wording) -> Conclusion:
     return Conclusion(outcome, not obstacle, used, headline, findings, warnings)
 
 
-def _outcome(accuracy: Accuracy, order: int) -> Outcome:
+def _outcome(accuracy: Accuracy, chance: float) -> Outcome:
     if accuracy.unleaked is not None:
-        # Leaked pairs are only easier for a network that has learned its training pairs.
         if min(accuracy.unleaked, accuracy.test or 0) >= SOLVED:
             return "generalised"
-        if accuracy.unleaked > (1 + 1 / order) / 2:
+        if accuracy.unleaked > (1 + chance) / 2:
             return "partial"
     elif accuracy.all >= SOLVED:
         return "fitted"
-    elif accuracy.train is None and far_above_chance(accuracy.all, order):
+    elif accuracy.train is None and far_above_chance(accuracy.all, 1 / chance):
         return "partial" if accuracy.all > _LARGEST_SPLIT else "memorised"
     return "memorised" if (accuracy.train or 0) >= SOLVED else "unfitted"
 
@@ -83,10 +83,10 @@ def _accuracy(share: float) -> str:
     return at_least(share) if SOLVED - 0.001 < share < SOLVED else percent(share)
 
 
-def _performance(accuracy: Accuracy, order: int) -> Iterator[str]:
-    guess = f"Guessing gets {percent(1 / order)}."
+def _performance(accuracy: Accuracy, chance: float) -> Iterator[str]:
+    guess = f"Guessing gets {percent(chance)}."
     if accuracy.train is None or accuracy.test is None:
-        yield f"It gets {_accuracy(accuracy.all)} of all {order**2:,} pairs right. {guess}"
+        yield f"It gets {_accuracy(accuracy.all)} of all pairs right. {guess}"
         return
     yield (
         f"It gets {_accuracy(accuracy.test)} of the unseen pairs right, and "
