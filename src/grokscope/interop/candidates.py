@@ -32,7 +32,7 @@ class Candidate(NamedTuple):
 
 
 def candidates(model: Any, hints: Options, order: int | None) -> list[Candidate]:
-    """The likeliest first. `order` is that of the group which the user named, if any.
+    """List the ways to read a model, the likeliest first. `order` is the named group's.
 
     A module gets called and hooked, so it should be a `private_copy`.
     """
@@ -108,7 +108,7 @@ def _mlp(weights: StateDict, activation: str) -> Network:
 
 
 def _with_norm(build: Callable[[], Network], weights: StateDict) -> Network:
-    """Converting the weights may have copied some of them."""
+    """Build the network, and record the squared norm of the original weights."""
     network = build()
     network.squared_weights = squared_norm(weights.values())
     return network
@@ -125,7 +125,7 @@ def _of_module(module: nn.Module, hints: Options, order: int | None) -> list[Can
         inside = [] if hidden else _of_weights(find_state_dict(module.state_dict()), hints, order)
     answers = [_sample(one) for one in outside]
 
-    def is_faithful(one: Candidate) -> bool:
+    def gives_same_logits(one: Candidate) -> bool:
         ours = _sample(one)
         alike = (theirs for theirs in answers if theirs.shape == ours.shape)
         return any((ours - theirs).norm() <= 1e-5 * theirs.norm() for theirs in alike)
@@ -133,7 +133,7 @@ def _of_module(module: nn.Module, hints: Options, order: int | None) -> list[Can
     return [
         one._replace(notes=tuple(note for note in one.notes if note.startswith("Its input")))
         for one in inside
-        if is_faithful(one)
+        if gives_same_logits(one)
     ] or outside
 
 

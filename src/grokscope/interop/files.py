@@ -25,10 +25,10 @@ _RESAVE = """If you trust the file, save its weights again where its classes can
 
 
 def read_file(path: Path) -> Any:
-    """Tensors and arrays, in plain containers."""
+    """Return the content of a file, as tensors and arrays in plain containers."""
     try:
         with path.open("rb") as file:
-            return _unwrapped(_read(file, path))
+            return _with_plain_arrays(_read(file, path))
     except GrokscopeError:
         raise
     except ForeignObject as error:
@@ -81,9 +81,9 @@ def _read_numpy(file: IO[bytes]) -> Any:
         raise
 
 
-def _unwrapped(value: Any) -> Any:
+def _with_plain_arrays(value: Any) -> Any:
     if isinstance(value, PickledArray):
         return value.value
     if isinstance(value, Mapping):
-        return {key: _unwrapped(one) for key, one in value.items()}
-    return [_unwrapped(one) for one in value] if isinstance(value, list | tuple) else value
+        return {key: _with_plain_arrays(one) for key, one in value.items()}
+    return [_with_plain_arrays(one) for one in value] if isinstance(value, list | tuple) else value

@@ -19,7 +19,7 @@ class ForeignObject(Exception):
 
 
 def load_torch(file: IO[bytes]) -> Any:
-    """What `torch.save` wrote, as a zip file."""
+    """Read the zip file that `torch.save` writes."""
     allowed: list[Any] = [(stand_in, name) for name, stand_in in _NUMPY.items()]
     try:
         with torch.serialization.safe_globals(allowed), warnings.catch_warnings():
@@ -36,12 +36,12 @@ def load_torch(file: IO[bytes]) -> Any:
 
 
 def load_plain(file: IO[bytes]) -> Any:
-    """What `pickle.dump` wrote."""
+    """Read a file that `pickle.dump` wrote."""
     return _Unpickler(file).load()
 
 
 def load_legacy(file: IO[bytes]) -> Any:
-    """PyTorch's format before 1.6, which it still uses for a tensor inside a plain pickle.
+    """Read PyTorch's format before 1.6, which it still uses for a tensor inside a plain pickle.
 
     Its own safe reader has dropped it. There are three pickles of headers, one of the object, one
     of its storages' keys, and then each storage's length and bytes.

@@ -12,7 +12,7 @@ _USUAL = ("a b =", "a op b =", "a b", "a op b")
 
 
 def templates(hints: Options, n_ctx: int | None = None) -> list[list[str]]:
-    """The one given, or else the usual ones, with those that fill the context first."""
+    """Return the user's template, or else the usual ones, first those that fill the context."""
     if "template" not in hints:
         usual = [template.split() for template in _USUAL]
         fitting = [words for words in usual if len(words) <= (n_ctx or 4)]
@@ -33,7 +33,7 @@ def specials(words: list[str]) -> list[str]:
 
 
 def prompts(words: list[str], order: int, hints: Options) -> Iterator[Prompt]:
-    """Other tokens come after the elements or, given an offset, before them, in any order."""
+    """Yield each numbering of the special tokens: after the elements, or before an offset."""
     names, start = specials(words), hints.get("input_offset", 0)
     first = 0 if start >= len(names) else start + order
     for numbers in itertools.permutations(range(first, first + len(names))):

@@ -18,13 +18,13 @@ _SUFFIXES = (".pt", ".pth", ".pkl", ".npy", ".npz", ".safetensors", ".ckpt", ".b
 
 
 def by_step(checkpoints: Any, saved: Any) -> dict[int, Any]:
-    """The checkpoints, unread and in order. If none are given, those in the model's own file."""
+    """Return the checkpoints by step, still unread. The default is those in the model's file."""
     if checkpoints is None:
-        return _saved_within(saved)
+        return _inside_file(saved)
     if isinstance(checkpoints, str | os.PathLike):
         checkpoints = [checkpoints]
     if isinstance(checkpoints, Iterable) and not isinstance(checkpoints, Mapping):
-        sources = [one for source in checkpoints for one in _expanded(source)]
+        sources = [one for source in checkpoints for one in _files_in(source)]
         checkpoints = dict(zip(_steps(sources), sources, strict=True))
     if not (isinstance(checkpoints, Mapping) and checkpoints and all(map(_is_step, checkpoints))):
         raise GrokscopeError(
@@ -56,8 +56,8 @@ def opened(checkpoint: Any, like: Any) -> Any:
     return module
 
 
-def _saved_within(saved: Any) -> dict[int, Any]:
-    """As Nanda et al. and Stander et al. save them."""
+def _inside_file(saved: Any) -> dict[int, Any]:
+    """Return the checkpoints that Nanda et al. and Stander et al. keep in the model's file."""
     if not isinstance(saved, Mapping) or not isinstance(found := saved.get("checkpoints"), list):
         return {}
     steps = saved.get("checkpoint_epochs", range(len(found)))
@@ -71,7 +71,7 @@ def _is_step(key: object) -> bool:
     return isinstance(key, numbers.Integral) and int(key) >= 0
 
 
-def _expanded(source: Any) -> list[Any]:
+def _files_in(source: Any) -> list[Any]:
     if not isinstance(source, str | os.PathLike):
         return [source]
     path = Path(source).expanduser()
@@ -81,7 +81,7 @@ def _expanded(source: Any) -> list[Any]:
 
 
 def _steps(sources: list[Any]) -> list[int]:
-    """The last number in the files' names that tells them all apart. Otherwise 0, 1, 2..."""
+    """Take the steps from the last number that differs between the file names, or else count."""
     found = [re.findall("[0-9]+", one.stem) if isinstance(one, Path) else [] for one in sources]
     for place in zip(*map(reversed, found), strict=False):
         if len({*map(int, place)}) == len(sources):

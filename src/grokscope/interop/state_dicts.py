@@ -23,7 +23,7 @@ def is_array(value: object) -> bool:
 
 
 def as_tensor(value: Any) -> Tensor:
-    """On the CPU. Half precision becomes float32."""
+    """Convert an array to a tensor on the CPU. Half precision becomes float32."""
     if not isinstance(value, Tensor):
         array = np.asarray(value)
         value = torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
@@ -32,8 +32,8 @@ def as_tensor(value: Any) -> Tensor:
 
 
 def find_state_dict(saved: Any) -> StateDict:
-    """The weights by name, without the prefixes that wrappers add."""
-    found = _candidates(saved, ())
+    """Return the weights by name, without the prefixes that wrappers add."""
+    found = _dicts_of_weights(saved, ())
     usual = [path for path in found if path and path[-1] in _NESTS]
     if len(chosen := usual or list(found)) != 1:
         keys = [".".join(path) for path in chosen] or [*saved][:12] * isinstance(saved, Mapping)
@@ -67,13 +67,15 @@ def _is_bias(tensor: Tensor) -> bool:
     return tensor.ndim == 1 and tensor.is_floating_point()
 
 
-def _candidates(saved: Any, path: tuple[str, ...]) -> dict[tuple[str, ...], Mapping[Any, Any]]:
+def _dicts_of_weights(
+    saved: Any, path: tuple[str, ...]
+) -> dict[tuple[str, ...], Mapping[Any, Any]]:
     if not isinstance(saved, Mapping) or len(path) > 3 or "param_groups" in saved:  # an optimiser
         return {}
     nested = {
         place: one
         for key, value in saved.items()
-        for place, one in _candidates(value, (*path, str(key))).items()
+        for place, one in _dicts_of_weights(value, (*path, str(key))).items()
     }
     has_matrix = any(is_array(value) and len(np.shape(value)) > 1 for value in saved.values())
     return ({path: saved} if has_matrix else {}) | nested

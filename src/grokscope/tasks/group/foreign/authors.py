@@ -30,7 +30,7 @@ class AuthorsRun(NamedTuple):
 
 
 def read_authors_folder(folder: Path) -> AuthorsRun:
-    """Our groups have their element order, and our splits are theirs."""
+    """Read the group and split from `cfg.json`. Our element order and splits equal theirs."""
     path = folder / "cfg.json"
     try:
         settings = json.loads(path.read_bytes())
@@ -69,7 +69,7 @@ def settings_in_our_words(theirs: Mapping[str, Any], group: groups.Group) -> dic
 
 
 def read_authors_log(folder: Path, group: groups.Group) -> dict[str, pd.DataFrame]:
-    """From metrics.csv, if it is there: the history by step, and the irreps' logit similarities."""
+    """Read the history and the irreps' logit similarities from metrics.csv, if it is there."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         log = pd.read_csv(folder / "metrics.csv").astype(float).dropna(subset="epoch")
         log.index = pd.Index(log["epoch"].astype(int) + 1, name="step")

@@ -52,7 +52,7 @@ def find_fit(candidates: Sequence[Candidate], group: Group | None) -> Fit:
     for i, candidate in enumerate(candidates):
         predictions = _predictions(candidate.build())
         if predictions is not None and (table := mend(predictions)) is not None:
-            return _recovered(i, table, int((table != predictions).sum()), group)
+            return _identify_table(i, table, int((table != predictions).sum()), group)
     if not group:
         raise GrokscopeError(
             "The model fits no group: its predictions are not a multiplication table, even with a "
@@ -104,7 +104,7 @@ def _answers(logits: torch.Tensor) -> np.ndarray:
 
 
 def _predictions(network: Network) -> Table | None:
-    """None if a few rows show already that they are far from a Latin square."""
+    """Return the table of answers, or None if a few rows are far from a Latin square."""
     n = network.classes
     elements = torch.arange(n, device="cpu")
     rows = [network.run(0 * elements + a, elements).logits for a in range(0, n, n // 8 + 1)]
@@ -115,7 +115,7 @@ def _predictions(network: Network) -> Table | None:
     return np.concatenate(blocks).reshape(n, n)
 
 
-def _recovered(candidate: int, latin: Table, mended: int, named: Group | None) -> Fit:
+def _identify_table(candidate: int, latin: Table, mended: int, named: Group | None) -> Fit:
     fixes = f", with {mended:,} mended by associativity" if mended else ""
     notes = [
         f"The table was read off the model's own predictions{fixes}. Accuracy is measured against "
@@ -127,27 +127,31 @@ def _recovered(candidate: int, latin: Table, mended: int, named: Group | None) -
     name = identify(found)
     if not (group := named or (name and groups.group(name))):
         notes.append("The group has no familiar name, so its elements keep the model's numbers.")
-        return Fit(candidate, groups.group(found.table), numbering, notes + _twisted(numbering))
+        return Fit(
+            candidate, groups.group(found.table), numbering, notes + _renumbering_note(numbering)
+        )
 
     for words, numbers in known_orders(group) if group.order == len(latin) else ():
         natural, by_output = normalise(latin, numbers[group.identity])
         if np.array_equal(natural.table[np.ix_(numbers, numbers)], numbers[group.table]):
             notes.append(f"It is {group.name}, with the outputs in {words}.")
-            return Fit(candidate, group, by_output.reindexed(numbers), notes + _twisted(by_output))
+            return Fit(
+                candidate, group, by_output.reindexed(numbers), notes + _renumbering_note(by_output)
+            )
     if (images := isomorphism(group, found)) is None:
         raise GrokscopeError(
             f"The model multiplies in {name or 'an unfamiliar group'}, of order {found.order}, and "
             f"not in {group.name}, of order {group.order}. Name that group, or none."
         )
     notes.append(f"It is {group.name}, with the elements in no known order.")
-    if alike := _interchangeable(group):
+    if alike := _swappable_irreps(group):
         notes.append(
             f"Irrep names hold only up to the group's automorphisms, which may permute {alike}."
         )
-    return Fit(candidate, group, numbering.reindexed(images), notes + _twisted(numbering))
+    return Fit(candidate, group, numbering.reindexed(images), notes + _renumbering_note(numbering))
 
 
-def _twisted(numbering: Numbering) -> list[str]:
+def _renumbering_note(numbering: Numbering) -> list[str]:
     if all(np.array_equal(side, numbering.out) for side in numbering):
         return []
     return [
@@ -156,8 +160,8 @@ def _twisted(numbering: Numbering) -> list[str]:
     ]
 
 
-def _interchangeable(group: Group) -> str:
-    """An automorphism keeps each element's order, so it can only swap irreps that agree on that."""
+def _swappable_irreps(group: Group) -> str:
+    """Name the irreps that an automorphism may swap: those alike on elements of each order."""
     keys = {
         irrep.name: np.sort(irrep.character.round(6) + 1j * group.element_orders).tobytes()
         for irrep in group.irreps
