@@ -139,7 +139,10 @@ def test_the_command_writes_a_report_and_says_what_it_cannot_know(cli):
     result = json.loads(
         cli("analyze", "saved.pt", "--activation=square", "--out=page", "--json")[1]
     )
-    assert (result["group"], result["accuracy"]) == ("S4", {"train": None, "test": None, "all": 1})
+    assert (result["group"], result["accuracy"]) == (
+        "S4",
+        {"train": None, "test": None, "all": 1, "unleaked": None},
+    )
     assert "recovered table" in result["notes"][0]
     assert result["headline"].replace("'", "&#39;") in Path("page/report.html").read_text("utf-8")
 

@@ -9,7 +9,8 @@ import pandas as pd
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
 from grokscope.interop import series
-from grokscope.interop.files import read_file
+from grokscope.interop.saved import checkpoint_files, read_model
+from grokscope.interop.state_dicts import SeveralNetworksError
 from grokscope.runs import RunFolder
 from grokscope.runs.records import Origin
 from grokscope.spec import Options
@@ -64,9 +65,16 @@ def import_model(
     if isinstance(model, Path) and not registry.is_foreign_run(model):
         if run := RunFolder.of_checkpoint(model):
             raise GrokscopeError(f"{name} is a checkpoint of a run. Name its folder, {run.path}.")
-        model = read_file(model)
+        model = read_model(model)
     foreign = ForeignModel(name, model, hints, task, train_split)
     return ImportedModel(foreign, _best_match(foreign), checkpoints, deep=deep)
+
+
+def is_foreign_folder(path: Path) -> bool:
+    """Whether this is a folder of someone else's checkpoints, and not one of our runs or sweeps."""
+    is_ours = any((path / name).exists() for name in ("run.json", "sweep.json", "task.safetensors"))
+    has_checkpoints = bool(checkpoint_files(path)) and not is_ours
+    return has_checkpoints or registry.is_foreign_run(path)
 
 
 def _best_match(foreign: ForeignModel) -> Match:
@@ -76,6 +84,8 @@ def _best_match(foreign: ForeignModel) -> Match:
     for kind in _possible_kinds(foreign):
         try:
             match = kind.match(foreign)
+        except SeveralNetworksError:
+            raise
         except GrokscopeError as error:
             match, failure = None, error
         if match and match.is_confirmed:

@@ -1,130 +1,217 @@
-"""Models known only by what they answer: modules of any depth, callables and arrays of logits."""
+"""Models that are only run, and not rebuilt: modules of any kind, functions, arrays of logits."""
 
 import copy
 import math
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from grokscope.errors import GrokscopeError
-from grokscope.interop.state_dicts import as_tensor
+from grokscope.interop.calls import Call
+from grokscope.interop.places import Place, distinct, find_places
+from grokscope.interop.prompts import Shape, Tokens
+from grokscope.interop.state_dicts import half_precision
+from grokscope.interop.tracing import Event, Visitor, trace
 from grokscope.models.folded import random_inputs
 from grokscope.models.network import Activations, Network, Readout
 from grokscope.models.parts import NeuronLayer, squared_norm
 
-Encoder: TypeAlias = Callable[..., tuple[Any, ...]]
-"""From the elements a and b to a model's arguments."""
-
 _LINEAR = 1e-6  # the share of the logits' variance that a linear readout may leave
+_PROBES = 64
+
+
+def as_network(module: nn.Module, sizes: Sequence[int], classes: int) -> Network:
+    """Wrap a module from `[batch, inputs]` indices to logits. It must be a `private_copy`."""
+    return BlackBox(module, Call(Tokens.plain(Shape(tuple(sizes), classes))))
 
 
 class LogitTable(Network):
-    def __init__(self, logits: Tensor) -> None:
-        n = len(logits) if logits.ndim == 3 else math.isqrt(len(logits) if logits.ndim else 0)
-        if not n or logits.shape[:-1] not in ((n, n), (n * n,)) or logits.shape[-1] < n:
-            raise GrokscopeError(
-                f"An array of logits has the shape (n, n, n) or (n * n, n), not "
-                f"{tuple(logits.shape)}. For weights, pass a dictionary of them by name."
-            )
-        self.sizes, self.classes, self._logits = (n, n), n, logits.reshape(n, n, -1)[..., :n]
+    """Logits for every input, with an axis for each input and a last one for the classes."""
+
+    def __init__(self, logits: Tensor, tokens: Tokens) -> None:
+        (self.sizes, self.classes), self._logits, self._tokens = tokens.shape, logits, tokens
 
     def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
-        return Activations(self._logits[inputs].double())
+        rows = self._logits[tuple(self._tokens.encode(inputs).T)]
+        return Activations(rows[:, self._tokens.outputs].double())
 
 
 class BlackBox(Network):
-    """Its neurons are the output of the layer `hidden`, or else the input of its last Linear."""
+    """A module or function, with whatever hooks can find out about its inside.
 
-    def __init__(
-        self, model: Callable[..., Any], encode: Encoder, outputs: slice, hidden: str | None = None
-    ) -> None:
-        self._model, self._encode, self._outputs = model, encode, outputs
-        self.classes = outputs.stop - outputs.start
-        self.sizes = self.classes, self.classes
-        self._layers = dict(model.named_modules()) if isinstance(model, nn.Module) else {}
-        self._named = hidden
-        tables = [m.weight for m in self._layers.values() if isinstance(m, nn.Embedding)]
-        tables = [table for table in tables if 0 <= len(table) - self.classes <= 2]
-        if len(tables) in (1, 2):
-            self.embeddings = (
-                as_tensor(tables[0][: self.classes]),
-                as_tensor(tables[-1][: self.classes]),
-            )
+    Its neurons are the outputs of its activation functions, at the last position. The user may name
+    another layer as `hidden`. With neither, they are the input of its last Linear.
+    """
+
+    def __init__(self, model: Callable[..., Any], call: Call, hidden: str | None = None) -> None:
+        self.model, self.call, self._hidden = model, call, hidden
+        self.sizes, self.classes = call.tokens.shape
         if isinstance(model, nn.Module):
             self.squared_weights = squared_norm(model.parameters())
 
     def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
-        caught: list[Any] = []
-        count = len(inputs[0])
+        places = {place.event: place for place in self._neuron_places}
+        layers = []
 
-        def catch(_: nn.Module, arguments: tuple[Any, ...], output: Any) -> None:
-            value = output if self._named else arguments[0]
-            caught[:] = [_last_position(value, count)]  # a copy, as a ReLU may work in place
+        def keep(event: Event) -> None:
+            if place := places.get(event.name):
+                both = event.value if event.pre is None else event.pre, event.value
+                # Copies, since a later operation may work in place.
+                pre, post = (place.rows(x)[:, -1].to(torch.float64, copy=True) for x in both)
+                layers.append(NeuronLayer(pre, post))
 
-        linears = [layer for layer in self._layers.values() if isinstance(layer, nn.Linear)]
-        with ExitStack() as hooks:
-            for layer in [self._layers[self._named]] if self._named else linears:
-                hooks.enter_context(layer.register_forward_hook(catch))
-            logits = call(self._model, self._encode(*inputs), count)[:, self._outputs]
-        if self._named and (not caught or caught[0] is None):
-            raise GrokscopeError(
-                f"The layer {self._named!r} gives no row of numbers for each pair."
+        with torch.no_grad():
+            logits = self.logits(inputs, keep if places else None)
+        return Activations(logits, tuple(layers))
+
+    def logits(
+        self, inputs: Sequence[Tensor], visit: Visitor | None = None
+    ) -> Float[Tensor, "batch classes"]:
+        """Run the model's own forward pass, in which `visit` may read or replace each tensor."""
+        if visit is None or not isinstance(self.model, nn.Module):
+            return self.call.logits(self.model, inputs)
+        with trace(self.model, visit):
+            return self.call.logits(self.model, inputs)
+
+    def values(
+        self, inputs: Sequence[Tensor], places: Sequence[Place]
+    ) -> dict[Place, Float[Tensor, "batch pos width"]]:
+        by_event, found = {place.event: place for place in places}, {}
+
+        def keep(event: Event) -> None:
+            if place := by_event.get(event.name):
+                found[place] = place.rows(event.value).clone()
+
+        with torch.no_grad():
+            self.logits(inputs, keep)
+        return found
+
+    def logits_after(
+        self, inputs: Sequence[Tensor], changes: Mapping[Place, Float[Tensor, "batch pos width"]]
+    ) -> Float[Tensor, "batch classes"]:
+        """Run the model with a change added to the value at some places."""
+        by_event = {place.event: place for place in changes}
+
+        def edit(event: Event) -> Tensor | None:
+            place = by_event.get(event.name)
+            return place.added(event.value, changes[place]) if place else None
+
+        return self.logits(inputs, edit)
+
+    @cached_property
+    def places(self) -> list[Place]:
+        return distinct(self._all_places)
+
+    @cached_property
+    def embedding_places(self) -> list[tuple[Place, int]] | None:
+        """For each input, the first place and position that depends on it and on no other."""
+        outputs = [place for place in self.places if place.kind == "output"]
+        inputs = random_inputs(self.sizes, 16)
+        before = self.values(inputs, outputs)
+        moves = []
+        for i, size in enumerate(self.sizes):
+            after = self.values([*inputs[:i], (inputs[i] + 1) % size, *inputs[i + 1 :]], outputs)
+            moves.append(
+                [
+                    (place, position)
+                    for place in before.keys() & after.keys()
+                    for position in range(before[place].shape[1])
+                    if not torch.equal(before[place][:, position], after[place][:, position])
+                ]
             )
-        return Activations(logits, tuple(NeuronLayer(x, x) for x in caught if x is not None))
+        own = [[one for one in moved if sum(one in m for m in moves) == 1] for moved in moves]
+        if not all(own):
+            return None
+        return [min(found, key=lambda one: (outputs.index(one[0]), one[1])) for found in own]
+
+    @cached_property
+    def embeddings(self) -> tuple[Tensor, ...] | None:  # type: ignore[override]
+        tables = []
+        for i, (place, position) in enumerate(self.embedding_places or ()):
+            values = torch.arange(self.sizes[i], device="cpu")
+            inputs = [values if j == i else 0 * values for j in range(len(self.sizes))]
+            tables.append(self.values(inputs, [place])[place][:, position])
+        return tuple(tables) or None
 
     def readout(self) -> Readout | None:
         return self._readout
 
     @cached_property
+    def _all_places(self) -> list[Place]:
+        def forward(size: int) -> None:
+            self.call.output(self.model, random_inputs(self.sizes, size))
+
+        if not isinstance(self.model, nn.Module):
+            return []
+        with torch.no_grad():
+            return find_places(self.model, forward, len(self.call.tokens.words))
+
+    @cached_property
+    def _neuron_places(self) -> list[Place]:
+        places = self._all_places
+        if self._hidden:
+            if not (named := [one for one in places if one.event.split(" #")[0] == self._hidden]):
+                raise GrokscopeError(
+                    f"The layer {self._hidden!r} gives no row of numbers for each input."
+                )
+            return named[-1:]
+        parts = self.model.named_modules() if isinstance(self.model, nn.Module) else ()
+        linears = {f"input of {name}" for name, part in parts if isinstance(part, nn.Linear)}
+        last_input = [place for place in places if place.event in linears][-1:]
+        return [place for place in places if place.is_neurons] or last_input
+
+    @cached_property
     def _readout(self) -> Readout | None:
-        """The last layer's own weights, if they give the logits. Otherwise a least-squares fit."""
-        sample = self.run(*random_inputs(self.sizes, 8192))
-        logits, hidden = sample.logits, sample.hidden
-        if not hidden.shape[1]:
+        """Measure what each neuron adds to the logits, and check that this is linear."""
+        if not self._neuron_places:
             return None
-        candidates = [
-            layer.weight.T[:, self._outputs].double()
-            for layer in self._layers.values()
-            if isinstance(layer, nn.Linear) and layer.in_features == hidden.shape[1]
-        ]
-        centred = hidden - hidden.mean(0)
-        if 4 * hidden.shape[1] < min(len(hidden), math.prod(self.sizes)):  # or anything would fit
-            candidates.append(torch.linalg.pinv(centred, rtol=1e-6) @ logits)
-        for w_u in (one for one in candidates if one.shape[1] == self.classes):
-            rest = logits - hidden @ w_u
-            if rest.var(0).sum() <= _LINEAR * logits.var(0).sum():
-                return Readout(w_u, rest.mean(0), has_skip=False)
-        return None
+        inputs = random_inputs(self.sizes, _PROBES)
+        sample = self.run(*inputs)
+        hidden, width = sample.hidden, sample.hidden.shape[1]
+        step = 2.0 ** math.ceil(math.log2(float(hidden.norm(dim=1).mean().nan_to_num(0, 0)) + 1))
+        nudges = step * torch.eye(width + 1, width, dtype=torch.float64, device="cpu")
+        nudged = self._with_neurons_moved([x[:1].repeat(width + 1) for x in inputs], nudges)
+        w_u = (nudged[:-1] - nudged[-1]) / step
+        shift = hidden.roll(1, 0) - hidden
+        effect = self._with_neurons_moved(inputs, shift) - sample.logits
+        if not _is_negligible(effect - shift @ w_u, effect):
+            w_u = centred(w_u)  # log-probabilities are linear only up to a constant in each row
+        if not _is_negligible(centred(effect - shift @ w_u), centred(effect)):
+            return None
+        rest = sample.logits - hidden @ w_u
+        has_skip = not _is_negligible(centred(rest - rest.mean(0)), centred(sample.logits))
+        if has_skip and len(self._neuron_places) > 1:  # an earlier layer may hold the answer
+            return None
+        return Readout(w_u, rest.mean(0), has_skip)
+
+    def _with_neurons_moved(self, inputs: Sequence[Tensor], shift: Tensor) -> Tensor:
+        place = self._neuron_places[-1]
+        change = torch.zeros_like(self.values(inputs, [place])[place])
+        change[:, -1] = shift
+        with torch.no_grad():
+            return self.logits_after(inputs, {place: change})
 
 
-def call(model: Callable[..., Any], arguments: tuple[Any, ...], count: int) -> Float[Tensor, "k v"]:
-    with torch.no_grad():
-        output = model(*arguments)
-    if (logits := _last_position(output, count)) is None:
-        raise ValueError("it did not return a row of logits for each pair")
-    return logits
-
-
-def private_copy(module: nn.Module) -> nn.Module:
-    """In evaluation mode on the CPU. Whatever the forward pass changes, it changes in the copy."""
+def private_copy(module: nn.Module, *, as_float: bool = True) -> nn.Module:
+    """Copy a module to the CPU, in evaluation mode, so that running it leaves the user's alone."""
     module = getattr(module, "_orig_mod", module)
     # Activations that a module keeps for later belong to a graph, and so refuse to be copied.
     values = (value for part in module.modules() for value in vars(part).values())
     kept = (one for value in values for one in _members(value) if isinstance(one, Tensor))
     memo = {id(one): one.detach().clone() for one in kept if not one.is_leaf}
     try:
-        copied = copy.deepcopy(module, memo).cpu().eval().requires_grad_(False)
+        copied = copy.deepcopy(module, memo).cpu().eval()
     except Exception as error:  # whatever its attributes raise
         raise GrokscopeError(
             f"Cannot copy the module ({error}). Pass a function: lambda pairs: model(pairs)."
         ) from None
-    is_half = any(w.element_size() < 4 for w in copied.parameters())
-    return copied.float() if is_half else copied
+    for weights in copied.parameters():
+        weights.requires_grad_(False)
+    return copied.float() if as_float and half_precision(copied) else copied
 
 
 def _members(value: Any) -> list[Any]:
@@ -133,10 +220,9 @@ def _members(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _last_position(output: Any, count: int) -> Tensor | None:
-    output = output.get("logits") if isinstance(output, dict) else getattr(output, "logits", output)
-    output = output[0] if isinstance(output, tuple) else output
-    if not hasattr(output, "shape") or len(output.shape) not in (2, 3) or len(output) != count:
-        return None
-    rows = as_tensor(output)
-    return (rows if rows.ndim == 2 else rows[:, -1]).to(torch.float64, copy=True)
+def centred(logits: Tensor) -> Tensor:
+    return logits - logits.mean(1, keepdim=True)
+
+
+def _is_negligible(part: Tensor, whole: Tensor) -> bool:
+    return bool(part.square().sum() <= _LINEAR * whole.square().sum())

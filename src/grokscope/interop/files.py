@@ -1,17 +1,19 @@
 """Checkpoint files. Their content decides their format, not their name."""
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import safetensors.torch
+from torch import Tensor
 
 from grokscope.errors import GrokscopeError
 from grokscope.interop.pickles import (
     ForeignObject,
     PickledArray,
+    SkippedObject,
     load_legacy,
     load_plain,
     load_torch,
@@ -28,7 +30,11 @@ def read_file(path: Path) -> Any:
     """Return the content of a file, as tensors and arrays in plain containers."""
     try:
         with path.open("rb") as file:
-            return _with_plain_arrays(_read(file, path))
+            content = _with_plain_arrays(_read(file, path))
+        has_arrays = any(isinstance(one, Tensor | np.ndarray) for one in _leaves(content))
+        if (skipped := skipped_classes(content)) and not has_arrays:
+            raise ForeignObject(skipped[0])
+        return content
     except GrokscopeError:
         raise
     except ForeignObject as error:
@@ -43,6 +49,19 @@ def read_file(path: Path) -> Any:
         raise GrokscopeError(
             f"{path} is truncated or damaged ({cause}). Copy or save it again."
         ) from None
+
+
+def skipped_classes(content: Any) -> list[str]:
+    """Name the classes of the objects in a file's content that were not built."""
+    return sorted({one.class_name for one in _leaves(content) if isinstance(one, SkippedObject)})
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping | list):
+        for one in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(one)
+    else:
+        yield value
 
 
 def _read(file: IO[bytes], path: Path) -> Any:

@@ -1,107 +1,174 @@
-"""One-hidden-layer MLPs under any names, read by their shapes.
+"""Rebuild an MLP of any depth from weights under any names."""
 
-There are none, one or two embeddings, then none, one or two matrices into the neurons, then the
-unembedding. Every tensor must get a role. Where shapes allow several readings, all are returned.
-"""
-
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 
 import torch
+from jaxtyping import Int
 from torch import Tensor
+from torch.nn.functional import pad
 
+from grokscope.interop import prompts
+from grokscope.interop.layout import Choices, Layout, open_options
+from grokscope.interop.mlp_roles import Roles, find_roles
+from grokscope.interop.prompts import Room, Shape, Tokens
 from grokscope.interop.state_dicts import StateDict
+from grokscope.models.folded import INPUT_NAMES, freeze
+from grokscope.models.mlp import EMBEDDINGS, MLP
+from grokscope.models.network import Activations, Network, Readout
+from grokscope.models.parts import ACTIVATIONS, NeuronLayer
+from grokscope.spec import Options
 
-# For these the roles need no guessing: matrices in order, and how many are embeddings.
+# These names fix the forward pass, but for the activation: the matrices in order, as they are
+# stored, and how many of them are embeddings.
 _KNOWN = {
     ("W_left", "W_right", "W_in", "W_U"): 2,
     ("W_a", "W_b", "W_U"): 2,
     ("W_x", "W_y", "W", "W_U"): 2,  # Chughtai et al.
-    ("embed.weight", "l1.weight", "unembed.weight"): 1,  # Zhong et al.
     ("lembed.weight", "rembed.weight", "linear.weight", "unembed.weight"): 2,  # Stander et al.
 }
-_SPARE = 2  # tokens or logits beyond the elements, such as "="
-_MOST = 12
+_MOST_ROLES = 24
+_OFFSETS = {"input_offset", "output_offset"}
+_SUMS = {
+    "summed": "",
+    "averaged": "The embeddings are taken to be averaged.",
+    "bias for each": "The first layer is taken to add its bias once for each input.",
+}
 
 
-def as_mlp_weights(weights: StateDict) -> list[tuple[StateDict, list[str]]]:
-    """Each under `MLP`'s names, with the roles that had to be guessed."""
-    matrices = [name for name, w in weights.items() if w.ndim == 2 and w.is_floating_point()]
-    vectors = [name for name, w in weights.items() if w.ndim == 1]
-    if len(matrices) + len(vectors) < len(weights) or not 2 <= len(matrices) <= 5:
-        return []
-    known = [(names, count) for names, count in _KNOWN.items() if set(names) == set(matrices)]
-    roles = known or [
-        (names, count)
-        for names in itertools.permutations(matrices)
-        for count in range(max(0, len(matrices) - 3), min(3, len(matrices)))
-    ]
-    found = (
-        (reading, [] if known else [_in_words(names, count)])
-        for names, count in roles
-        for oriented in _orientations(weights, names, count)
-        for reading in _assemble(weights, names, oriented, count, vectors)
-    )
-    return list(itertools.islice(found, 1 if known else _MOST))
+def mlp_layouts(
+    weights: StateDict, hints: Options, settings: Options, shape: Shape | None, inputs: int
+) -> Iterator[Layout]:
+    found = find_roles(_unstacked(weights), inputs)
+    known = [roles for roles in found if _is_known(roles)][:1]
+    plausible = [roles for roles in found if shape or hints.keys() & _OFFSETS or _is_square(roles)]
+    for roles in known or plausible[:_MOST_ROLES]:
+        room = Room(roles.vocabularies, roles.later[-1].shape[1])
+        usual = {
+            "tokens": prompts.tokenisations([list(INPUT_NAMES[:inputs])], room, hints, shape),
+            "activation": [*ACTIVATIONS],
+            "sum": [*_SUMS] if roles.is_summed and roles.biases and not known else ["summed"],
+            "is_last_linear": [False, True] if len(roles.later) > 1 else [False],
+        }
+        options, recorded = open_options(usual, hints, settings)
+        is_certain = bool(known) and ("activation" in hints or "activation" in recorded)
+        yield Layout(
+            weights,
+            options,
+            partial(_build, roles),
+            partial(_describe, roles, room, hints, bool(known)),
+            decisive={"activation": 2, "is_last_linear": 2},
+            recorded=recorded,
+            is_guess=not is_certain,
+        )
 
 
-def _orientations(
-    weights: StateDict, names: Sequence[str], count: int
-) -> Iterator[Sequence[Tensor]]:
-    """Each matrix as (inputs, outputs). That of an `nn.Linear` is stored the other way round."""
-    options = [
-        [w.T] if name.endswith(".weight") and i >= count else [w, w.T]
-        for i, (name, w) in enumerate((name, weights[name]) for name in names)
-    ]
-    return itertools.product(*options)
+def _is_known(roles: Roles) -> bool:
+    return _KNOWN.get(tuple(one.name for one in roles.matrices)) == len(roles.embeddings)
 
 
-def _assemble(
-    weights: StateDict,
-    names: Sequence[str],
-    matrices: Sequence[Tensor],
-    count: int,
-    biases: list[str],
-) -> Iterator[StateDict]:
-    embeddings, (*first, w_u) = list(matrices[:count]), matrices[count:]
-    if not embeddings:  # one-hot inputs
-        embeddings = [torch.eye(len(first[0]) // (3 - len(first)), dtype=w_u.dtype, device="cpu")]
-    left, right, (h, outputs) = embeddings[0], embeddings[-1], w_u.shape
-    first = first or [torch.eye(h, dtype=w_u.dtype, device="cpu")]
-    if left.shape != right.shape or abs(len(left) - outputs) > _SPARE:
-        return
-    if {w.shape for w in first} == {(left.shape[1], h)} and (count or len(first) == 2):
-        w_in = torch.cat([first[0], first[-1]])  # one matrix serves both, if they are summed
-    elif [w.shape for w in first] == [(2 * left.shape[1], h)]:
-        w_in = first[0]
-    else:
-        return
-
-    def places(bias: str) -> list[str]:
-        owner = bias.removesuffix("bias") + "weight"
-        if owner in names[:count]:
-            return []  # as one-hot input to a Linear, which another reading covers
-        fitting = [to for to, size in (("b_in", h), ("b_U", outputs)) if len(weights[bias]) == size]
-        if bias in ("b_in", "b_U") or owner in names:
-            return [to for to in fitting if (to == "b_U") == (bias == "b_U" or owner == names[-1])]
-        return fitting
-
-    for chosen in itertools.product(*map(places, biases)):
-        reading = {"W_left": left, "W_right": right, "W_in": w_in, "W_U": w_u}
-        for to, bias in zip(chosen, biases, strict=True):
-            reading[to] = reading.get(to, 0) + weights[bias]
-        yield reading
+def _is_square(roles: Roles) -> bool:
+    """Whether there are about as many logits as each input has tokens, or tokens of its own."""
+    tokens, logits = roles.vocabularies[0], roles.later[-1].shape[1]
+    return min(abs(tokens - logits), abs(tokens - roles.inputs * logits)) <= prompts.SPARE
 
 
-def _in_words(names: Sequence[str], count: int) -> str:
-    inputs = f"{' and '.join(names[:count])} for the elements" if count else "one-hot inputs"
-    first = f", {' and '.join(names[count:-1])} into the neurons" if names[count:-1] else ""
-    return f"Read by its shapes as an MLP: {inputs}{first}, and {names[-1]} out of them."
+def _unstacked(weights: StateDict) -> StateDict:
+    """Split our own W_mid and b_mid, which have a first axis for the layer."""
+    stacked = ("W_mid", "b_mid") if "W_mid" in weights and weights["W_mid"].ndim == 3 else ()
+    parts = {f"{n}.{i}": w for n in stacked for i, w in enumerate(weights.get(n, ()))}
+    return {name: w for name, w in weights.items() if name not in stacked} | parts
 
 
-def trimmed(weights: StateDict, order: int, input_offset: int, output_offset: int) -> StateDict:
-    """With only the elements' rows and logits."""
-    rows, columns = (slice(start, start + order) for start in (input_offset, output_offset))
-    inputs = {name: weights[name][rows] for name in ("W_left", "W_right")}
-    outputs = {name: w[..., columns] for name, w in weights.items() if name in ("W_U", "b_U")}
-    return weights | inputs | outputs
+def _describe(
+    roles: Roles, room: Room, hints: Options, is_known: bool, chosen: Choices
+) -> list[str]:
+    tokens: Tokens = chosen["tokens"]
+    notes = [] if is_known else [f"Read by its shapes as an MLP: {roles}.", _SUMS[chosen["sum"]]]
+    if chosen["is_last_linear"]:
+        notes.append("Its last hidden layer is taken to have no activation.")
+    if (room.tokens, room.logits) != tokens.shape:
+        notes.append(f"Its input is taken to be {tokens}.")
+    if "activation" not in hints:
+        notes.append(f"The activation is taken to be {chosen['activation']}.")
+    return [note for note in notes if note]
+
+
+def _build(roles: Roles, weights: StateDict, chosen: Choices) -> Network:
+    tokens: Tokens = chosen["tokens"]
+    dtype = torch.float64 if any(w.dtype == torch.float64 for w in weights.values()) else None
+    weights = {name: w.to(dtype or w.dtype) for name, w in _unstacked(weights).items()}
+    embeddings, w_in = _first_layer(roles, weights)
+    matrices = [w_in, *(one.of(weights) for one in roles.later)]
+    biases = [w.new_zeros(w.shape[1]) for w in matrices]
+    for name, layer in roles.biases:
+        biases[layer] = biases[layer] + weights[name]
+    if chosen["sum"] == "averaged":
+        matrices[0] = w_in / roles.inputs
+    elif chosen["sum"] == "bias for each":
+        biases[0] = biases[0] * roles.inputs
+    if chosen["is_last_linear"]:
+        biases[-2:] = [biases[-2] @ matrices[-1] + biases[-1]]
+        matrices[-2:] = [matrices[-2] @ matrices[-1]]
+
+    widths = [w.shape[1] for w in matrices[:-1]]
+    spans = zip(EMBEDDINGS, embeddings, tokens.offsets, tokens.shape.sizes, strict=False)
+    ours = {name: w[start : start + size] for name, w, start, size in spans}
+    if (
+        len(roles.embeddings) == 1
+        and len({*zip(tokens.offsets, tokens.shape.sizes, strict=True)}) == 1
+    ):
+        ours = {"W_E": ours["W_left"]}
+    matrices[-1], biases[-1] = matrices[-1][:, tokens.outputs], biases[-1][tokens.outputs]
+    ours |= _layers(matrices, biases, max(widths))
+    network = freeze(MLP.from_weights(ours, activation=chosen["activation"]))
+    return network if len(set(widths)) == 1 else _Unpadded(network, widths)
+
+
+def _first_layer(roles: Roles, weights: StateDict) -> tuple[list[Tensor], Tensor]:
+    """Return an embedding for each input, and the matrix from all of them to the neurons."""
+    embeddings = [one.of(weights) for one in roles.embeddings]
+    first = [one.of(weights) for one in roles.first]
+    like = (first or embeddings)[0]
+    embeddings = embeddings or [torch.eye(roles.vocabularies[0], device="cpu").to(like)]
+    first = first or [torch.eye(like.shape[1], device="cpu").to(like)]
+    w_in = torch.cat(first * roles.inputs if roles.is_summed else first)
+    return embeddings * (roles.inputs // len(embeddings)), w_in
+
+
+def _layers(matrices: list[Tensor], biases: list[Tensor], width: int) -> StateDict:
+    """Name the layers as `MLP` does. All of its hidden layers are equally wide, so pad with 0."""
+    w_in, *w_mid, w_u = matrices
+    b_in, *b_mid = (pad(b, (0, width - len(b))) for b in biases[:-1])
+    ours = {
+        "W_in": pad(w_in, (0, width - w_in.shape[1])),
+        "W_U": pad(w_u, (0, 0, 0, width - len(w_u))),
+    }
+    if w_mid:
+        padded = [pad(w, (0, width - w.shape[1], 0, width - len(w))) for w in w_mid]
+        ours |= {"W_mid": torch.stack(padded), "b_mid": torch.stack(b_mid)}
+    if w_mid or b_in.any():
+        ours["b_in"] = b_in
+    return ours | {"b_U": biases[-1]} if biases[-1].any() else ours
+
+
+class _Unpadded(Network):
+    """Hides the neurons that `_layers` added."""
+
+    def __init__(self, padded: Network, widths: list[int]) -> None:
+        self._padded, self._widths = padded, widths
+        self.sizes, self.classes, self.embeddings = padded.sizes, padded.classes, padded.embeddings
+
+    def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
+        found = self._padded.run(*inputs)
+        layers = zip(found.layers, self._widths, strict=True)
+        return found._replace(
+            layers=tuple(NeuronLayer(x.pre[:, :n], x.post[:, :n]) for x, n in layers)
+        )
+
+    def readout(self) -> Readout | None:
+        padded = self._padded.readout()
+        return padded and padded._replace(W_U=padded.W_U[: self._widths[-1]])
+
+    def with_embeddings(self, *embeddings: Tensor) -> Network:
+        return _Unpadded(self._padded.with_embeddings(*embeddings), self._widths)

@@ -1,14 +1,14 @@
-"""Pickles, read with nothing but tensors, arrays and plain containers allowed."""
+"""Pickles, of which only tensors, arrays and plain containers are built. The rest is skipped."""
 
 import codecs
 import collections
 import io
 import pickle
 import re
-import warnings
+import zipfile
 from collections.abc import Callable
-from functools import partial
-from typing import IO, Any
+from functools import cache, partial
+from typing import IO, Any, Self
 
 import numpy as np
 import torch
@@ -18,21 +18,54 @@ class ForeignObject(Exception):
     """The pickle asks for something that could run code. The message is its name."""
 
 
+class SkippedObject:
+    """Takes the place of an object of an unknown class, or of a call to an unknown function.
+
+    Nothing is imported or run. It only keeps the object's attributes, which may be settings.
+    """
+
+    class_name = ""
+    fields: dict[Any, Any]
+
+    def __new__(cls, *_: object, **__: object) -> Self:
+        skipped = super().__new__(cls)
+        skipped.fields = {}
+        return skipped
+
+    def __call__(self, *_: object) -> Self:
+        return self
+
+    def __setstate__(self, state: Any) -> None:
+        for part in state if isinstance(state, tuple) else [state]:  # with slots, there are two
+            self.fields |= part if isinstance(part, dict) else {}
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.fields[key] = value
+
+    def extend(self, _: object) -> None: ...
+
+
 def load_torch(file: IO[bytes]) -> Any:
-    """Read the zip file that `torch.save` writes."""
-    allowed: list[Any] = [(stand_in, name) for name, stand_in in _NUMPY.items()]
-    try:
-        with torch.serialization.safe_globals(allowed), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about protocols and TorchScript, which fail anyway
-            return torch.load(file, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        if found := re.search(r"GLOBAL (\S+)", str(error)):
-            raise ForeignObject(found[1]) from None
-        raise ValueError("PyTorch's safe reader does not accept it") from None
-    except RuntimeError as error:
-        if "TorchScript" in str(error):
-            raise ForeignObject("a TorchScript program") from None
-        raise
+    """Read the zip file that `torch.save` writes: a pickle, and a file for each storage.
+
+    PyTorch's own safe reader would refuse the whole file for one unknown object.
+    """
+    archive = zipfile.ZipFile(file)
+    folder = archive.namelist()[0].partition("/")[0]
+    if f"{folder}/constants.pkl" in archive.namelist():
+        raise ForeignObject("a TorchScript program")
+
+    @cache
+    def storage(key: str, dtype: torch.dtype) -> torch.Tensor:
+        content = bytearray(archive.read(f"{folder}/data/{key}"))
+        return torch.frombuffer(content, dtype=dtype) if content else torch.empty(0, dtype=dtype)
+
+    class WithStorages(_Unpickler):
+        def persistent_load(self, pid: Any) -> torch.Tensor:
+            _, dtype, key, *_ = pid
+            return storage(key, dtype)
+
+    return WithStorages(archive.open(f"{folder}/data.pkl")).load()
 
 
 def load_plain(file: IO[bytes]) -> Any:
@@ -97,11 +130,10 @@ def _from_buffer(data: bytes, dtype: _Dtype, shape: Any, order: Any, *_: object)
 
 
 def _numpy_stand_ins(core: str) -> dict[str, Callable[..., Any]]:
-    # PyTorch keeps one name for each object, so each spelling needs functions of its own.
     return {
         f"{core}.multiarray._reconstruct": lambda *_: PickledArray(),
         f"{core}.multiarray.scalar": lambda dtype, data: _from_buffer(data, dtype, (), "C").item(),
-        f"{core}.numeric._frombuffer": lambda *arguments: _from_buffer(*arguments),
+        f"{core}.numeric._frombuffer": _from_buffer,
     }
 
 
@@ -139,6 +171,9 @@ _ALLOWED: dict[str, Callable[..., Any]] = {
     "_codecs.encode": lambda text, _: codecs.latin_1_encode(text)[0],
     "torch._utils._rebuild_tensor_v2": _rebuild_tensor,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
+    "collections.defaultdict": lambda *_: {},
+    **dict.fromkeys(("builtins.set", "__builtin__.set"), lambda items=(): list(items)),
     "torch.storage._load_from_bytes": lambda data: load_legacy(io.BytesIO(data)),
     "torch.device": lambda *_: "a device",
     "torch.Size": tuple,
@@ -152,5 +187,7 @@ class _Unpickler(pickle.Unpickler):
         if module == "torch" and isinstance(dtype := vars(torch).get(name), torch.dtype):
             return dtype
         if (allowed := _ALLOWED.get(f"{module}.{name}")) is None:
-            raise ForeignObject(f"{module}.{name}")
+            if module.startswith("torch") and ("rebuild" in name or "Storage" in name):
+                raise ForeignObject(f"{module}.{name}")  # skipping it would lose a tensor
+            return type("Skipped", (SkippedObject,), {"class_name": f"{module}.{name}"})
         return partial(allowed)  # a pickle can set attributes on what it is given, so give a copy

@@ -12,9 +12,8 @@ from torch import nn
 
 from grokscope.errors import GrokscopeError
 from grokscope.interop.files import read_file
+from grokscope.interop.saved import checkpoint_files
 from grokscope.interop.state_dicts import as_tensor, find_state_dict, is_array
-
-_SUFFIXES = (".pt", ".pth", ".pkl", ".npy", ".npz", ".safetensors", ".ckpt", ".bin")
 
 
 def by_step(checkpoints: Any, saved: Any) -> dict[int, Any]:
@@ -75,7 +74,7 @@ def _files_in(source: Any) -> list[Any]:
     if not isinstance(source, str | os.PathLike):
         return [source]
     path = Path(source).expanduser()
-    files = sorted(one for one in path.glob("*") if one.suffix in _SUFFIXES)
+    files = checkpoint_files(path)
     # A final or best model beside the numbered ones has no step.
     return [one for one in files if re.search("[0-9]", one.stem)] or files or [path]
 

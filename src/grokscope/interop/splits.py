@@ -1,8 +1,10 @@
 """A user's training pairs, in any of the usual forms."""
 
+import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,36 +14,88 @@ from jaxtyping import Bool
 from grokscope.errors import GrokscopeError
 from grokscope.groups.tables.formats import decode_text
 from grokscope.interop.files import read_file
+from grokscope.interop.prompts import Tokens
 from grokscope.interop.state_dicts import as_tensor, is_array
 
-_FORMS = "Give an n x n mask, rows of (a, b), or indices a n + b."
+_FORMS = "Give an n x n mask, rows of (a, b), indices a n + b, or (inputs, labels)."
+_INSIDE_FILE = ("train_indices", "train_mask", "train_pairs")
 
 
-def train_mask(split: Any, order: int) -> Bool[np.ndarray, "n n"]:
+def train_mask(
+    split: Any, sizes: int | Sequence[int], tokens: Tokens | None = None
+) -> Bool[np.ndarray, "*sizes"]:
+    """Return which inputs were trained on. One size stands for two inputs of that size.
+
+    If the model's `tokens` are given, rows may also be those, with their offsets and `=`.
+    """
+    sizes = (sizes, sizes) if isinstance(sizes, int) else tuple(sizes)
+    values, total = _as_array(split), math.prod(sizes)
+    is_mask = values.dtype == bool or (min(sizes) > 3 and np.isin(values, (0, 1)).all())
+    if is_mask and values.size == total and values.any():
+        return values.reshape(sizes).astype(bool)
+    mask = np.zeros(sizes, bool)
+    is_flat = values.shape[1:] in ((), (1,))
+    columns = None if values.dtype == bool else _columns(values, sizes, tokens, is_flat=is_flat)
+    if columns is None:
+        raise GrokscopeError(
+            f"A train split of shape {values.shape} does not fit inputs of sizes {sizes}. {_FORMS}"
+        )
+    for column, size in zip(columns, [total] if is_flat else sizes, strict=True):
+        if strays := column[(column < 0) | (column >= size)].tolist():
+            raise GrokscopeError(f"The train split holds {strays[0]}, outside 0 to {size - 1}.")
+    mask[np.unravel_index(columns[0], sizes) if is_flat else tuple(columns)] = True
+    return mask
+
+
+def inside_file(saved: Any) -> str | None:
+    """Return the key under which a checkpoint holds its own split, if it does."""
+    keys = saved.keys() if isinstance(saved, Mapping) else ()
+    return next((key for key in _INSIDE_FILE if key in keys), None)
+
+
+def _as_array(split: Any) -> np.ndarray:
     if isinstance(split, str | os.PathLike):
         split = _read(Path(split).expanduser())
-    if isinstance(split, Mapping) and len(split) == 1:
-        (split,) = split.values()
+    split = getattr(split, "tensors", split)  # a TensorDataset
+    if isinstance(split, Mapping):
+        named = sorted(key for key in split if re.search("train|inputs|^[xX]$", str(key)))
+        kept = [key for key in named if not re.search(r"label|target|loss|(\b|_)[yY](\b|_)", key)]
+        if len(kept := kept or list(split)) == 1:
+            split = split[kept[0]]
+    if isinstance(split, list | tuple) and len(split) == 2 and _are_examples(*split):
+        split = split[0]
     try:
         values = as_tensor(split).numpy() if is_array(split) else np.array([*split])
     except (TypeError, ValueError):
         raise GrokscopeError(f"Cannot read the train split. {_FORMS}") from None
     if values.dtype.kind not in "biuf" or not values.size or (values != values // 1).any():
         raise GrokscopeError(f"The train split must hold whole numbers, and some. {_FORMS}")
+    return values
 
-    is_mask = values.dtype == bool or (order > 3 and np.isin(values, (0, 1)).all())
-    if is_mask and values.size == order**2 and values.any():
-        return values.reshape(order, order).astype(bool)
-    if values.dtype == bool or values.ndim > 2 or values.shape[1:] not in ((), (1,), (2,), (3,)):
-        raise GrokscopeError(
-            f"A train split of shape {values.shape} does not fit {order} elements. {_FORMS}"
-        )
-    columns = values.reshape(len(values), -1)[:, :2].astype(np.int64).T  # a third is "=" or ab
-    mask = np.zeros((order, order) if len(columns) == 2 else order**2, bool)
-    if strays := columns[(columns < 0) | (columns >= len(mask))].tolist():
-        raise GrokscopeError(f"The train split holds {strays[0]}, outside 0 to {len(mask) - 1}.")
-    mask[tuple(columns)] = True
-    return mask.reshape(order, order)
+
+def _are_examples(inputs: Any, labels: Any) -> bool:
+    """Whether these are rows of inputs and a label for each, and not two rows of a split."""
+    with suppress(TypeError, ValueError):
+        return np.ndim(inputs) == 2 and np.ndim(labels) > 0 and len(inputs) == len(labels)
+    return False
+
+
+def _columns(
+    values: np.ndarray, sizes: tuple[int, ...], tokens: Tokens | None, *, is_flat: bool
+) -> list[np.ndarray] | None:
+    """Return each input's values. A column that never changes is a token such as `op` or `=`."""
+    if values.ndim > 2 or values[0].size > 2 * len(sizes) + 3:
+        return None
+    columns = list(values.reshape(len(values), -1).astype(np.int64).T)
+    varying = [column for column in columns if (column != column[0]).any()]
+    if is_flat or len(columns) < len(sizes):
+        return columns if is_flat else None
+    if len(varying) > len(sizes) + 1:  # one more is the answer
+        return None
+    inputs = (varying if len(varying) >= len(sizes) else columns)[: len(sizes)]
+    offsets = tokens.offsets if tokens else (0,) * len(sizes)
+    shifted = [column - start for column, start in zip(inputs, offsets, strict=True)]
+    return shifted if min(column.min() for column in shifted) >= 0 else inputs
 
 
 def _read(path: Path) -> Any:
@@ -66,7 +120,8 @@ def _read(path: Path) -> Any:
             row = [np.nan]
         if row and (np.isnan(row).any() or len(row) != len(rows[0] if rows else row)):
             raise GrokscopeError(f"In {path.name}, row {number} is unlike the others. {_FORMS}")
-        rows += [row] * bool(row)
+        if row:
+            rows.append(row)
     if rows and {"a", "b"} <= set(header) and len(header) <= 4:
         if len(rows[0]) < len(header):
             raise GrokscopeError(f"{path.name} has fewer columns than its header. {_FORMS}")

@@ -86,8 +86,9 @@ class GroupTask(FixedTask):
 
     @classmethod
     def reads_folder(cls, path: Path) -> bool:
-        """Chughtai, Chan and Nanda keep a `cfg.json` beside each model."""
-        return (path / "cfg.json").exists() and not (path / "run.json").exists()
+        from grokscope.tasks.group.foreign.authors import is_authors_folder
+
+        return is_authors_folder(path)
 
     @classmethod
     def is_requested(cls, foreign: ForeignModel) -> bool:

@@ -1,6 +1,5 @@
 """The run folders of Chughtai, Chan and Nanda: `cfg.json` beside `model.pt`."""
 
-import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ import pandas as pd
 
 from grokscope import groups
 from grokscope.errors import GrokscopeError
+from grokscope.interop.settings import read_json
 from grokscope.tasks.fixed.split import random_split
 
 _LETTERS = {
@@ -20,34 +20,47 @@ _LETTERS = {
     "SymmetricGroup": "S",
     "AlternatingGroup": "A",
 }
+_KEYS = {"group_parameter", "frac_train"}
 
 
 class AuthorsRun(NamedTuple):
     group: groups.Group
     train_mask: np.ndarray
-    checkpoint: Path
     settings: dict[str, Any]
 
 
-def read_authors_folder(folder: Path) -> AuthorsRun:
-    """Read the group and split from `cfg.json`. Our element order and splits equal theirs."""
-    path = folder / "cfg.json"
+def is_authors_folder(folder: Path) -> bool:
+    return not (folder / "run.json").exists() and settings_file(folder) is not None
+
+
+def settings_file(folder: Path) -> Path | None:
+    """Find the one JSON file with their keys and one of their groups, whatever it is called."""
+    contents = ((path, read_json(path)) for path in folder.glob("*.json"))
+    found = [
+        path
+        for path, content in contents
+        if isinstance(content, dict)
+        and content.keys() >= _KEYS
+        and str(content.get("group")) in _LETTERS
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def read_authors_settings(path: Path) -> AuthorsRun:
+    """Read the group and the split. Our element order and splits equal theirs."""
+    settings = read_json(path)
     try:
-        settings = json.loads(path.read_bytes())
         name = f"{_LETTERS[settings['group']]}{int(settings['group_parameter'])}"
         fraction, seed = float(settings["frac_train"]), int(settings["seed"])
         if not (0 < fraction <= 1 and 0 <= seed < 2**63):
             raise ValueError("frac_train or seed is out of range")
-    except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+    except (ValueError, TypeError, KeyError, OverflowError) as error:
         raise GrokscopeError(
-            f"Cannot read {path} ({type(error).__name__}: {error}). It needs group (one of "
-            f"{', '.join(_LETTERS)}), group_parameter, frac_train and seed. Or name the checkpoint "
-            "file itself."
+            f"Cannot read {path} ({type(error).__name__}: {error}). It needs group_parameter, "
+            "frac_train and seed. Or name the checkpoint file itself."
         ) from None
     group = groups.group(name)
-    return AuthorsRun(
-        group, random_split(group.table, fraction, seed), folder / "model.pt", settings
-    )
+    return AuthorsRun(group, random_split(group.table, fraction, seed), settings)
 
 
 def settings_in_our_words(theirs: Mapping[str, Any], group: groups.Group) -> dict[str, Any]:

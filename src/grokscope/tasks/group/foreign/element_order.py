@@ -4,11 +4,9 @@ A wrong order of elements makes every analysis show noise, so accuracy is checke
 """
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from grokscope import groups
 from grokscope.errors import GrokscopeError
@@ -17,105 +15,133 @@ from grokscope.groups.cayley import MAX_ORDER, Table
 from grokscope.groups.identify import identify, isomorphism
 from grokscope.groups.latin import MOST_WRONG, Numbering, mend, normalise
 from grokscope.groups.orders import known_orders
-from grokscope.interop.candidates import Candidate
+from grokscope.interop.layout import Candidate
+from grokscope.interop.prompts import Shape
+from grokscope.interop.reading import Reader, answers, answers_to, far_above_chance
+from grokscope.interop.search import labels_of, sample_inputs, table_error, usual_tables
 from grokscope.models.network import Network
 from grokscope.results import SOLVED, percent
-from grokscope.tasks.group.analysis.scoring import pair_blocks
-from grokscope.tasks.group.analysis.verdict import far_above_chance
 
 _SAMPLE = 4096  # pairs on which an order is tried
-_CLEARLY = 0.02  # by how much a less likely reading must be more accurate
+_CLEARLY = 0.02  # by how much a less likely order must be more accurate
+_NEARLY_LATIN = 0.6  # as `table_error` measures it
 
 
 class Fit(NamedTuple):
-    candidate: int
+    candidate: Candidate
     group: Group
     numbering: Numbering | None
     """None if the model numbers the elements as the group does."""
     notes: list[str]
 
+    @property
+    def table(self) -> Table:
+        """The right answers, in the model's own numbering."""
+        return _renumbered(self.group, self.numbering) if self.numbering else self.group.table
 
-def as_named(candidates: Sequence[Candidate], group: Group) -> Fit:
-    for i, candidate in enumerate(candidates):
-        if candidate.order == group.order and not candidate.is_trimmed:
-            return Fit(i, group, None, [])
+
+def as_named(reader: Reader, group: Group) -> Fit:
+    """Take the likeliest reading that has the group's order, however badly it fits."""
+    if candidate := reader.likeliest(_shape(group)):
+        return Fit(candidate, group, None, [])
+    other = reader.likeliest()
+    count = f"{other.tokens.shape.classes} elements" if other else "no room for the elements"
     raise GrokscopeError(
-        f"The model has {candidates[0].order} elements, but {group.name} has {group.order}. Name "
-        "another group, or none."
+        f"The model has {count}, but {group.name} has {group.order}. Name another group, or none, "
+        "or say where they lie in its vocabulary with input_offset and output_offset."
     )
 
 
-def find_fit(candidates: Sequence[Candidate], group: Group | None) -> Fit:
-    accuracy, best = _best_known_order(candidates, group) if group else (0.0, None)
-    if best and accuracy >= 1 - MOST_WRONG:
-        return best
-    for i, candidate in enumerate(candidates):
-        predictions = _predictions(candidate.build())
-        if predictions is not None and (table := mend(predictions)) is not None:
-            return _identify_table(i, table, int((table != predictions).sum()), group)
-    if not group:
+def find_fit(reader: Reader, group: Group | None, train_mask: Table | None = None) -> Fit:
+    """Try the group's known orders, and then read the table off the model's answers."""
+    accuracy, best = 0.0, None
+    if group:
+        own = table_error(lambda _: [group.table], lambda _: train_mask)
+        candidate = reader.likeliest(_shape(group))
+        if not candidate or own(candidate.build()) > _CLEARLY:
+            tables = [_renumbered(group, Numbering(x, x, x)) for _, x in known_orders(group)]
+            error = table_error(lambda _: tables, lambda _: train_mask, or_latin=True)
+            candidate = reader.search(error, _shape(group))
+        if candidate:
+            accuracy, best = _best_known_order(candidate, group)
+            if accuracy >= 1 - MOST_WRONG:
+                return best
+            if recovered := _from_answers(candidate, group):
+                return recovered
+            if far_above_chance(accuracy, 1 / group.order) and not candidate.tokens.is_trimmed:
+                return best
+
+    error = table_error(lambda shape: [*usual_tables(shape).values()], or_latin=True)
+    has_the_order = best and not best.candidate.tokens.is_trimmed
+    any_size = None if has_the_order else reader.search(error)
+    if any_size and (recovered := _from_answers(any_size, group)):
+        return recovered
+    if any_size and (modulus := _modulus_of_product(any_size.build())):
         raise GrokscopeError(
-            "The model fits no group: its predictions are not a multiplication table, even with a "
-            f"few entries mended. If it has not grokked, name its group. {_assumptions(candidates)}"
+            f"The model multiplies mod {modulus}, which is no group because 0 has no inverse. Give "
+            f'task="a*b mod {modulus}". For a prime, input_offset=1, output_offset=1 drops 0.'
         )
-    as_named(candidates, group)
-    if (
-        best
-        and far_above_chance(accuracy, group.order)
-        and not candidates[best.candidate].is_trimmed
-    ):
-        return best
-    raise GrokscopeError(
-        f"The model fits no group. On {group.name} it gets at most {percent(accuracy)} right in "
-        f"any known order of the elements, where guessing gets {percent(1 / group.order)}, and its "
-        f"predictions are no group's table. {_assumptions(candidates)} To analyse it all the same, "
-        "such as for a control, use as_is."
+    if not group:
+        likeliest = reader.likeliest()
+        raise reader.failure(
+            "It fits no group: its predictions are not a multiplication table, even with a few "
+            "entries mended. If it has not grokked, name its group or task. "
+            + (reader.assumptions(likeliest) if likeliest else "")
+        )
+    assumed = reader.assumptions(as_named(reader, group).candidate)
+    raise reader.failure(
+        f"It fits no group. On {group.name} it gets at most {percent(accuracy)} right in any known "
+        f"order of the elements, where guessing gets {percent(1 / group.order)}, and its "
+        f"predictions are no group's table. {assumed} Correct that with template, input_offset "
+        "and output_offset. To analyse it all the same, such as for a control, use as_is."
     )
 
 
-def _assumptions(candidates: Sequence[Candidate]) -> str:
-    return " ".join(candidates[0].notes) or "It may be untrained."
+def _shape(group: Group) -> Shape:
+    return Shape((group.order, group.order), group.order)
 
 
-def _best_known_order(candidates: Sequence[Candidate], group: Group) -> tuple[float, Fit | None]:
-    n, best = group.order, None
-    a, b = np.divmod(np.random.default_rng(0).permutation(n * n)[:_SAMPLE], n)
-    highest = 0.0
-    for i, candidate in enumerate(candidates):
-        if candidate.order != n:
-            continue
-        network = candidate.build()
-        for k, (name, numbers) in enumerate(known_orders(group)):
-            logits = network.run(torch.from_numpy(numbers[a]), torch.from_numpy(numbers[b])).logits
-            accuracy = float(np.mean(_answers(logits) == numbers[group.table[a, b]]))
-            if not best or accuracy > highest + _CLEARLY or accuracy >= SOLVED:
-                note = f"The model does not fit {group.name} as numbered here. It fits in {name}."
-                renumbered = Fit(i, group, Numbering(numbers, numbers, numbers), [note])
-                highest, best = accuracy, renumbered if k else Fit(i, group, None, [])
-            if highest >= SOLVED:
-                return highest, best
+def _renumbered(group: Group, numbering: Numbering) -> Table:
+    table = np.empty_like(group.table)
+    table[np.ix_(numbering.left, numbering.right)] = numbering.out[group.table]
+    return table
+
+
+def _best_known_order(candidate: Candidate, group: Group) -> tuple[float, Fit]:
+    pairs = sample_inputs(group.table, None, _SAMPLE)
+    found = answers_to(candidate.build(), pairs)
+    highest, best = 0.0, Fit(candidate, group, None, [])
+    for k, (name, numbers) in enumerate(known_orders(group)):
+        note = f"The model does not fit {group.name} as numbered here. It fits in {name}."
+        fit = Fit(candidate, group, Numbering(numbers, numbers, numbers), [note]) if k else best
+        accuracy = float((found == labels_of(fit.table, pairs)).double().mean())
+        if not k or accuracy > highest + _CLEARLY or accuracy >= SOLVED:
+            highest, best = accuracy, fit
+        if highest >= SOLVED:
+            break
     return highest, best
 
 
-def _answers(logits: torch.Tensor) -> np.ndarray:
-    if not logits.isfinite().all():
-        raise GrokscopeError("The model's logits hold NaN or infinity, so it has no analysis.")
-    return logits.argmax(1).numpy()
-
-
-def _predictions(network: Network) -> Table | None:
-    """Return the table of answers, or None if a few rows are far from a Latin square."""
-    n = network.classes
-    elements = torch.arange(n, device="cpu")
-    rows = [network.run(0 * elements + a, elements).logits for a in range(0, n, n // 8 + 1)]
-    distinct = np.mean([len(set(_answers(row))) for row in rows]) / n
-    if not 1 < n <= MAX_ORDER or distinct < 1 - 2 * MOST_WRONG:
+def _from_answers(candidate: Candidate, named: Group | None) -> Fit | None:
+    """Mend the table of the model's answers into a group's, if it is nearly one."""
+    network = candidate.build()
+    if network.sizes != (network.classes,) * 2 or not 1 < network.classes <= MAX_ORDER:
         return None
-    blocks = [_answers(network.run(a, b).logits) for a, b in pair_blocks(np.ones((n, n), bool))]
-    return np.concatenate(blocks).reshape(n, n)
+    if table_error(lambda _: [], or_latin=True)(network) > _NEARLY_LATIN:
+        return None
+    found = answers(network)
+    if (table := mend(found)) is None:
+        return None
+    return _identify_table(candidate, table, int((table != found).sum()), named)
 
 
-def _identify_table(candidate: int, latin: Table, mended: int, named: Group | None) -> Fit:
+def _modulus_of_product(network: Network) -> int | None:
+    product = usual_tables(Shape(network.sizes, network.classes)).get("*")
+    is_product = product is not None and table_error(lambda _: [product])(network) < MOST_WRONG
+    return network.classes if is_product else None
+
+
+def _identify_table(candidate: Candidate, latin: Table, mended: int, named: Group | None) -> Fit:
     fixes = f", with {mended:,} mended by associativity" if mended else ""
     notes = [
         f"The table was read off the model's own predictions{fixes}. Accuracy is measured against "

@@ -1,72 +1,99 @@
 """Find the group that a foreign model multiplies in, and read its checkpoints alike."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from torch import nn
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
-from grokscope.interop import series, splits
-from grokscope.interop.black_box import private_copy
-from grokscope.interop.candidates import Candidate, candidates
-from grokscope.interop.files import read_file
+from grokscope.interop import splits
+from grokscope.interop.reading import Reader
+from grokscope.interop.saved import SavedModel, read_model
+from grokscope.models.network import Network
 from grokscope.models.renumbered import Renumbered
+from grokscope.results import SOLVED
 from grokscope.tasks.base import ForeignModel, ForeignRun, Match, Task
 from grokscope.tasks.group.circuit import Circuit
-from grokscope.tasks.group.foreign.authors import (
-    read_authors_folder,
-    read_authors_log,
-    settings_in_our_words,
-)
-from grokscope.tasks.group.foreign.element_order import as_named, find_fit
+from grokscope.tasks.group.foreign import authors
+from grokscope.tasks.group.foreign.element_order import Fit, as_named, find_fit
 
 
 def match(foreign: ForeignModel, group: Group | None, as_task: Callable[[Group], Task]) -> Match:
     """`group` is the one that the user named, if any."""
-    if isinstance(foreign.model, Path):
-        return _match_authors_folder(foreign, group, as_task)
-    hints, order = foreign.hints, group.order if group else None
-    model = private_copy(foreign.model) if isinstance(foreign.model, nn.Module) else foreign.model
-    found = candidates(model, hints, order)
-    if hints.get("as_is") and not group:
+    model = foreign.model
+    if isinstance(model, Path) and (settings := authors.settings_file(model)):
+        return _match_authors(foreign._replace(model=read_model(model)), settings, group, as_task)
+    if isinstance(model, SavedModel) and (settings := authors.settings_file(model.path.parent)):
+        # The file may be another model that merely lies in their folder.
+        with suppress(GrokscopeError):
+            found = _match_authors(foreign, settings, group, as_task)
+            if found.circuit._means.score.accuracy.train >= SOLVED:
+                return found._replace(notes=[*found.notes, f"Its split is from {settings.name}."])
+    return _match(foreign, group, as_task)
+
+
+def _match(foreign: ForeignModel, group: Group | None, as_task: Callable[[Group], Task]) -> Match:
+    reader = Reader(foreign.model, foreign.hints, counts=[2])
+    if not foreign.hints.get("as_is"):
+        fit = find_fit(reader, group, _early_mask(foreign, group))
+    elif group:
+        fit = as_named(reader, group)
+    else:
         raise GrokscopeError('as_is needs the group to be named, such as "S5".')
-    fit = as_named(found, group) if group and hints.get("as_is") else find_fit(found, group)
-    chosen, mask = found[fit.candidate], None
-    if foreign.train_split is not None:
-        mask = splits.train_mask(foreign.train_split, fit.group.order)
-        if fit.numbering:
-            mask = mask[np.ix_(fit.numbering.left, fit.numbering.right)]
+    mask, split_notes = _train_mask(foreign, fit)
+    if foreign.hints.get("as_is"):
+        reading = reader.finish(fit.candidate)
+    else:
+        reading = reader.settle(fit.candidate, fit.table, mask)
+    if mask is not None and fit.numbering:
+        mask = mask[np.ix_(fit.numbering.left, fit.numbering.right)]
 
-    def circuit(candidate: Candidate) -> Circuit:
-        network = candidate.build()
+    def circuit(network: Network) -> Circuit:
         renumbered = Renumbered(network, fit.numbering) if fit.numbering else network
-        return Circuit(renumbered, fit.group, mask)
+        return Circuit(renumbered, fit.group, mask, no_proof=reading.no_proof)
 
-    def read_checkpoint(checkpoint: Any) -> Circuit:
-        others = candidates(series.opened(checkpoint, model), hints, order)
-        if len(others) <= fit.candidate or others[fit.candidate].order != chosen.order:
-            raise GrokscopeError("It has another layout than the final model.")
-        return circuit(others[fit.candidate])
+    return Match(
+        as_task(fit.group),
+        circuit(reading.network),
+        lambda checkpoint: circuit(reading.read_checkpoint(checkpoint)),
+        [*fit.notes, *reading.notes, *split_notes],
+    )
 
-    return Match(as_task(fit.group), circuit(chosen), read_checkpoint, [*chosen.notes, *fit.notes])
+
+def _early_mask(foreign: ForeignModel, group: Group | None) -> np.ndarray | None:
+    """Return the split, if it can be read before the model's tokens are known."""
+    if group and foreign.train_split is not None:
+        with suppress(GrokscopeError):
+            return splits.train_mask(foreign.train_split, group.order)
+    return None
 
 
-def _match_authors_folder(
-    foreign: ForeignModel, group: Group | None, as_task: Callable[[Group], Task]
+def _train_mask(foreign: ForeignModel, fit: Fit) -> tuple[np.ndarray | None, list[str]]:
+    """Return the user's split, or else the one in the model's file, with a note."""
+    read = partial(splits.train_mask, sizes=fit.group.order, tokens=fit.candidate.tokens)
+    if foreign.train_split is not None:
+        return read(foreign.train_split), []
+    if key := splits.inside_file(foreign.model):
+        with suppress(GrokscopeError):
+            return read(foreign.model[key]), [f"Its train split is taken to be the file's {key}."]
+    return None, []
+
+
+def _match_authors(
+    foreign: ForeignModel, path: Path, group: Group | None, as_task: Callable[[Group], Task]
 ) -> Match:
-    """The folder's settings say all that would otherwise have to be assumed."""
-    run = read_authors_folder(foreign.model)
+    """Their settings say all that would otherwise have to be assumed."""
+    run = authors.read_authors_settings(path)
     if group and not np.array_equal(group.table, run.group.table):
         raise GrokscopeError(f"{foreign.name} was trained on {run.group.name}, not that group.")
     described = foreign._replace(
-        model=read_file(run.checkpoint),
         hints={"as_is": True, "activation": "relu", "layer_norm": False, **foreign.hints},
         train_split=run.train_mask if foreign.train_split is None else foreign.train_split,
     )
-    settings = settings_in_our_words(run.settings, run.group)
-    folder = ForeignRun(run.settings, settings, partial(read_authors_log, foreign.model, run.group))
-    return match(described, run.group, as_task)._replace(notes=[], folder=folder)
+    settings = authors.settings_in_our_words(run.settings, run.group)
+    read_log = partial(authors.read_authors_log, path.parent, run.group)
+    found = _match(described, run.group, as_task)
+    return found._replace(notes=[], folder=ForeignRun(run.settings, settings, read_log))

@@ -1,0 +1,81 @@
+"""A way to run a model, with the details that only its answers can settle left open."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from grokscope.interop.prompts import Tokens
+from grokscope.models.network import Network
+from grokscope.spec import Options
+
+Choices: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    source: Any
+    """The weights, module, function or logits."""
+    options: Mapping[str, Sequence[Any]]
+    """For each detail, its possible values, the likeliest first. One detail is `tokens`."""
+    build: Callable[[Any, Choices], Network]
+    """Takes the source, or an earlier checkpoint of it."""
+    describe: Callable[[Choices], list[str]]
+    """Returns the notes that say what was assumed."""
+    decisive: Mapping[str, int] = field(default_factory=dict)
+    """Details whose wrong value leaves no trace of the answer, and how many values to combine."""
+    recorded: Collection[str] = ()
+    """Details whose first value comes from the model's own settings."""
+    is_guess: bool = False
+    """Whether the forward pass is inferred, so that wrong answers may be our fault."""
+
+    def starts(self) -> Iterator["Candidate"]:
+        """Yield every combination of the decisive details."""
+        ranges = [
+            range(min(len(values), len(values) if name == "tokens" else self.decisive.get(name, 1)))
+            for name, values in self.options.items()
+        ]
+        return (Candidate(self, picks) for picks in itertools.product(*ranges))
+
+
+class Candidate(NamedTuple):
+    """A layout with every detail chosen."""
+
+    layout: Layout
+    picks: tuple[int, ...]
+    """An index into each of the layout's options."""
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        options = self.layout.options.items()
+        return {name: values[i] for (name, values), i in zip(options, self.picks, strict=True)}
+
+    @property
+    def tokens(self) -> Tokens:
+        tokens: Tokens = self.choices["tokens"]
+        return tokens
+
+    def build(self) -> Network:
+        return self.layout.build(self.layout.source, self.choices)
+
+    def neighbours(self) -> Iterator[tuple[str, "Candidate"]]:
+        """Yield each candidate of the same shape that differs in one detail, with that detail."""
+        shape = self.tokens.shape
+        for k, (name, values) in enumerate(self.layout.options.items()):
+            for i, value in enumerate(values):
+                if i != self.picks[k] and (name != "tokens" or value.shape == shape):
+                    yield name, self._replace(picks=(*self.picks[:k], i, *self.picks[k + 1 :]))
+
+
+def open_options(
+    usual: Mapping[str, Sequence[Any]], hints: Options, settings: Options
+) -> tuple[dict[str, Sequence[Any]], set[str]]:
+    """Fix the details that the user gave, and put first those that the model's settings record.
+
+    Settings can be out of date, so their alternatives stay. Also return which details they record.
+    """
+    options = dict(usual)
+    recorded = {name for name in usual if name in settings and name not in hints}
+    for name in recorded:
+        options[name] = list(dict.fromkeys([settings[name], *usual[name]]))
+    return options | {name: [hints[name]] for name in usual if name in hints}, recorded

@@ -1,0 +1,132 @@
+"""One of our own models in place of a user's module, which allows more analyses.
+
+The logits, and so every accuracy and loss, still come from the module.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from grokscope.errors import GrokscopeError
+from grokscope.interop import settings
+from grokscope.interop.black_box import BlackBox, centred
+from grokscope.interop.layout import Candidate, Layout
+from grokscope.interop.prompts import Shape
+from grokscope.interop.search import input_blocks, search
+from grokscope.interop.state_dicts import all_tensors
+from grokscope.interop.weight_layouts import weight_layouts
+from grokscope.models.folded import random_inputs
+from grokscope.models.mlp import MLP
+from grokscope.models.network import Activations, Network, Readout
+from grokscope.spec import Options
+
+MOST_INPUTS = 2**20
+"""A module with more inputs than this is compared on a sample."""
+
+_SAMPLE = 2**15
+_MOST_KEPT = 2**23  # logits
+_ON_AVERAGE, _AT_WORST = 1e-5, 1e-4  # differences, relative to the logits
+_TIE = 1e-12
+
+
+class StandIn(Network):
+    def __init__(self, module: BlackBox, rebuilt: Network, logits: Tensor | None = None) -> None:
+        """`logits` are the module's for every input, if they were few enough to keep."""
+        self.module, self._rebuilt, self._logits = module, rebuilt, logits
+        self.sizes, self.classes = module.sizes, module.classes
+        self.embeddings, self.positions = rebuilt.embeddings, rebuilt.positions
+        self.squared_weights = rebuilt.squared_weights
+
+    def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
+        inside = self._rebuilt.run(*inputs)
+        with torch.no_grad():
+            logits = self.module.logits(inputs) if self._logits is None else self._logits[inputs]
+        return inside._replace(logits=logits.to(inside.logits.dtype))
+
+    def readout(self) -> Readout | None:
+        return self._rebuilt.readout()
+
+    def mlp(self) -> MLP | None:
+        return self._rebuilt.mlp()
+
+    def with_embeddings(self, *embeddings: Tensor) -> Network:
+        return self._rebuilt.with_embeddings(*embeddings)
+
+
+def find_stand_in(box: BlackBox, module: nn.Module, hints: Options) -> Candidate | None:
+    """Return a reading of the module's weights that gives its logits on a few inputs."""
+    inputs, shape = random_inputs(box.sizes, 32), Shape(box.sizes, box.classes)
+    with torch.no_grad():
+        theirs = centred(box.logits(inputs))
+
+    def error(network: Network) -> float:
+        ours = centred(network.run(*inputs).logits)
+        return float(((ours - theirs).norm() / theirs.norm()).nan_to_num(math.inf))
+
+    with suppress(GrokscopeError):
+        tensors, recorded = all_tensors(module.state_dict()), settings.recognise(module)
+        found = weight_layouts(tensors, hints, settings.supported(recorded), shape, [len(inputs)])
+        if layouts := [_with_tokens_of(box, one) for one in found if one.options["tokens"]]:
+            candidate = search(layouts, error, fits=_ON_AVERAGE, budget=64)
+            return candidate if error(candidate.build()) <= _ON_AVERAGE else None
+    return None
+
+
+def verified(box: BlackBox, rebuilt: Network) -> tuple[Network, str | None]:
+    """Return a stand-in if it matches the module on all inputs, and otherwise the module itself.
+
+    Also return the reason, if a proof about the stand-in would not hold for the module.
+    """
+    total = math.prod(box.sizes)
+    is_whole = total <= MOST_INPUTS
+    kept: list[Tensor] | None = [] if is_whole and total * box.classes <= _MOST_KEPT else None
+    blocks = input_blocks(box.sizes) if is_whole else _sample_blocks(box.sizes)
+    answers_agree = True
+    for inputs in blocks:
+        with torch.no_grad():
+            theirs, ours = box.logits(inputs), rebuilt.run(*inputs).logits.double()
+        scale = centred(theirs).abs().amax(1).mean()
+        if not centred(theirs - ours).abs().max() <= _AT_WORST * scale:
+            return box, None
+        answers_agree &= _answers_agree(theirs, ours)
+        if kept is not None:
+            kept.append(theirs)
+    logits = torch.cat(kept).reshape(*box.sizes, -1) if kept else None
+    no_proof = None if answers_agree else "Rounding decides some of the module's answers."
+    if not is_whole:
+        no_proof = (
+            f"Its neurons are read from a rebuilt network, which was compared with the module on "
+            f"only {_SAMPLE:,} random inputs out of {total:,}, so nothing is proven."
+        )
+    return StandIn(box, rebuilt, logits), no_proof
+
+
+def _with_tokens_of(box: BlackBox, layout: Layout) -> Layout:
+    """Try the module's own tokens first. It may also add some inside, such as `=`."""
+    own, options = box.call.tokens, layout.options["tokens"]
+    ordered = sorted(options, key=lambda one: (one.offsets != own.offsets, one.words != own.words))
+    return replace(layout, options={**layout.options, "tokens": ordered})
+
+
+def _sample_blocks(sizes: Sequence[int]) -> list[tuple[Tensor, ...]]:
+    return list(zip(*(x.split(4096) for x in random_inputs(sizes, _SAMPLE)), strict=True))
+
+
+def _answers_agree(theirs: Float[Tensor, "batch c"], ours: Float[Tensor, "batch c"]) -> bool:
+    """Whether the module gives our answer, without a tie, wherever we have one."""
+    if theirs.shape[1] < 2:
+        return True
+
+    def answers(logits: Tensor) -> np.ndarray:
+        top = logits.topk(2)
+        is_tied = top.values[:, 0] - top.values[:, 1] <= _TIE * top.values[:, 0].abs()
+        return top.indices[:, 0].masked_fill(is_tied, -1).numpy()
+
+    expected = answers(ours)
+    return bool(((answers(theirs) == expected) | (expected < 0)).all())
