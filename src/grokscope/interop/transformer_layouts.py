@@ -67,7 +67,7 @@ def transformer_layouts(
 def as_transformer_weights(
     weights: StateDict, hints: Options
 ) -> Iterator[tuple[StateDict, list[str]]]:
-    """Yield weights in TransformerLens's or Nanda et al.'s names under ours, each with its notes."""
+    """Yield weights in TransformerLens's or Nanda et al.'s names under ours, with notes."""
     weights = usable_subsets(weights)[0]
     if "embed.W_E" not in weights and not {"embed.weight", "pos_embed.weight"} <= weights.keys():
         return

@@ -15,6 +15,7 @@ from grokscope.models.network import Network
 from grokscope.models.parts import squared_norm
 from grokscope.spec import Options
 
+IGNORED = "These tensors do not look learned, and are ignored:"
 _FAMILIES = (transformer_layouts, mlp_layouts)
 
 
@@ -57,7 +58,7 @@ def _over_all_tensors(
     def describe(chosen: Choices) -> list[str]:
         notes = layout.describe(chosen)
         if ignored := [name for name in tensors if name not in used]:
-            notes.append(f"Ignored, as they do not look learned: {', '.join(ignored)}.")
+            notes.append(f"{IGNORED} {', '.join(ignored)}.")
         return notes
 
     return replace(layout, source=tensors, build=build, describe=describe)

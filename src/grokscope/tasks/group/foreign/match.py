@@ -12,6 +12,7 @@ from grokscope.groups import Group
 from grokscope.interop import splits
 from grokscope.interop.reading import Reader
 from grokscope.interop.saved import SavedModel, read_model
+from grokscope.interop.weight_layouts import IGNORED
 from grokscope.models.network import Network
 from grokscope.models.renumbered import Renumbered
 from grokscope.results import SOLVED
@@ -96,4 +97,5 @@ def _match_authors(
     settings = authors.settings_in_our_words(run.settings, run.group)
     read_log = partial(authors.read_authors_log, path.parent, run.group)
     found = _match(described, run.group, as_task)
-    return found._replace(notes=[], folder=ForeignRun(run.settings, settings, read_log))
+    notes = [note for note in found.notes if note.startswith(IGNORED)]
+    return found._replace(notes=notes, folder=ForeignRun(run.settings, settings, read_log))
