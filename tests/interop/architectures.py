@@ -52,8 +52,12 @@ class Block(nn.Module):
         super().__init__()
         self.parts, bias = parts, parts["bias"]
         names = ["c_attn"] if parts["style"] == "nanoGPT" else ["q_proj", "k_proj", "v_proj"]
-        self.attn = nn.ModuleDict({n: nn.Linear(width, 3 * width // len(names), bias) for n in names})
-        self.attn["c_proj" if parts["style"] == "nanoGPT" else "o_proj"] = nn.Linear(width, width, bias)
+        self.attn = nn.ModuleDict(
+            {n: nn.Linear(width, 3 * width // len(names), bias) for n in names}
+        )
+        self.attn["c_proj" if parts["style"] == "nanoGPT" else "o_proj"] = nn.Linear(
+            width, width, bias
+        )
         self.mlp = nn.ModuleDict(
             {"up": nn.Linear(width, 2 * width, bias), "down": nn.Linear(2 * width, width, bias)}
         )
@@ -133,7 +137,9 @@ def drawn(seed, kind=None, **fixed):
 
 def trained(model, steps=300):
     """Fit the whole table of addition mod 11."""
-    optimizer = torch.optim.AdamW(model.parameters(), 0.01, (0.9, 0.98), weight_decay=0.5, fused=True)
+    optimizer = torch.optim.AdamW(
+        model.parameters(), 0.01, (0.9, 0.98), weight_decay=0.5, fused=True
+    )
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.05, steps)
     for _ in range(steps):
         optimizer.zero_grad()

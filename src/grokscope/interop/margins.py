@@ -7,6 +7,7 @@ forward pass that is slightly wrong adds noise to them, even where it changes no
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import torch
 from jaxtyping import Float
@@ -16,7 +17,11 @@ from grokscope.interop.layout import Candidate
 from grokscope.models.network import Network
 
 _ROUNDS = 8
-_UNUSUAL, _AGAINST_SETTINGS = 0.05, 0.7  # how much more level a less likely choice has to be
+_GLANCE = 32  # inputs that suffice to drop a reading that is far off
+# By how much a less likely choice must lower `unevenness`. In published ReLU networks, a wrong
+# smooth activation lowers it by up to 0.03, and a square or a missing activation by up to 0.23.
+_SLIGHTLY, _CLEARLY, _AGAINST_SETTINGS = 0.06, 0.45, 0.7
+_SMOOTH = {"gelu": _SLIGHTLY, "silu": _SLIGHTLY, "gelu_new": 2 * _SLIGHTLY}
 _LEVEL = 0.8  # the lower quartile of a memoriser's positive margins, over their median
 
 
@@ -35,24 +40,46 @@ def has_memorised(found: Float[Tensor, "batch"]) -> bool:
     return is_many and bool(positive.quantile(0.25) >= _LEVEL * positive.median())
 
 
-def most_level(candidate: Candidate, inputs: Sequence[Tensor], labels: Tensor) -> Candidate:
-    """Change one detail at a time, while that makes the margins clearly more level."""
+def most_level(
+    candidate: Candidate, inputs: Sequence[Tensor], labels: Tensor
+) -> tuple[Candidate, list[str]]:
+    """Change one detail at a time, while that makes the margins clearly more level.
+
+    Also name the details that have another value which does about as well.
+    """
 
     @cache
+    def spread(one: Candidate) -> float:
+        network = one.build()
+        if (
+            margins(network, [x[:_GLANCE] for x in inputs], labels[:_GLANCE]) > 0
+        ).double().mean() < 0.5:
+            return math.inf
+        return unevenness(margins(network, inputs, labels))
+
     def cost(one: Candidate) -> float:
-        picks = zip(one.layout.options, one.picks, strict=True)
-        unusual = [name for name, pick in picks if pick]
-        prior = sum(
-            _AGAINST_SETTINGS if name in one.layout.recorded else _UNUSUAL for name in unusual
-        )
-        return unevenness(margins(one.build(), inputs, labels)) + prior
+        picks = zip(one.choices.items(), one.picks, strict=True)
+        return spread(one) + sum(_prior(one, *choice) for choice, pick in picks if pick)
 
     for _ in range(_ROUNDS):
         best = min([candidate, *(other for _, other in candidate.neighbours())], key=cost)
         if best == candidate:
             break
         candidate = best
-    return candidate
+    others = candidate.neighbours()
+    tied = (name for name, other in others if spread(other) < spread(candidate) + _SLIGHTLY)
+    return candidate, [
+        name for name in dict.fromkeys(tied) if name not in candidate.layout.recorded
+    ]
+
+
+def _prior(candidate: Candidate, name: str, value: Any) -> float:
+    if name in candidate.layout.recorded:
+        return _AGAINST_SETTINGS
+    if name == "activation":
+        return _SMOOTH.get(value, _CLEARLY)
+    is_rare = name == "is_last_linear" or (name == "attention_rate" and value > 0)
+    return _CLEARLY if is_rare else _SLIGHTLY
 
 
 def unevenness(found: Float[Tensor, "batch"]) -> float:

@@ -14,7 +14,7 @@ from grokscope.interop import prompts, series, settings
 from grokscope.interop.black_box import BlackBox, LogitTable, private_copy
 from grokscope.interop.conventions import callable_layouts
 from grokscope.interop.layout import Candidate, Layout
-from grokscope.interop.margins import has_memorised, margins, most_level
+from grokscope.interop.margins import has_memorised, margins, most_level, unevenness
 from grokscope.interop.prompts import Room, Shape, Tokens
 from grokscope.interop.saved import SavedModel
 from grokscope.interop.search import (
@@ -37,6 +37,8 @@ from grokscope.spec import Options
 _NEARLY = 0.9  # a reading this accurate is compared with its neighbours by its margins
 _SAMPLE = 1024
 _MOST_INPUTS = 2**22
+_UNEVEN = math.log(0.18)
+_TIED = ("activation", "heads", "causal", "norm_first", "attention_rate")  # each has a hint
 _HINTS = "template, input_offset and output_offset"
 
 
@@ -144,11 +146,24 @@ class Reader:
         def accuracy(one: Candidate) -> float:
             return float((answers_to(one.build(), inputs) == labels).double().mean())
 
+        tied: list[str] = []
         if accuracy(candidate) >= _NEARLY:
-            candidate = most_level(candidate, inputs, labels)
+            candidate, tied = most_level(candidate, inputs, labels)
         reached, chance = accuracy(candidate), np.bincount(labels).max() / len(labels)
-        if reached >= SOLVED or self._hints.get("as_is"):
+        if self._hints.get("as_is"):
             return self.finish(candidate)
+        found = margins(candidate.build(), inputs, labels)
+        if reached >= SOLVED and candidate.layout.is_unfamiliar and unevenness(found) > _UNEVEN:
+            raise self.failure(
+                "The best reading is accurate, but its margins are as uneven as those of a forward "
+                f"pass that is slightly wrong. {self.assumptions(candidate)} If that is right, give "
+                "its train_split, or use as_is."
+            )
+        if reached >= SOLVED:
+            reading = self.finish(candidate)
+            if hints := [name for name in tied if name in _TIED]:
+                reading.notes.append(f"Its answers do not settle {' or '.join(hints)}: give yours.")
+            return reading
         pairs = "inputs" if mask is None else "training inputs"
         at_best = f"The best reading gets {percent(reached)} of the {pairs} right."
         if not far_above_chance(reached, min(chance, 1)) and not self.is_weights:
@@ -156,9 +171,7 @@ class Reader:
                 f"The model does not fit this task. {at_best} {self.assumptions(candidate)} "
                 f"Correct that with {_HINTS}. To analyse it all the same, use as_is."
             )
-        if candidate.layout.is_guess and (
-            mask is not None or not has_memorised(margins(candidate.build(), inputs, labels))
-        ):
+        if candidate.layout.is_guess and (mask is not None or not has_memorised(found)):
             advice = "If it has not grokked, give its train_split. " if mask is None else ""
             raise self.failure(
                 f"{at_best} {self.assumptions(candidate)} {advice}If those assumptions are right, "

@@ -67,7 +67,7 @@ def find_stand_in(box: BlackBox, module: nn.Module, hints: Options) -> Candidate
 
     def error(network: Network) -> float:
         ours = centred(network.run(*inputs).logits)
-        return float(((ours - theirs).norm() / theirs.norm()).nan_to_num(math.inf))
+        return float(((ours - theirs).norm() / (theirs.norm() + 1e-300)).nan_to_num(math.inf))
 
     with suppress(GrokscopeError):
         tensors, recorded = all_tensors(module.state_dict()), settings.recognise(module)

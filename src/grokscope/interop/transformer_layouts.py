@@ -23,7 +23,7 @@ from grokscope.models.transformer import Transformer
 from grokscope.spec import Options
 
 _LIKELY_HEADS = (4, 1, 2, 8, 3, 6, 12, 16)
-_RATES = (1.0, 0.0, *(step / 20 for step in range(1, 20)))
+_RATES = (1.0, 0.0, *(step / 10 for step in range(1, 10)))
 _VARIANT = ("activation", "causal", "norm_first", "attention_rate", "attention_scale", "sinusoidal")
 _DECISIVE = {
     "heads": len(_LIKELY_HEADS),
@@ -47,10 +47,11 @@ def transformer_layouts(
     if normalization:
         settings = {**settings, "layer_norm": True, "is_rms": normalization.startswith("RMS")}
     # A setting that has no alternative here does not apply to this model.
-    settings = {k: v for k, v in settings.items() if len(usual.get(k, ())) > 1}
+    is_open = {name for name, values in usual.items() if len(values) > 1} | {"attention_rate"}
+    settings = {k: v for k, v in settings.items() if k in is_open}
     if settings.get("heads", 1) < 1 or _inner_width(ours) % settings.get("heads", 1):
         del settings["heads"]
-    given = {k: v for k, v in hints.items() if len(usual.get(k, ())) > 1}
+    given = {k: v for k, v in hints.items() if k in is_open}
     if _inner_width(ours) % given.get("heads", 1):
         raise GrokscopeError(
             f"{_inner_width(ours)} numbers do not split into {given['heads']} heads."
@@ -61,7 +62,16 @@ def transformer_layouts(
     usual["tokens"] = [one for one in tokens if len(one.words) <= (n_ctx or len(one.words))]
     options, recorded = open_options(usual, given, settings)
     is_open = {name for name, values in options.items() if len(values) > 1}
-    yield Layout(weights, options, _build, partial(_describe, is_open), _DECISIVE, recorded, True)
+    yield Layout(
+        weights,
+        options,
+        _build,
+        partial(_describe, is_open),
+        decisive=_DECISIVE,
+        recorded=recorded,
+        is_guess=True,
+        is_unfamiliar=not _is_split(ours) and "pos_embed.weight" not in weights,
+    )
 
 
 def as_transformer_weights(
@@ -147,7 +157,7 @@ def _alternatives(renamed: Renamed) -> dict[str, list[Any]]:
         "sinusoidal": either(False, True, is_open="pos_embed.W_pos" not in ours),
         "embedding_scale": either(1.0, math.sqrt(width), is_open=not _is_split(ours)),
         "attention_scale": [None, 1.0, 1 / math.sqrt(width)],
-        "attention_rate": list(_RATES),
+        "attention_rate": list(_RATES if _is_split(ours) else _RATES[:1]),
         "activation": [*ACTIVATIONS] if "blocks.0.mlp.W_in" in ours else ["relu"],
     }
 
