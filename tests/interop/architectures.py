@@ -1,5 +1,6 @@
 """Networks as other people write them, drawn from a seed. They share no code with grokscope."""
 
+import itertools
 import math
 import random
 
@@ -28,7 +29,7 @@ class Perceptron(nn.Module):
         count = {"separate": 2, "one-hot": 0}.get(combine, 1)
         self.tables = [nn.Embedding(ORDER, 16) for _ in range(count)]
         sizes = [{"sum": 16, "one-hot": 2 * ORDER}.get(combine, 32), *widths, ORDER]
-        self.linears = [nn.Linear(i, o, bias) for i, o in zip(sizes, sizes[1:], strict=False)]
+        self.linears = [nn.Linear(i, o, bias) for i, o in itertools.pairwise(sizes)]
         for name, modules in (table, self.tables), (layer, self.linears[:-1]):
             for i, module in enumerate(modules):
                 self.add_module(f"{name}{i}", module)

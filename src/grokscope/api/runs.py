@@ -14,7 +14,7 @@ from grokscope import groups
 from grokscope.api.reported import AnalysisT, Formats, write_page
 from grokscope.api.studies import CircuitT, Study
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.imported import import_model
+from grokscope.experiment.imported import import_model, is_foreign_folder
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.run import attach_parts, run_experiment
 from grokscope.experiment.stored import StoredRun
@@ -25,7 +25,7 @@ from grokscope.runs import RunFolder, files
 from grokscope.runs.files import PathLike, as_path
 from grokscope.spec import CUSTOM, OwnParts, RunSpec, validate
 from grokscope.sweeps.run_summaries import holds_runs
-from grokscope.tasks.registry import hints_types, is_foreign_run, parse_task, validate_settings
+from grokscope.tasks.registry import hints_types, parse_task, validate_settings
 from grokscope.training.data import FixedExamples
 from grokscope.training.own import load_model
 
@@ -197,7 +197,7 @@ def study(
     chosen, named = validate(hints, *hints_types()), None if task is None else parse_task(task)
     if isinstance(model, str | os.PathLike):
         model = as_path(model)
-        if os.path.isdir(model) and not is_foreign_run(model):  # noqa: PTH112 (Path may raise)
+        if os.path.isdir(model) and not is_foreign_folder(model):  # noqa: PTH112 (Path may raise)
             model = load(model)
     if not isinstance(model, Study):
         given = {"train_split": train_split, "checkpoints": checkpoints}

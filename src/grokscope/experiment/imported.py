@@ -16,6 +16,7 @@ from grokscope.runs.records import Origin
 from grokscope.spec import Options
 from grokscope.tasks import registry
 from grokscope.tasks.base import ForeignModel, Match, Task
+from grokscope.tasks.fixed.task import FixedTask
 
 
 class ImportedModel(AnalysedModel):
@@ -80,25 +81,36 @@ def is_foreign_folder(path: Path) -> bool:
 def _best_match(foreign: ForeignModel) -> Match:
     """Return the first match that the model's answers confirm, or else the first by shape alone."""
     unconfirmed: list[Match] = []
-    failure = GrokscopeError(f"{foreign.name} is not a model of any task that grokscope knows.")
+    failures: list[GrokscopeError] = []
     for kind in _possible_kinds(foreign):
         try:
             match = kind.match(foreign)
         except SeveralNetworksError:
             raise
         except GrokscopeError as error:
-            match, failure = None, error
+            failures.append(error)
+            continue
         if match and match.is_confirmed:
             return match
         if match:
             unconfirmed.append(match)
-    if not unconfirmed:
-        raise failure
-    return unconfirmed[0]
+    if unconfirmed:
+        return unconfirmed[0]
+    if failures:
+        raise failures[0]
+    raise GrokscopeError(f"{foreign.name} is not a model of any task that grokscope knows.")
 
 
 def _possible_kinds(foreign: ForeignModel) -> list[type[Task]]:
     requested = [kind for kind in registry.task_types() if kind.is_requested(foreign)]
+    # Tasks on a table share their hints and splits, so those do not choose between them.
+    if any(issubclass(kind, FixedTask) for kind in requested):
+        others = [kind for kind in requested if not issubclass(kind, FixedTask)]
+        tables = [kind for kind in registry.task_types() if issubclass(kind, FixedTask)]
+        named = [type(foreign.task)] if isinstance(foreign.task, FixedTask) else tables
+        if not others:
+            return named
+        requested = [*others, named[0]]
     if len(requested) > 1:
         first, second, *_ = requested
         own = sorted(foreign.hints.keys() & first.hints_type.__annotations__.keys())

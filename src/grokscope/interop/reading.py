@@ -156,8 +156,8 @@ class Reader:
         if reached >= SOLVED and candidate.layout.is_unfamiliar and unevenness(found) > _UNEVEN:
             raise self.failure(
                 "The best reading is accurate, but its margins are as uneven as those of a forward "
-                f"pass that is slightly wrong. {self.assumptions(candidate)} If that is right, give "
-                "its train_split, or use as_is."
+                f"pass that is slightly wrong. {self.assumptions(candidate)} If that is right, "
+                "give its train_split, or use as_is."
             )
         if reached >= SOLVED:
             reading = self.finish(candidate)
