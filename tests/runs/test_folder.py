@@ -12,10 +12,16 @@ import pandas as pd
 import pytest
 import torch
 from helpers import ENGINES, FIXTURES, TINY, contents, flags, same_weights, train_tiny, wait_until
+from inline_cluster import skip_pages
 
 import grokscope as gs
-from grokscope.runs import RunFolder, files
+from grokscope.runs import RunFolder
 from grokscope.training import loop
+
+
+@pytest.fixture(autouse=True)
+def no_pages(monkeypatch):
+    skip_pages(monkeypatch)
 
 
 def assert_same_run(one, other):
@@ -58,8 +64,11 @@ def test_quick_stops_at_the_same_step_after_a_pause_but_steps_means_exactly(grok
     )
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 def test_resuming_after_a_signal_is_bit_identical(how, tmp_path):
+    how = signal.Signals[how]
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
         "from grokscope.training import loop; loop.SAVE_SECONDS = 0.05;"
@@ -93,7 +102,6 @@ def test_dying_at_any_write_loses_nothing(tmp_path, monkeypatch):
         writes.append(target)
         os.replace(source, target)  # noqa: PTH105 (it stands in for Path.replace)
 
-    monkeypatch.setattr("grokscope.report.page.Page.html", lambda _: "page")
     straight = train_tiny(tmp_path / "straight", steps=30)
     for survives in range(100):
         out, writes = tmp_path / str(survives), []
@@ -167,13 +175,37 @@ def test_two_writers_in_one_process_are_refused_too(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-4] + b"oops"])
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, tmp_path):
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, tmp_path, caplog):
     train_tiny(tmp_path, steps=20)
     finished = train_tiny(tmp_path, steps=40)
     path = latest_checkpoint(tmp_path)
     path.write_bytes(damage(path.read_bytes()))
-    assert gs.load(tmp_path).step == 20
-    assert same_weights(train_tiny(tmp_path, steps=40).model, finished.model)
+    run = gs.load(tmp_path)
+    assert run.step == 20
+    for told in caplog.text, run.analysis.warnings[0]:
+        assert f"{path} is damaged, so the checkpoint of step 20 is used" in told
+    assert_same_run(train_tiny(tmp_path, steps=40), finished)
+
+
+@pytest.mark.parametrize(
+    "other", [{"seed": 2}, {"task": gs.Group(gs.group("C10").table, name="D5")}]
+)
+def test_another_runs_checkpoint_is_refused(other, tmp_path):
+    same = {"lr": 0.01, "weight_decay": 1}
+    ours = train_tiny(tmp_path / "ours", steps=3, **same).path
+    theirs = train_tiny(tmp_path / "theirs", steps=4, **same | other).path
+    shutil.copy(latest_checkpoint(theirs), ours / "checkpoints")
+    with pytest.raises(gs.GrokscopeError, match=r"00000004.*another run"):
+        train_tiny(ours, steps=5, **same)
+
+
+def test_a_checkpoint_of_format_1_is_refused_in_another_run(tmp_path):
+    old = shutil.copytree(FIXTURES / "format-1", tmp_path / "old")
+    sorter = latest_checkpoint(FIXTURES / "sweep-1/runs/sort-transformer-1")
+    for folder in old, train_tiny(tmp_path / "new", steps=12).path:
+        shutil.copy(sorter, folder / "checkpoints")
+        with pytest.raises(gs.GrokscopeError, match="another run"):
+            gs.load(folder)
 
 
 @pytest.mark.parametrize("name", ["task.safetensors", "checkpoints"])
@@ -229,17 +261,6 @@ def test_a_changed_digit_in_the_results_is_noticed(name, old, new, tmp_path):
     assert (run.analysis.order, run.progress.step.iloc[-1]) == (10, 5)
 
 
-def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    files.write(tmp_path / "file", "old")
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(gs.GrokscopeError, match="No space left"):
-        files.write(tmp_path / "file", "new")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
 def test_snapshots_are_the_models_of_their_steps_and_fit_the_budget(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "FOLDER_BYTES", 40_000)
     run = train_tiny(tmp_path / "long", steps=3000)
@@ -250,8 +271,10 @@ def test_snapshots_are_the_models_of_their_steps_and_fit_the_budget(tmp_path, mo
         run.snapshot(7)
 
 
-def test_format_1_opens_and_extends(tmp_path):
-    out = shutil.copytree(FIXTURES / "format-1", tmp_path / "run")
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
+def test_a_released_run_opens_and_extends(fixture, tmp_path, monkeypatch):
+    monkeypatch.undo()  # its page is built
+    out = shutil.copytree(fixture, tmp_path / "run")
     run = gs.load(out)
     assert (run.step, run.group.name, run.snapshot_steps) == (12, "S3", [0, 10, 12])
     assert run.analysis.loss.train == pytest.approx(run.history.train_loss.iloc[-1], rel=1e-5)
@@ -261,7 +284,12 @@ def test_format_1_opens_and_extends(tmp_path):
     assert len(run.irrep_history) == 3 * len(run.progress) == 9
     assert run.write_report().exists()
     settings = run.settings.model_dump(exclude={"task", "group", "steps", "stops_early"})
-    assert gs.train("S3", out=out, steps=20, quiet=True, **settings).step == 20
+    skip_pages(monkeypatch)
+    longer = gs.train("S3", out=out, steps=20, quiet=True, threads=1, **settings)
+    assert (longer.step, longer.progress.step.tolist()) == (20, [0, 10, 20])
+    assert same_weights(longer.snapshot(10), gs.load(fixture).snapshot(10))
+    latest_checkpoint(out).unlink()
+    assert gs.load(out).step == 12
 
 
 def test_a_checkpoint_file_points_to_its_run(tmp_path):

@@ -1,22 +1,14 @@
-"""Grids, sweep folders and clusters. Every server listens on 127.0.0.1."""
+"""Whole sweeps and their folders."""
 
 import json
 import shutil
-import signal
-import subprocess
-import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
-import psutil
 import pytest
-from helpers import FIXTURES, contents, flags, python, same_weights, wait_until
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import FIXTURES, contents, python, same_weights
 
 import grokscope as gs
-from grokscope.ranges import listed, whole
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps import dispatch
 from grokscope.sweeps.grid import expand
@@ -24,78 +16,6 @@ from grokscope.tasks.registry import parse_task
 
 TINY = {"d_model": 8, "d_mlp": 12}
 HOSTILE = "=1+1</script><b>"
-
-
-@pytest.mark.parametrize(
-    ("text", "values"),
-    [
-        ("1-3,7", [1, 2, 3, 7]),
-        ("[1, 2]", [1, 2]),
-        ("2..3", [2, 3]),
-        ("1e3,2.5k,1_0", [1000, 2500, 10]),
-    ],
-)
-def test_lists_as_people_type_them(text, values):
-    assert [*map(whole, listed("steps", text))] == values
-
-
-@given(st.text("0123456789-.,_ekm[] ", max_size=12))
-def test_any_list_gives_runs_or_our_own_error(text):
-    if "-" not in text and ".." not in text:  # a range could be long
-        try:
-            cells = expand([parse_task("C2")], {"seeds": text}, [])
-        except gs.GrokscopeError:
-            return
-        assert all(isinstance(cell.settings["seed"], int) for cell in cells)
-
-
-def test_a_grid_has_each_run_once_with_the_settings_that_apply_to_it():
-    given = {"seeds": "1,2,1", "model": "mlp,transformer", "heads": [1, 2], "length": 3}
-    assert [
-        cell.entry.name for cell in expand([parse_task("S3"), parse_task("sort")], given, [])
-    ] == [
-        f"{name}-{seed}"
-        for name in [
-            "S3-mlp",
-            *(f"{t}-transformer-heads_{h}" for t in ("S3", "sort") for h in (1, 2)),
-        ]
-        for seed in (1, 2)
-    ]
-
-
-def test_impossible_combinations_are_left_out_aloud():
-    said = []
-    assert (
-        len(expand([parse_task("sort")], {"length": [3, 9], "values": [5, 20]}, [], said.append))
-        == 3
-    )
-    assert "Leaving out 1" in said[0]
-    with pytest.raises(gs.GrokscopeError, match="without repeats"):
-        expand([parse_task("sort")], {"length": 9, "values": 5}, [])
-
-
-def test_a_larger_grid_keeps_the_names_of_earlier_runs():
-    (first,) = expand([parse_task("S3")], {"lr": 0.1}, [])
-    later = expand([parse_task("S3")], {"lr": "1e-1,0.2"}, [first.entry])
-    assert [cell.entry.name for cell in later] == ["S3-mlp-1", "S3-mlp-lr_0.2-1"]
-    assert expand([parse_task("S3")], {"lr": 0.3}, [first.entry])[0].entry.name == "S3-mlp-1-2"
-
-
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [
-        (["S3", "--seeds=5-1"], "a range goes up"),
-        (["S3", "--steps=1,000"], "write 1_000"),
-        (["S3", "--lr=0.1,fast"], "lr cannot be 'fast'"),
-        (["S3", "--repeats"], "applies to none"),
-        (["S3", "--seeds=1-99", "--split-seed=1-99", "--steps=1-99"], "970,299 runs"),
-        (["S3", "--workers=2", "--scheduler=tcp://127.0.0.1:1"], "either workers"),
-        (["--seeds=1"], "at least one task"),
-    ],
-)
-def test_mistakes_are_refused_before_anything_is_written(arguments, words, cli, tmp_path):
-    status, _, error = cli("sweep", *arguments)
-    assert (status, words in error, [*tmp_path.iterdir()]) == (2, True, [])
 
 
 def test_a_dry_run_reads_toml_and_writes_nothing(cli, tmp_path):
@@ -167,14 +87,6 @@ def test_report_summarises_the_authors_runs(published, cli):
     assert sorted(path.name for path in Path("theirs").iterdir())[0].startswith("S5")
 
 
-def test_seeds_are_batched_only_on_a_gpu():
-    def sizes(**settings):
-        cells = expand([parse_task("S3")], {"seeds": range(20), "lr": [0.1, 0.2]} | settings, [])
-        return [len(batch) for batch in dispatch._batches(cells, is_local=False)]
-
-    assert (sizes(device="cuda"), set(sizes())) == ([16, 4, 16, 4], {1})
-
-
 def test_progress_leaves_out_the_steps_of_an_earlier_command(tmp_path):
     (cell,) = expand([parse_task("S3")], TINY | {"steps": 50}, [])
     folder, name = SweepFolder(tmp_path), cell.entry.name
@@ -192,122 +104,3 @@ def test_format_1_opens(tmp_path):
     ]
     assert [gs.load(path).step for path in sweep.runs.path] == [12, 12]
     assert sweep.write_report().exists()
-
-
-LONG = {"seeds": "1-3", "steps": 50_000, "d_model": 64, "lr": 0.001}  # several checkpoints long
-GROKSCOPE = (  # a shell may have started the tests with Ctrl-C ignored
-    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-    "from grokscope.cli import main; main()"
-)
-
-
-@pytest.fixture(scope="module")
-def undisturbed(tmp_path_factory):
-    return gs.sweep("S4", out=tmp_path_factory.mktemp("undisturbed"), quiet=True, **LONG)
-
-
-def assert_same(sweep, other):
-    assert set(sweep.runs.status) == {"done"}
-    for paths in zip(sweep.runs.path, other.runs.path, strict=True):
-        one, two = map(gs.load, paths)
-        assert same_weights(one.model, two.model)
-        pd.testing.assert_frame_equal(one.history, two.history)
-
-
-def start(stack, program, *arguments):
-    how = ["-c", GROKSCOPE] if program == "grokscope" else ["-m", program]
-    process = stack.enter_context(subprocess.Popen([sys.executable, *how, *arguments]))
-    stack.callback(process.kill)
-    return process
-
-
-def is_under_way(folder):
-    return any(int(path.stem) for path in folder.glob("runs/*/checkpoints/[0-9]*"))
-
-
-@pytest.mark.slow
-def test_a_worker_killed_mid_run_changes_nothing(undisturbed, tmp_path):
-    loopback = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-    with ExitStack() as stack:
-        file = tmp_path / "scheduler.json"
-        start(stack, "dask", "scheduler", "--port=0", f"--scheduler-file={file}", *loopback)
-        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
-        address = json.loads(file.read_text())["address"]
-        worker = "dask", "worker", address, "--nthreads=1", "--no-nanny", *loopback
-        victim, _ = start(stack, *worker), start(stack, *worker)
-        out = tmp_path / "sweep"
-        sweep = start(
-            stack,
-            "grokscope",
-            "sweep",
-            "S4",
-            f"--out={out}",
-            f"--scheduler={address}",
-            *flags(LONG),
-        )
-
-        def held():
-            paths = (Path(one.path) for one in psutil.Process(victim.pid).open_files())
-            return [path.parent for path in paths if path.name == ".lock"]
-
-        wait_until(lambda: any(len([*run.glob("checkpoints/[0-9]*")]) > 1 for run in held()))
-        (run,) = held()
-        victim.kill()
-        assert 0 < gs.load(run).step < LONG["steps"]
-        assert sweep.wait(900) == 0
-    assert_same(gs.load_sweep(out), undisturbed)
-
-
-@pytest.mark.slow
-def test_a_stopped_sweep_leaves_no_process_and_carries_on(undisturbed, tmp_path):
-    for how, status in (signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130):
-        with ExitStack() as stack:
-            fewer = flags(LONG | {"seeds": "1-2"})
-            sweep = start(stack, "grokscope", "sweep", "S4", f"--out={tmp_path}", *fewer)
-            children = psutil.Process(sweep.pid).children
-            wait_until(lambda: children() and is_under_way(tmp_path))  # noqa: B023
-            workers = children()
-            sweep.send_signal(how)
-            assert sweep.wait(60) == status
-            wait_until(lambda: not any(map(is_alive, workers)), 20)  # noqa: B023
-    assert "unfinished" in set(gs.load_sweep(tmp_path).runs.status)
-    assert_same(gs.sweep("S4", out=tmp_path, quiet=True, **LONG), undisturbed)
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore")
-def test_a_users_client_is_checked_first_and_left_open(tmp_path, monkeypatch):
-    from distributed import Client, LocalCluster
-
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=1, processes=False, **options) as cluster,
-        Client(cluster) as client,
-    ):
-        monkeypatch.setattr(dispatch, "_on_gpu", lambda *_, **__: True)
-        settings = {"scheduler": client, "steps": 5, "engine": "torch", "quiet": True} | TINY
-        assert (
-            len(gs.sweep("S3", "sort", seeds=range(3), out=tmp_path, **settings).analysis.cohorts)
-            == 2
-        )
-        monkeypatch.setattr("grokscope.runs.sweep_folder.SweepFolder.holds", lambda *_: False)
-        with pytest.raises(gs.GrokscopeError, match="cannot see or write"):
-            gs.sweep("S3", out=tmp_path / "unshared", **settings)
-        assert client.status == "running"
-
-
-def test_workers_have_to_fit_in_memory(tmp_path, monkeypatch, cli):
-    monkeypatch.setattr("grokscope.sweeps.dispatch.usable_memory", lambda: 1_200_000_000)
-    monkeypatch.setattr("grokscope.sweeps.dispatch.usable_cores", lambda: 64)
-    sweep = "sweep", "S3", "--seeds=1-2", "--steps=1", "--d-model=4", "--d-mlp=4"
-    status, _, error = cli(*sweep, "--workers=2")
-    assert (status, "about 0.5 GB" in error, "at most 1 with" in error) == (2, True, True)
-    status, *said = cli(*sweep)
-    assert (status, "on 1 worker," in "".join(said)) == (0, True)

@@ -190,8 +190,8 @@ def test_cuda_is_chosen_when_present_but_mps_is_not(monkeypatch):
     assert choose_hardware({})[:2] == ("fused", "cpu")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "zeros", lambda *_, **__: torch.ones(1))
-    assert choose_hardware({})[:2] == ("torch", "cuda")
-    assert choose_hardware({"engine": "fused"})[:2] == ("fused", "cpu")
+    assert choose_hardware({"engine": "torch"})[:2] == ("torch", "cuda")
+    assert choose_hardware({})[:2] == ("fused", "cpu")
 
 
 @pytest.mark.parametrize(("quota", "cores"), [("250000 100000", 3), ("max 100000", 8)])

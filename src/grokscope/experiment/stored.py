@@ -13,12 +13,14 @@ from pydantic import ValidationError
 
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
-from grokscope.runs import Checkpoint, RunFolder, files
+from grokscope.runs import Checkpoint, RunFolder, Weights, files
 from grokscope.runs.folder import not_of_this_run
 from grokscope.runs.records import Origin
 from grokscope.spec import RunSpec
 from grokscope.tasks.base import Setup
 from grokscope.tasks.registry import task_type
+from grokscope.training import loop
+from grokscope.training.schedule import snapshot_steps
 
 _LOG = logging.getLogger(__name__)
 
@@ -37,6 +39,12 @@ def has_ended(setup: Setup, checkpoint: Checkpoint) -> bool:
         return False
     spec = setup.spec
     return checkpoint.step >= spec.steps or (spec.stops_early and setup.is_done(checkpoint))
+
+
+def planned_snapshots(step: int, weights: Weights) -> list[int]:
+    """Return the steps before this one at which training leaves snapshots of such weights."""
+    room = loop.FOLDER_BYTES // sum(w.nbytes for w in weights.values()) - 6
+    return [one for one in snapshot_steps(step, room) if one < step]
 
 
 class StoredRun(AnalysedModel):
@@ -102,14 +110,26 @@ class StoredRun(AnalysedModel):
             "trained the run makes up the rest."
             for one in lost
         ]
-        if step and self.folder.snapshot_steps(0) != [0]:
-            messages += [
-                f"{self.folder.results.table_path(name)} is missing or was changed, and the "
-                "snapshots to measure it again are gone, so its curves lack the earlier steps."
-                for name, table in self._saved_tables.items()
-                if table is None
-            ]
-        return messages
+        return messages + [
+            f"{self.folder.results.table_path(name)} is missing or was changed, and so are the "
+            "snapshots to measure it again. Its curves lack some steps."
+            for name in self._saved_tables
+            if self._has_lost_rows(name)
+        ]
+
+    def _has_lost_rows(self, name: str) -> bool:
+        table = self._saved_tables[name]
+        if table is not None and (self._saved.checksums or table.empty):
+            return False
+        planned = planned_snapshots(self.checkpoint.step, self.checkpoint.weights)
+        steps = set(planned) - set(() if table is None else table["step"])
+        return any(self._find_snapshot(step) is None for step in steps)
+
+    def _find_snapshot(self, step: int) -> Weights | None:
+        """A curve can do without a snapshot that is damaged, or that a writer has just dropped."""
+        with suppress(GrokscopeError):
+            return self.folder.read_snapshot(step)
+        return None
 
     def log_problems(self) -> None:
         for problem in self.problems:
@@ -165,9 +185,8 @@ class StoredRun(AnalysedModel):
 
     def _circuits_by_step(self) -> Iterator[tuple[int, Any]]:
         for step in self.folder.snapshot_steps(self.checkpoint.step - 1):
-            # A curve can do without a snapshot that is damaged, or that a writer has just dropped.
-            with suppress(GrokscopeError):
-                yield step, self.setup.circuit(self.folder.read_snapshot(step))
+            if weights := self._find_snapshot(step):
+                yield step, self.setup.circuit(weights)
         yield self.checkpoint.step, self.circuit
 
     def _measure_curves(self) -> Any:
@@ -193,8 +212,8 @@ class StoredRun(AnalysedModel):
         if old is None or old.empty or new.empty:
             return new
         steps, last = old["step"], self.checkpoint.step
-        wanted = (steps < new["step"].min()) | steps.isin(self.folder.snapshot_steps(last))
-        wanted |= steps.max() == last
+        planned = planned_snapshots(last, self.checkpoint.weights)
+        wanted = (steps < new["step"].min()) | steps.isin(planned) | (steps.max() == last)
         if (kept := old[wanted & ~steps.isin(new["step"])]).empty:
             return new
         return pd.concat([new, kept]).sort_values("step", kind="stable", ignore_index=True)

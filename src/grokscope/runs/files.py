@@ -2,25 +2,30 @@
 
 import json
 import os
-import re
+import secrets
+import sys
+import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import filelock
 import pandas as pd
 
-from grokscope.errors import BusyError, GrokscopeError
+from grokscope.errors import GrokscopeError
 from grokscope.groups.tables.export import defuse
+from grokscope.runs import locks
+from grokscope.runs.names import safe_name as safe_name
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 PARTIAL = ".partial"
 """The suffix of a file that is still being written."""
 
-_LOCK = ".lock"
+# Our locks, and what macOS and Windows leave in a folder that is opened.
+_NOT_CONTENT = (locks.LOCK, locks.LEASE, ".DS_Store", "._", "Thumbs.db", "desktop.ini")
+_RETRY_SECONDS = (0.01, 0.1, 0.5, 1.5)
 _REMEDY = "Restore it from a copy, or train again in another folder with --out."
 
 
@@ -29,12 +34,7 @@ class DamageError(GrokscopeError):
 
 
 def as_path(path: PathLike) -> Path:
-    return Path(path).expanduser()
-
-
-def safe_name(name: str) -> str:
-    """Replace the characters that a shell or a file system might not accept."""
-    return re.sub(r"[^\w.^-]+", "_", name).strip("_.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path raises for an unknown user)
 
 
 def spreadsheet(table: pd.DataFrame) -> str:
@@ -49,17 +49,32 @@ def spreadsheet(table: pd.DataFrame) -> str:
 
 def write(path: Path, content: bytes | str) -> None:
     """Replace a file atomically, also if the power fails."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
     with writing(path):
+        partial = path.parent / f".{path.name}.{secrets.token_hex(3)}{PARTIAL}"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
                 file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            _when_closed(lambda: partial.replace(path))
         finally:
             partial.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    with writing(path):
+        _when_closed(lambda: path.unlink(missing_ok=True))
+
+
+def _when_closed(change: Callable[[], object]) -> None:
+    """Windows refuses to replace or delete a file while a reader or a virus scanner has it open."""
+    for seconds in _RETRY_SECONDS if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(seconds)
+    change()
 
 
 def find_manifest(path: Path, format: str, version: int) -> dict[str, Any] | None:
@@ -72,7 +87,7 @@ def find_manifest(path: Path, format: str, version: int) -> dict[str, Any] | Non
             raise GrokscopeError(f"{folder} is a file, not a {kind} folder. Name a folder.")
         # A process that died before it had written anything leaves no more than these.
         found = (one for one in folder.iterdir() if not one.match(f".{path.name}.*{PARTIAL}"))
-        names = sorted(one.name for one in found if one.name != _LOCK)
+        names = sorted(one.name for one in found if not one.name.startswith(_NOT_CONTENT))
     if not names:
         return None
     if path.name in names:
@@ -92,24 +107,15 @@ def find_manifest(path: Path, format: str, version: int) -> dict[str, Any] | Non
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be the only writer. The operating system frees the lock if the process dies."""
-    lock = filelock.FileLock(folder / _LOCK, blocking=False)
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise BusyError(
-                f"Another process is writing {folder}. Wait for it, or choose another folder with "
-                "--out."
-            ) from None
-    try:
+def locked(folder: Path) -> Iterator[Callable[[], None]]:
+    """Be the only writer, as in `locks.hold`, and clear away what a dead one left unfinished."""
+    with ExitStack() as stack:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            check = stack.enter_context(locks.hold(folder))
         for partial in *folder.glob(f".*{PARTIAL}"), *folder.glob(f"*/.*{PARTIAL}"):
-            partial.unlink()
-        yield
-    finally:
-        lock.release()
+            remove(partial)
+        yield check
 
 
 @contextmanager
@@ -117,8 +123,13 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        cause = error.strerror or error
+        if isinstance(error, FileExistsError | NotADirectoryError):
+            cause = "a file is in the place of a folder"
+        elif isinstance(error, PermissionError) and sys.platform == "win32":
+            cause = "it is read-only, or open in another program"
         raise GrokscopeError(
-            f"Cannot write {path}: {error.strerror or error}. What was saved before is intact. "
+            f"Cannot write {path}: {cause}. What was saved before is intact. "
             "Put that right and repeat the command, or choose another folder with --out."
         ) from None
 

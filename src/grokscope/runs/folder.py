@@ -7,8 +7,8 @@ it. Readers ignore whatever lies beyond it, so the folder is consistent wherever
 import hashlib
 import json
 import os
-from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -33,6 +33,7 @@ class RunFolder:
         self._task = path / "task.safetensors"
         self.history = path / "history.csv"
         self.results = ResultFiles(path)
+        self._check_lock: Callable[[], None] = lambda: None
 
     @classmethod
     def of_checkpoint(cls, file: Path) -> Self | None:
@@ -67,8 +68,14 @@ class RunFolder:
                     f"{path} belongs to something else. Choose another folder with --out."
                 )
 
-    def locked(self) -> AbstractContextManager[None]:
-        return files.locked(self.path)
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        unlocked = self._check_lock
+        try:
+            with files.locked(self.path) as self._check_lock:
+                yield
+        finally:
+            self._check_lock = unlocked
 
     def write_manifest(self, manifest: Manifest) -> None:
         """Record the settings. A run keeps the name that it was first given."""
@@ -94,10 +101,12 @@ class RunFolder:
         self, checkpoint: Checkpoint, snapshots: Mapping[int, Weights], keep: Collection[int]
     ) -> None:
         """Save training up to a checkpoint, adding `snapshots` and dropping those not in `keep`."""
+        self._check_lock()
         for step, weights in snapshots.items():
             write_arrays(self._file("snapshots", step), weights, **self._label(step))
         self.write_checkpoint(checkpoint)
-        self.write_history(checkpoint)
+        with suppress(GrokscopeError):  # a spreadsheet that has it open must not stop training
+            self.write_history(checkpoint)
         # The checkpoint before stays, in case this one is damaged later.
         earlier = [step for step in self._steps("checkpoints") if step < checkpoint.step]
         self._prune("checkpoints", [*earlier[-1:], checkpoint.step])
@@ -155,8 +164,8 @@ class RunFolder:
 
     def write_results(self, step: int, analysis: str, tables: Mapping[str, pd.DataFrame]) -> None:
         """Save the analysis of a step, given as JSON, and its tables. The report is now stale."""
-        with files.writing(self.path):
-            self.report.unlink(missing_ok=True)
+        self._check_lock()
+        files.remove(self.report)
         self.results.write(step, analysis, tables)
 
     @property
@@ -199,9 +208,8 @@ class RunFolder:
         return sorted(int(s) for s in stems if s.isdecimal() and s == f"{int(s):08d}")
 
     def _prune(self, kind: str, keep: Collection[int]) -> None:
-        with files.writing(self.path / kind):
-            for step in set(self._steps(kind)) - set(keep):
-                self._file(kind, step).unlink()
+        for step in set(self._steps(kind)) - set(keep):
+            files.remove(self._file(kind, step))
 
 
 def not_of_this_run(path: Path) -> GrokscopeError:

@@ -55,7 +55,8 @@ class ResultFiles:
         path = self.table_path(name)
         with suppress(GrokscopeError), files.reading(path):
             content = path.read_bytes()
-            if saved.checksums.get(path.name) in (None, files.checksum(content)):
+            expected = saved.checksums.get(path.name)
+            if expected == files.checksum(content) or (not expected and content.endswith(b"\n")):
                 table = _parse_table(content)
                 return table if table["step"].dtype == "int64" or table.empty else None
         return None

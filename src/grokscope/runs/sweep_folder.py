@@ -1,4 +1,4 @@
-"""A sweep's folder: a list of runs, their own folders, and what was made of them.
+"""A sweep's folder: a list of runs, their own folders, and the tables and report across them.
 
 The runs' folders are the only record of progress, so nothing here can disagree with them.
 """
@@ -18,7 +18,7 @@ from grokscope.runs import files
 from grokscope.runs.folder import RunFolder
 
 FORMAT: Final = "grokscope-sweep"
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 
 
 class Entry(BaseModel):
@@ -27,15 +27,19 @@ class Entry(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str = Field(pattern=r"^\w[\w.^-]*$")
-    """Of its folder."""
+    """The name of the run's folder."""
     task: str
     settings: dict[str, Any]
-    """All that define it, as in its run.json, but for the engine unless that was chosen."""
+    """As in its run.json. The engine is left out unless the user chose it."""
+    digest: str | None = None
+    """The task's `digest`. None in format 1."""
+    keep_snapshots: bool | None = None
+    """Whether the snapshots stay when the run is finished. None in format 1."""
 
 
 class _Manifest(BaseModel):
     format: Literal["grokscope-sweep"] = FORMAT
-    format_version: Literal[1] = FORMAT_VERSION
+    format_version: Literal[1, 2] = FORMAT_VERSION
     runs: list[Entry]
 
 
@@ -53,7 +57,7 @@ class SweepFolder:
             return self._manifest.is_file()
 
     def read_entries(self) -> list[Entry]:
-        """Empty if a sweep could start here. Refuses a place that holds anything else."""
+        """Return none if a sweep could start here. Refuse a place that holds anything else."""
         fields = files.find_manifest(self._manifest, FORMAT, FORMAT_VERSION)
         with files.reading(self._manifest):
             return _Manifest.model_validate(fields).runs if fields else []
@@ -75,8 +79,7 @@ class SweepFolder:
         if message is not None:
             files.write(self._failure(name), message + "\n")
         else:
-            with files.writing(self.path):
-                self._failure(name).unlink(missing_ok=True)
+            files.remove(self._failure(name))
 
     def write_results(self, analysis: str, runs: pd.DataFrame, irreps: pd.DataFrame) -> None:
         for path, table in zip(self.results[:2], (runs, irreps), strict=True):
@@ -95,7 +98,7 @@ class SweepFolder:
 
     def holds(self, token: str) -> bool:
         with suppress(GrokscopeError), files.reading(self._token):
-            return self._token.read_text() == token
+            return self._token.read_bytes() == token.encode()
         return False
 
     def _failure(self, name: str) -> Path:

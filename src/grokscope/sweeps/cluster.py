@@ -7,24 +7,35 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import distributed
 
 from grokscope.errors import GrokscopeError
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps.grid import Cell
-from grokscope.sweeps.work import SweepOptions, work
+from grokscope.sweeps.work import Stopped, SweepOptions, work
 
+_VERSION = version("grokscope")
 _CONNECT_SECONDS = 10
 _SAVE_SECONDS = 5  # for interrupted runs to notice, and write a checkpoint
+_ATTEMPTS = 3  # that end a worker without training any further
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _NO_PROFILER = {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"}
+
+
+class _Submission(NamedTuple):
+    cells: Sequence[Cell]
+    saved_steps: int
+    """The sum of the steps of the runs' checkpoints when they were submitted."""
+    events: int
+    """How many events the sweep's workers had sent by then."""
 
 
 class Cluster:
@@ -34,11 +45,12 @@ class Cluster:
         self, client: Any, options: SweepOptions, restart_dead: Callable[[], None] = lambda: None
     ) -> None:
         self._client, self._options, self._restart_dead = client, options, restart_dead
-        self._running: dict[Any, Sequence[Cell]] = {}
+        self._running: dict[Any, _Submission] = {}
+        self._starts, self._events, self._submitted = Counter[str](), 0, 0
         self._finished = threading.Event()
         self.steps: dict[str, int] = {}
-        """The latest that each running batch has reported."""
-        client.subscribe_topic(options.token, lambda event: self.steps.update([event[1]]))
+        """The latest step that each running batch has reported."""
+        client.subscribe_topic(options.token, lambda event: self._note(*event[1]))
 
     @property
     def slots(self) -> int:
@@ -49,36 +61,38 @@ class Cluster:
         return len(self._running)
 
     def check_workers(self) -> None:
-        """That each has this version of grokscope, and sees this very folder."""
-        answers = self._client.run(_inspect, self._options, on_error="return")
+        """Refuse a cluster with a worker that cannot take part. Later ones check themselves."""
+        answers = self._client.run(_find_problem, self._options, _VERSION, on_error="return")
         for worker, answer in answers.items():
-            if answer != (version("grokscope"), True):
-                raise GrokscopeError(f"The worker at {worker} {self._describe_problem(answer)}")
+            if isinstance(answer, str):
+                raise GrokscopeError(f"The worker at {worker} {answer}")
+            if answer and not isinstance(answer, OSError):  # OSError: it has just left
+                raise GrokscopeError(
+                    f"The worker at {worker} needs grokscope {_VERSION}, and answered: {answer!r}."
+                )
 
     def submit(self, cells: Sequence[Cell]) -> None:
-        key = f"grokscope-{cells[0].entry.name}-{self._options.token}"
-        future = self._client.submit(partial(_task, self._options, cells), key=key)
+        self._submitted += 1
+        key = f"grokscope-{cells[0].entry.name}-{self._options.token}-{self._submitted}"
+        submission = _Submission(cells, self._saved_steps(cells), self._events)
+        future = self._client.submit(partial(_task, self._options, _VERSION, cells), key=key)
         future.add_done_callback(lambda _: self._finished.set())
-        self._running[future] = cells
+        self._running[future] = submission
 
     def collect(self, seconds: float) -> Iterator[tuple[Cell, str | None]]:
-        """The cells that end in that time, each with its error. Dask reruns a dead worker's."""
+        """Yield the cells that end in that time, each with its error or None."""
         self._restart_dead()
         self._finished.wait(seconds)
         self._finished.clear()
         if self._client.status != "running":
             raise GrokscopeError("The scheduler has gone. Repeat the command to carry on.")
         for future in [one for one in self._running if one.done()]:
-            cells = self._running.pop(future)
-            try:
-                errors = future.result()
-            except distributed.KilledWorker:
-                errors = ["Its worker died several times. It may be short of memory."] * len(cells)
-            except Exception as error:  # whatever a run raises must stop no other
-                kind = "" if isinstance(error, GrokscopeError) else f"{type(error).__name__}: "
-                errors = [f"{kind}{error}"] * len(cells)
-            self.steps.pop(cells[0].entry.name, None)
-            yield from zip(cells, errors, strict=True)
+            submission = self._running.pop(future)
+            if (errors := self._errors(future, submission)) is None:
+                self.submit(submission.cells)
+            else:
+                self.steps.pop(submission.cells[0].entry.name, None)
+                yield from zip(submission.cells, errors, strict=True)
 
     def close(self) -> None:
         """Call this once the sweep's token is gone."""
@@ -89,28 +103,79 @@ class Cluster:
             time.sleep(0.05)
         self._running.clear()
 
-    def _describe_problem(self, answer: Any) -> str:
-        if isinstance(answer, BaseException) or answer[0] != version("grokscope"):
-            return f"needs grokscope {version('grokscope')}, and answered: {answer!r}."
-        return (
-            f"cannot see or write {self._options.path}. Choose a folder with --out that all "
-            "workers share, under the same path."
-        )
+    def _note(self, name: str, step: int | None) -> None:
+        """Record that a batch has started, or has reached a step."""
+        self._events += 1
+        if step is None:
+            self._starts[name] += 1
+        else:
+            self.steps[name] = step
+
+    def _errors(self, future: Any, submission: _Submission) -> Sequence[str | None] | None:
+        """Return each run's error, or None if the batch should go on with another worker."""
+        try:
+            errors: list[str | None] | None = future.result()
+            return errors
+        except distributed.KilledWorker:
+            if self._deserves_retry(submission):
+                return None
+            message = (
+                "Its worker died several times before it could save. It may be short of memory, "
+                "or its wall time may be too short."
+            )
+        except GrokscopeError as error:
+            message = str(error)
+        except Exception as error:  # whatever a run raises must stop no other
+            message = f"{type(error).__name__}: {error}"
+        return [message] * len(submission.cells)
+
+    def _deserves_retry(self, submission: _Submission) -> bool:
+        """Dask blames a task for every worker that dies under it, even while it only waits."""
+        name = submission.cells[0].entry.name
+        if self._saved_steps(submission.cells) > submission.saved_steps:
+            self._starts[name] = 0
+            return True
+        return self._starts[name] < _ATTEMPTS and self._events > submission.events
+
+    def _saved_steps(self, cells: Sequence[Cell]) -> int:
+        folder = SweepFolder(self._options.path)
+        return sum(folder.run(cell.entry.name).latest_step for cell in cells)
 
 
-def _task(options: SweepOptions, cells: Sequence[Cell]) -> list[str | None]:
-    log = partial(distributed.get_worker().log_event, options.token)
-    return work(options, cells, lambda step: log((cells[0].entry.name, step)))
+def _task(options: SweepOptions, wanted: str, cells: Sequence[Cell]) -> list[str | None] | None:
+    """Return each run's error, or None if the work was stopped before its end."""
+    worker = distributed.get_worker()
+    if problem := _find_problem(options, wanted):
+        raise GrokscopeError(f"The worker at {worker.address} {problem}")
+
+    def report(step: int | None) -> None:
+        worker.log_event(options.token, (cells[0].entry.name, step))
+
+    def is_wanted() -> bool:
+        is_closing = worker.status.name.startswith("clos")
+        return not is_closing and SweepFolder(options.path).holds(options.token)
+
+    report(None)
+    with suppress(Stopped):
+        return work(options, cells, report, is_wanted)
+    return None
 
 
-def _inspect(options: SweepOptions) -> tuple[str, bool]:
-    is_shared = SweepFolder(options.path).holds(options.token) and os.access(options.path, os.W_OK)
-    return version("grokscope"), is_shared
+def _find_problem(options: SweepOptions, wanted: str) -> str | None:
+    """Say why this worker cannot take part in the sweep, if it cannot."""
+    if wanted != _VERSION:
+        return f"needs grokscope {wanted}, and has {_VERSION}."
+    if SweepFolder(options.path).holds(options.token) and os.access(options.path, os.W_OK):
+        return None
+    return (
+        f"cannot see or write {options.path}. Choose a folder with --out that all workers share, "
+        "under the same path."
+    )
 
 
 @contextmanager
 def connect(scheduler: Any) -> Iterator[Any]:
-    """A client for an address. The user's own client stays open."""
+    """Yield a client for an address. The user's own client stays open."""
     if isinstance(scheduler, distributed.Client):
         yield scheduler
         return
@@ -129,7 +194,7 @@ def connect(scheduler: Any) -> Iterator[Any]:
 
 @contextmanager
 def local(workers: int) -> Iterator[tuple[Any, Callable[[], None]]]:
-    """A client, and a function to call now and then, which replaces dead workers."""
+    """Start workers here. Yield their client, and a function that replaces the dead ones."""
     with ExitStack() as stack:
         stack.enter_context(_quiet())
         cluster = distributed.LocalCluster(
@@ -160,9 +225,7 @@ class _WorkerProcesses:
         self._processes: list[subprocess.Popen[bytes]] = []
 
     def restart_dead(self, count: int) -> None:
-        for dead in [one for one in self._processes if one.poll() is not None]:
-            dead.communicate()
-            self._processes.remove(dead)
+        self._processes = [one for one in self._processes if one.poll() is None]
         while len(self._processes) < count:
             self._processes.append(self._start())
 
@@ -175,24 +238,29 @@ class _WorkerProcesses:
     def kill_all(self) -> None:
         for process in self._processes:
             process.kill()
-            process.communicate()
+            process.wait()
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        # It must import this very package, and nothing from the current folder.
-        path = os.pathsep.join(one for one in sys.path if one and Path(one) != Path.cwd())
+        # It must import this very package. The current folder comes last, so that it can offer
+        # the user's own models but hide no library.
+        places = [Path(one).absolute() for one in sys.path]
+        path = os.pathsep.join(map(str, sorted(places, key=lambda one: one == Path.cwd())))
+        arguments = "-P", "-m", "grokscope.sweeps.worker", self._address, str(os.getpid())
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "grokscope.sweeps.worker", self._address],
-            stdin=subprocess.PIPE,
+            [sys.executable, *arguments],
+            stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=self._log,
             env=os.environ | _ONE_THREAD | _NO_PROFILER | {"PYTHONPATH": path},
-            start_new_session=True,  # Ctrl-C is for the parent, which lets the runs save first
+            # Ctrl-C is for the parent, which lets the runs save first. Windows needs the flag.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Our scheduler lives in this process, and would log every connection."""
+    """Silence the scheduler in this process, which would log every connection."""
     logger = logging.getLogger("distributed")
     level = logger.level
     logger.setLevel(logging.CRITICAL)

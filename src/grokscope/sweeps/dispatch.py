@@ -1,26 +1,23 @@
-"""Carrying out a sweep."""
+"""Hand a sweep's runs to workers, and follow their progress."""
 
-import itertools
 import statistics
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.resume import find_finished
+from grokscope.experiment.stored import StoredRun
 from grokscope.report.progress import SweepProgress
 from grokscope.runs.sweep_folder import SweepFolder
+from grokscope.sweeps import entries, placement
 from grokscope.sweeps.cluster import Cluster, connect, local
 from grokscope.sweeps.grid import Cell
 from grokscope.sweeps.run_summaries import cohort_key
 from grokscope.sweeps.work import SweepOptions
-from grokscope.training.hardware import choose_hardware, memory_needed
-from grokscope.training.machine import usable_cores, usable_memory
 
 _POLL_SECONDS = 0.25
-_SEEDS_ON_A_GPU = 16
-_PROCESS_BYTES = 500_000_000  # with PyTorch, Numba and Dask loaded
 
 
 class Watcher(Protocol):
@@ -30,7 +27,7 @@ class Watcher(Protocol):
 
 
 def is_finished(options: SweepOptions, cell: Cell) -> bool:
-    """If that cannot be told here, the run's worker will find out."""
+    """Whether nothing is left to do. A run that cannot be read is left for its worker to report."""
     with suppress(GrokscopeError):
         return bool(find_finished(options.plan(cell)))
     return False
@@ -50,16 +47,23 @@ def dispatch(
 ) -> None:
     """Finish the cells' runs, and note those that fail. The caller holds the folder's lock."""
     folder = SweepFolder(options.path)
-    folder.add_entries(cell.entry for cell in cells)
+    cells = entries.record(folder, cells, keep_snapshots=options.keep_snapshots)
     for cell in cells:
         folder.set_failure(cell.entry.name, None)
-    left = [cell for cell in cells if not is_finished(options, cell)]
-    if not left:
+    unfinished = {cell.entry.name for cell in cells if not is_finished(options, cell)}
+    if not unfinished:
         return
-    queue = deque(_batches(left, is_local=scheduler is None))
+    if scheduler is None:
+        cells = placement.choose_engines(options, cells, workers, watcher.say)
+    left = [cell for cell in cells if cell.entry.name in unfinished]
+    for cell in left:
+        with suppress(GrokscopeError):  # its worker will say what is wrong
+            if run := StoredRun.find(folder.run(cell.entry.name)):
+                run.log_problems()
+    queue = deque(placement.batches(options, left, is_local=scheduler is None))
     with ExitStack() as stack:
         if scheduler is None:
-            count = _local_workers(options, left, workers, len(queue))
+            count = placement.count_workers(options, queue, workers)
             client, restart_dead = stack.enter_context(local(count))
         else:
             client, restart_dead = stack.enter_context(connect(scheduler)), lambda: None
@@ -86,46 +90,8 @@ def dispatch(
             )
 
 
-def _batches(cells: Sequence[Cell], *, is_local: bool) -> Iterator[list[Cell]]:
-    """On a GPU, the seeds of one setting are trained as one model."""
-    for _, alike in itertools.groupby(cells, lambda cell: cohort_key(cell.entry.settings)):
-        group = list(alike)
-        size = _SEEDS_ON_A_GPU if _on_gpu(group[0], is_local=is_local) else 1
-        yield from (group[i : i + size] for i in range(0, len(group), size))
-
-
-def _on_gpu(cell: Cell, *, is_local: bool) -> bool:
-    """What devices a cluster has is not known here, unless the settings name one."""
-    device = (
-        choose_hardware(cell.settings).device if is_local else cell.settings.get("device", "cpu")
-    )
-    return not device.startswith(("cpu", "auto"))
-
-
-def _local_workers(
-    options: SweepOptions, cells: Sequence[Cell], asked: int | None, batches: int
-) -> int:
-    """By default, as many as there are cores and memory for."""
-    kinds, present = {cohort_key(cell.entry.settings): cell for cell in cells}, usable_memory()
-    needs = [0]
-    for cell in kinds.values():
-        with suppress(GrokscopeError):  # its worker will say what is wrong
-            _, setup, hardware, _ = options.plan(cell)
-            needs.append(memory_needed(setup.spec, setup.data, hardware.threads))
-    each = _PROCESS_BYTES + max(need for need in needs if need <= present)  # larger ones just fail
-    room = max((present - _PROCESS_BYTES) // each, 1)
-    if asked and min(asked, batches) > room:
-        raise GrokscopeError(
-            f"Each worker needs about {each / 1e9:.1f} GB of memory, and {present / 1e9:,.1f} GB "
-            f"can be used here. Ask for at most {room} with --workers."
-        )
-    cores = usable_cores() // cells[0].settings.get("threads", 1)
-    default = 1 if _on_gpu(cells[0], is_local=True) else max(cores, 1)
-    return min(asked or default, batches, room)
-
-
 class _Progress:
-    """Each run counts the same. One that can stop early is expected to be like those before it."""
+    """The share of the work that is done. A run that may stop early counts as a typical one."""
 
     def __init__(self, folder: SweepFolder, total: int, left: Sequence[Cell]) -> None:
         self._folder, self._total, self._left = folder, total, len(left)

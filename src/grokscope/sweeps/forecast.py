@@ -1,6 +1,5 @@
 """What a sweep would cost, from a few steps of each of its settings."""
 
-import time
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -8,21 +7,20 @@ import pandas as pd
 
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.run import initial_checkpoint
+from grokscope.experiment.stored import planned_snapshots
+from grokscope.experiment.timing import seconds_per_step
+from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps.dispatch import is_finished
+from grokscope.sweeps.entries import check_tasks
 from grokscope.sweeps.grid import Cell
 from grokscope.sweeps.run_summaries import cohort_key
 from grokscope.sweeps.work import SweepOptions
-from grokscope.training.engine import make_engine
-from grokscope.training.hardware import check_memory, torch_threads
-from grokscope.training.loop import FOLDER_BYTES
 from grokscope.training.machine import usable_cores
-from grokscope.training.schedule import snapshot_steps
-
-_SECONDS = 0.05  # to time each setting for
 
 
 def forecast(options: SweepOptions, cells: Sequence[Cell]) -> pd.DataFrame:
-    """By run, its status, seconds of training on one worker, and megabytes. Nothing is written."""
+    """List each run's status, seconds of training and megabytes. Nothing is written."""
+    check_tasks(SweepFolder(options.path), cells)
     costs, rows = dict[str, tuple[float, float]](), []
     for cell in cells:
         settings, folder = cell.entry.settings, options.plan(cell).folder
@@ -39,7 +37,7 @@ def forecast(options: SweepOptions, cells: Sequence[Cell]) -> pd.DataFrame:
 
 
 def duration(runs: pd.DataFrame, workers: int | None) -> tuple[float, int]:
-    """The seconds that all take, and the workers that have anything to do."""
+    """Return the seconds that the whole sweep takes, and the number of busy workers."""
     workers = max(1, min(workers or usable_cores(), int((runs["status"] == "planned").sum())))
     return max(runs["seconds"].sum() / workers, runs["seconds"].max()), workers
 
@@ -55,17 +53,9 @@ def in_words(runs: pd.DataFrame, workers: int | None) -> str:
 
 
 def _cost(plan: Plan, keep_snapshots: bool) -> tuple[float, float]:
-    setup, spec = plan.setup, plan.setup.spec
-    check_memory(spec, setup.data, plan.hardware.threads)
-    start, steps = initial_checkpoint(setup), 0
-    with torch_threads(plan.hardware.threads):
-        engine = make_engine(spec, setup.data, start, plan.hardware)
-        engine.advance(1)
-        began = time.perf_counter()
-        while (seconds := time.perf_counter() - began) < _SECONDS:
-            engine.advance(steps + 1)
-            steps += steps + 1
-    weights = sum(w.nbytes for w in start.weights.values())
-    snapshots = len(snapshot_steps(spec.steps, FOLDER_BYTES // weights - 6))
+    """Return a run's seconds per step and its megabytes on disk."""
+    setup, spec, pace = plan.setup, plan.setup.spec, seconds_per_step(plan, plan.hardware)
+    weights = initial_checkpoint(setup).weights
+    copies = 6 + len(planned_snapshots(spec.steps, weights)) if keep_snapshots else 3
     records = sum(array.nbytes for array in setup.arrays().values()) + 100_000
-    return seconds / steps, (weights * (6 + snapshots if keep_snapshots else 3) + records) / 1e6
+    return pace, (copies * sum(w.nbytes for w in weights.values()) + records) / 1e6

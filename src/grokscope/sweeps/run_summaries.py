@@ -1,6 +1,7 @@
 """Each run of a sweep, reduced to the rows and curves that the statistics need."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -32,31 +33,47 @@ class RunSummary(NamedTuple):
     irrep_history: pd.DataFrame | None = None
     """By step, with a column for each measure and irrep."""
     columns: SweepColumns = SweepColumns({}, "")
+    digest: str | None = None
+    """The task's `digest`, if the run is done."""
 
 
 def cohort_key(settings: Mapping[str, Any]) -> str:
-    """What runs that differ only in their seeds have in common."""
+    """Return a key that is equal for runs that differ only in their seeds."""
     return json.dumps({k: v for k, v in settings.items() if k not in SEEDS}, sort_keys=True)
 
 
 def grid_steps(last: int) -> list[int]:
-    """Where runs are compared. They are a subset of every run's snapshots, unless those are few."""
+    """Return the steps at which runs are compared. A run with enough snapshots has them all."""
     return sorted({*snapshot_steps(last, 48), last})
 
 
 def read_summaries(path: Path, *, deep: bool = False) -> list[RunSummary]:
-    """Of a sweep, or of any folder of runs, ours or the paper's authors'."""
+    """Summarise the runs of a sweep, or of any folder of runs, ours or the paper's authors'."""
     sweep = SweepFolder(path)
     if sweep.exists:
-        return [
+        summaries = [
             _summarise_folder(
                 sweep.run(one.name), one.task, one.settings, sweep.find_failure(one.name), deep
             )
             for one in sweep.read_entries()
         ]
-    if not (members := [*_read_subfolders(path, deep)]):
+    elif not (summaries := [*_read_subfolders(path, deep)]):
         raise GrokscopeError(f"{path} is no run or sweep, and no folder of runs.")
-    return members
+    return _separate_tables(summaries)
+
+
+def _separate_tables(summaries: list[RunSummary]) -> list[RunSummary]:
+    """Add the digest to a name that stands for several tables, so that they are not pooled."""
+    tables = {(one.row["task"], one.digest) for one in summaries if one.digest}
+    counts = Counter(task for task, _ in tables)
+
+    def renamed(one: RunSummary) -> RunSummary:
+        if not one.digest or counts[one.row["task"]] == 1:
+            return one
+        row = one.row | {"task": f"{one.row['task']} ({one.digest[:6]})"}
+        return one._replace(row=row, settings={**one.settings, "digest": one.digest})
+
+    return [*map(renamed, summaries)]
 
 
 def holds_runs(path: Path) -> bool:
@@ -112,6 +129,8 @@ def _summarise_folder(
         run = StoredRun.find(folder, deep=deep)
     except GrokscopeError as damage:
         run, error = None, error or str(damage)
+    if run:
+        run.log_problems()
     if error or not (run and run.is_analysed):
         status = "failed" if error else "unfinished"
         return RunSummary(settings, row | {"status": status, "error": error})
@@ -129,10 +148,11 @@ def _summarise(
         None if history is None else _thinned(history),
         None if irrep_history is None else _thinned(irrep_history),
         model.analyser.sweep_columns,
+        model.task.digest,
     )
 
 
 def _thinned(curves: pd.DataFrame) -> pd.DataFrame:
-    """Many runs are in memory at once."""
+    """Keep only the steps of the grid, as many runs are in memory at once."""
     steps = grid_steps(int(curves.index[-1]))
     return curves.astype(np.float32).reindex(steps, method="ffill").bfill()

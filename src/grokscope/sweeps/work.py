@@ -1,21 +1,22 @@
-"""What a worker does."""
+"""Train and analyse some runs of a sweep, on a worker."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from grokscope.errors import BusyError, GrokscopeError
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.run import run_experiments
-from grokscope.runs import Metrics
+from grokscope.runs import Metrics, locks
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.spec import RunSpec
 from grokscope.sweeps.grid import Cell
+from grokscope.training.hardware import gpu_count
 
 _REPORT_SECONDS = 1.0
-_LOCK_WAIT_SECONDS = 60  # seconds to wait for a run that an earlier command's worker still holds
+_LOCK_WAIT_SECONDS = 120  # for a run that a worker on its way out still holds
 
 
 class SweepOptions(NamedTuple):
@@ -31,13 +32,13 @@ class SweepOptions(NamedTuple):
         return Plan.make(cell.task, {"threads": 1, **cell.settings}, folder.path, deep=self.deep)
 
 
-class _Cancelled(BaseException):
-    """The sweep was interrupted, or another command has taken it over."""
+class Stopped(BaseException):
+    """The sweep was interrupted or the worker is closing. The runs are saved as far as they got."""
 
 
 class _WorkerProgress:
-    def __init__(self, options: SweepOptions, report: Callable[[int], None]) -> None:
-        self._options, self._report, self._due = options, report, time.monotonic() + _REPORT_SECONDS
+    def __init__(self, report: Callable[[int], None], is_wanted: Callable[[], bool]) -> None:
+        self._report, self._is_wanted, self._due = report, is_wanted, 0.0
 
     def say(self, message: str) -> None:
         pass
@@ -49,26 +50,41 @@ class _WorkerProgress:
             self._due = time.monotonic() + _REPORT_SECONDS
 
     def check(self) -> None:
-        if not SweepFolder(self._options.path).holds(self._options.token):
-            raise _Cancelled
+        if not self._is_wanted():
+            raise Stopped
 
 
 def work(
-    options: SweepOptions, cells: Sequence[Cell], report: Callable[[int], None]
+    options: SweepOptions,
+    cells: Sequence[Cell],
+    report: Callable[[int], None],
+    is_wanted: Callable[[], bool],
 ) -> list[str | None]:
-    """Finish these runs, as one batched model if there are several. Returns each one's error."""
-    progress, deadline = _WorkerProgress(options, report), time.monotonic() + _LOCK_WAIT_SECONDS
-    with suppress(_Cancelled):
-        while True:
-            progress.check()
-            try:
-                plans = [options.plan(cell) for cell in cells]
-                done = run_experiments(
-                    plans, progress, report=False, keep_snapshots=options.keep_snapshots
-                )
-                return [str(one) if isinstance(one, GrokscopeError) else None for one in done]
-            except BusyError:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(_REPORT_SECONDS)
-    return ["The worker no longer sees the sweep's folder."] * len(cells)
+    """Finish these runs, as one batched model if there are several. Return each one's error."""
+    progress, deadline = _WorkerProgress(report, is_wanted), time.monotonic() + _LOCK_WAIT_SECONDS
+    while True:
+        progress.check()
+        try:
+            with _on_own_gpu(options.path, [options.plan(cell) for cell in cells]) as plans:
+                outcomes = run_experiments(plans, progress, report=False)
+            break
+        except BusyError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_REPORT_SECONDS)
+    for cell, outcome in zip(cells, outcomes, strict=True):
+        if not isinstance(outcome, GrokscopeError) and cell.entry.keep_snapshots is False:
+            with outcome.folder.locked():
+                outcome.folder.keep_only(outcome.checkpoint.step)
+    return [str(one) if isinstance(one, GrokscopeError) else None for one in outcomes]
+
+
+@contextmanager
+def _on_own_gpu(sweep: Path, plans: list[Plan]) -> Iterator[list[Plan]]:
+    """Spread the workers of a machine evenly over its GPUs, unless the settings name one."""
+    if plans[0].hardware.device != "cuda" or gpu_count() < 2:
+        yield plans
+        return
+    with locks.claim_number(sweep) as number:
+        hardware = plans[0].hardware._replace(device=f"cuda:{number % gpu_count()}")
+        yield [plan._replace(hardware=hardware) for plan in plans]

@@ -1,20 +1,25 @@
-"""A local worker: `python -m grokscope.sweeps.worker ADDRESS`.
+"""A local worker: `python -m grokscope.sweeps.worker ADDRESS PARENT_PID`.
 
 Dask's own would import the user's script again, which needs a `__main__` guard, and could outlive a
-killed sweep. This one ends when its standard input closes, as it does however the parent dies.
+killed sweep. This one ends when its parent does.
 """
 
 import asyncio
 import os
 import sys
 import threading
+import time
+from contextlib import suppress
 
+import psutil
 from distributed import Worker
 
 
-def _die_with_parent() -> None:
-    while os.read(sys.stdin.fileno(), 1):
-        pass
+def _exit_with_parent(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.25)
     os._exit(0)  # a run folder is consistent wherever its writer stops
 
 
@@ -34,5 +39,5 @@ async def _serve(address: str) -> None:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=[int(sys.argv[2])], daemon=True).start()
     asyncio.run(_serve(sys.argv[1]))

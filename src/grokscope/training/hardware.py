@@ -20,10 +20,13 @@ class Hardware(NamedTuple):
 
 
 def choose_hardware(settings: Options) -> Hardware:
-    """MPS is used only when asked for, as it has been known to give wrong results silently."""
+    """Resolve `auto` without timing anything: only the torch engine goes to a GPU unasked.
+
+    MPS is used only when asked for, as it has been known to give wrong results silently.
+    """
     engine, device = settings.get("engine", "auto"), settings.get("device", "auto")
     if device == "auto":
-        device = "cuda" if engine != "fused" and torch.cuda.is_available() else "cpu"
+        device = "cuda" if engine == "torch" and gpu_count() else "cpu"
     on_cpu = device.partition(":")[0] == "cpu"
     if engine == "fused" and not on_cpu:
         raise GrokscopeError(
@@ -41,8 +44,12 @@ def choose_hardware(settings: Options) -> Hardware:
     return Hardware(engine, device, settings.get("threads") or usable_cores())
 
 
+def gpu_count() -> int:
+    return max(torch.cuda.device_count(), 1) if torch.cuda.is_available() else 0
+
+
 def memory_needed(spec: RunSpec, data: Data, threads: int) -> int:
-    """In bytes, about, beyond what the libraries take."""
+    """Estimate the bytes that a run needs, beyond what the libraries take."""
     order = data.classes
     parameters = 2 * order * spec.d_model + (2 * spec.d_model + order) * spec.d_mlp
     attention = 4 * spec.d_model * (spec.heads or 0) * (spec.d_head or 0)

@@ -11,10 +11,13 @@ _CGROUP, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def usable_cores(cgroup: Path = _CGROUP) -> int:
-    """The cores that this process may run on, or fewer if its container has a smaller quota."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    """Count the cores that this process may run on, within its container's quota."""
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    elif hasattr(psutil.Process, "cpu_affinity"):  # Windows
+        cores = len(psutil.Process().cpu_affinity())
+    else:  # macOS
+        cores = os.cpu_count() or 1
     for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
         with suppress(OSError, ValueError):  # ValueError: the quota is "max"
             quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
@@ -24,7 +27,7 @@ def usable_cores(cgroup: Path = _CGROUP) -> int:
 
 
 def usable_memory(cgroup: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
-    """In bytes: the machine's, or less if a container or a batch job sets a limit."""
+    """Return the machine's bytes of memory, or the limit of a container or batch job."""
     limits, places = [psutil.virtual_memory().total], [Path()]
     with suppress(OSError):
         lines = membership.read_text().splitlines()

@@ -1,0 +1,124 @@
+"""Workers that die, expire or belong to the user. Every server listens on 127.0.0.1."""
+
+import json
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+from helpers import flags, same_weights, wait_until
+
+import grokscope as gs
+
+TINY = {"d_model": 8, "d_mlp": 12}
+LONG = {"seeds": "1-3", "steps": 50_000, "d_model": 64, "lr": 0.001}  # several checkpoints long
+GROKSCOPE = (  # a shell may have started the tests with Ctrl-C ignored
+    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+    "from grokscope.cli import main; main()"
+)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    return gs.sweep("S4", out=tmp_path_factory.mktemp("undisturbed"), quiet=True, **LONG)
+
+
+def assert_same(sweep, other):
+    assert set(sweep.runs.status) == {"done"}
+    for paths in zip(sweep.runs.path, other.runs.path, strict=True):
+        one, two = map(gs.load, paths)
+        assert same_weights(one.model, two.model)
+        pd.testing.assert_frame_equal(one.history, two.history)
+
+
+def start(stack, program, *arguments):
+    how = ["-c", GROKSCOPE] if program == "grokscope" else ["-m", program]
+    process = stack.enter_context(subprocess.Popen([sys.executable, *how, *arguments]))
+    stack.callback(process.kill)
+    return process
+
+
+def is_under_way(folder):
+    return any(int(path.stem) for path in folder.glob("runs/*/checkpoints/[0-9]*"))
+
+
+@pytest.mark.slow
+def test_a_worker_killed_mid_run_changes_nothing(undisturbed, tmp_path):
+    loopback = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    with ExitStack() as stack:
+        file = tmp_path / "scheduler.json"
+        start(stack, "dask", "scheduler", "--port=0", f"--scheduler-file={file}", *loopback)
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        worker = "dask", "worker", address, "--nthreads=1", "--no-nanny", *loopback
+        victim, _ = start(stack, *worker), start(stack, *worker)
+        out = tmp_path / "sweep"
+        sweep = start(
+            stack,
+            "grokscope",
+            "sweep",
+            "S4",
+            f"--out={out}",
+            f"--scheduler={address}",
+            *flags(LONG),
+        )
+
+        def held():
+            paths = (Path(one.path) for one in psutil.Process(victim.pid).open_files())
+            return [path.parent for path in paths if path.name == ".lock"]
+
+        wait_until(lambda: any(len([*run.glob("checkpoints/[0-9]*")]) > 1 for run in held()))
+        (run,) = held()
+        victim.kill()
+        assert 0 < gs.load(run).step < LONG["steps"]
+        assert sweep.wait(900) == 0
+    assert_same(gs.load_sweep(out), undisturbed)
+
+
+@pytest.mark.slow
+def test_a_stopped_sweep_leaves_no_process_and_carries_on(undisturbed, tmp_path):
+    for how, status in (signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130):
+        with ExitStack() as stack:
+            fewer = flags(LONG | {"seeds": "1-2"})
+            sweep = start(stack, "grokscope", "sweep", "S4", f"--out={tmp_path}", *fewer)
+            children = psutil.Process(sweep.pid).children
+            wait_until(lambda: children() and is_under_way(tmp_path))  # noqa: B023
+            workers = children()
+            sweep.send_signal(how)
+            assert sweep.wait(60) == status
+            wait_until(lambda: not any(map(is_alive, workers)), 20)  # noqa: B023
+    assert "unfinished" in set(gs.load_sweep(tmp_path).runs.status)
+    assert_same(gs.sweep("S4", out=tmp_path, quiet=True, **LONG), undisturbed)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_a_users_client_is_checked_first_and_left_open(tmp_path, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, processes=False, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        monkeypatch.setattr("grokscope.sweeps.placement._on_gpu", lambda *_: True)
+        settings = {"scheduler": client, "steps": 5, "engine": "torch", "quiet": True} | TINY
+        assert (
+            len(gs.sweep("S3", "sort", seeds=range(3), out=tmp_path, **settings).analysis.cohorts)
+            == 2
+        )
+        monkeypatch.setattr("grokscope.runs.sweep_folder.SweepFolder.holds", lambda *_: False)
+        with pytest.raises(gs.GrokscopeError, match="cannot see or write"):
+            gs.sweep("S3", out=tmp_path / "unshared", **settings)
+        assert client.status == "running"
