@@ -52,6 +52,7 @@ def test_a_writer_that_has_lost_its_lease_writes_no_more(tmp_path):
     (folder := RunFolder(tmp_path)).write_manifest(Manifest(settings={}))
     with folder.locked():
         (tmp_path / locks.LEASE).unlink()
-        with filelock.SoftFileLease(tmp_path / locks.LEASE), pytest.raises(BusyError):
+        other = filelock.SoftFileLease(tmp_path / locks.LEASE)
+        with other.acquire(timeout=0), pytest.raises(BusyError):
             folder.commit(Checkpoint(5, {}), {}, [])
     assert folder.latest_step == 0
