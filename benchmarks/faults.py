@@ -168,7 +168,7 @@ def spoil(arguments, root, expected):
     manifest.write_text(manifest.read_text().replace('"seed": 1', '"seed": 7'))
     refused("A changed digit in `run.json`", "is damaged", out)
     manifest = (out := copy("newer")) / "run.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 99'))
     refused("A newer format", "Upgrade grokscope", out)
 
 

@@ -1,18 +1,24 @@
 """Workers that die, expire or belong to the user. Every server listens on 127.0.0.1."""
 
+import asyncio
+import itertools
 import json
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
+from distributed import Client, LocalCluster, Worker, get_worker
 from helpers import flags, same_weights, wait_until
+from inline_cluster import run_inline, skip_pages
 
 import grokscope as gs
+from grokscope.training import loop
 
 TINY = {"d_model": 8, "d_mlp": 12}
 LONG = {"seeds": "1-3", "steps": 50_000, "d_model": 64, "lr": 0.001}  # several checkpoints long
@@ -80,6 +86,7 @@ def test_a_worker_killed_mid_run_changes_nothing(undisturbed, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
 def test_a_stopped_sweep_leaves_no_process_and_carries_on(undisturbed, tmp_path):
     for how, status in (signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130):
         with ExitStack() as stack:
@@ -105,8 +112,6 @@ def is_alive(process):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_a_users_client_is_checked_first_and_left_open(tmp_path, monkeypatch):
-    from distributed import Client, LocalCluster
-
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=1, processes=False, **options) as cluster,
@@ -122,3 +127,63 @@ def test_a_users_client_is_checked_first_and_left_open(tmp_path, monkeypatch):
         with pytest.raises(gs.GrokscopeError, match="cannot see or write"):
             gs.sweep("S3", out=tmp_path / "unshared", **settings)
         assert client.status == "running"
+
+
+@contextmanager
+def short_lived_workers(count, seconds):
+    """Yield a client whose workers expire or are lost, by turns. Dask itself retries nothing."""
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    cluster = LocalCluster(0, processes=False, scheduler_kwargs={"allowed_failures": 0}, **loopback)
+
+    async def replace_forever():
+        for is_lost in itertools.cycle([False, True]):
+            life = {"lifetime": None if is_lost else seconds, "memory_limit": 0}
+            async with Worker(cluster.scheduler_address, nthreads=1, **life, **loopback) as worker:
+                if is_lost:
+                    await asyncio.sleep(seconds)
+                    await cluster.scheduler.remove_worker(worker.address, stimulus_id="lost")
+                await worker.finished()
+
+    with cluster, Client(cluster, set_as_default=False) as client:
+        events = cluster.loop.asyncio_loop
+        jobs = [asyncio.run_coroutine_threadsafe(replace_forever(), events) for _ in range(count)]
+        try:
+            yield client
+        finally:
+            for job in jobs:
+                job.cancel()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_runs_that_outlast_every_worker_end_bit_identical(tmp_path, monkeypatch):
+    settings = {"seeds": range(20), "steps": 20, "quiet": True} | TINY
+    with monkeypatch.context() as patch:
+        run_inline(patch)
+        straight = gs.sweep("S3", out=tmp_path / "straight", **settings)
+
+    note, train, starts = loop.Loop.note, loop.train, []
+    monkeypatch.setattr(loop.Loop, "note", lambda *given: (time.sleep(0.2), note(*given)))
+    monkeypatch.setattr("grokscope.sweeps.work._REPORT_SECONDS", 0.1)
+    monkeypatch.setattr(
+        "grokscope.experiment.run.train", lambda *given: (starts.append(1), train(*given))
+    )
+    skip_pages(monkeypatch)
+    with short_lived_workers(6, seconds=2) as client:  # a run takes 4 seconds
+        sweep = gs.sweep("S3", out=tmp_path / "expiring", scheduler=client, **settings)
+    assert len(starts) >= 40
+    assert_same(sweep, straight)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_a_run_that_never_gets_further_fails_in_the_end(tmp_path, monkeypatch):
+    def stall(options, cells, report, is_wanted):
+        worker = get_worker()
+        wait_until(lambda: worker.status.name != "running")
+
+    monkeypatch.setattr("grokscope.sweeps.cluster.work", stall)
+    skip_pages(monkeypatch)
+    with short_lived_workers(1, seconds=0.5) as client:
+        sweep = gs.sweep("S3", out=tmp_path, scheduler=client, steps=1, quiet=True, **TINY)
+    assert "died several times" in sweep.runs.error[0]
