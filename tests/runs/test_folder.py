@@ -148,7 +148,7 @@ def test_other_settings_are_refused(change, message, tmp_path):
 
 
 def test_a_run_keeps_its_engine_and_records_a_change_of_threads(tmp_path):
-    train_tiny(tmp_path, steps=2, engine="torch")
+    train_tiny(tmp_path, steps=2, engine="torch", threads=2)
     assert train_tiny(tmp_path, steps=4, threads=1).settings.engine == "torch"
     recorded = json.loads((tmp_path / "run.json").read_text())["environments"]
     assert [(one["from_step"], one["threads"]) for one in recorded] == [(0, 2), (2, 1)]
