@@ -137,11 +137,13 @@ def short_lived_workers(count, seconds):
 
     async def replace_forever():
         for is_lost in itertools.cycle([False, True]):
-            life = {"lifetime": None if is_lost else seconds, "memory_limit": 0}
-            async with Worker(cluster.scheduler_address, nthreads=1, **life, **loopback) as worker:
+            address = cluster.scheduler_address
+            async with Worker(address, nthreads=1, memory_limit=0, **loopback) as worker:
+                await asyncio.sleep(seconds)
                 if is_lost:
-                    await asyncio.sleep(seconds)
                     await cluster.scheduler.remove_worker(worker.address, stimulus_id="lost")
+                else:
+                    await worker.close_gracefully()  # as at the end of `--lifetime`
                 await worker.finished()
 
     with cluster, Client(cluster, set_as_default=False) as client:
@@ -180,7 +182,7 @@ def test_runs_that_outlast_every_worker_end_bit_identical(tmp_path, monkeypatch)
 def test_a_run_that_never_gets_further_fails_in_the_end(tmp_path, monkeypatch):
     def stall(options, cells, report, is_wanted):
         worker = get_worker()
-        wait_until(lambda: worker.status.name != "running")
+        wait_until(lambda: worker.status.name != "running", 10)
 
     monkeypatch.setattr("grokscope.sweeps.cluster.work", stall)
     skip_pages(monkeypatch)
