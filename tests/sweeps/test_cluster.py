@@ -14,7 +14,7 @@ import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster, Worker, get_worker
-from helpers import flags, same_weights, wait_until
+from helpers import flags, python, same_weights, wait_until
 from inline_cluster import run_inline, skip_pages
 
 import grokscope as gs
@@ -164,8 +164,8 @@ def test_runs_that_outlast_every_worker_end_bit_identical(tmp_path, monkeypatch)
         run_inline(patch)
         straight = gs.sweep("S3", out=tmp_path / "straight", **settings)
 
-    note, train, starts = loop.Loop.note, loop.train, []
-    monkeypatch.setattr(loop.Loop, "note", lambda *given: (time.sleep(0.2), note(*given)))
+    record, train, starts = loop.Loop.record_steps, loop.train, []
+    monkeypatch.setattr(loop.Loop, "record_steps", lambda *given: (time.sleep(0.2), record(*given)))
     monkeypatch.setattr("grokscope.sweeps.work._REPORT_SECONDS", 0.1)
     monkeypatch.setattr(
         "grokscope.experiment.run.train", lambda *given: (starts.append(1), train(*given))
@@ -189,3 +189,23 @@ def test_a_run_that_never_gets_further_fails_in_the_end(tmp_path, monkeypatch):
     with short_lived_workers(1, seconds=0.5) as client:
         sweep = gs.sweep("S3", out=tmp_path, scheduler=client, steps=1, quiet=True, **TINY)
     assert "died several times" in sweep.runs.error[0]
+
+
+@pytest.mark.slow
+def test_own_models_reach_the_workers_and_their_runs_open_without_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("nets.py").write_text(
+        "from torch import nn\n"
+        "def narrow():\n"
+        "    return nn.Sequential(nn.Embedding(6, 4), nn.Flatten(), nn.ReLU(), nn.Linear(8, 6))\n"
+    )
+    Path("script.py").write_text(
+        "import torch, nets, grokscope as gs\n"
+        "gs.sweep('S3', model=nets.narrow, optimizer=lambda p: torch.optim.SGD(p, lr=1), steps=5,"
+        " out='own', workers=1)"
+    )
+    python("script.py")
+    assert gs.load_sweep("own").runs.status.tolist() == ["done"]
+    monkeypatch.setattr("grokscope.runs.results.ANALYSIS_VERSION", 99)
+    (path,) = gs.load_sweep("own").runs.query("status == 'done'").path
+    assert "from an earlier version" in gs.load(path).analysis.warnings[-1]

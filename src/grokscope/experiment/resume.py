@@ -3,18 +3,21 @@
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.stored import StoredRun, has_ended, read_spec
+from grokscope.training.own import difference
 
 
 def find_earlier(plan: Plan) -> StoredRun | None:
     """Return the run to continue, if there is one. Refuse one with other settings or data."""
     stored, path, spec = read_spec(plan.folder), plan.folder.path, plan.setup.spec
     if stored and (conflicts := stored.conflicts(spec)):
-        changes = "; ".join(f"{k} is {old}, not {new}" for k, (old, new) in conflicts.items())
+        changes = "; ".join(f"{name} is {difference(*both)}" for name, both in conflicts.items())
         raise GrokscopeError(
             f"{path} holds a run with other settings: {changes}. Repeat its settings, or "
             "choose another folder with --out."
         )
     earlier = StoredRun.find(plan.folder, deep=plan.deep)
+    if earlier:
+        earlier.setup.parts = plan.setup.parts
     if earlier and earlier.task.digest != plan.setup.task.digest:
         raise GrokscopeError(
             f"{path} was trained on another table of the same name, {spec.task_name}. "

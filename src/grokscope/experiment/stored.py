@@ -16,7 +16,7 @@ from grokscope.experiment.analysed import AnalysedModel
 from grokscope.runs import Checkpoint, RunFolder, Weights, files
 from grokscope.runs.folder import not_of_this_run
 from grokscope.runs.records import Origin
-from grokscope.spec import RunSpec
+from grokscope.spec import CUSTOM, RunSpec
 from grokscope.tasks.base import Setup
 from grokscope.tasks.registry import task_type
 from grokscope.training import loop
@@ -64,7 +64,7 @@ class StoredRun(AnalysedModel):
     ) -> None:
         self._saved = folder.results.read_analysis()
         was_deep = self._saved.is_of(checkpoint.step) and self._saved.fields.get("deep") is True
-        super().__init__(setup.task, (), deep=deep or was_deep)
+        super().__init__(setup.task, setup.notes(checkpoint), deep=deep or was_deep)
         self.folder, self.setup, self.checkpoint = folder, setup, checkpoint
         self._damaged = damaged
         manifest = folder.find_manifest()
@@ -158,7 +158,13 @@ class StoredRun(AnalysedModel):
     @property
     def has_results(self) -> bool:
         """Whether the saved results are whole, current and as deep as was asked."""
-        return self._saved_analysis is not None and self._saved_analysis.deep >= self.deep
+        return self._can_reuse_analysis and self._saved_analysis.deep >= self.deep
+
+    @property
+    def _can_reuse_analysis(self) -> bool:
+        """An outdated analysis has to do if the model is the user's own, and its code is absent."""
+        lacks_code = self.setup.spec.model == CUSTOM and not self.setup.parts.model
+        return self._saved_analysis is not None and (self._saved.is_current or lacks_code)
 
     def save_results(self) -> None:
         if not self.has_results:
@@ -177,7 +183,7 @@ class StoredRun(AnalysedModel):
 
     @cached_property
     def _saved_analysis(self) -> Any:
-        if self._saved.is_current and self._has_tables:
+        if self._saved.is_intact and self._has_tables:
             with suppress(ValidationError):
                 text = json.dumps(self._saved.fields)
                 return self.analyser.analysis_type.model_validate_json(text)
@@ -191,7 +197,7 @@ class StoredRun(AnalysedModel):
 
     def _measure_curves(self) -> Any:
         history, saved = self.checkpoint.history_table, self._saved_tables
-        if not saved or self._saved_analysis is not None or self._can_reuse_tables():
+        if not saved or self._can_reuse_analysis or self._can_reuse_tables():
             return self.analyser.curves_type(history, **saved)
         curves = super()._measure_curves()
         tables = {name: self._merge(old, getattr(curves, name)) for name, old in saved.items()}
@@ -225,4 +231,9 @@ class StoredRun(AnalysedModel):
 
     def _explain(self) -> Any:
         warnings = [*self.problems, *self._verdict.warnings]
+        if self.has_results and not self._saved.is_current:
+            warnings.append(
+                "This analysis is from an earlier version. To compute it again, pass the function "
+                "that builds the model: gs.load(path, model=MyNet)."
+            )
         return self._verdict.model_copy(update={"warnings": warnings})

@@ -27,7 +27,8 @@ def seconds_per_step(plan: Plan, hardware: Hardware) -> float:
     spec = setup.spec.model_copy(update={"engine": hardware.engine})
     check_memory(spec, setup.data, hardware.threads)
     with torch_threads(hardware.threads):
-        engine = make_engine(spec, setup.data, initial_checkpoint(setup), hardware)
+        start = initial_checkpoint(setup)
+        engine = make_engine(spec, setup.data, start, hardware, parts=setup.parts)
 
         def advance(count: int) -> None:
             engine.advance(count)

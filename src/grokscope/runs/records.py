@@ -11,8 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 FORMAT: Final = "grokscope-run"
 FORMAT_VERSION: Final = 2
-SCHEDULE: Final = "schedule."
-PLATEAU: Final = f"{SCHEDULE}plateau"
+PLATEAU: Final = "schedule.plateau"
 
 Weights: TypeAlias = dict[str, NDArray[np.float32]]
 

@@ -28,10 +28,12 @@ class SavedAnalysis(NamedTuple):
     """Of the fields and of each table, by file name."""
 
     @property
+    def is_intact(self) -> bool:
+        return self.checksums.get("analysis.json") == files.checksum(json.dumps(self.fields))
+
+    @property
     def is_current(self) -> bool:
-        """Whether it is undamaged, and not from an earlier version."""
-        is_intact = self.checksums.get("analysis.json") == files.checksum(json.dumps(self.fields))
-        return is_intact and self.fields.get("analysis_version", 1) >= ANALYSIS_VERSION
+        return self.is_intact and self.fields.get("analysis_version", 1) >= ANALYSIS_VERSION
 
     def is_of(self, step: int) -> bool:
         return self.fields.get("step") == step

@@ -75,7 +75,13 @@ class Cluster:
         self._submitted += 1
         key = f"grokscope-{cells[0].entry.name}-{self._options.token}-{self._submitted}"
         submission = _Submission(cells, self._saved_steps(cells), self._events)
-        future = self._client.submit(partial(_task, self._options, _VERSION, cells), key=key)
+        try:
+            future = self._client.submit(partial(_task, self._options, _VERSION, cells), key=key)
+        except TypeError as error:
+            raise GrokscopeError(
+                f"Cannot send your own functions to the workers ({error.__cause__ or error}). They "
+                "must not refer to things that cannot be pickled, such as open files or locks."
+            ) from None
         future.add_done_callback(lambda _: self._finished.set())
         self._running[future] = submission
 

@@ -15,9 +15,9 @@ from grokscope.experiment.analysed import AnalysedModel
 from grokscope.experiment.imported import import_model
 from grokscope.experiment.stored import StoredRun, read_spec
 from grokscope.runs import RunFolder
-from grokscope.runs.sweep_folder import SweepFolder
+from grokscope.runs.sweep_folder import Entry, SweepFolder
 from grokscope.spec import Options
-from grokscope.tasks.registry import is_foreign_run
+from grokscope.tasks.registry import is_foreign_run, with_later_defaults
 from grokscope.tasks.sweep_row import SweepColumns
 from grokscope.training.schedule import snapshot_steps
 
@@ -51,15 +51,15 @@ def read_summaries(path: Path, *, deep: bool = False) -> list[RunSummary]:
     """Summarise the runs of a sweep, or of any folder of runs, ours or the paper's authors'."""
     sweep = SweepFolder(path)
     if sweep.exists:
-        summaries = [
-            _summarise_folder(
-                sweep.run(one.name), one.task, one.settings, sweep.find_failure(one.name), deep
-            )
-            for one in sweep.read_entries()
-        ]
+        summaries = [_read_entry(sweep, entry, deep) for entry in sweep.read_entries()]
     elif not (summaries := [*_read_subfolders(path, deep)]):
         raise GrokscopeError(f"{path} is no run or sweep, and no folder of runs.")
     return _separate_tables(summaries)
+
+
+def _read_entry(sweep: SweepFolder, entry: Entry, deep: bool) -> RunSummary:
+    settings, error = with_later_defaults(entry.settings), sweep.find_failure(entry.name)
+    return _summarise_folder(sweep.run(entry.name), entry.task, settings, error, deep)
 
 
 def _separate_tables(summaries: list[RunSummary]) -> list[RunSummary]:
@@ -126,15 +126,14 @@ def _summarise_folder(
 ) -> RunSummary:
     row = _identity(folder.path, task, settings)
     try:
-        run = StoredRun.find(folder, deep=deep)
-    except GrokscopeError as damage:
-        run, error = None, error or str(damage)
-    if run:
-        run.log_problems()
-    if error or not (run and run.is_analysed):
-        status = "failed" if error else "unfinished"
-        return RunSummary(settings, row | {"status": status, "error": error})
-    return _summarise(run, row, settings, run.checkpoint.step)
+        if run := StoredRun.find(folder, deep=deep):
+            run.log_problems()
+        if run and run.is_analysed and not error:
+            return _summarise(run, row, settings, run.checkpoint.step)
+    except GrokscopeError as problem:
+        error = error or str(problem)
+    status = "failed" if error else "unfinished"
+    return RunSummary(settings, row | {"status": status, "error": error})
 
 
 def _summarise(

@@ -66,7 +66,7 @@ def work(
         progress.check()
         try:
             with _on_own_gpu(options.path, [options.plan(cell) for cell in cells]) as plans:
-                outcomes = run_experiments(plans, progress, report=False)
+                outcomes = run_experiments(plans, progress)
             break
         except BusyError:
             if time.monotonic() > deadline:

@@ -50,18 +50,22 @@ def gpu_count() -> int:
 
 def memory_needed(spec: RunSpec, data: Data, threads: int) -> int:
     """Estimate the bytes that a run needs, beyond what the libraries take."""
-    order = data.classes
-    parameters = 2 * order * spec.d_model + (2 * spec.d_model + order) * spec.d_mlp
-    attention = 4 * spec.d_model * (spec.heads or 0) * (spec.d_head or 0)
-    parameters += (spec.layers or 0) * (attention + 2 * spec.d_model * spec.d_mlp)
+    order, layers = data.classes, spec.layers or 0
+    sizes = (order, order) if isinstance(data, DrawnBatches) else data.table.shape
+    parameters = sum(sizes) * spec.d_model + (len(sizes) * spec.d_model + order) * spec.d_mlp
+    if spec.model == "mlp":
+        parameters += max(layers - 1, 0) * spec.d_mlp**2
+    else:
+        attention = 4 * spec.d_model * (spec.heads or 0) * (spec.d_head or 0)
+        parameters += layers * (attention + 2 * spec.d_model * spec.d_mlp)
     # Copies of the optimiser's state, each thread's gradient, and the probe's Gram matrix.
-    needed = 80 * parameters + 4 * threads * order * spec.d_mlp + 8 * spec.d_mlp**2
+    needed = 80 * parameters + 4 * threads * max(order, *sizes) * spec.d_mlp + 8 * spec.d_mlp**2
     if isinstance(data, DrawnBatches):  # the activations of a batch, or of an analysis
         width = (
             spec.d_model + spec.d_mlp + (spec.heads or 0) * (data.width // 2 + (spec.d_head or 0))
         )
         tokens = (data.width + 1) * max(data.batch_size, 200)
-        needed += 40 * tokens * (max(spec.layers or 0, 1) * width + order)
+        needed += 40 * tokens * (max(layers, 1) * width + order)
     return needed
 
 
