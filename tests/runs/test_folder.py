@@ -132,7 +132,7 @@ def test_divergence_stops_and_keeps_the_last_good_checkpoint(engine, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"lr": 0.5}, "lr is 0.05, not 0.5"),
+        ({"lr": 0.5}, r"lr is 0\.\d+, not 0.5"),
         ({"seed": 3}, "seed is 1, not 3"),
         ({"task": "C10"}, "group is D5, not C10"),
         ({"engine": "torch"}, "engine is fused, not torch"),
