@@ -9,7 +9,7 @@ from helpers import contents
 import grokscope as gs
 from grokscope.papers import catalogue, printed
 from grokscope.papers.agreement import Agreement
-from grokscope.papers.groups.tables import _keys
+from grokscope.papers.groups.tables import _key_claim
 
 OURS, QUICK, THEIRS = Agreement(False, True), Agreement(False, False), Agreement(True, True)
 
@@ -48,7 +48,7 @@ def test_the_printed_tables_agree_with_one_another():
 def test_the_printed_irreps_get_our_names(name):
     known = {irrep.name for irrep in gs.group(name).irreps}
     for theirs in printed.table("groups-tables-5-6").query("group == @name")["key_irreps"]:
-        assert {*_keys(OURS, name, theirs, "standard").printed.split(", ")} <= known
+        assert {*_key_claim(OURS, name, theirs, "standard").printed.split(", ")} <= known
 
 
 @pytest.mark.parametrize(
@@ -60,9 +60,9 @@ def test_the_printed_irreps_get_our_names(name):
         (OURS.near("", "0.509", None), "not run"),
         (THEIRS.near("", "93.0%", 0.9305), "agrees"),
         (THEIRS.near("", "93.0%", 0.932), "differs"),
-        (OURS.alike("", "2.94e-06", 2e-5), "agrees"),
-        (OURS.alike("", "2.94e-06", 2e-7), "differs"),
-        (THEIRS.alike("", "7.23", 7.28), "differs"),
+        (OURS.by_factor("", "2.94e-06", 2e-5), "agrees"),
+        (OURS.by_factor("", "2.94e-06", 2e-7), "differs"),
+        (THEIRS.by_factor("", "7.23", 7.28), "differs"),
         (OURS.step("", 250, 400), "agrees"),
         (OURS.step("", 250, None), "differs"),
         (QUICK.step("", 250, 250), "not comparable"),

@@ -14,7 +14,7 @@ from grokscope.ranges import listed
 from grokscope.spec import Settings, validate
 
 
-def _place(recipe: Recipe) -> tuple[str, int, int]:
+def _sort_key(recipe: Recipe) -> tuple[str, int, int]:
     paper, kind, *rest = recipe.name.split("-")
     is_numbered = kind in ("table", "figure")
     return (paper, int(kind == "figure"), int(rest[0])) if is_numbered else (paper, 2, 0)
@@ -27,19 +27,19 @@ RECIPES = sorted(
         for value in vars(module).values()
         if isinstance(value, Recipe)
     ),
-    key=_place,
+    key=_sort_key,
 )
 
 
 def choose(names: Sequence[str]) -> list[Recipe]:
     if not names:
         raise GrokscopeError("Name a recipe, such as groups-table-1, or groups, sorting or all.")
-    chosen = {recipe.name for name in names for recipe in _named(name)}
+    chosen = {recipe.name for name in names for recipe in _matching(name)}
     return [recipe for recipe in RECIPES if recipe.name in chosen]
 
 
-def _named(given: str) -> list[Recipe]:
-    """A paper's name may be left out where only one has such a recipe."""
+def _matching(given: str) -> list[Recipe]:
+    """Return the recipes that a name stands for. Its paper may be left out if that is clear."""
     name = "-".join(re.findall("[a-z]+|[0-9]+", str(given).lower())).replace("fig-", "figure-")
     if whole := [one for one in RECIPES if name in ("all", one.name.partition("-")[0])]:
         return whole
@@ -55,16 +55,16 @@ def _named(given: str) -> list[Recipe]:
 
 
 def label(recipes: Sequence[Recipe]) -> str:
-    """A name for their page's folder."""
+    """Return a name for the folder of these recipes' page."""
     names = [recipe.name for recipe in recipes]
     for whole in "all", "groups", "sorting":
-        if names == [recipe.name for recipe in _named(whole)]:
+        if names == [recipe.name for recipe in _matching(whole)]:
             return whole
     return "+".join(names) if len(names) <= 3 else f"{names[0]}+{len(names) - 1}-more"
 
 
 def narrow(recipes: Sequence[Recipe], seeds: Any, groups: Any, model: Any) -> list[Recipe]:
-    """Where a recipe has many runs on groups, keep those that fit."""
+    """Keep only the runs with these seeds, groups and model, in recipes that have several."""
     known = {run.task for recipe in RECIPES for run in recipe.runs} - {SORT}
     tasks = known if groups is None else {str(one).upper() for one in listed("groups", groups)}
     if strays := sorted(tasks - known):

@@ -1,4 +1,4 @@
-"""Holding finished models against the papers."""
+"""Comparing finished models with the papers."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -44,7 +44,7 @@ def compare(recipes: Sequence[Recipe], store: ModelStore) -> Page:
 
 
 def _run_recipe(recipe: Recipe, context: RecipeContext) -> tuple[Reproduced, list[Figure]]:
-    context.begin(recipe.runs, deep=recipe.deep)
+    context.start_recipe(recipe.runs, deep=recipe.deep)
     found: list[Claim | Figure] = []
     notes = [recipe.note] if recipe.note else []
     if recipe.needs_curves and context.agreement.same_weights:

@@ -1,4 +1,4 @@
-"""What a recipe works with: its finished models, each read once, and the rules of agreement."""
+"""A recipe's inputs: its finished models, each read once, and the rules of agreement."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -19,16 +19,16 @@ class NotRunError(Exception):
 
 class RecipeContext:
     used: list[Path]
-    """By the current recipe."""
+    """The models that the current recipe has read."""
 
     def __init__(self, store: ModelStore) -> None:
         self._store = store
         self.agreement = Agreement(store.source == "authors", store.source in ("paper", "authors"))
         self._models: dict[Path, AnalysedModel] = {}
-        self._member = cache(store.member)
+        self._summary = cache(store.summary)
         self._figures: Callable[[Any], Figures] = cache(lambda model: model.page().figures)
 
-    def begin(self, runs: Sequence[RunRequest], *, deep: bool) -> None:
+    def start_recipe(self, runs: Sequence[RunRequest], *, deep: bool) -> None:
         """Start on a recipe, which may use only these runs."""
         self._runs, self._deep, self.used = runs, deep, []
 
@@ -45,7 +45,7 @@ class RecipeContext:
         return model
 
     def figures(self, request: RunRequest, *names: str) -> list[Figure]:
-        """Of a model's own report. A name that ends in a dash stands for all that begin so."""
+        """Return figures of a model's own report. A name that ends in a dash is a prefix."""
         figures = self._figures(self.model(request))
         return [
             figure
@@ -54,9 +54,9 @@ class RecipeContext:
             if own == name or (name.endswith("-") and own.startswith(name))
         ]
 
-    def members(self, runs: Sequence[RunRequest]) -> list[RunSummary]:
-        """Those that are finished, each reduced to a row and its curves."""
-        found = (self._member(path, self._deep) for path in map(self._locate, runs) if path)
+    def summaries(self, runs: Sequence[RunRequest]) -> list[RunSummary]:
+        """Return the row and curves of each of these runs that is finished."""
+        found = (self._summary(path, self._deep) for path in map(self._locate, runs) if path)
         return [one for one in found if one.row["status"] == "done"]
 
     def _locate(self, request: RunRequest) -> Path | None:

@@ -1,4 +1,4 @@
-"""A recipe: the runs that it needs, and how to hold them against the paper."""
+"""A recipe: the runs that it needs, and how to compare them with the paper."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -18,7 +18,7 @@ class Recipe(NamedTuple):
     compare: Compare
     runs: Sequence[RunRequest]
     needs_curves: bool
-    """If not, final weights suffice."""
+    """Whether it needs curves across training, and not only the final weights."""
     deep: bool
     note: str
 

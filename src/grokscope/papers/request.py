@@ -8,14 +8,14 @@ SORT = "sort"
 
 
 class RunRequest(NamedTuple):
-    """A run, by what sets it apart from its preset."""
+    """A task, and the settings that differ from the preset."""
 
     task: str
     settings: Options
 
     @property
     def sweep(self) -> str:
-        """The sweep that holds it, for all recipes."""
+        """The name of the sweep that stores the run. All recipes share it."""
         if self.task != SORT:
             return "groups"
         return "zero-layer" if self.settings.get("layers") == 0 else "sorters"

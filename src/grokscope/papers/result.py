@@ -53,7 +53,7 @@ class ReproductionAnalysis(Verdict):
 
 
 def grid(claims: Iterable[Claim]) -> dict[str, dict[str, Claim]]:
-    """Those that are cells of a table, by row and column."""
+    """Arrange the claims that are cells of a table by row and column."""
     rows: dict[str, dict[str, Claim]] = {}
     for claim in claims:
         if claim.row:

@@ -22,7 +22,7 @@ from grokscope.tasks.registry import parse_task
 Size: TypeAlias = Literal["quick", "paper", "tiny"]
 
 _TINY: Options = {"preset": "quick", "steps": 30, "d_model": 16}
-_THEIR_SORTERS: list[tuple[Options, str]] = [
+_AUTHORS_SORTERS: list[tuple[Options, str]] = [
     ({}, "model_1.pkl"),
     ({"repeats": True}, "model_2.pkl"),
     ({"length": 50}, "model_3.pkl"),
@@ -43,7 +43,7 @@ class TrainedModels:
         by_name = defaultdict(list)
         for request in runs:
             by_name[request.sweep].append(request)
-        return ((SweepFolder(self._path / name), held) for name, held in by_name.items())
+        return ((SweepFolder(self._path / name), requests) for name, requests in by_name.items())
 
     def cells(self, folder: SweepFolder, runs: Sequence[RunRequest]) -> list[Cell]:
         cells = (
@@ -61,7 +61,7 @@ class TrainedModels:
     def model(self, path: Path, request: RunRequest) -> AnalysedModel:
         return StoredRun.open(RunFolder(path))
 
-    def member(self, path: Path, deep: bool) -> RunSummary:
+    def summary(self, path: Path, deep: bool) -> RunSummary:
         return read_run(RunFolder(path), deep=False)  # a certificate is made when it is trained
 
 
@@ -86,7 +86,9 @@ class AuthorsModels:
     def locate(self, request: RunRequest) -> Path | None:
         task, settings = request
         if task == SORT:
-            return next((self._found.get(n) for own, n in _THEIR_SORTERS if own == settings), None)
+            return next(
+                (self._found.get(n) for own, n in _AUTHORS_SORTERS if own == settings), None
+            )
         if settings.get("split_seed", settings["seed"]) != settings["seed"]:
             return None
         model = "T" if settings.get("model") == "transformer" else "MLP"
@@ -96,7 +98,7 @@ class AuthorsModels:
         hints = {"repeats": "repeats" in request.settings} if request.task == SORT else {}
         return import_model(path, hints)
 
-    def member(self, path: Path, deep: bool) -> RunSummary:
+    def summary(self, path: Path, deep: bool) -> RunSummary:
         return read_foreign_run(path, deep=deep)
 
 

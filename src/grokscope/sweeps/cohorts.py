@@ -19,7 +19,7 @@ from grokscope.tasks.sweep_row import Column
 THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 _STEPS = Column("Steps", ",.0f", terminal="steps")
-_ORDERED = 6  # irreps, the commonest first, whose order is compared in pairs
+_MOST_ORDERED = 6  # irreps, the commonest first, whose order is compared in pairs
 
 
 class CohortRuns:
@@ -48,16 +48,16 @@ class CohortRuns:
                 if len(values)
             },
             grok_step=estimates.median(grokked) if len(grokked) else None,
-            irreps=[*self._rates()] if has_irreps else [],
+            irreps=[*self._irrep_rates()] if has_irreps else [],
             key_counts={n: Rate.of((counts == n).to_numpy()) for n in sorted(set(counts))},
-            order=[*self._order()] if has_irreps else [],
+            order=[*self._learning_order()] if has_irreps else [],
             thresholds=[*map(self._threshold, THRESHOLDS)] if has_irreps else [],
             seeds=influences(self._learned.to_numpy(), *self._seeds.T) if has_irreps else None,
             prediction=self._prediction() if has_irreps else None,
         )
 
     def curves(self, name: str) -> pd.DataFrame | None:
-        """`history` or `irrep_history`, by run and step. A run that has ended keeps its value."""
+        """Return `history` or `irrep_history` by run and step. Ended runs keep their last row."""
         known = {m.row["run"]: t for m in self.counted if (t := getattr(m, name)) is not None}
         if not known:
             return None
@@ -80,18 +80,18 @@ class CohortRuns:
         return self._by_run("key").astype(bool)
 
     @cached_property
-    def _steps(self) -> pd.DataFrame:
-        """Of the runs whose curves are known. An irrep that stays faint has none."""
+    def _learned_steps(self) -> pd.DataFrame:
+        """The step at which each run learned each irrep, or NaN if it did not or is not known."""
         return self._by_run("learned_step").astype(float).dropna(how="all")
 
     @cached_property
     def _seeds(self) -> np.ndarray:
         return np.array([[one.row[name] for name in SEEDS] for one in self.counted])
 
-    def _rates(self) -> Iterator[IrrepRate]:
-        is_first = self._steps.eq(self._steps.min(axis=1), axis=0)
+    def _irrep_rates(self) -> Iterator[IrrepRate]:
+        is_first = self._learned_steps.eq(self._learned_steps.min(axis=1), axis=0)
         for one in self.counted[0].irreps:
-            name, steps = one["irrep"], self._steps[one["irrep"]].dropna()
+            name, steps = one["irrep"], self._learned_steps[one["irrep"]].dropna()
             yield IrrepRate(
                 name=name,
                 dim=one["dim"],
@@ -100,9 +100,9 @@ class CohortRuns:
                 step=estimates.median(steps) if len(steps) else None,
             )
 
-    def _order(self) -> Iterator[Precedence]:
-        for pair in itertools.combinations(self._learned.sum().nlargest(_ORDERED).index, 2):
-            lead = (self._steps[pair[1]] - self._steps[pair[0]]).dropna().to_numpy()
+    def _learning_order(self) -> Iterator[Precedence]:
+        for pair in itertools.combinations(self._learned.sum().nlargest(_MOST_ORDERED).index, 2):
+            lead = (self._learned_steps[pair[1]] - self._learned_steps[pair[0]]).dropna().to_numpy()
             if len(lead := lead[lead != 0]):
                 sign = 1 if (lead > 0).mean() >= 0.5 else -1
                 earlier, later = pair[::sign]
@@ -138,11 +138,11 @@ def group_into_cohorts(members: Sequence[RunSummary]) -> list[CohortRuns]:
     for member in members:
         if member.row["status"] == "done":
             groups[cohort_key(member.settings)].append(member)
-    return [CohortRuns(_name(group[0], members), group) for group in groups.values()]
+    return [CohortRuns(_cohort_name(group[0], members), group) for group in groups.values()]
 
 
 def varied(members: Sequence[RunSummary]) -> list[str]:
-    """The settings, besides seeds, that differ between runs of one task and model."""
+    """Name the settings, besides seeds, that differ between runs of one task and model."""
     values = defaultdict(set)
     for member in members:
         for name, value in member.settings.items():
@@ -151,7 +151,7 @@ def varied(members: Sequence[RunSummary]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _name(member: RunSummary, members: Sequence[RunSummary]) -> str:
+def _cohort_name(member: RunSummary, members: Sequence[RunSummary]) -> str:
     task, model = member.row["task"], member.row["model"]
     alike = [one for one in members if (one.row["task"], one.row["model"]) == (task, model)]
     words = [f"{name} {member.settings.get(name)}" for name in varied(alike)]

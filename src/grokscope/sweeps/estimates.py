@@ -10,32 +10,34 @@ from grokscope.results import Estimate
 
 
 def mean(values: ArrayLike, low: float = 0, high: float = math.inf) -> Estimate:
-    """Student's interval, cut to the range that the values can have."""
+    """Return the mean with Student's interval, cut to the range that the values can have."""
     x = np.asarray(values, float)
     error = x.std(ddof=1) / math.sqrt(len(x)) if len(x) > 1 else None
-    return around(float(x.mean()), error, len(x) - 1, len(x), low, high)
+    return with_error(float(x.mean()), error, len(x) - 1, len(x), low, high)
 
 
 def median(values: ArrayLike) -> Estimate:
-    """The interval is between order statistics, which takes at least six values."""
+    """Return the median, with an interval between order statistics if there are six values."""
     x = np.sort(np.asarray(values, float))
     outside = int(scipy.stats.binom.ppf(0.025, len(x), 0.5))
     interval = (x[outside - 1], x[-outside]) if outside else None
     return Estimate(value=float(np.median(x)), interval=interval, count=len(x))
 
 
-def difference(these: ArrayLike, those: ArrayLike) -> Estimate:
-    """Of the means, with Welch's interval."""
-    x, y = np.asarray(these, float), np.asarray(those, float)
+def difference(first: ArrayLike, second: ArrayLike) -> Estimate:
+    """Return the difference of the two means, with Welch's interval."""
+    x, y = np.asarray(first, float), np.asarray(second, float)
     error, freedom = None, 1.0
     if min(len(x), len(y)) > 1:
         parts = np.array([one.var(ddof=1) / len(one) for one in (x, y)])
         error = math.sqrt(parts.sum())
         freedom = error**4 / (parts**2 / [len(x) - 1, len(y) - 1]).sum() if error else 1
-    return around(float(x.mean() - y.mean()), error, freedom, len(x) + len(y), -math.inf, math.inf)
+    return with_error(
+        float(x.mean() - y.mean()), error, freedom, len(x) + len(y), -math.inf, math.inf
+    )
 
 
-def around(
+def with_error(
     value: float, error: float | None, freedom: float, count: int, low: float, high: float
 ) -> Estimate:
     if error is None:

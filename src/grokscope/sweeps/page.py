@@ -16,9 +16,9 @@ from grokscope.sweeps.result import Cohort, IrrepRate
 from grokscope.sweeps.summary import Summary
 from grokscope.tasks.sweep_row import Column
 
-_DETAILED = 8  # cohorts that get a section of their own
+_MOST_SECTIONS = 8  # cohorts that get a section of their own
 _MOST_IRREPS = 24
-_AGAINST = {
+_COMMON_MEASURES = {
     "generalised": ("Share that generalised", ".0%"),
     "grok_step": ("Step at 99% test accuracy", "~s"),
 }
@@ -26,9 +26,9 @@ _AGAINST = {
 
 def page(summary: Summary) -> Page:
     cohorts, runs = summary.analysis.cohorts, summary.members
-    sections = {"compared": [*_compared(cohorts, summary.columns)]}
+    sections = {"compared": [*_comparisons(cohorts, summary.columns)]}
     for i, (cohort_runs, cohort) in enumerate(
-        zip(summary.cohort_runs[:_DETAILED], cohorts, strict=False), 1
+        zip(summary.cohort_runs[:_MOST_SECTIONS], cohorts, strict=False), 1
     ):
         figures = cohort_figures(cohort_runs, cohort)
         sections[str(i)] = [replace(one, name=f"{one.name}-{i}") for one in figures]
@@ -43,17 +43,17 @@ def page(summary: Summary) -> Page:
         if column.heading and any(name in one.means for one in cohorts):
             tables.setdefault(column.table, {})[name] = column
     rows = [one.row | {"accuracy": one.row.get(one.columns.accuracy)} for one in summary.members]
-    values = {"runs": rows, "tables": tables, "detailed": _DETAILED}
+    values = {"runs": rows, "tables": tables, "detailed": _MOST_SECTIONS}
     return Page(__package__, "sweep.html", summary.analysis, origin, sections, values)
 
 
 def cohort_figures(cohort_runs: CohortRuns, cohort: Cohort) -> list[Figure]:
-    return [*_curves(cohort_runs, cohort), *_irreps(cohort)]
+    return [*_mean_curves(cohort_runs, cohort), *_irrep_figures(cohort)]
 
 
-def _compared(cohorts: Sequence[Cohort], columns: Mapping[str, Column]) -> Iterator[Figure]:
+def _comparisons(cohorts: Sequence[Cohort], columns: Mapping[str, Column]) -> Iterator[Figure]:
     own = {name: column.chart for name, column in columns.items() if column.chart}
-    for measure, (title, number) in (_AGAINST | own).items():
+    for measure, (title, number) in (_COMMON_MEASURES | own).items():
         values = {
             one.name: found
             for one in cohorts
@@ -66,7 +66,7 @@ def _compared(cohorts: Sequence[Cohort], columns: Mapping[str, Column]) -> Itera
             )
 
 
-def _curves(cohort_runs: CohortRuns, cohort: Cohort) -> Iterator[Figure]:
+def _mean_curves(cohort_runs: CohortRuns, cohort: Cohort) -> Iterator[Figure]:
     if (history := cohort_runs.curves("history")) is not None:
         for draw, what in (charts.accuracies, "accuracy"), (charts.losses, "loss"):
             by_step = history[[f"train_{what}", f"test_{what}"]].groupby("step")
@@ -93,7 +93,7 @@ def _commonest(cohort: Cohort, count: int) -> list[IrrepRate]:
     return [irrep for irrep in cohort.irreps if irrep in chosen]
 
 
-def _irreps(cohort: Cohort) -> Iterator[Figure]:
+def _irrep_figures(cohort: Cohort) -> Iterator[Figure]:
     if not cohort.irreps:
         return
     rates = {irrep.name: irrep.learned for irrep in _commonest(cohort, _MOST_IRREPS)}
@@ -124,5 +124,5 @@ def _irreps(cohort: Cohort) -> Iterator[Figure]:
         yield Figure(
             "prediction",
             charts.with_bands(line, data.drop(columns="value"), style),
-            "How well the final irreps can be told at each step. 0.5 is chance.",
+            "How well the final irreps can be predicted at each step. 0.5 is chance.",
         )

@@ -1,8 +1,8 @@
-"""How early the final irreps can be told, judged on seeds that the predictor has not seen.
+"""How early the final irreps can be predicted, judged on seeds that the predictor has not seen.
 
 At each step, a ridge regression with positive weights predicts whether a run will learn an irrep
-from that irrep's clues in it. Runs are only compared on the same irrep, so knowing that `sign` is
-common earns nothing.
+from its logit similarity and shares. Runs are only compared on the same irrep, so knowing that
+`sign` is common does not raise the score.
 """
 
 from collections.abc import Sequence
@@ -24,20 +24,18 @@ _RELIABLE = 0.9
 
 def predict(
     steps: Sequence[int],
-    predictors: Float[np.ndarray, "runs steps irreps clues"],
+    predictors: Float[np.ndarray, "runs steps irreps measures"],
     learned: Bool[np.ndarray, "runs irreps"],
     seeds: Int[np.ndarray, "runs 2"],
 ) -> Prediction | None:
-    """None if the seeds are too few, or all learn the same."""
+    """Score the prediction at each step. None if the seeds are few or all learn the same."""
     rng = np.random.default_rng(0)
     chosen = rng.permutation(len(learned))[:_MOST_RUNS]
     varies = learned[chosen].any(0) & ~learned[chosen].all(0)
     if not varies.any():
         return None
-    predictors, learned = (
-        np.nan_to_num(predictors[chosen][:, :, varies]),
-        learned[chosen][:, varies],
-    )
+    predictors = np.nan_to_num(predictors[chosen][:, :, varies])
+    learned = learned[chosen][:, varies]
     folds = np.stack(
         [np.unique(one, return_inverse=True)[1] % _FOLDS for one in seeds[chosen].T], 1
     )
@@ -46,11 +44,12 @@ def predict(
     levels, level = np.unique(unit, return_inverse=True)
     if len(levels) < FEWEST_SEEDS:
         return None
-    resamples = rng.multinomial(len(levels), np.full(len(levels), 1 / len(levels)), _RESAMPLES)[
-        :, level
-    ]
+    chances = np.full(len(levels), 1 / len(levels))
+    resamples = rng.multinomial(len(levels), chances, _RESAMPLES)[:, level]
     forecasts = [
-        Forecast(step=step, auc=_auc(_scores(predictors[:, i], learned, folds), learned, resamples))
+        Forecast(
+            step=step, auc=_auc(_held_out(predictors[:, i], learned, folds), learned, resamples)
+        )
         for i, step in enumerate(steps)
     ]
     return Prediction(
@@ -62,8 +61,8 @@ def predict(
     )
 
 
-def _scores(predictors: np.ndarray, learned: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Each run's, from a fit to runs that share neither of its seeds. A fixed one is no clue."""
+def _held_out(predictors: np.ndarray, learned: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Score each run by a fit to the runs that share none of its varying seeds."""
     x = (predictors - predictors.mean(0)) / (predictors.std(0) + 1e-12)  # needs no labels
     folds, scores = folds[:, np.ptp(folds, axis=0) > 0], np.zeros(learned.shape)
     for fold in np.unique(folds, axis=0):
@@ -78,12 +77,12 @@ def _scores(predictors: np.ndarray, learned: np.ndarray, folds: np.ndarray) -> n
 
 
 def _auc(scores: np.ndarray, learned: np.ndarray, resamples: np.ndarray) -> Estimate:
-    """The interval is from resampling whole seeds."""
+    """Return the area under the ROC curve, with an interval from resampling whole seeds."""
     is_pair = learned[:, None] & ~learned
-    wins = ((np.sign(scores[:, None] - scores) + 1) / 2 * is_pair).sum(-1)
-    won, played = (((resamples @ one) * resamples).sum(1) for one in (wins, is_pair.sum(-1)))
-    low, high = np.quantile(won[played > 0] / played[played > 0], [0.025, 0.975])
-    return Estimate(value=wins.sum() / is_pair.sum(), interval=(low, high), count=len(scores))
+    right = ((np.sign(scores[:, None] - scores) + 1) / 2 * is_pair).sum(-1)
+    won, pairs = (((resamples @ one) * resamples).sum(1) for one in (right, is_pair.sum(-1)))
+    low, high = np.quantile(won[pairs > 0] / pairs[pairs > 0], [0.025, 0.975])
+    return Estimate(value=right.sum() / is_pair.sum(), interval=(low, high), count=len(scores))
 
 
 def _from_then_on(steps: Sequence[int], holds: Sequence[bool]) -> int | None:

@@ -19,7 +19,7 @@ class IrrepRate(Result):
     dim: int
     learned: Rate
     first: Rate | None
-    """How often nothing was learned before it."""
+    """How often no other irrep was learned earlier."""
     step: Estimate | None
     """The median step at which it was learned."""
 
@@ -34,13 +34,13 @@ class Precedence(Result):
 class Threshold(Result):
     threshold: float
     count: Estimate
-    """Of irreps whose logit similarity ends above it."""
+    """The mean number of irreps whose logit similarity ends above it."""
     rates: dict[str, float]
 
 
 class Influence(Result):
     share: Estimate
-    """Of the variance in which irreps are learned."""
+    """The seed's share of the variance in which irreps are learned."""
     p_value: float
 
 
@@ -73,9 +73,9 @@ class Cohort(Result):
     set_apart: list[str]
     """The runs that did not generalise."""
     means: dict[str, Estimate]
-    """Of columns of the table of runs. Some tasks include all runs."""
+    """The means of the columns of the table of runs. Some tasks include all runs."""
     grok_step: Estimate | None = None
-    """The median."""
+    """The median step of 99% test accuracy."""
     irreps: list[IrrepRate]
     key_counts: dict[int, Rate]
     order: list[Precedence]
@@ -85,7 +85,7 @@ class Cohort(Result):
 
 
 class Comparison(Result):
-    """Key irreps in a transformer, less those in an MLP."""
+    """How many more key irreps a transformer has than an MLP."""
 
     transformer: str
     mlp: str

@@ -7,7 +7,7 @@ no seed, and d' between those that share one, then that seed decides 1 - d'/d of
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from grokscope.sweeps.estimates import around
+from grokscope.sweeps.estimates import with_error
 from grokscope.sweeps.result import Influence, Seeds
 
 _SHUFFLES = 999
@@ -19,14 +19,12 @@ def influences(
     seeds: Int[np.ndarray, "runs"],
     split_seeds: Int[np.ndarray, "runs"],
 ) -> Seeds | None:
-    """None unless the two are crossed, and the runs differ."""
+    """Return each seed's share of the variance, if the seeds are crossed and the runs differ."""
     chosen = np.random.default_rng(0).permutation(len(learned))[:_MOST_RUNS]
     x, seeds, split_seeds = learned[chosen].astype(float), seeds[chosen], split_seeds[chosen]
     distances = x @ (1 - x).T + (1 - x) @ x.T
-    weights, split = (
-        _influence(distances, seeds, split_seeds),
-        _influence(distances, split_seeds, seeds),
-    )
+    weights = _influence(distances, seeds, split_seeds)
+    split = _influence(distances, split_seeds, seeds)
     return Seeds(weights=weights, split=split) if weights and split else None
 
 
@@ -42,11 +40,11 @@ def _influence(distances: np.ndarray, own: np.ndarray, other: np.ndarray) -> Inf
     if np.isnan(share := _share(distances, own, other)):
         return None
     # If this seed did nothing, its labels could be shuffled among runs that share the other.
-    rng, places, reached = np.random.default_rng(0), np.argsort(other, kind="stable"), 0
+    rng, places, as_large = np.random.default_rng(0), np.argsort(other, kind="stable"), 0
     for _ in range(_SHUFFLES):
         shuffled = np.empty_like(own)
         shuffled[places] = own[np.lexsort((rng.random(len(own)), other))]
-        reached += not _share(distances, shuffled, other) < share - 1e-12
+        as_large += not _share(distances, shuffled, other) < share - 1e-12
 
     # The jackknife leaves out one value of each seed in turn, and their variances add.
     variance, freedom = 0.0, len(own)
@@ -56,5 +54,5 @@ def _influence(distances: np.ndarray, own: np.ndarray, other: np.ndarray) -> Inf
         variance += (len(kept) - 1) * float(np.var(without))
         freedom = min(freedom, len(kept) - 1)
     error = None if np.isnan(variance) else variance**0.5
-    estimate = around(max(share, 0), error, freedom, len(own), 0, 1)
-    return Influence(share=estimate, p_value=(reached + 1) / (_SHUFFLES + 1))
+    estimate = with_error(max(share, 0), error, freedom, len(own), 0, 1)
+    return Influence(share=estimate, p_value=(as_large + 1) / (_SHUFFLES + 1))

@@ -12,10 +12,10 @@ from grokscope.sweeps.result import Cohort, Comparison, Influence, RunStatus, Sw
 from grokscope.sweeps.run_summaries import RunSummary
 from grokscope.tasks.sweep_row import Column
 
-_TOLD = 4  # cohorts, up to which each gets its own sentences
-_LISTED = 6
+_MOST_DESCRIBED = 4  # cohorts, up to which each gets its own sentences
+_MOST_LISTED = 6
 _SIGNIFICANT = 0.05
-_WHOLE = ["seed", "split_seed", "steps", "grok_step", "key_count", "learned_step"]
+_INTEGER_COLUMNS = ["seed", "split_seed", "steps", "grok_step", "key_count", "learned_step"]
 
 
 class Summary:
@@ -41,7 +41,7 @@ class Summary:
             | one.row
             for one in self.members
         ]
-        return _typed(pd.DataFrame(rows))
+        return _with_integers(pd.DataFrame(rows))
 
     @cached_property
     def irreps(self) -> pd.DataFrame:
@@ -49,37 +49,32 @@ class Summary:
         if not rows:
             return pd.DataFrame(columns=["run", "irrep"])
         about = self.runs[["run", "cohort", "task", "model", "seed", "split_seed", "generalised"]]
-        return _typed(about.merge(pd.DataFrame(rows), on="run"))
+        return _with_integers(about.merge(pd.DataFrame(rows), on="run"))
 
     @cached_property
     def analysis(self) -> SweepAnalysis:
         runs = [RunStatus.model_validate(one.row) for one in self.members]
-        cohorts, comparisons = (
-            [cohort_runs.summarise() for cohort_runs in self.cohort_runs],
-            [*_compare(self.cohort_runs)],
-        )
-        findings = (
-            [s for one in cohorts for s in _findings(one, self.columns)]
-            if len(cohorts) <= _TOLD
-            else []
-        )
+        cohorts = [cohort_runs.summarise() for cohort_runs in self.cohort_runs]
+        comparisons = [*_compare_models(self.cohort_runs)]
+        described = cohorts if len(cohorts) <= _MOST_DESCRIBED else []
+        findings = [sentence for one in described for sentence in _findings(one, self.columns)]
         return SweepAnalysis(
             runs=runs,
             cohorts=cohorts,
             comparisons=comparisons,
             headline=_headline(runs, cohorts),
-            findings=[*findings, *map(_in_words, comparisons)],
+            findings=[*findings, *map(_describe_comparison, comparisons)],
             warnings=[*_warnings(self.members, self.cohort_runs)],
             notes=[],
         )
 
 
-def _typed(table: pd.DataFrame) -> pd.DataFrame:
-    return table.astype({name: "Int64" for name in _WHOLE if name in table})
+def _with_integers(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype({name: "Int64" for name in _INTEGER_COLUMNS if name in table})
 
 
-def _compare(cohorts: Sequence[CohortRuns]) -> Iterator[Comparison]:
-    """Each transformer with the MLP of its group whose settings are most like its own."""
+def _compare_models(cohorts: Sequence[CohortRuns]) -> Iterator[Comparison]:
+    """Compare each transformer with the MLP of its group whose settings are most like its own."""
 
     def counts(cohort_runs: CohortRuns) -> list[int]:
         return [one.row["key_count"] for one in cohort_runs.counted]
@@ -108,14 +103,11 @@ def _headline(runs: Sequence[RunStatus], cohorts: Sequence[Cohort]) -> str:
         return f"{share} generalised, in {len(cohorts):,} settings."
     (cohort,) = cohorts
     start = f"{share} of {cohort.name} generalised"
-    if not cohort.irreps:
+    if not cohort.irreps or cohort.irreps[0].learned.count == 1:
         return f"{start}."
     rates = [irrep.learned.value for irrep in cohort.irreps]
-    if cohort.irreps[0].learned.count == 1:
-        return f"{start}."
-    return (
-        f"{start}, and they learned {'the same' if set(rates) <= {0, 1} else 'different'} irreps."
-    )
+    which = "the same" if set(rates) <= {0, 1} else "different"
+    return f"{start}, and they learned {which} irreps."
 
 
 def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
@@ -125,7 +117,7 @@ def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
             yield f"{name}: the mean {column.sentence} is {spread(means[key], column.format)}."
     if not cohort.irreps:
         return
-    common = sorted(cohort.irreps, key=lambda irrep: -irrep.learned.value)[:_LISTED]
+    common = sorted(cohort.irreps, key=lambda irrep: -irrep.learned.value)[:_MOST_LISTED]
     rates = ", ".join(f"{r.name} {percent(r.learned.value)}" for r in common if r.learned.value)
     grok = (
         f" It groks at a median step of {spread(cohort.grok_step, ',.0f')}."
@@ -136,8 +128,8 @@ def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
     yield f"{name} learns {count} irreps a run, most often: {rates}.{grok}"
     if seeds := cohort.seeds:
         yield (
-            f"Of the variance in its irreps, the initial weights decide {_part(seeds.weights)}, "
-            f"and the split {_part(seeds.split)}."
+            f"Of the variance in its irreps, the initial weights decide {_decided(seeds.weights)}, "
+            f"and the split {_decided(seeds.split)}."
         )
     if prediction := cohort.prediction:
         better, reliable = (
@@ -151,12 +143,12 @@ def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
         )
 
 
-def _part(influence: Influence) -> str:
+def _decided(influence: Influence) -> str:
     doubt = "" if influence.p_value < _SIGNIFICANT else ", which chance could give"
     return spread(influence.share, "z.0%") + doubt
 
 
-def _in_words(one: Comparison) -> str:
+def _describe_comparison(one: Comparison) -> str:
     by, ends = spread(one.difference, "+.1f"), one.difference.interval
     if ends and (ends[1] < 0 or ends[0] > 0):
         verdict = "fewer" if ends[1] < 0 else "more"
@@ -177,5 +169,5 @@ def _warnings(members: Sequence[RunSummary], cohorts: Sequence[CohortRuns]) -> I
         (apart, "Did not generalise, and so left out of the statistics"),
     ]:
         if runs:
-            more = f" and {len(runs) - _LISTED:,} more" * (len(runs) > _LISTED)
-            yield f"{words}: {', '.join(runs[:_LISTED])}{more}."
+            more = f" and {len(runs) - _MOST_LISTED:,} more" if len(runs) > _MOST_LISTED else ""
+            yield f"{words}: {', '.join(runs[:_MOST_LISTED])}{more}."

@@ -16,7 +16,7 @@ from grokscope.report.figure import Figure
 from grokscope.tasks.group.analysis.activation_means import HIDDEN
 from grokscope.tasks.group.analysis.curves import Curves
 
-_TWICE = RunRequest("S5", {"model": "mlp", "seed": 3})
+_GROKS_TWICE = RunRequest("S5", {"model": "mlp", "seed": 3})
 _EMBEDDINGS = ["W_a", "W_b", "W_U"]
 
 
@@ -64,14 +64,14 @@ def groups_figure_9(context: RecipeContext) -> Findings:
     gap = max(abs(first[one.name] - one.dim**2 / 120) for one in model.analysis.irreps)
     ours = f"at most {100 * gap:.1f} points from it"
     yield claim("Shares of W_a at the start", "d² / 120", ours, gap < 0.05, "within 5 points")
-    yield _together(model, _EMBEDDINGS)
+    yield _learned_together(model, _EMBEDDINGS)
     yield from context.figures(MAINLINE, *_EMBEDDINGS)
 
 
 @recipe("Figure 10: the neurons across training", MAINLINE, curves=True)
 def groups_figure_10(context: RecipeContext) -> Findings:
     model = context.model(MAINLINE)
-    yield _together(model, ["W_a", *HIDDEN])
+    yield _learned_together(model, ["W_a", *HIDDEN])
     yield from context.figures(MAINLINE, *HIDDEN)
     shares = _curves(model).irrep_history.groupby("step")[list(HIDDEN)].sum().sum(axis=1)
     y = alt.Y("value:Q", title="Share of the hidden layer").axis(format="~%", tickCount=5)
@@ -82,8 +82,8 @@ def groups_figure_10(context: RecipeContext) -> Findings:
     )
 
 
-def _together(model: AnalysedModel, places: list[str]) -> Claim:
-    """When the irrep with the most of W_a gets halfway from its first share to its last."""
+def _learned_together(model: AnalysedModel, places: list[str]) -> Claim:
+    """Check that W_a's largest irrep gets halfway to its last share at once in all places."""
     name = model.analysis.table()["W_a"].idxmax()
     curves = _curves(model).irrep_history.query(f"irrep == {name!r}").set_index("step")[places]
     halfway = (curves.iloc[0] + curves.iloc[-1]) / 2
@@ -132,18 +132,18 @@ def groups_figure_13(context: RecipeContext) -> Findings:
 
 @recipe(
     "Figure 14: a run that groks twice",
-    _TWICE,
+    _GROKS_TWICE,
     curves=True,
     note="The paper names no seed. Seed 3 is the one in its table 5 that learns 5d_b, or [3,2].",
 )
 def groups_figure_14(context: RecipeContext) -> Findings:
-    events = context.model(_TWICE).analysis.dynamics
+    events = context.model(_GROKS_TWICE).analysis.dynamics
     again = events.second_grokking
     ours = "none" if again is None else f"from step {again:,}"
-    yield context.agreement.by_recipe(
+    yield context.agreement.if_same_settings(
         "A second grokking", "yes", ours, again is not None, "there is one"
     )
     yield context.agreement.step(
         "Step at which [3,2] is learned", 100_000, events.learned.get("[3,2]")
     )
-    yield from context.figures(_TWICE, "loss", "logit_similarity")
+    yield from context.figures(_GROKS_TWICE, "loss", "logit_similarity")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from grokscope.papers.agreement import addition, claim, in_row
+from grokscope.papers.agreement import claim, in_row, unprinted
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import RunRequest
@@ -47,7 +47,7 @@ def groups_mainline(context: RecipeContext) -> Findings:
     )
     yield agreement.near("Logit similarity of sign", "0.509", similarity["sign"])
     yield agreement.near("Logit similarity of standard", "0.767", similarity["standard"])
-    yield agreement.alike("Test loss", "2.94e-06", result.loss.test)
+    yield agreement.by_factor("Test loss", "2.94e-06", result.loss.test)
     sizes = {cluster.name: len(cluster.neurons) for cluster in result.clusters}
     for name, printed in {"sign": 7, "standard": 119, "dead": 2}.items():
         count = sizes.get(name, 0)
@@ -57,7 +57,7 @@ def groups_mainline(context: RecipeContext) -> Findings:
     losses = {one.name: one.loss for one in result.ablations}
     for name, pairs, loss in _ABLATIONS:
         ours = getattr(losses.get(name), pairs, math.nan)
-        yield agreement.alike(f"Loss: {name}", loss, ours, 2 if float(loss) > 1 else 10)
+        yield agreement.by_factor(f"Loss: {name}", loss, ours, 2 if float(loss) > 1 else 10)
 
 
 @recipe("Table 1: the embeddings' shares by irrep", MAINLINE)
@@ -115,7 +115,7 @@ def groups_figure_11(context: RecipeContext) -> Findings:
     yield claim(what, "below 1e-8", f"{error:.1e}", error < 1e-8, "below 1e-8")
     for one in _analysis(context).recoveries:
         if one.irrep == "standard" and one.probe_r2 is not None:
-            yield addition("R² of a probe for it, on held-out pairs", f"{one.probe_r2:.2f}")
+            yield unprinted("R² of a probe for it, on held-out pairs", f"{one.probe_r2:.2f}")
     yield next(page.matrices(circuit, "standard"))
 
 

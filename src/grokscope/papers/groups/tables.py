@@ -41,7 +41,7 @@ def _runs(model: Architecture, names: Sequence[str] = _GROUPS) -> list[RunReques
 @recipe("Table 3: means over four seeds", *_runs("mlp"), *_runs("transformer"), note=_NOTE)
 def groups_table_3(context: RecipeContext) -> Findings:
     for theirs in printed.table("groups-table-3").to_dict("records"):
-        rows = [one.row for one in context.members(_runs(theirs["model"], [theirs["group"]]))]
+        rows = [one.row for one in context.summaries(_runs(theirs["model"], [theirs["group"]]))]
         means = {name: np.mean([row[name] for row in rows]) for name in _COLUMNS} if rows else {}
         is_whole = len(rows) == len(_SEEDS)
         agreement = (
@@ -54,39 +54,41 @@ def groups_table_3(context: RecipeContext) -> Findings:
 
 @recipe("Table 5: each MLP", *_runs("mlp"), note=_NOTE)
 def groups_table_5(context: RecipeContext) -> Findings:
-    return _each(context, "mlp")
+    return _rows_by_seed(context, "mlp")
 
 
 @recipe("Table 6: each transformer", *_runs("transformer"), note=_NOTE)
 def groups_table_6(context: RecipeContext) -> Findings:
-    return _each(context, "transformer")
+    return _rows_by_seed(context, "transformer")
 
 
-def _each(context: RecipeContext, model: Architecture) -> Findings:
+def _rows_by_seed(context: RecipeContext, model: Architecture) -> Findings:
     table = printed.table("groups-tables-5-6").query(f"model == {model!r}")
     for theirs in table.to_dict("records"):
         name, seed = theirs["group"], int(theirs["seed"])
-        found = context.members([RunRequest(name, {"model": model, "seed": seed})])
+        found = context.summaries([RunRequest(name, {"model": model, "seed": seed})])
         ours = found[0].row if found else {}
-        cells = [_keys(context.agreement, name, theirs["key_irreps"], ours.get("key_irreps"))]
+        cells = [_key_claim(context.agreement, name, theirs["key_irreps"], ours.get("key_irreps"))]
         for cell in *cells, *_cells(context.agreement, theirs, ours):
             yield in_row(f"{name}, seed {seed}", cell)
 
 
-def _keys(agreement: Agreement, name: str, theirs: str, ours: str | None) -> Claim:
-    """Both are shown with our names, and frequencies by their number alone."""
+def _key_claim(agreement: Agreement, name: str, theirs: str, ours: str | None) -> Claim:
+    """Compare two sets of key irreps, shown by our names, with frequencies as bare numbers."""
     printed_names = theirs.replace("-", "_").split()
     words = [word if word.isdigit() else _group(name).irrep(word).name for word in printed_names]
     own = (ours or "").replace("freq_", "").split()
     shown = None if ours is None else ", ".join(own) or "none"
-    return agreement.by_recipe(
+    return agreement.if_same_settings(
         "Key irreps", ", ".join(words), shown, {*own} == {*words}, "the same set"
     )
 
 
 def _cells(agreement: Agreement, theirs: Mapping[Any, str], ours: Mapping[str, Any]) -> list[Claim]:
     return [
-        agreement.alike(title, theirs[name], ours.get(name), 2 if name == "excluded_loss" else 10)
+        agreement.by_factor(
+            title, theirs[name], ours.get(name), 2 if name == "excluded_loss" else 10
+        )
         if name.endswith("_loss")
         else agreement.near(title, theirs[name], ours.get(name))
         for name, title in _COLUMNS.items()

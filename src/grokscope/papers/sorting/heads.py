@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from grokscope.papers.agreement import addition, claim
+from grokscope.papers.agreement import claim, unprinted
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import SORT, RunRequest
@@ -38,17 +38,17 @@ def sorting_figure_1(context: RecipeContext) -> Findings:
     model = context.model(_BASE)
     result, scores = model.analysis, model.circuit.qk(raw=True)
     yield context.agreement.near("Lists sorted", "100%", result.accuracy.list, 0.005)
-    yield _trend("MID's scores against the keys' values", scores, "MID", result.values, -1)
+    yield _trend_claim("MID's scores against the keys' values", scores, "MID", result.values, -1)
     strongest = scores.to_numpy()[: result.values - 1, : result.values].argmax(1)
     share = float(np.isin(strongest - np.arange(len(strongest)), [1, 2, 3]).mean())
     what = "Values whose strongest key is one of their next three"
     yield claim(what, "most, with outliers", percent(share), share > 0.5, "more than half")
     if (bound := result.certificate.lower_bound) is not None:
-        yield addition("Lists that it provably sorts", at_least(bound))
+        yield unprinted("Lists that it provably sorts", at_least(bound))
     yield from context.figures(_BASE, "qk-", "attention_by_distance")
 
 
-def _trend(what: str, scores: pd.DataFrame, query: str, values: int, sign: int) -> Claim:
+def _trend_claim(what: str, scores: pd.DataFrame, query: str, values: int, sign: int) -> Claim:
     r = np.corrcoef(scores.loc[query].to_numpy()[:values], np.arange(values))[0, 1]
     printed, rule = ("rise", "r above 0.5") if sign > 0 else ("fall", "r below -0.5")
     return claim(what, printed, f"r = {r:.2f}", sign * r > 0.5, rule)
@@ -67,10 +67,10 @@ def sorting_corruptions(context: RecipeContext) -> Findings:
         agrees = (result.accuracy.list - shares.pop(name) > 0.05) == hurts
         rule = f"a fall of {'over' if hurts else 'at most'} 5 points"
         yield claim(f"Lists sorted with {name}", printed, ours, agrees, rule)
-    yield from (addition(f"Lists sorted with {k}", percent(x)) for k, x in shares.items())
+    yield from (unprinted(f"Lists sorted with {k}", percent(x)) for k, x in shares.items())
     for token, sign in ("START", 1), ("MID", -1):
         what = f"An injected {token}'s scores against the keys' values, by its QK row"
-        yield _trend(what, model.circuit.qk(), token, result.values, sign)
+        yield _trend_claim(what, model.circuit.qk(), token, result.values, sign)
 
 
 @recipe(
@@ -89,7 +89,7 @@ def sorting_harder_lists(context: RecipeContext) -> Findings:
             share >= 0.975,
             "at least 97.5%",
         )
-        yield _ordering(name, result, "an ordering head", expected=True)
+        yield _heads_claim(name, result, "an ordering head", expected=True)
 
 
 @recipe(
@@ -103,16 +103,18 @@ def sorting_bigger_models(context: RecipeContext) -> Findings:
     for name, request in {**_MORE_HEADS, "1 head and an MLP": _WITH_MLP}.items():
         result = model.analysis if (model := context.find(request)) else None
         printed = "an ordering head" if request is _WITH_MLP else "heads deviate from the pattern"
-        yield _ordering(name, result, printed, expected=request is _WITH_MLP)
+        yield _heads_claim(name, result, printed, expected=request is _WITH_MLP)
         if result:
-            yield addition(f"{name}: lists sorted", percent(result.accuracy.list))
+            yield unprinted(f"{name}: lists sorted", percent(result.accuracy.list))
             for figure in context.figures(request, "attention_by_rank"):
                 label = name.replace(" ", "-")
                 yield replace(figure, name=label, caption=f"{name}. {figure.caption}")
 
 
-def _ordering(name: str, result: SortingAnalysis | None, printed: str, *, expected: bool) -> Claim:
-    """`expected` is whether the paper found only ordering heads."""
+def _heads_claim(
+    name: str, result: SortingAnalysis | None, printed: str, *, expected: bool
+) -> Claim:
+    """Count the ordering heads. `expected` is whether the paper found that all are."""
     heads = result.heads if result else []
     count = sum(map(is_ordering, heads))
     scores = ", ".join(f"{head.ordering_score:.2f}" for head in heads)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from grokscope.papers import printed
-from grokscope.papers.agreement import addition, claim, in_row
+from grokscope.papers.agreement import claim, in_row, unprinted
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import SORT, RunRequest
@@ -23,13 +23,15 @@ def _request(vocabulary: int, length: int, repeats: bool = False) -> RunRequest:
     )
 
 
-def _cells(repeats: bool) -> Iterator[tuple[int, int, str]]:
+def _printed(repeats: bool) -> Iterator[tuple[int, int, str]]:
     for row in printed.table(f"sorting-figure-{6 if repeats else 2}").to_dict("records"):
         vocabulary = int(row.pop("vocabulary"))
         yield from ((vocabulary, int(str(length)), text) for length, text in row.items() if text)
 
 
-_GRIDS = {r: [_request(vocabulary, n, r) for vocabulary, n, _ in _cells(r)] for r in (False, True)}
+_GRIDS = {
+    r: [_request(vocabulary, n, r) for vocabulary, n, _ in _printed(r)] for r in (False, True)
+}
 _LARGE, _SMALL = _request(92, 54), _request(28, 25)
 
 
@@ -39,18 +41,18 @@ _LARGE, _SMALL = _request(92, 54), _request(28, 25)
     note="Guessing the next larger value is optimal, and right with probability length / values.",
 )
 def sorting_figure_2(context: RecipeContext) -> Findings:
-    return _grid(context, repeats=False)
+    return _compare_grid(context, repeats=False)
 
 
 @recipe("Figure 6: accuracy with no layers, on lists with repeats", *_GRIDS[True])
 def sorting_figure_6(context: RecipeContext) -> Findings:
-    return _grid(context, repeats=True)
+    return _compare_grid(context, repeats=True)
 
 
-def _grid(context: RecipeContext, *, repeats: bool) -> Findings:
+def _compare_grid(context: RecipeContext, *, repeats: bool) -> Findings:
     done = []
-    for vocabulary, length, theirs in _cells(repeats):
-        found = context.members([_request(vocabulary, length, repeats)])
+    for vocabulary, length, theirs in _printed(repeats):
+        found = context.summaries([_request(vocabulary, length, repeats)])
         ours = found[0].row["teacher_forced"] if found else None
         cell = context.agreement.near(f"Length {length}", theirs, ours, _NOISE)
         yield in_row(f"Vocabulary {vocabulary}", cell)
@@ -64,7 +66,7 @@ def _grid(context: RecipeContext, *, repeats: bool) -> Findings:
     for what, other in ("printed value", "printed"), ("optimum", "optimum"):
         gaps = 100 * (table["ours"] - table[other]).abs()
         ours = f"{gaps.mean():.2f} points on average, {gaps.max():.2f} at most"
-        yield addition(f"Distance from the {what}", ours)
+        yield unprinted(f"Distance from the {what}", ours)
     for name in "ours", "printed":
         grid = table.pivot(index="vocabulary", columns="length", values=name)
         down, across = (dict(enumerate(map(str, axis))) for axis in grid.axes)
@@ -74,7 +76,7 @@ def _grid(context: RecipeContext, *, repeats: bool) -> Findings:
 
 @recipe("Figure 3: the lookup table of the largest model", _LARGE)
 def sorting_figure_3(context: RecipeContext) -> Findings:
-    return _lookup(context, _LARGE)
+    return _check_lookup_table(context, _LARGE)
 
 
 @recipe(
@@ -83,10 +85,10 @@ def sorting_figure_3(context: RecipeContext) -> Findings:
     note="The paper gives no size. This is figure 5's: a vocabulary of 28, and lists of 25.",
 )
 def sorting_figure_4(context: RecipeContext) -> Findings:
-    return _lookup(context, _SMALL)
+    return _check_lookup_table(context, _SMALL)
 
 
-def _lookup(context: RecipeContext, request: RunRequest) -> Findings:
+def _check_lookup_table(context: RecipeContext, request: RunRequest) -> Findings:
     model = context.model(request)
     table = model.circuit.lookup().to_numpy()[:-1, : model.analysis.values]
     one, two, three = (np.diagonal(table, offset).mean() for offset in (1, 2, 3))
