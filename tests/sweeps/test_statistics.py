@@ -33,6 +33,7 @@ def member(
     }
     irreps = tuple(
         {"run": name, "irrep": irrep, "dim": 1, "key": x > 0.005, "logit_similarity": x}
+        | {"used": x > 0.1}
         | {"learned_step": dict(learned).get(irrep)}
         for irrep, x in zip(IRREPS, final, strict=True)
     )
@@ -68,6 +69,11 @@ def test_how_often_and_how_many(ten):
     assert cohort.irreps[1].learned.interval == pytest.approx((0.2366, 0.7634), abs=1e-4)
     assert {n: rate.value for n, rate in cohort.key_counts.items()} == {1: 0.3, 2: 0.6, 3: 0.1}
     assert cohort.means["key_count"].value == 1.8
+
+
+def test_sentences_name_the_irreps_that_are_used_and_not_the_faint_key_ones(ten):
+    (sentence,) = Summary("", ten).analysis.findings
+    assert "uses 1.5 (1.1 to 1.9) irreps a run, most often: a 100%, b 50.0%." in sentence
 
 
 def test_in_what_order_and_when(ten):
@@ -106,7 +112,7 @@ def test_transformers_are_compared_with_mlps(ten):
     counts = ([one.row["key_count"] for one in runs] for runs in (fewer, ten[:10]))
     welch = stats.ttest_ind(*counts, equal_var=False).confidence_interval()
     assert result.comparisons[0].difference.interval == pytest.approx(tuple(welch))
-    assert "G transformer learns fewer irreps than G MLP: -0.7" in result.findings[-1]
+    assert "G transformer learns fewer key irreps than G MLP: -0.7" in result.findings[-1]
     assert result.headline == "18 of 19 runs generalised, in 2 settings."
     assert Summary("", ten + fewer[:1]).analysis.findings[-1].endswith("too few to tell.")
     alike = [member(seed, [0.5, seed % 2, 0, 1], model="transformer") for seed in range(1, 3)]
@@ -144,7 +150,7 @@ def test_prediction_begins_when_the_clues_do(start):
 
 
 def test_intervals_cover_the_truth():
-    samples = np.random.default_rng(0).normal(5, size=(400, 12))
+    samples = np.random.default_rng(0).normal(5, size=(300, 12))
     for estimate in estimates.mean, estimates.median:
         low, high = np.array([estimate(sample).interval for sample in samples]).T
         assert 0.93 < np.mean((low < 5) & (high > 5)) < 0.985

@@ -1,17 +1,19 @@
 """Runs that differ only in their seeds, and what they have in common (sections 6 and D)."""
 
 import itertools
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
 from grokscope.results import Rate
-from grokscope.sweeps import estimates
+from grokscope.sweeps import estimates, phases
+from grokscope.sweeps.axes import Point, find_axes, label
 from grokscope.sweeps.prediction import predict
-from grokscope.sweeps.result import Cohort, IrrepRate, Precedence, Prediction, Threshold
+from grokscope.sweeps.result import Cohort, IrrepRate, Phase, Precedence, Prediction, Threshold
 from grokscope.sweeps.run_summaries import SEEDS, RunSummary, cohort_key, grid_steps
 from grokscope.sweeps.seeds import influences
 from grokscope.tasks.sweep_row import Column
@@ -31,7 +33,9 @@ class CohortRuns:
         self.columns, self.averages_all = {"steps": _STEPS, **own.columns}, own.averages_all_runs
         self.counted = [one for one in members if one.row["generalised"] or self.averages_all]
 
-    def summarise(self) -> Cohort:
+    def summarise(self, gap: int = phases.GAP) -> Cohort:
+        rows = [one.row for one in self.members]
+        found = Counter(filter(None, (phases.phase_of(row, gap) for row in rows)))
         runs = pd.DataFrame([one.row for one in self.counted])
         columns = {name: runs[name].dropna() for name in self.columns if name in runs}
         grokked = runs.get("grok_step", pd.Series()).dropna()
@@ -42,6 +46,8 @@ class CohortRuns:
             settings={k: v for k, v in self.members[0].settings.items() if k not in SEEDS},
             generalised=Rate.of(np.array([one.row["generalised"] for one in self.members])),
             set_apart=[one.row["run"] for one in self.members if not one.row["generalised"]],
+            phases={phase: found[phase] for phase in get_args(Phase)} if found else {},
+            steps_to_generalise=phases.steps_to_generalise(rows),
             means={
                 name: estimates.mean(values, high=1 if self.columns[name].is_share else np.inf)
                 for name, values in columns.items()
@@ -49,6 +55,7 @@ class CohortRuns:
             },
             grok_step=estimates.median(grokked) if len(grokked) else None,
             irreps=[*self._irrep_rates()] if has_irreps else [],
+            used_count=estimates.mean(self._used.sum(axis=1)) if has_irreps else None,
             key_counts={n: Rate.of((counts == n).to_numpy()) for n in sorted(set(counts))},
             order=[*self._learning_order()] if has_irreps else [],
             thresholds=[*map(self._threshold, THRESHOLDS)] if has_irreps else [],
@@ -80,6 +87,10 @@ class CohortRuns:
         return self._by_run("key").astype(bool)
 
     @cached_property
+    def _used(self) -> pd.DataFrame:
+        return self._by_run("used").astype(bool)
+
+    @cached_property
     def _learned_steps(self) -> pd.DataFrame:
         """The step at which each run learned each irrep, or NaN if it did not or is not known."""
         return self._by_run("learned_step").astype(float).dropna(how="all")
@@ -96,6 +107,7 @@ class CohortRuns:
                 name=name,
                 dim=one["dim"],
                 learned=Rate.of(self._learned[name].to_numpy()),
+                used=Rate.of(self._used[name].to_numpy()),
                 first=Rate.of(is_first[name].to_numpy()) if len(is_first) else None,
                 step=estimates.median(steps) if len(steps) else None,
             )
@@ -133,12 +145,26 @@ class CohortRuns:
         )
 
 
-def group_into_cohorts(members: Sequence[RunSummary]) -> list[CohortRuns]:
+def group_into_cohorts(
+    members: Sequence[RunSummary], points: Mapping[str, Point]
+) -> list[CohortRuns]:
     groups = defaultdict(list)
     for member in members:
         if member.row["status"] == "done":
             groups[cohort_key(member.settings)].append(member)
-    return [CohortRuns(_cohort_name(group[0], members), group) for group in groups.values()]
+    by_kind = defaultdict(list)
+    for point in points.values():
+        by_kind[point["task"], point["model"]].append(point)
+    axes = {kind: find_axes(alike) for kind, alike in by_kind.items()}
+
+    def name(member: RunSummary) -> str:
+        point = points[member.row["run"]]
+        task, model = point["task"], point["model"]
+        kind = f"{task} {'MLP' if model == 'mlp' else model}"
+        words = (f"{axis} {label(point.get(axis))}" for axis in axes[task, model])
+        return ", ".join([kind if member.columns.names_model else task, *words])
+
+    return [CohortRuns(name(group[0]), group) for group in groups.values()]
 
 
 def varied(members: Sequence[RunSummary]) -> list[str]:
@@ -149,11 +175,3 @@ def varied(members: Sequence[RunSummary]) -> list[str]:
             values[name, member.row["task"], member.row["model"]].add(str(value))
     names = (name for (name, *_), seen in values.items() if len(seen) > 1 and name not in SEEDS)
     return list(dict.fromkeys(names))
-
-
-def _cohort_name(member: RunSummary, members: Sequence[RunSummary]) -> str:
-    task, model = member.row["task"], member.row["model"]
-    alike = [one for one in members if (one.row["task"], one.row["model"]) == (task, model)]
-    words = [f"{name} {member.settings.get(name)}" for name in varied(alike)]
-    kind = f"{task} {model.replace('mlp', 'MLP')}" if member.columns.names_model else task
-    return ", ".join([kind, *words])

@@ -1,32 +1,50 @@
 """A sweep's report: its figures, each with a sentence on how to read it."""
 
+import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
 
-import altair as alt
+import numpy as np
 import pandas as pd
 
 from grokscope.report import charts
 from grokscope.report.figure import Figure
 from grokscope.report.page import Page
 from grokscope.report.style import BLUE, PALETTE, Style, styles
+from grokscope.runs import RunFolder
 from grokscope.runs.records import Origin
+from grokscope.sweeps import phases, wording
+from grokscope.sweeps.axes import label, levels
 from grokscope.sweeps.cohorts import CohortRuns
+from grokscope.sweeps.diagrams import Diagrams
 from grokscope.sweeps.result import Cohort, IrrepRate
+from grokscope.sweeps.run_summaries import RunSummary
 from grokscope.sweeps.summary import Summary
 from grokscope.tasks.sweep_row import Column
 
 _MOST_SECTIONS = 8  # cohorts that get a section of their own
 _MOST_IRREPS = 24
+_MOST_CURVES = 100
+_MOST_PANELS = 8
 _COMMON_MEASURES = {
     "generalised": ("Share that generalised", ".0%"),
-    "grok_step": ("Step at 99% test accuracy", "~s"),
+    "grok_step": ("Step at 99% test accuracy, in runs that generalised", "~s"),
 }
 
 
-def page(summary: Summary) -> Page:
+def page(summary: Summary, folder: Path | None = None) -> Page:
+    """Build the page. Given the folder that will hold it, it links to the runs' own pages."""
+    links = {} if folder is None else _links(summary.members, folder)
     cohorts, runs = summary.analysis.cohorts, summary.members
-    sections = {"compared": [*_comparisons(cohorts, summary.columns)]}
+    sections = {
+        "phases": [*_phase_figures(summary, links)],
+        "curves": [*_overlays(summary)],
+        "compared": [*_comparisons(cohorts, summary.columns)],
+    }
     for i, (cohort_runs, cohort) in enumerate(
         zip(summary.cohort_runs[:_MOST_SECTIONS], cohorts, strict=False), 1
     ):
@@ -42,13 +60,78 @@ def page(summary: Summary) -> Page:
     for name, column in summary.columns.items():
         if column.heading and any(name in one.means for one in cohorts):
             tables.setdefault(column.table, {})[name] = column
-    rows = [one.row | {"accuracy": one.row.get(one.columns.accuracy)} for one in summary.members]
-    values = {"runs": rows, "tables": tables, "detailed": _MOST_SECTIONS}
+    rows = [
+        one.row
+        | {"accuracy": one.row.get(one.columns.accuracy), "link": links.get(one.row["run"])}
+        | {"phase": phases.phase_of(one.row, summary.phase_gap)}
+        | {"generalised_at": phases.generalised_at(one.row)}
+        | {"values": [label(summary.points.get(one.row["run"], {}).get(a)) for a in summary.axes]}
+        for one in runs
+    ]
+    values = {"runs": rows, "tables": tables, "detailed": _MOST_SECTIONS, "wording": wording}
     return Page(__package__, "sweep.html", summary.analysis, origin, sections, values)
 
 
 def cohort_figures(cohort_runs: CohortRuns, cohort: Cohort) -> list[Figure]:
     return [*_mean_curves(cohort_runs, cohort), *_irrep_figures(cohort)]
+
+
+def _links(members: Sequence[RunSummary], folder: Path) -> dict[str, str]:
+    """Return the relative address of each run's page, for the runs that have one."""
+    links = {}
+    for one in members:
+        report = RunFolder(Path(one.row["path"])).report
+        with suppress(OSError, ValueError):  # on Windows, no relative path leads to another drive
+            if report.is_file():
+                links[one.row["run"]] = quote(Path(os.path.relpath(report, folder)).as_posix())
+    return links
+
+
+def _phase_figures(summary: Summary, links: Mapping[str, str]) -> Iterator[Figure]:
+    """Draw the runs against the two settings with the most values, once for each of the rest."""
+    points, gap = summary.points, summary.phase_gap
+    by_size = sorted(summary.axes, key=lambda axis: -len(levels(points.values(), axis)))
+    drawn, rest = by_size[:2], by_size[2:]
+    panels = defaultdict(list)
+    for one in summary.members:
+        if point := points.get(one.row["run"]):
+            panels["".join(f"{axis} {label(point.get(axis))}. " for axis in rest)].append(one)
+    known = {k: runs for k, runs in panels.items() if any("test_90_step" in r.row for r in runs)}
+    for i, (where, runs) in enumerate([*known.items()][:_MOST_PANELS] if drawn else []):
+        diagrams, suffix = Diagrams(runs, points, links, gap), f"-{i + 1}" if i else ""
+        if len(drawn) == 2:
+            yield Figure(
+                f"phases{suffix}",
+                diagrams.phase_grid(*drawn),
+                f"{where}Each run's phase, as a stripe in its cell. Grokking means that the test "
+                f"accuracy reaches 90% over {gap:,} steps after the training accuracy.",
+            )
+            yield Figure(
+                f"steps_to_generalise{suffix}",
+                diagrams.steps_grid(*drawn),
+                f"{where}Each run's steps to generalise. A cross marks one that never did.",
+            )
+        yield Figure(
+            f"steps_by_{drawn[0]}{suffix}",
+            diagrams.steps_against(*drawn),
+            f"{where}Each mark is a run, and a line joins the medians. A run that never "
+            "generalised counts as the slowest, so there is no median where half never did.",
+        )
+
+
+def _overlays(summary: Summary) -> Iterator[Figure]:
+    """Draw the test curves of all runs together, once for each setting that varies."""
+    runs = [one for one in summary.members if one.history is not None]
+    if len(runs) < 2:
+        return
+    chosen = np.random.default_rng(0).permutation(len(runs))[:_MOST_CURVES]
+    diagrams = Diagrams([runs[i] for i in sorted(chosen)], summary.points, {})
+    which = "each run" if len(runs) <= _MOST_CURVES else f"{_MOST_CURVES} runs drawn at random"
+    for axis in summary.axes[:3] or [None]:
+        for what in "accuracy", "loss":
+            if plot := diagrams.overlay(f"test_{what}", axis):
+                caption = f"The test {what} of {which}" + (f", by {axis}." if axis else ".")
+                yield Figure(f"{what}_by_{axis or 'run'}", plot, caption)
 
 
 def _comparisons(cohorts: Sequence[Cohort], columns: Mapping[str, Column]) -> Iterator[Figure]:
@@ -80,7 +163,7 @@ def _mean_curves(cohort_runs: CohortRuns, cohort: Cohort) -> Iterator[Figure]:
         table = pd.DataFrame(predictors["logit_similarity"]).groupby("step").mean()
         names = [one.name for one in _commonest(cohort, len(PALETTE)) if one.name in table]
         data = table[names].reset_index().melt("step", var_name="series")
-        y = alt.Y("value:Q", title="Mean logit similarity").axis(tickCount=5)
+        y = charts.value_axis("Mean logit similarity")
         yield Figure(
             "logit_similarity",
             charts.lines(data, y, styles(one.name for one in cohort.irreps)),
@@ -118,9 +201,9 @@ def _irrep_figures(cohort: Cohort) -> Iterator[Figure]:
     if cohort.prediction:
         rows = [(f.step, f.auc.value, *(f.auc.interval or ())) for f in cohort.prediction.forecasts]
         data = pd.DataFrame(rows, columns=["step", "value", "low", "high"]).assign(series="AUC")
-        y = alt.Y("value:Q", title="AUC on held-out seeds").scale(domain=[0, 1], padding=4)
+        y = charts.value_axis("AUC on held-out seeds", domain=(0, 1))
         style = {"AUC": Style(BLUE)}
-        line = charts.lines(data[["step", "series", "value"]], y.axis(tickCount=4), style)
+        line = charts.lines(data[["step", "series", "value"]], y, style)
         yield Figure(
             "prediction",
             charts.with_bands(line, data.drop(columns="value"), style),

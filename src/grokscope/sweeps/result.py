@@ -1,10 +1,12 @@
 """The statistics of a sweep, as a typed value. Intervals are 95%."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
 from grokscope.results import Estimate, Rate, Result, Verdict
+
+Phase: TypeAlias = Literal["comprehension", "grokking", "memorisation", "confusion"]
 
 
 class RunStatus(Result):
@@ -18,6 +20,9 @@ class IrrepRate(Result):
     name: str
     dim: int
     learned: Rate
+    """How often it is a key irrep."""
+    used: Rate
+    """How often the network reads it and needs it."""
     first: Rate | None
     """How often no other irrep was learned earlier."""
     step: Estimate | None
@@ -63,6 +68,15 @@ class Prediction(Result):
     reliable_from: int | None
 
 
+class StepsToGeneralise(Result):
+    """The steps to 99% test accuracy, over all of a cohort's runs."""
+
+    median: float | None
+    """A run that never got there counts as the slowest. None if half or more never did."""
+    never: int
+    count: int
+
+
 class Cohort(Result):
     """Runs that differ only in their seeds. All from `means` on is of those that generalised."""
 
@@ -72,11 +86,16 @@ class Cohort(Result):
     generalised: Rate
     set_apart: list[str]
     """The runs that did not generalise."""
+    phases: dict[Phase, int]
+    """The number of runs in each phase. Empty if the runs have no test curves."""
+    steps_to_generalise: StepsToGeneralise | None
     means: dict[str, Estimate]
     """The means of the columns of the table of runs. Some tasks include all runs."""
     grok_step: Estimate | None = None
     """The median step of 99% test accuracy."""
     irreps: list[IrrepRate]
+    used_count: Estimate | None = None
+    """The mean number of irreps that a network uses."""
     key_counts: dict[int, Rate]
     order: list[Precedence]
     thresholds: list[Threshold]
@@ -98,11 +117,17 @@ class SweepAnalysis(Verdict):
     runs: list[RunStatus]
     cohorts: list[Cohort]
     comparisons: list[Comparison]
+    axes: list[str]
+    """The settings that the sweep varies, besides seeds."""
+    phase_gap: int
+    """The lag of the test accuracy, in steps, above which a run counts as grokking."""
 
     def table(self) -> pd.DataFrame:
         """One row for each cohort."""
         rows = [
             {"runs": one.generalised.count, "generalised": one.generalised.value}
+            | one.phases
+            | ({"steps_to_generalise": s.median} if (s := one.steps_to_generalise) else {})
             | {name: mean.value for name, mean in one.means.items()}
             for one in self.cohorts
         ]

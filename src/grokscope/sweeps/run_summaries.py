@@ -17,6 +17,7 @@ from grokscope.experiment.stored import StoredRun, read_spec
 from grokscope.runs import RunFolder
 from grokscope.runs.sweep_folder import Entry, SweepFolder
 from grokscope.spec import Options
+from grokscope.sweeps.phases import first_steps
 from grokscope.tasks.registry import is_foreign_run, with_later_defaults
 from grokscope.tasks.sweep_row import SweepColumns
 from grokscope.training.schedule import snapshot_steps
@@ -140,6 +141,7 @@ def _summarise(
     model: AnalysedModel, identity: dict[str, Any], settings: Options, steps: int | None
 ) -> RunSummary:
     values, history, irreps, irrep_history = model.analyser.sweep_row(model.analysis, model.tables)
+    values = values | first_steps(values, history)
     return RunSummary(
         settings,
         identity | {"status": "done", "error": None, "steps": steps} | values,

@@ -1,12 +1,14 @@
 """A folder of runs as tables, statistics and sentences."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import pandas as pd
 
 from grokscope.results import percent, spread
-from grokscope.sweeps import estimates
+from grokscope.sweeps import estimates, phases, wording
+from grokscope.sweeps.axes import find_axes, points
 from grokscope.sweeps.cohorts import CohortRuns, group_into_cohorts, varied
 from grokscope.sweeps.result import Cohort, Comparison, Influence, RunStatus, SweepAnalysis
 from grokscope.sweeps.run_summaries import RunSummary
@@ -16,11 +18,17 @@ _MOST_DESCRIBED = 4  # cohorts, up to which each gets its own sentences
 _MOST_LISTED = 6
 _SIGNIFICANT = 0.05
 _INTEGER_COLUMNS = ["seed", "split_seed", "steps", "grok_step", "key_count", "learned_step"]
+_INTEGER_COLUMNS += ["train_90_step", "test_90_step"]
 
 
 class Summary:
-    def __init__(self, name: str, members: Sequence[RunSummary]) -> None:
-        self.name, self.members, self.cohort_runs = name, members, group_into_cohorts(members)
+    def __init__(
+        self, name: str, members: Sequence[RunSummary], phase_gap: int = phases.GAP
+    ) -> None:
+        self.name, self.members, self.phase_gap = name, members, phases.check_gap(phase_gap)
+        self.points = points(members)
+        self.axes = find_axes(self.points.values())
+        self.cohort_runs = group_into_cohorts(members, self.points)
 
     @cached_property
     def columns(self) -> dict[str, Column]:
@@ -39,6 +47,7 @@ class Summary:
             {"run": one.row["run"], "cohort": cohorts.get(one.row["run"])}
             | {name: one.settings.get(name) for name in names}
             | one.row
+            | {"phase": phases.phase_of(one.row, self.phase_gap)}
             for one in self.members
         ]
         return _with_integers(pd.DataFrame(rows))
@@ -54,7 +63,7 @@ class Summary:
     @cached_property
     def analysis(self) -> SweepAnalysis:
         runs = [RunStatus.model_validate(one.row) for one in self.members]
-        cohorts = [cohort_runs.summarise() for cohort_runs in self.cohort_runs]
+        cohorts = [cohort_runs.summarise(self.phase_gap) for cohort_runs in self.cohort_runs]
         comparisons = [*_compare_models(self.cohort_runs)]
         described = cohorts if len(cohorts) <= _MOST_DESCRIBED else []
         findings = [sentence for one in described for sentence in _findings(one, self.columns)]
@@ -62,8 +71,14 @@ class Summary:
             runs=runs,
             cohorts=cohorts,
             comparisons=comparisons,
+            axes=self.axes,
+            phase_gap=self.phase_gap,
             headline=_headline(runs, cohorts),
-            findings=[*findings, *map(_describe_comparison, comparisons)],
+            findings=[
+                *_phase_findings(cohorts, self.phase_gap),
+                *findings,
+                *map(_describe_comparison, comparisons),
+            ],
             warnings=[*_warnings(self.members, self.cohort_runs)],
             notes=[],
         )
@@ -105,31 +120,48 @@ def _headline(runs: Sequence[RunStatus], cohorts: Sequence[Cohort]) -> str:
     start = f"{share} of {cohort.name} generalised"
     if not cohort.irreps or cohort.irreps[0].learned.count == 1:
         return f"{start}."
-    rates = [irrep.learned.value for irrep in cohort.irreps]
+    rates = [irrep.used.value for irrep in cohort.irreps]
     which = "the same" if set(rates) <= {0, 1} else "different"
-    return f"{start}, and they learned {which} irreps."
+    return f"{start}, and they use {which} irreps."
+
+
+def _phase_findings(cohorts: Sequence[Cohort], gap: int) -> Iterator[str]:
+    totals = sum((Counter(one.phases) for one in cohorts), Counter[str]())
+    if len(cohorts) < 2 or not totals:
+        return
+    meanings = {
+        "comprehension": f"the test accuracy follows within {gap:,} steps",
+        "grokking": f"the test accuracy follows over {gap:,} steps later",
+        "memorisation": "the test accuracy never follows",
+        "confusion": "neither gets there",
+    }
+    parts = [f"{totals[one]:,} in {one} ({text})" for one, text in meanings.items() if totals[one]]
+    yield f"By when the training and test accuracy reach 90%, the runs are: {'; '.join(parts)}."
 
 
 def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
     name, means = cohort.name, cohort.means
     for key, column in columns.items():
         if column.sentence and key in means:
-            yield f"{name}: the mean {column.sentence} is {spread(means[key], column.format)}."
-    if not cohort.irreps:
+            mean = wording.with_interval(means[key], column.format, key)
+            yield f"{name}: the mean {column.sentence} is {mean}."
+    if not (cohort.irreps and cohort.used_count):
         return
-    common = sorted(cohort.irreps, key=lambda irrep: -irrep.learned.value)[:_MOST_LISTED]
-    rates = ", ".join(f"{r.name} {percent(r.learned.value)}" for r in common if r.learned.value)
-    grok = (
-        f" It groks at a median step of {spread(cohort.grok_step, ',.0f')}."
-        if cohort.grok_step
-        else ""
+    common = sorted(cohort.irreps, key=lambda irrep: -irrep.used.value)[:_MOST_LISTED]
+    rates = ", ".join(
+        f"{one.name.replace('freq_', 'frequency ')} {percent(one.used.value)}"
+        for one in common
+        if one.used.value
     )
-    count = spread(means["key_count"], ".1f")
-    yield f"{name} learns {count} irreps a run, most often: {rates}.{grok}"
+    sentence = f"{name} uses {spread(cohort.used_count, '.1f')} irreps a run"
+    sentence += f", most often: {rates}." if rates else "."
+    if steps := cohort.steps_to_generalise:
+        sentence += f" Median steps to 99% test accuracy: {wording.median_steps(steps)}."
+    yield sentence
     if seeds := cohort.seeds:
         yield (
-            f"Of the variance in its irreps, the initial weights decide {_decided(seeds.weights)}, "
-            f"and the split {_decided(seeds.split)}."
+            f"Of the variance in its key irreps, the initial weights decide "
+            f"{_decided(seeds.weights)}, and the split {_decided(seeds.split)}."
         )
     if prediction := cohort.prediction:
         better, reliable = (
@@ -138,23 +170,23 @@ def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
         )
         at_start = spread(prediction.forecasts[0].auc, ".2f")
         yield (
-            f"On held-out seeds, its irreps can be predicted better than by chance {better}, and "
-            f"reliably {reliable}. At step 0 the AUC is {at_start}."
+            f"On held-out seeds, its key irreps can be predicted better than by chance {better}, "
+            f"and reliably {reliable}. At step 0 the AUC is {at_start}."
         )
 
 
 def _decided(influence: Influence) -> str:
     doubt = "" if influence.p_value < _SIGNIFICANT else ", which chance could give"
-    return spread(influence.share, "z.0%") + doubt
+    return wording.with_interval(influence.share, "z.0%") + doubt
 
 
 def _describe_comparison(one: Comparison) -> str:
     by, ends = spread(one.difference, "+.1f"), one.difference.interval
     if ends and (ends[1] < 0 or ends[0] > 0):
         verdict = "fewer" if ends[1] < 0 else "more"
-        return f"{one.transformer} learns {verdict} irreps than {one.mlp}: {by}."
+        return f"{one.transformer} learns {verdict} key irreps than {one.mlp}: {by}."
     doubt = "which chance could give" if ends else "but one run is too few to tell"
-    return f"{one.transformer} differs from {one.mlp} by {by} irreps, {doubt}."
+    return f"{one.transformer} differs from {one.mlp} by {by} key irreps, {doubt}."
 
 
 def _warnings(members: Sequence[RunSummary], cohorts: Sequence[CohortRuns]) -> Iterator[str]:
@@ -166,7 +198,7 @@ def _warnings(members: Sequence[RunSummary], cohorts: Sequence[CohortRuns]) -> I
     for runs, words in [
         (named("failed"), "Failed"),
         (named("unfinished"), "Unfinished"),
-        (apart, "Did not generalise, and so left out of the statistics"),
+        (apart, "Did not generalise, and so left out of the means"),
     ]:
         if runs:
             more = f" and {len(runs) - _MOST_LISTED:,} more" if len(runs) > _MOST_LISTED else ""

@@ -2,8 +2,6 @@
 
 import math
 
-import altair as alt
-
 from grokscope.experiment.analysed import AnalysedModel
 from grokscope.papers.agreement import claim
 from grokscope.papers.context import RecipeContext
@@ -74,7 +72,7 @@ def groups_figure_10(context: RecipeContext) -> Findings:
     yield _learned_together(model, ["W_a", *HIDDEN])
     yield from context.figures(MAINLINE, *HIDDEN)
     shares = _curves(model).irrep_history.groupby("step")[list(HIDDEN)].sum().sum(axis=1)
-    y = alt.Y("value:Q", title="Share of the hidden layer").axis(format="~%", tickCount=5)
+    y = charts.value_axis("Share of the hidden layer", "~%")
     yield Figure(
         "hidden",
         charts.curve(shares.reset_index(name="all_irreps"), "all_irreps", y),

@@ -1,0 +1,38 @@
+"""Numbers across runs, as text that claims no more than they do."""
+
+from collections.abc import Mapping
+
+from grokscope.results import Estimate, at_least, percent
+from grokscope.sweeps.result import Phase, StepsToGeneralise
+
+
+def number(value: float, style: str, column: str = "") -> str:
+    """Format a value. A share is never rounded to 100%, and a proven bound is rounded down."""
+    if column == "lower_bound":
+        return at_least(value)
+    text = format(value, style)
+    rounds_to_all = style.endswith("%") and value < 1 and float(text[:-1]) == 100
+    return percent(value) if rounds_to_all else text
+
+
+def with_interval(estimate: Estimate, style: str, column: str = "") -> str:
+    ends = " to ".join(number(end, style, column) for end in estimate.interval or ())
+    return number(estimate.value, style, column) + (f" ({ends})" if ends else "")
+
+
+def phase_counts(counts: Mapping[Phase, int]) -> str:
+    """Return "grokking" if all runs agree, and otherwise "2 grokking, 1 memorisation"."""
+    present = {phase: count for phase, count in counts.items() if count}
+    if len(present) == 1:
+        return next(iter(present))
+    return ", ".join(f"{count} {phase}" for phase, count in present.items())
+
+
+def median_steps(steps: StepsToGeneralise) -> str:
+    """Return the median steps to generalise, with the number of runs that never did."""
+    if steps.never == steps.count:
+        return "never"
+    never = f"{steps.never} of {steps.count} never"
+    if steps.median is None:
+        return never
+    return f"{steps.median:,.0f} ({never})" if steps.never else f"{steps.median:,.0f}"
