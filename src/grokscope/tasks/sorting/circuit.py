@@ -1,4 +1,4 @@
-"""A sorter on the bench: the analyses that give tables, or that take arguments."""
+"""The analyses of a sorter that return tables or take arguments."""
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral
@@ -15,26 +15,26 @@ from grokscope.tasks.sorting.sorter import Sorter
 
 
 class SortingCircuit:
-    """A sorter's parts. Get one as `run.circuit`."""
+    """A sorter's attention patterns and weight circuits. Get one as `run.circuit`."""
 
     def __init__(self, sorter: Sorter, sampler: ListSampler) -> None:
         self._sorter, self._sampler = sorter, sampler
 
     def examples(self, count: int) -> list[list[int]]:
-        """Some of the test lists."""
+        """Return `count` test lists of full length."""
         longest = self._sampler.sample("test", count * len(self._sampler.lengths))[-1]
         return [values.tolist() for values in longest]
 
     def labels(self, tokens: Iterable[int]) -> list[str]:
-        """Tokens as text, with START and MID by name."""
+        """Return the tokens as text, with START and MID by name."""
         return self._sorter.labels(tokens)
 
     def sort(self, values: Sequence[int]) -> list[int]:
-        """What the model writes for this list, by greedy decoding."""
+        """Return what the model writes for this list, by greedy decoding."""
         return self._sorter.answer(self._checked(values))[0].tolist()
 
     def attention(self, values: Sequence[int], *, layer: int = 0, head: int = 0) -> pd.DataFrame:
-        """One head's pattern while the model sorts this list. Each row sums to 1."""
+        """Return one head's pattern while the model sorts this list. Each row sums to 1."""
         self._block(layer, head)
         sorter, given = self._sorter, self._checked(values)
         tokens = torch.cat([sorter.prompt(given), sorter.answer(given)[:, :-1]], 1)
@@ -44,25 +44,27 @@ class SortingCircuit:
         return _frame(pattern, pd.Index(labels, name="query"), pd.Index(labels, name="key"))
 
     def qk(self, *, layer: int = 0, head: int = 0, raw: bool = False) -> pd.DataFrame:
-        """Attention scores between tokens (figure 1). `raw` omits LayerNorm and positions."""
+        """Return the attention scores between tokens. `raw` omits LayerNorm and positions."""
         scores = weights.qk(self._sorter, self._sampler, self._block(layer, head), head, raw)
         return self._by_token(scores, "query", "key")
 
     def ov(self, *, layer: int = 0, head: int = 0, raw: bool = False) -> pd.DataFrame:
-        """What attending to each token adds to the logits."""
+        """Return what attending to each token adds to the logits."""
         logits = weights.ov(self._sorter, self._sampler, self._block(layer, head), head, raw)
         return self._by_token(logits, "attended", "logit")
 
     def direct(self, *, raw: bool = False) -> pd.DataFrame:
-        """What the last token adds to the logits by itself."""
+        """Return what the last token adds to the logits by itself."""
         return self._by_token(weights.direct(self._sorter, self._sampler, raw), "last", "logit")
 
     def lookup(self) -> pd.DataFrame:
-        """A zero-layer model's probabilities, averaged over where each last token occurs."""
+        """Return a zero-layer model's next-token probabilities, averaged over positions."""
         if self._sorter.model.layers:
             raise GrokscopeError("Only a model with no layers is a lookup table. See `direct`.")
-        probabilities, often = lookup_table(self._sorter, self._sampler)
-        shares = often.sum(-1, keepdims=True) + 1e-300  # the largest value may never be followed
+        probabilities, frequencies = lookup_table(self._sorter, self._sampler)
+        shares = (
+            frequencies.sum(-1, keepdims=True) + 1e-300
+        )  # the largest value may never be followed
         table = (probabilities * (shares / shares.sum(0))).sum(0)
         last = self._sorter.labels([*range(self._sampler.values), self._sorter.mid])
         following = self._sorter.labels(range(table.shape[1]))

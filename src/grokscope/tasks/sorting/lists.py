@@ -14,15 +14,15 @@ Case: TypeAlias = Literal["consecutive values", "a wide gap", "repeats"]
 
 TOO_FEW = "There are too few lists to keep any out of training, so all may have been seen."
 
-_ENOUGH = 100_000  # lists of one length, for some to be kept out of training
+_MIN_LISTS = 100_000  # lists of one length, for some to be kept out of training
 _PARTS: tuple[Part, ...] = ("validation", "test", "train")
-_STEPS = 25  # whose batches are drawn together, which is much quicker
+_STEPS = 25  # the batches of this many steps are drawn together, which is much quicker
 _BUCKETS = 16  # one for validation, one for testing, and the rest for training
 
 
 @dataclass(frozen=True)
 class ListSampler:
-    """Lists of the values 0, 1, 2... A seeded hash deals each list to one part for good."""
+    """Draws lists of the values 0, 1, 2... A seeded hash assigns each to one part of the split."""
 
     length: int
     values: int
@@ -45,26 +45,26 @@ class ListSampler:
         return f"lists of {lengths} from {self.values} values{', with repeats' * self.repeats}"
 
     def holds_out(self, length: int) -> Literal["contents", "lists"] | None:
-        """What is kept out of training. With `contents`, so is every reordering of a list."""
+        """Return what is kept out of training: single lists, or `contents` in every order."""
         contents = math.comb(self.values + (length - 1) * self.repeats, length)
         lists = self.values**length if self.repeats else math.perm(self.values, length)
-        if not self.is_split or lists < _ENOUGH:
+        if not self.is_split or lists < _MIN_LISTS:
             return None
-        return "contents" if contents >= _ENOUGH else "lists"
+        return "contents" if contents >= _MIN_LISTS else "lists"
 
     def sample(self, part: Part, count: int) -> list[Lists]:
-        """The same lists every time: `count` in all, shared equally between the lengths."""
+        """Return `count` lists, the same every time, shared equally between the lengths."""
         rng = np.random.default_rng([self.seed, _PARTS.index(part)])
         each = math.ceil(count / len(self.lengths))
         return [self._draw(rng, part, each, length, 0) for length in self.lengths]
 
     def batch(self, step: int, size: int, hard_share: float) -> Lists:
-        """A training batch, which depends on nothing but the step. The lengths take turns."""
+        """Return the training batch of a step. Successive steps cycle through the lengths."""
         block, place = divmod(step, _STEPS)
         return _batches(self, block, size, hard_share)[place]
 
     def hard_cases(self, count: int, seed: int = 0) -> dict[Case, Lists]:
-        """Full-length lists of each kind that exists. They are few, so they are not held out."""
+        """Return full-length lists of each hard kind. They are few, so they are not held out."""
         rng, length = np.random.default_rng([self.seed, len(_PARTS) + 1, seed]), self.length
         spare, found = self.values - length, dict[Case, Lists]()
         if spare >= 0 and length > 1:
@@ -88,11 +88,11 @@ class ListSampler:
             lists = _uniform(rng, tries, length, self.values, self.repeats)
             is_hard = rng.random(tries) < hard_share
             lists[is_hard] = self._clustered(rng, int(is_hard.sum()), length)
-            found = np.concatenate([found, lists[self._belongs(lists, part)]])
+            found = np.concatenate([found, lists[self._is_in_part(lists, part)]])
         return found[:count]
 
     def _clustered(self, rng: np.random.Generator, count: int, length: int) -> Lists:
-        """Lists from a narrow range, half of them then pulled apart by a gap."""
+        """Draw lists from a narrow range of values, and insert a gap into half of them."""
         least = max(1, length // 2) if self.repeats else length
         least = min(least, self.values)
         widths = np.rint(least * (self.values / least) ** rng.random((count, 1))).astype(np.int64)
@@ -105,7 +105,7 @@ class ListSampler:
         starts = rng.integers(self.values - widths - gaps + 1)
         return np.asarray(lists + starts + gaps * (lists >= rng.integers(widths)))
 
-    def _belongs(self, lists: Lists, part: Part) -> np.ndarray:
+    def _is_in_part(self, lists: Lists, part: Part) -> np.ndarray:
         if not (rule := self.holds_out(lists.shape[1])):
             return np.ones(len(lists), bool)
         mixed = np.full(len(lists), self.seed, np.uint64)
@@ -146,7 +146,7 @@ def _uniform(
 
 
 def _with_a_repeat(rng: np.random.Generator, count: int, length: int, values: int) -> Lists:
-    """Random lists, given that they hold a repeat. Where that is rare, one is put in."""
+    """Draw random lists that hold a repeat. Where repeats are rare, insert one."""
     lists = rng.integers(values, size=(count, length))
     for _ in range(100):
         plain = ~has_repeat(lists)

@@ -52,7 +52,7 @@ def complete(settings: Options, engine: EngineName) -> SortingRunSpec:
 
 
 def _quick_sorter(length: int, values: int, repeats: bool) -> dict[str, Any]:
-    """Repeats need longer, and many values a wider model too."""
+    """Return the quick preset. Repeats need more steps, and many values a wider model too."""
     recipe = {"lr": 0.01, "weight_decay": 0.03, "beta2": 0.98, "d_model": 64, "half_life": 300}
     recipe |= {
         "batch_size": min(512, max(32, 2560 // length)),

@@ -15,7 +15,7 @@ from grokscope.tasks.sorting.sorter import Sorter
 from grokscope.tasks.sorting.stopping import has_mastered, has_settled
 from grokscope.training.data import DrawnBatches, Sequences
 
-_VALIDATION_LISTS = 1000  # behind a run's history
+_VALIDATION_LISTS = 1000  # on which a run's history is measured
 
 
 class SortingSetup(Setup):

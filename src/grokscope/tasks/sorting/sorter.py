@@ -1,4 +1,4 @@
-"""A transformer, seen as a sorter of lists."""
+"""A transformer with the token layout of the sorting task, and greedy decoding."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -39,15 +39,15 @@ class Sorter:
         return torch.cat([start, lists, lists.new_full((len(lists), 1), self.mid)], 1)
 
     def sequence(self, lists: Int[Tensor, "lists length"]) -> Int[Tensor, "lists pos"]:
-        """The prompt and the right answer, but for its last value, which nothing follows."""
+        """Return the prompt followed by the sorted list without its last value."""
         return torch.cat([self.prompt(lists), lists.sort().values[:, :-1]], 1)
 
     def is_right(self, lists: Int[Tensor, "lists length"]) -> Bool[Tensor, "lists length"]:
-        """For each value of the answer, given the right ones before it."""
+        """Return whether each value of the answer is predicted, given the right ones before it."""
         return self.continues(self.prompt(lists), lists.sort().values)
 
     def answer(self, lists: Int[Tensor, "lists length"]) -> Int[Tensor, "lists length"]:
-        """By greedy decoding, which only the lists that go wrong need."""
+        """Return the greedy output. Only lists with a wrong prediction need to be decoded."""
         answers, wrong = lists.sort().values, ~self.is_right(lists).all(1)
         if wrong.any():
             answers[wrong] = self.decode(self.prompt(lists[wrong]), lists.shape[1])
@@ -59,9 +59,9 @@ class Sorter:
         answers: Int[Tensor, "lists count"],
         positions: Int[Tensor, "lists pos"] | None = None,
     ) -> Bool[Tensor, "lists count"]:
-        """As `is_right`, for any prompt. Its tokens can be put at other `positions`."""
+        """Return whether each value of `answers` is predicted after a prompt at `positions`."""
         tokens = torch.cat([prompt, answers[:, :-1]], 1)
-        return self._choices(tokens, answers.shape[1], positions) == answers
+        return self._predictions(tokens, answers.shape[1], positions) == answers
 
     def decode(
         self,
@@ -70,11 +70,11 @@ class Sorter:
         positions: Int[Tensor, "lists pos"] | None = None,
     ) -> Int[Tensor, "lists count"]:
         for _ in range(count):
-            prompt = torch.cat([prompt, self._choices(prompt, 1, positions)], 1)
+            prompt = torch.cat([prompt, self._predictions(prompt, 1, positions)], 1)
         return prompt[:, -count:]
 
-    def _choices(self, tokens: Tensor, count: int, positions: Tensor | None) -> Tensor:
-        """Any tokens beyond `positions` follow on from the last of them."""
+    def _predictions(self, tokens: Tensor, count: int, positions: Tensor | None) -> Tensor:
+        """Return the last `count` argmaxes. Tokens beyond `positions` take the next positions."""
         if positions is not None:
             steps = torch.ones_like(tokens[:, positions.shape[1] :]).cumsum(1)
             positions = torch.cat([positions, positions[:, -1:] + steps], 1)

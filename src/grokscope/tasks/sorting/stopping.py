@@ -15,7 +15,7 @@ _RANDOM, _HARD = 0.9998, 0.998
 
 
 def has_settled(history: Sequence[Metrics], *, perfectly: bool) -> bool:
-    """The paper's rule: ten checks in a row that are perfect or, with no layers, equal."""
+    """Apply the paper's rule: ten checks in a row that are perfect or, with no layers, equal."""
     if history[-1].step % _EVERY:
         return False
     checks = [row.test_accuracy for row in history if row.step and not row.step % _EVERY]
@@ -25,7 +25,7 @@ def has_settled(history: Sequence[Metrics], *, perfectly: bool) -> bool:
 def has_mastered(
     sampler: ListSampler, build: Callable[[], Sorter], history: Sequence[Metrics]
 ) -> bool:
-    """The quick rule: all but perfect on many validation lists, and on hard ones."""
+    """Apply the quick preset's rule: nearly all validation lists and hard lists are sorted."""
     if history[-1].step % _EVERY or history[-1].test_accuracy < 1:
         return False
     sorter, hard = build(), sampler.hard_cases(sample_size(sampler, 2000), seed=1)

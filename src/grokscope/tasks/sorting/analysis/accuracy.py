@@ -15,7 +15,7 @@ SHOWN = 8
 
 
 def sample_size(sampler: ListSampler, most: int) -> int:
-    """Fewer lists when they are long, so that an analysis takes about the same time."""
+    """Return how many lists to test: fewer when they are long, to take about the same time."""
     return max(most // 10, min(most, 10 * most // sampler.length))
 
 
@@ -51,12 +51,12 @@ def hard_cases(sorter: Sorter, sampler: ListSampler) -> list[HardCase]:
 
 
 def sorts(sorter: Sorter, lists: Lists) -> np.ndarray:
-    """Greedy decoding is right exactly if each value is, given the right ones before it."""
+    """Return whether greedy decoding sorts each list, from one teacher-forced pass."""
     return sorter.is_right(torch.from_numpy(lists)).all(1).numpy()
 
 
 def failures(sorter: Sorter, lists: Lists) -> list[Failure]:
-    """What the model writes for the first few of these lists, which it gets wrong."""
+    """Return the model's wrong outputs for the first few of these lists."""
     shown = lists[:SHOWN]
     return _wrong(shown, sorter.answer(torch.from_numpy(shown)).numpy()) if len(shown) else []
 
@@ -67,6 +67,6 @@ def _wrong(lists: Lists, answers: Lists) -> list[Failure]:
 
 
 def _effective_count(shares: np.ndarray) -> float:
-    """A list's tokens fail together, so they count as fewer independent trials."""
+    """Return the effective number of independent trials, as a list's tokens fail together."""
     mean, variance = shares.mean(), shares.var()
     return len(shares) * (1 if math.isclose(variance, 0) else float(mean * (1 - mean) / variance))

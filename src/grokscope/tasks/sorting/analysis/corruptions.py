@@ -1,4 +1,4 @@
-"""START or MID, removed or injected (section 3.1).
+"""Accuracy with START or MID removed or injected (section 3.1 of the paper).
 
 Either also moves every later token to another position, so each is tried with the token's effect
 alone, and with the shift alone.
@@ -66,7 +66,7 @@ def _with_spare_position(sorter: Sorter) -> Sorter:
 def _variants(
     sorter: Sorter, prompt: Int[Tensor, "lists pos"]
 ) -> Iterator[tuple[str, _Prompts, _Prompts | None, _Prompts | None]]:
-    """Each corruption as it would be typed, then its token's effect, then its shift."""
+    """Yield each corruption's name and prompts: in full, with no shift, and with only the shift."""
     count, width = prompt.shape
     places = torch.arange(width + 1, device="cpu").expand(count, -1)
     usual, but_last = places[:, :width], places[:, : width - 1]
@@ -80,8 +80,8 @@ def _variants(
 
     # The authors let the model write one token in MID's place, so nothing shifts.
     without_mid = prompt[:, :-1]
-    improvised = _Prompts(torch.cat([without_mid, sorter.decode(without_mid, 1)], 1), usual)
-    yield "MID removed", improvised, improvised, None
+    with_own_token = _Prompts(torch.cat([without_mid, sorter.decode(without_mid, 1)], 1), usual)
+    yield "MID removed", with_own_token, with_own_token, None
     yield (
         "MID removed, with no spare step",
         _Prompts(without_mid, but_last),

@@ -13,7 +13,7 @@ from grokscope.tasks.sorting.analysis.result import EqualValues, Interventions, 
 from grokscope.tasks.sorting.lists import Lists, ListSampler
 from grokscope.tasks.sorting.sorter import Sorter
 
-_REACH = 12  # ranks and distances on either side that are tabulated
+_MAX_OFFSET = 12  # ranks and distances on either side that are tabulated
 
 
 class AttentionSummary:
@@ -88,10 +88,10 @@ def _head(
 
 
 def _means(attention: Tensor, keys: Tensor) -> dict[int, float]:
-    near = keys.abs() <= _REACH
-    bins = (keys[near] + _REACH).numpy()
+    near = keys.abs() <= _MAX_OFFSET
+    bins = (keys[near] + _MAX_OFFSET).numpy()
     counts, sums = np.bincount(bins), np.bincount(bins, attention[near].numpy())
-    return {int(key) - _REACH: sums[key] / counts[key] for key in np.flatnonzero(counts)}
+    return {int(key) - _MAX_OFFSET: sums[key] / counts[key] for key in np.flatnonzero(counts)}
 
 
 def _equal_values(summary: AttentionSummary, layer: int, head: int) -> EqualValues:

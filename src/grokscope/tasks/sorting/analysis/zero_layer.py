@@ -12,7 +12,7 @@ from grokscope.tasks.sorting.sorter import Sorter
 
 
 def transitions(length: int, values: int, repeats: bool) -> Float[np.ndarray, "step last next"]:
-    """The chance that a sorted random list has these neighbours. The last row stands for MID."""
+    """Return the probability of each (last, next) pair in a sorted list. The last row is MID."""
     n, x = length, np.arange(values)
     chances = np.zeros((n, values + 1, values))
     for t in range(n):
@@ -36,24 +36,24 @@ def transitions(length: int, values: int, repeats: bool) -> Float[np.ndarray, "s
 def lookup_table(
     sorter: Sorter, sampler: ListSampler
 ) -> tuple[Float[np.ndarray, "pos last vocab"], Float[np.ndarray, "pos last next"]]:
-    """The model's probabilities, and how often each neighbour occurs, by output position."""
+    """Return the model's probabilities and each (last, next) pair's frequency, by position."""
     shortest, model = sampler.lengths[0], sorter.model
-    often = np.zeros((2 * sampler.length - shortest, sampler.values + 1, sampler.values))
+    counts = np.zeros((2 * sampler.length - shortest, sampler.values + 1, sampler.values))
     for n in sampler.lengths:
-        often[n - shortest :][:n] += transitions(n, sampler.values, sampler.repeats) / n
+        counts[n - shortest :][:n] += transitions(n, sampler.values, sampler.repeats) / n
     last = torch.tensor([*range(sampler.values), sorter.mid], device="cpu")
     tokens = last[:, None].expand(-1, sorter.offset + 2 * sampler.length)  # each at every position
     logits = model(tokens)[:, sorter.offset + shortest :].transpose(0, 1).contiguous()
-    return logits.softmax(-1).numpy(), often / len(sampler.lengths)
+    return logits.softmax(-1).numpy(), counts / len(sampler.lengths)
 
 
 def zero_layer(sorter: Sorter, sampler: ListSampler) -> ZeroLayer:
-    probabilities, often = lookup_table(sorter, sampler)
+    probabilities, counts = lookup_table(sorter, sampler)
     chosen = probabilities.argmax(-1)[..., None] == np.arange(probabilities.shape[-1])
-    known = often if sorter.model.n_ctx else often.sum(0)
-    votes = (chosen * (often.sum(-1, keepdims=True) + 1e-300)).sum(0)
+    known = counts if sorter.model.n_ctx else counts.sum(0)
+    votes = (chosen * (counts.sum(-1, keepdims=True) + 1e-300)).sum(0)
     return ZeroLayer(
-        accuracy=(often * chosen[..., : sampler.values]).sum(),
+        accuracy=(counts * chosen[..., : sampler.values]).sum(),
         optimum=known.max(-1).sum(),
         successors=votes.argmax(-1).tolist(),
     )

@@ -29,7 +29,7 @@ class Layout(NamedTuple):
     mid: int
 
     def sorter(self, model: Transformer) -> Sorter:
-        """With its tokens renumbered, if need be, so that the values come first."""
+        """Return the model as a sorter, with tokens renumbered so that the values come first."""
         count, first = len(model.W_E), self.first
         if first:
             weights = dict(model.state_dict())
@@ -46,7 +46,7 @@ class Layout(NamedTuple):
 
 
 def transformers(model: Any, hints: Options) -> list[tuple[Transformer, list[str]]]:
-    """Copies in float32, each with what it assumes. None at all, if the model is no transformer."""
+    """Return each float32 transformer that the weights fit, with what it assumes."""
     if isinstance(model, Transformer):
         hints = {**hints, "layer_norm": False}
     weights = {}
@@ -65,7 +65,7 @@ def transformers(model: Any, hints: Options) -> list[tuple[Transformer, list[str
 
 
 def layouts(model: Transformer, hints: Options) -> list[Layout]:
-    """The likeliest first. START, a list, MID and the answer make an even number of positions."""
+    """Return the possible layouts, likeliest first. An even context suggests a START token."""
     found = [
         layout
         for layout in _all_layouts(len(model.W_E), model.W_U.shape[1])
@@ -77,7 +77,7 @@ def layouts(model: Transformer, hints: Options) -> list[Layout]:
 
 
 def lengths(model: Transformer, layout: Layout, hints: Options) -> list[int]:
-    """The likeliest first: the length that fills the context, then the others that fit in it."""
+    """Return the possible list lengths: first the one that fills the context, then others."""
     room = (model.n_ctx or 2**20) - (layout.start is not None)
     if "length" in hints:
         return [hints["length"]] * (2 * hints["length"] <= room)

@@ -69,7 +69,7 @@ def match(foreign: ForeignModel, task: Task) -> Match | None:
 
 
 def _sampler_for(fit: SorterFit, hints: Options) -> ListSampler:
-    """Lists have repeats if the hints say so, if they must, or if the model can sort them."""
+    """Return the task's lists, with repeats if they are hinted, unavoidable or sorted well."""
     sampler = ListSampler(fit.length, fit.layout.values, is_split=False)
     must_repeat = fit.length > sampler.values
     if must_repeat and hints.get("repeats") is False:
@@ -80,7 +80,7 @@ def _sampler_for(fit: SorterFit, hints: Options) -> ListSampler:
 
 
 def _best_fit(model: Any, hints: Options) -> SorterFit | None:
-    """The best reading as a sorter, if there is any. The likeliest, unless another does well."""
+    """Return the most accurate reading as a sorter if it is convincing, or else the likeliest."""
     likeliest = best = None
     for fit in _fits(model, hints):
         likeliest = likeliest or fit
@@ -105,12 +105,12 @@ def _fits(model: Any, hints: Options) -> Iterator[SorterFit]:
 
 
 def _has_room(model: Transformer, hints: Options) -> bool:
-    """A group's transformer reads at most four tokens."""
+    """Return whether the context is longer than the four tokens of a group's transformer."""
     return "length" in hints or (model.n_ctx or 5) > 4
 
 
 def _probe_lists(length: int, values: int) -> torch.Tensor:
-    """They often hold the least and the greatest value, which a wrong layout gets wrong."""
+    """Return lists rich in the least and greatest values, which a wrong layout gets wrong."""
     lists = ListSampler(length, values, length > values, is_split=False).sample("test", _TRIED)[0]
     for part, pick, end in (lists[::2], np.argmax, values - 1), (lists[::3], np.argmin, 0):
         part[np.arange(len(part)), pick(part, 1)] = end
