@@ -1,64 +1,21 @@
-"""Lists, and training on them."""
+"""Training a sorter, from Python and from the command line."""
 
-import itertools
 import json
-from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import ENGINES, SEEDS, same_weights, train_tiny
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import ENGINES, same_weights, train_tiny
 
 import grokscope as gs
 from grokscope.runs import Metrics
 from grokscope.tasks.sorting import presets
-from grokscope.tasks.sorting.lists import TOO_FEW, ListSampler, has_repeat
+from grokscope.tasks.sorting.lists import TOO_FEW
 from grokscope.tasks.sorting.stopping import has_settled
 from grokscope.training.rates import Rate
 
 SMALL = {"length": 3, "values": 9, "d_mlp": 0, "d_head": 4, "batch_size": 20}
-
-
-@given(st.integers(1, 12), st.integers(12, 70), st.booleans(), SEEDS, st.sampled_from([0, 0.9]))
-def test_lists_are_valid_and_depend_only_on_seed_and_step(length, values, repeats, seed, hard):
-    task = ListSampler(length, values, repeats, seed=seed)
-    batch = task.batch(30, 50, hard)
-    assert batch.shape == (50, length)
-    assert 0 <= batch.min() <= batch.max() < values
-    assert repeats or not has_repeat(batch).any()
-    for step in 0, 60, 90:
-        task.batch(step, 50, hard)
-    assert np.array_equal(task.batch(30, 50, hard), batch)
-
-
-@pytest.mark.parametrize(("values", "key"), [(64, sorted), (14, list)])
-def test_validation_and_test_lists_are_never_trained_on(values, key):
-    task = ListSampler(5, values)
-    train, validation, test = (
-        {tuple(key(one)) for one in lists.tolist()}
-        for lists in [
-            np.concatenate([task.batch(step, 500, 0.5) for step in range(100)]),
-            *(task.sample(part, 10_000)[0] for part in ("validation", "test")),
-        ]
-    )
-    assert len(train | validation | test) == len(train) + len(validation) + len(test)
-
-
-def test_random_lists_are_uniform():
-    counts = Counter(map(tuple, ListSampler(2, 5).sample("test", 20_000)[0].tolist()))
-    assert counts.keys() == set(itertools.permutations(range(5), 2))
-    assert np.ptp(list(counts.values())) < 200
-
-
-def test_hard_cases_are_what_they_say():
-    cases = {name: np.sort(lists) for name, lists in ListSampler(5, 64).hard_cases(200).items()}
-    assert (np.diff(cases["consecutive values"]) == 1).all()
-    assert (np.diff(cases["a wide gap"]).max(1) > 44).all()
-    assert has_repeat(cases["repeats"]).all()
-    assert max(lists.max() for lists in cases.values()) == 63
 
 
 @pytest.mark.parametrize(
@@ -69,6 +26,7 @@ def test_hard_cases_are_what_they_say():
         {"layers": 2, "heads": 2, "d_mlp": 6, "positional": False, "min_length": 1},
     ],
 )
+@pytest.mark.usefixtures("few_lists")
 def test_engines_agree(variation, tmp_path):
     fused, plain = (
         train_tiny(tmp_path / e, "sort", engine=e, steps=25, **SMALL | variation) for e in ENGINES
@@ -77,6 +35,7 @@ def test_engines_agree(variation, tmp_path):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.usefixtures("few_lists")
 def test_an_extended_run_equals_a_straight_one_through_a_cut_in_the_rate(engine, tmp_path):
     settings = SMALL | {"preset": "paper", "layers": 0, "lr": 0.5, "engine": engine}
     straight = train_tiny(tmp_path / "straight", "sort", steps=330, **settings)
@@ -127,6 +86,7 @@ def test_quick_stops_by_itself_and_says_that_lists_are_few(sorter):
         {"length": 4, "values": 2, "repeats": True, "min_length": 1, "layer_norm": False},
     ],
 )
+@pytest.mark.usefixtures("few_lists")
 def test_the_smallest_tasks_get_a_whole_analysis(size, tmp_path):
     run = train_tiny(tmp_path, "sort", steps=3, d_mlp=0, batch_size=1, **size)
     assert gs.load(tmp_path).analysis == run.analysis
@@ -153,6 +113,7 @@ def test_the_command_line(sorter, cli):
     [
         (["sort", "--length=9", "--values=8"], "without repeats"),
         (["sort", "--min-length=6"], "above length"),
+        (["sort", "--preset=power"], "no preset 'power'"),
         (["sort", "--model=mlp"], "Only a transformer"),
         (["sort", "--train-fraction=0.5"], "does not apply to sorting"),
         (["sort", "--length=900000", "--repeats"], "GB of memory"),

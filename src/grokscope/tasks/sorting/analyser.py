@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from grokscope.report.terminal import plain_table
+from grokscope.results import percent
 from grokscope.runs.records import Origin
 from grokscope.tasks.base import Analyser
 from grokscope.tasks.sorting import sweep_row
@@ -51,7 +52,8 @@ class SortingAnalyser(Analyser):
         return sweep_row.summarise(analysis, tables["history"], tables["head_history"])
 
     def example(self, circuit: SortingCircuit, given: Sequence[int]) -> dict[str, Any]:
-        written, blocks = circuit.sort(given), circuit._sorter.model.layers
+        written, sorter = circuit.sort(given), circuit._sorter
+        blocks = [] if sorter.forward_pass == "different" else sorter.model.layers
         patterns = {
             f"{layer}.{head}": circuit.attention(given, layer=layer, head=head)
             for layer, block in enumerate(blocks)
@@ -69,7 +71,9 @@ class SortingAnalyser(Analyser):
     ) -> list[RenderableType]:
         lines: list[RenderableType] = [_heads(analysis)] if len(analysis.heads) > 1 else []
         for one in examples:
-            lines += [f"On {one['given']} it writes {one['written']}.", _strongest_keys(one)]
+            lines.append(f"On {one['given']} it writes {one['written']}.")
+            if one["attention"]:
+                lines.append(_strongest_keys(one))
         return lines
 
 
@@ -79,7 +83,8 @@ def _strongest_keys(example: dict[str, Any]) -> Table:
     table = plain_table("writes", *(f"head {name} attends to" for name in patterns), right=[])
     for step, value in enumerate(example["written"], -len(example["written"])):
         rows = (zip(pattern[step], tokens, strict=True) for pattern in patterns.values())
-        cells = (", ".join(f"{key} ({x:.0%})" for x, key in sorted(row)[:-4:-1]) for row in rows)
+        strongest = (sorted(row, reverse=True)[:3] for row in rows)
+        cells = (", ".join(f"{key} ({percent(x)})" for x, key in keys) for keys in strongest)
         table.add_row(str(value), *cells)
     return table
 
@@ -88,6 +93,6 @@ def _heads(analysis: SortingAnalysis) -> Table:
     table = plain_table("head", right=["ordering score", "sorted if ablated", "if ideal"])
     for head in analysis.heads:
         shares = head.interventions.ablated, head.interventions.ideal_pattern
-        cells = f"{head.ordering_score:.2f}", *(f"{share:.1%}" for share in shares)
+        cells = f"{head.ordering_score:.2f}", *map(percent, shares)
         table.add_row(f"{head.layer}.{head.head}", *cells)
     return table

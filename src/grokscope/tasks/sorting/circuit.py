@@ -55,10 +55,12 @@ class SortingCircuit:
 
     def direct(self, *, raw: bool = False) -> pd.DataFrame:
         """Return what the last token adds to the logits by itself."""
+        self._check_weights()
         return self._by_token(weights.direct(self._sorter, self._sampler, raw), "last", "logit")
 
     def lookup(self) -> pd.DataFrame:
         """Return a zero-layer model's next-token probabilities, averaged over positions."""
+        self._check_weights()
         if self._sorter.model.layers:
             raise GrokscopeError("Only a model with no layers is a lookup table. See `direct`.")
         probabilities, frequencies = lookup_table(self._sorter, self._sampler)
@@ -74,7 +76,15 @@ class SortingCircuit:
         axes = zip(matrix.shape, names, strict=True)
         return _frame(matrix, *(pd.Index(self._sorter.labels(range(n)), name=k) for n, k in axes))
 
+    def _check_weights(self) -> None:
+        if self._sorter.forward_pass == "different":
+            raise GrokscopeError(
+                "The module computes other logits than the transformer rebuilt from its weights, "
+                "so only its answers are known. Use `sort`, or the module's own hooks."
+            )
+
     def _block(self, layer: int, head: int) -> Block:
+        self._check_weights()
         blocks = self._sorter.model.layers
         heads = len(blocks[0].attn.W_Q) if blocks else 0
         if layer not in range(len(blocks)) or head not in range(heads):

@@ -44,11 +44,14 @@ class ListSampler:
         lengths = " to ".join(map(str, sorted({self.lengths[0], self.length})))
         return f"lists of {lengths} from {self.values} values{', with repeats' * self.repeats}"
 
+    def count(self, length: int) -> int:
+        """Return how many lists of this length there are."""
+        return int(self.values**length) if self.repeats else math.perm(self.values, length)
+
     def holds_out(self, length: int) -> Literal["contents", "lists"] | None:
         """Return what is kept out of training: single lists, or `contents` in every order."""
         contents = math.comb(self.values + (length - 1) * self.repeats, length)
-        lists = self.values**length if self.repeats else math.perm(self.values, length)
-        if not self.is_split or lists < _MIN_LISTS:
+        if not self.is_split or self.count(length) < _MIN_LISTS:
             return None
         return "contents" if contents >= _MIN_LISTS else "lists"
 

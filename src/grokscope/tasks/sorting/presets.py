@@ -27,6 +27,8 @@ _SORTER: dict[str, Any] = {
 def complete(settings: Options, engine: EngineName) -> SortingRunSpec:
     if settings.get("model") == "mlp":
         raise GrokscopeError("Only a transformer sorts. To give it neurons, set d_mlp.")
+    if (preset := settings.get("preset", "quick")) not in ("quick", "paper"):
+        raise GrokscopeError(f"Sorting has no preset {preset!r}. Use quick or paper.")
     has_layers = settings.get("layers") != 0
     recipe: dict[str, Any]
     if settings.get("preset") == "paper":

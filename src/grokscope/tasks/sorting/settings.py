@@ -22,8 +22,6 @@ class SortingSettings(TypedDict, total=False):
     """Sorting: how many values there are, not counting START and MID. Default: 64."""
     repeats: bool
     """Sorting: let a list hold a value more than once."""
-    batch_size: Size
-    """Sorting: lists in a step."""
     hard_share: _HardShare
     """Sorting: the share of training lists that are drawn from narrow ranges."""
     half_life: Size

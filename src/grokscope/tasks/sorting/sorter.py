@@ -1,15 +1,18 @@
 """A transformer with the token layout of the sorting task, and greedy decoding."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self, TypeAlias
 
 import torch
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from grokscope.models.hooks import Hook
 from grokscope.models.transformer import Transformer
+
+ForwardPass: TypeAlias = Literal["own", "assumed", "verified", "sampled", "different"]
+"""How our `Transformer` relates to the user's model. docs/sorting.md defines each."""
 
 _TOKENS = 2**14  # at a time, which bounds the memory and keeps the work in the cache
 
@@ -20,6 +23,9 @@ class Sorter:
     start: int | None
     """The START token, if there is one."""
     mid: int
+    forward_pass: ForwardPass = "own"
+    module: Callable[[Tensor], Tensor] | None = None
+    """The user's own forward pass, if `model` was rebuilt from it. It gives all the answers."""
 
     @classmethod
     def of_paper(cls, model: Transformer) -> Self:
@@ -41,6 +47,15 @@ class Sorter:
     def sequence(self, lists: Int[Tensor, "lists length"]) -> Int[Tensor, "lists pos"]:
         """Return the prompt followed by the sorted list without its last value."""
         return torch.cat([self.prompt(lists), lists.sort().values[:, :-1]], 1)
+
+    def logits(
+        self, tokens: Int[Tensor, "lists pos"], count: int
+    ) -> Float[Tensor, "lists count vocab"]:
+        """Return the logits at the last `count` positions, each given the tokens up to it."""
+        if self.module and self.forward_pass == "different":  # it may look at later tokens
+            stops = range(tokens.shape[1] - count + 1, tokens.shape[1] + 1)
+            return torch.stack([self.module(tokens[:, :stop])[:, -1] for stop in stops], 1)
+        return (self.module or self.model)(tokens)[:, -count:]
 
     def is_right(self, lists: Int[Tensor, "lists length"]) -> Bool[Tensor, "lists length"]:
         """Return whether each value of the answer is predicted, given the right ones before it."""
@@ -78,14 +93,19 @@ class Sorter:
         if positions is not None:
             steps = torch.ones_like(tokens[:, positions.shape[1] :]).cumsum(1)
             positions = torch.cat([positions, positions[:, -1:] + steps], 1)
-        size, choices = max(1, _TOKENS // tokens.shape[1]), []
-        for rows in (slice(i, i + size) for i in range(0, len(tokens), size)):
-            hooks = [] if positions is None else [self._moved_to(positions[rows])]
-            logits = self.model.run_with_hooks(tokens[rows], fwd_hooks=hooks)
-            choices.append(logits[:, -count:].argmax(-1))
+        choices = []
+        for rows in batches(tokens):
+            with self.model.hooks([] if positions is None else [self._moved_to(positions[rows])]):
+                choices.append(self.logits(tokens[rows], count).argmax(-1))
         return torch.cat(choices)
 
     def _moved_to(self, positions: Int[Tensor, "lists pos"]) -> tuple[str, Hook]:
         """Return a hook that gives the tokens the embeddings of these positions."""
         moved = self.model.positions(int(positions.max()) + 1)[positions]
         return "hook_pos_embed", lambda _, hook: moved
+
+
+def batches(tokens: Int[Tensor, "lists pos"]) -> Iterator[slice]:
+    """Yield the rows to run together."""
+    size = max(1, _TOKENS // tokens.shape[1])
+    return (slice(i, i + size) for i in range(0, len(tokens), size))

@@ -4,6 +4,7 @@ Either also moves every later token to another position, so each is tried with t
 alone, and with the shift alone.
 """
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +14,6 @@ from jaxtyping import Int
 from torch import Tensor
 from torch.nn.functional import pad
 
-from grokscope.models.transformer import Transformer
 from grokscope.results import Rate
 from grokscope.tasks.sorting.analysis.accuracy import sample_size
 from grokscope.tasks.sorting.analysis.result import Corruption, Failure
@@ -55,12 +55,11 @@ def corruptions(sorter: Sorter, sampler: ListSampler) -> list[Corruption]:
 
 
 def _with_spare_position(sorter: Sorter) -> Sorter:
-    """Make room for an injected token, which can share a position with its neighbour."""
-    weights = dict(sorter.model.state_dict())
-    if "pos_embed.W_pos" in weights:
-        weights["pos_embed.W_pos"] = pad(weights["pos_embed.W_pos"], (0, 0, 0, 1))
-    model = Transformer.from_weights(weights, activation=sorter.model.activation)
-    return replace(sorter, model=model.requires_grad_(False))
+    """Return a copy with one more position, for an injected token, and without a user's module."""
+    model = copy.deepcopy(sorter.model)
+    for weights in model.pos_embed.parameters():
+        weights.data = pad(weights, (0, 0, 0, 1))
+    return replace(sorter, model=model, module=None)
 
 
 def _variants(

@@ -22,10 +22,14 @@ def measure_curves(sorters: Iterable[tuple[int, Sorter]], sampler: ListSampler) 
     history, scores = [], []
     for step, sorter in sorters:
         summary = AttentionSummary(sorter, lists)
-        loss = cross_entropy(summary.logits.flatten(0, 1), summary.answers.flatten())
-        accuracy = (summary.logits.argmax(-1) == summary.answers).all(1).double().mean()
+        logits = summary.logits
+        if sorter.module:
+            logits = sorter.logits(sorter.sequence(summary.lists), summary.length)
+        loss = cross_entropy(logits.flatten(0, 1), summary.answers.flatten())
+        accuracy = (logits.argmax(-1) == summary.answers).all(1).double().mean()
         history.append((step, float(loss), float(accuracy)))
-        scores += [(step, *place, summary.score(*place)) for place in summary.patterns]
+        if sorter.forward_pass != "different":
+            scores += [(step, *place, summary.score(*place)) for place in summary.patterns]
     return SortingCurves(
         pd.DataFrame(history, columns=["step", "all_loss", "all_accuracy"]),
         pd.DataFrame(scores, columns=["step", "layer", "head", "ordering_score"]),

@@ -1,6 +1,6 @@
 """Ordering heads: where attention goes while the answer is written, and whether that matters."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,6 +12,9 @@ from grokscope.tasks.sorting.analysis.accuracy import sample_size
 from grokscope.tasks.sorting.analysis.result import EqualValues, Interventions, SortingHead
 from grokscope.tasks.sorting.lists import Lists, ListSampler
 from grokscope.tasks.sorting.sorter import Sorter
+
+NEEDED = 0.5
+"""A head is needed if ablating it leaves at most this share of the accuracy."""
 
 _MAX_OFFSET = 12  # ranks and distances on either side that are tabulated
 
@@ -51,6 +54,19 @@ class AttentionSummary:
     def score(self, layer: int, head: int) -> float:
         on_next = (self.on_list(layer, head) * self.is_next).sum(-1)
         return min(1.0, float(on_next.double().mean()))
+
+    def with_hook(self, layer: int, name: str, hook: Hook) -> Float[Tensor, "lists step vocab"]:
+        """Return the logits of the answer, with a hook on one activation of a layer's attention."""
+        hooks, tokens = [(f"blocks.{layer}.attn.{name}", hook)], self.sorter.sequence(self.lists)
+        return self.sorter.model.run_with_hooks(tokens, fwd_hooks=hooks)[:, -self.length :]
+
+    def ablated(self, layer: int, head: int) -> Float[Tensor, "lists step vocab"]:
+        """Return the logits with a head's output replaced by its mean at each position."""
+
+        def mean_output(z: Float[Tensor, "lists pos head d_head"], hook: HookPoint) -> None:
+            z[:, :, head] = z[:, :, head].mean(0)
+
+        return self.with_hook(layer, "hook_z", mean_output)
 
 
 def heads(sorter: Sorter, sampler: ListSampler) -> list[SortingHead]:
@@ -109,26 +125,19 @@ def _equal_values(summary: AttentionSummary, layer: int, head: int) -> EqualValu
 
 def _interventions(summary: AttentionSummary, layer: int, head: int) -> Interventions:
     def sorted_by(logits: Tensor) -> float:
-        return float(
-            (logits[:, -summary.length :].argmax(-1) == summary.answers).all(1).double().mean()
-        )
+        return float((logits.argmax(-1) == summary.answers).all(1).double().mean())
 
-    def with_hook(name: str, hook: Hook) -> float:
-        hooks = [(f"blocks.{layer}.attn.{name}", hook)]
-        tokens = summary.sorter.sequence(summary.lists)
-        return sorted_by(summary.sorter.model.run_with_hooks(tokens, fwd_hooks=hooks))
+    def attending_to(keys: Tensor) -> float:
+        def spread_evenly(pattern: Tensor, hook: HookPoint) -> None:
+            pattern[:, head, -summary.length :] = keys / keys.sum(-1, keepdim=True)
 
-    def mean_output(z: Float[Tensor, "lists pos head d_head"], hook: HookPoint) -> None:
-        z[:, :, head] = z[:, :, head].mean(0)
-
-    def spread_over(keys: Tensor, pattern: Tensor, hook: HookPoint) -> None:
-        pattern[:, head, -summary.length :] = keys / keys.sum(-1, keepdim=True)
+        return sorted_by(summary.with_hook(layer, "hook_pattern", spread_evenly))
 
     ideal = torch.zeros_like(summary.patterns[layer, head])
     ideal[..., summary.inputs] = summary.is_next
     return Interventions(
         intact=sorted_by(summary.logits),
-        ablated=with_hook("hook_z", mean_output),
-        ideal_pattern=with_hook("hook_pattern", partial(spread_over, ideal)),
-        uniform_pattern=with_hook("hook_pattern", partial(spread_over, summary.visible)),
+        ablated=sorted_by(summary.ablated(layer, head)),
+        ideal_pattern=attending_to(ideal),
+        uniform_pattern=attending_to(summary.visible),
     )

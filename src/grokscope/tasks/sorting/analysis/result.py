@@ -1,11 +1,16 @@
 """The analysis of a sorter, as a typed value. None stands for what does not apply."""
 
 import builtins
+from typing import Literal, TypeAlias
 
 import pandas as pd
 from pydantic import Field
 
 from grokscope.results import Certificate, Rate, Result, Verdict
+from grokscope.tasks.sorting.sorter import ForwardPass
+
+Role: TypeAlias = Literal["copies", "suppresses copies", "idle", "unclear"]
+SharingKind: TypeAlias = Literal["split", "partly split", "single", "redundant", "joint", "mixed"]
 
 
 class Accuracy(Result):
@@ -78,6 +83,33 @@ class SortingHead(Result):
     interventions: Interventions
 
 
+class HeadRole(Result):
+    """One head's part in the work. Lists of numbers are by the value that is to be written."""
+
+    head: int
+    role: Role
+    values: list[int]
+    """The values that it copies, and that need this head and no other."""
+    copying: list[float]
+    """What it adds to the right logit by attending to that value more than by chance."""
+    ablated: list[float | None]
+    """How often the value is right without this head. None if the value was too rare to tell."""
+    ablated_entropy: float
+
+
+class Sharing(Result):
+    """How the heads of a one-layer model share the work."""
+
+    kind: SharingKind
+    heads: list[HeadRole]
+    redundant: list[int]
+    """The values that can do without any one head."""
+    joint: list[int]
+    """The values that need several heads."""
+    entropy: float
+    """The mean entropy of the intact model's predictions, in nats."""
+
+
 class Corruption(Result):
     name: str
     accuracy: Rate | None
@@ -111,18 +143,23 @@ class SortingCertificate(Certificate):
 class SortingAnalysis(Verdict):
     """How well a transformer sorts, and how. See docs/sorting.md."""
 
+    task: Literal["sort"] = "sort"
     length: int
     min_length: int
     values: int
     repeats: bool
     start: int | None
     mid: int
+    forward_pass: ForwardPass
+    """How the network whose weights were analysed relates to the user's model."""
     explained: bool
-    """Whether it sorts, and the evidence shows that an ordering head does it."""
+    """Whether it sorts, and the evidence shows that ordering heads do it."""
     accuracy: Accuracy
     failures: list[Failure]
     hard_cases: list[HardCase]
     heads: list[SortingHead]
+    sharing: Sharing | None
+    """For a model that sorts with one layer of several heads."""
     corruptions: list[Corruption]
     zero_layer: ZeroLayer | None
     certificate: SortingCertificate

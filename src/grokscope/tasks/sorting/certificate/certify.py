@@ -2,12 +2,17 @@
 
 import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
 
+from grokscope.models.layers import Variant
+from grokscope.results import at_least
 from grokscope.tasks.sorting.analysis.accuracy import failures, sorts
 from grokscope.tasks.sorting.analysis.result import Failure, SortingCertificate
-from grokscope.tasks.sorting.certificate.proof import Proof, UnprovenCases, cost, prove
+from grokscope.tasks.sorting.certificate.cases import UnprovenCases
+from grokscope.tasks.sorting.certificate.proof import Proof, cost, prove
+from grokscope.tasks.sorting.certificate.rounding import Rounding, RoundingError
 from grokscope.tasks.sorting.lists import Lists, ListSampler
 from grokscope.tasks.sorting.sorter import Sorter
 
@@ -19,45 +24,61 @@ _ORDERS = 120
 def certify(sorter: Sorter, sampler: ListSampler, *, deep: bool = False) -> SortingCertificate:
     if reason := _obstacle(sorter, sampler, deep):
         return SortingCertificate(reason=reason)
-    proofs = [prove(sorter, length, sampler.values) for length in sampler.lengths]
-    covered = [
-        math.perm(sampler.values, n) / sampler.values**n if sampler.repeats else 1
-        for n in sampler.lengths
-    ]
-    pairs = list(zip(proofs, covered, strict=True))
-    found = (_counterexamples(sorter, proof, sampler.values) for proof in reversed(proofs))
+    rounding = Rounding.of(sorter.model.W_E.dtype)
+    try:
+        proofs = [
+            prove(sorter, length, sampler.values, rounding, deep=deep) for length in sampler.lengths
+        ]
+    except RoundingError as error:
+        return SortingCertificate(reason=f"The model's rounding cannot be bounded: {error}.")
+
+    def share(sets: int, length: int) -> Fraction:
+        return Fraction(sets * math.factorial(length), sampler.count(length))
+
+    bound = rounded_down(min(share(proof.proven, proof.length) for proof in proofs))
+    if sorter.forward_pass == "sampled":
+        return SortingCertificate(
+            reason="No proof is claimed for the module, which was compared with the rebuilt "
+            "transformer on a sample only. The rebuilt transformer provably sorts at least "
+            f"{at_least(bound)} of all lists: analyse the module's state_dict() for that proof."
+        )
+    found = (_counterexamples(sorter, proof) for proof in reversed(proofs))
     return SortingCertificate(
-        lower_bound=min(_rounded_down(proof.share * share) for proof, share in pairs),
-        unrefined=min(_rounded_down(proof.unrefined * share) for proof, share in pairs),
-        by_step=[_rounded_down(share * covered[-1]) for share in proofs[-1].by_step],
+        lower_bound=bound,
+        unrefined=rounded_down(min(share(proof.unrefined, proof.length) for proof in proofs)),
+        by_step=[rounded_down(share(sets, sampler.length)) for sets in proofs[-1].by_step],
         counterexamples=next(filter(None, found), []),
         reason="The proof counts every list with a repeat as wrong." if sampler.repeats else None,
     )
 
 
+def rounded_down(share: Fraction) -> float:
+    """Return the largest float that is not above an exact share."""
+    nearest = float(share)
+    return nearest if nearest <= share else math.nextafter(nearest, 0)
+
+
 def _obstacle(sorter: Sorter, sampler: ListSampler, deep: bool) -> str | None:
+    if sorter.forward_pass == "different":
+        return "There is no proof, as it would be about another network than the module."
     blocks = sorter.model.layers
     if len(blocks) != 1:
         return f"The proof needs exactly one layer, and this model has {len(blocks)}."
+    if sorter.model._variant != Variant():
+        return "The proof needs the usual causal attention, with any LayerNorm before it."
     if blocks[0].mlp:
         return "The proof needs logits that are a sum over the tokens, and an MLP mixes them."
-    if len(blocks[0].attn.W_Q) > 1:
-        return "The proof needs a single head, as it multiplies out one softmax's denominator."
     if sampler.length > sampler.values:
         return "The proof covers lists without repeats, and at this length there are none."
-    terms = sum(cost(length, sampler.values) for length in sampler.lengths)
+    heads = len(blocks[0].attn.W_Q)
+    terms = sum(cost(length, sampler.values, heads) for length in sampler.lengths)
     if terms > (_DEEP_COST if deep else _COST):
         remedy = "That is beyond its budget" if terms > _DEEP_COST else "Ask for it with --deep"
         return f"The proof would take about {terms:.0e} terms at this size. {remedy}."
     return None
 
 
-def _rounded_down(share: float) -> float:
-    """Counting in float64 rounds too."""
-    return share if share == 1 else max(0.0, math.floor(share * 1e10 - 0.01) / 1e10)
-
-
-def _counterexamples(sorter: Sorter, proof: Proof, values: int) -> list[Failure]:
+def _counterexamples(sorter: Sorter, proof: Proof) -> list[Failure]:
     """Complete the unproven cases to sets, and run the model on each in many orders."""
     if not proof.gaps:
         return []
@@ -75,7 +96,7 @@ def _counterexamples(sorter: Sorter, proof: Proof, values: int) -> list[Failure]
 
 
 def _completed(gap: UnprovenCases, length: int, most: int) -> Lists:
-    """With the nearest values on either side, which are the likeliest to distract the head."""
+    """Complete each run with the nearest values, which are the likeliest to distract a head."""
     runs = gap.runs[:most]
     above = np.arange(1, length - gap.first - runs.shape[1] + 1)
     return np.hstack([runs[:, :1] + np.arange(-gap.first, 0), runs, runs[:, -1:] + above])

@@ -1,93 +1,126 @@
-"""A one-head model's choice of the next value, as a sum over the slots that it attends to.
+"""Lower bounds on the margin of the right value y over a rival z, for one query.
 
-Fix the query. Let slot j have the weight w_j = exp(score), and let r_j be the centred residual that
-the query would have if it attended to j alone. With N_j = r_j (gain * W_U), the logits are
+By `slots`, the margin is at least a sum over the heads of sum_j w_j F_j / sum_j w_j, where w_j is
+exp(score) and F_j is what slot j adds to the margin. A head's part is above a *level* L if
 
-    mean(N_j) / sigma(mean(r_j)) + b
+    sum_j w_j (F_j - L) > 0.
 
-with means weighted by w. The LayerNorm's scale sigma is convex, so it is at most mean(sigma(r_j)).
-Hence y beats z if the sum over the slots of
-
-    w_j (N_j[y] - N_j[z] + sigma(r_j) min(b[y] - b[z], 0))
-
-is positive. The softmax's denominator has gone, so each slot can be bounded by itself.
+The softmax's denominator has gone, so each slot can be bounded by itself. y beats z if each head is
+above some level, and those levels sum to at least 0. With one head, the level is simply 0.
 """
 
-import copy
+from typing import NamedTuple
 
-import torch
-from jaxtyping import Float
-from torch import Tensor
+import numpy as np
+from jaxtyping import Float, Int
 
-from grokscope.models.parts import plus
-from grokscope.models.transformer import LN_EPS, LayerNorm
-from grokscope.tasks.sorting.sorter import Sorter
+from grokscope.tasks.sorting.certificate.slots import Slots
 
-ALLOWANCE = 1e-5
-"""The relative error allowed in each score and logit: about 170 roundings of float32."""
+Levels = Float[np.ndarray, "level head pair"]
 
-_HUGE = 1e260  # a term that overflows is at least this, so sums stay finite and below the truth
+_TINY = 1e-200  # more than all the terms that underflow
+# Exponents are capped so that sums stay finite. A capped loss still outweighs all capped gains.
+_MAX_GAIN, _MAX_LOSS = 300, 600
 
 
-class Slots:
-    """What each token at each position offers to the head. In float64."""
+class Pairs(NamedTuple):
+    """Right values y, each with a rival z."""
 
-    def __init__(self, sorter: Sorter, length: int) -> None:
-        model = copy.deepcopy(sorter.model).double()
-        (block,) = model.layers
-        self.sorter, self.length, attn = sorter, length, block.attn
-        self.resid = model.positions(sorter.offset + 2 * length)[:, None] + model.W_E
-        x = block.ln1(self.resid)
-        self.queries, self.keys = attn.query(x)[..., 0, :] * attn.scale, attn.key(x)[..., 0, :]
-        self.outputs = attn.output(attn.value(x))
-        self.w_u, self.b = model.W_U, plus(torch.zeros_like(model.W_U[0]), model.unembed.b_U)
-        self.is_normed = isinstance(norm := model.ln_final, LayerNorm)
-        if isinstance(norm, LayerNorm):
-            self.w_u, self.b = norm.w[:, None] * self.w_u, self.b + norm.b @ self.w_u
-            self.resid, self.outputs = (
-                part - part.mean(-1, keepdim=True) for part in (self.resid, self.outputs)
-            )
-        self.logits, self.norms = self.outputs @ self.w_u, self.outputs.norm(dim=-1)
+    y: Int[np.ndarray, "pair"]
+    z: Int[np.ndarray, "pair"]
+
+
+class Terms(NamedTuple):
+    """For some slots: a lower bound on F, and the range of w."""
+
+    margin: Float[np.ndarray, "... head pair"]
+    least_weight: Float[np.ndarray, "... head pair"]
+    most_weight: Float[np.ndarray, "... head pair"]
+
+    def at(self, levels: Levels) -> Float[np.ndarray, "... level head pair"]:
+        """Return a lower bound on w (F - L)."""
+        margin, least, most = (part[..., None, :, :] for part in self)
+        excess = margin - levels
+        return np.minimum(least * excess, most * excess, out=excess)
+
+
+def list_margins(slots: Slots) -> Float[np.ndarray, "token head y z"]:
+    """Return the least of N(o)[y] - N(o)[z] over the positions in the list."""
+    low, high = (part[:, slots.inputs].transpose(1, 2, 0, 3) for part in slots.logits)
+    least = np.full((*low.shape[1:], low.shape[-1]), np.inf)
+    for low_here, high_here in zip(low, high, strict=True):
+        np.minimum(least, low_here[..., None] - high_here[..., None, :], out=least)
+    return least
 
 
 class Margins:
-    """The terms of the sum for one query and some candidates y, less the allowance for rounding."""
+    """The terms of the sums for one query."""
 
-    def __init__(self, slots: Slots, position: int, token: int, ys: range) -> None:
-        query, resid = slots.queries[position, token], slots.resid[position, token]
-        self._scores = slots.keys @ query
-        self._logits = slots.logits + resid @ slots.w_u
-        squares = slots.norms**2 + 2 * slots.outputs @ resid + resid @ resid
-        sigma = (squares.clamp(min=0) / len(resid) + LN_EPS).sqrt()
-        self._sigma = sigma if slots.is_normed else torch.ones_like(sigma)
-        self._ys = slice(ys.start, ys.stop)
-        margin = slots.b[self._ys, None] - slots.b
-        self._bias_margin = margin.clamp(max=0) if slots.is_normed else margin
+    def __init__(self, slots: Slots, in_list: np.ndarray, position: int, token: int) -> None:
+        """`in_list` is the result of `list_margins`."""
+        self._slots, self._in_list = slots, in_list
+        self._scores, self._scales = slots.scores(position, token), slots.scales(position, token)
+        low, high = (part[position, token] for part in slots.direct)
+        self._direct = (low[:, None] - high) / slots.heads
+        bias = slots.bias.low[:, None] - slots.bias.high
+        self._bias = bias.clip(max=0) if slots.is_normed else bias
+        # Weights are relative to that of y or the query, which keeps those that matter in range.
+        own = self._scores.low[:, position, token, None]
+        self._reference = np.maximum(self._scores.low[:, slots.inputs].min(1), own)
 
-        bias = self._sigma * slots.b.abs().max()
-        in_logits = ALLOWANCE * ((slots.norms + resid.norm()) * slots.w_u.norm(dim=0).max() + bias)
-        in_weights = (ALLOWANCE * (1 + slots.keys.norm(dim=-1) * query.norm())).expm1()
-        self._slack = 2 * (
-            in_logits + in_weights * (self._logits.abs().amax(-1) + bias + in_logits)
-        )
+    def in_list(self, tokens: slice, pairs: Pairs) -> Terms:
+        """Return the terms of these tokens, wherever in the list they are."""
+        places = slice(None), self._slots.inputs, tokens
+        low, high = self._scores.low[places].min(1), self._scores.high[places].max(1)
+        margin = self._in_list[tokens][:, :, pairs.y, pairs.z]
+        return self._terms(margin, low, high, self._scales[places].max(1), pairs)
 
-        # Weights are taken relative to y's own, which keeps those that matter in range.
-        inputs = slice(slots.sorter.offset, slots.sorter.offset + slots.length)
-        self._reference = self._scores[inputs, self._ys].amax(0)
-        self._inputs = range(inputs.start, inputs.stop)
+    def at(self, position: int, tokens: slice, pairs: Pairs) -> Terms:
+        """Return the terms of these tokens at one position."""
+        places = slice(None), position, tokens
+        low, high = (part[places].swapaxes(0, 1) for part in self._slots.logits)
+        margin = low[..., pairs.y] - high[..., pairs.z]
+        scores = self._scores.low[places], self._scores.high[places]
+        return self._terms(margin, *scores, self._scales[places], pairs)
 
-    def at(self, position: int, tokens: slice) -> Float[Tensor, "token y z"]:
-        place = position, tokens
-        logits = self._logits[place]
-        weights = (self._scores[place][:, None] - self._reference).exp()
-        ours = logits[:, self._ys] - self._slack[place][:, None]
-        terms: Tensor = ours[..., None] - logits[:, None]
-        terms.addcmul_(self._sigma[place][:, None, None], self._bias_margin)
-        return terms.mul_(weights[..., None]).clamp_(max=_HUGE)
+    def _terms(
+        self,
+        margin: Float[np.ndarray, "token head pair"],
+        low: Float[np.ndarray, "head token"],
+        high: Float[np.ndarray, "head token"],
+        scales: Float[np.ndarray, "head token"],
+        pairs: Pairs,
+    ) -> Terms:
+        margin = margin + self._direct[pairs] + scales.T[..., None] * self._bias[pairs]
+        least = np.exp((low.T[..., None] - self._reference).clip(max=_MAX_GAIN))
+        most = np.exp((high.T[..., None] - self._reference).clip(max=_MAX_LOSS))
+        return Terms(margin, least[..., pairs.y], most[..., pairs.y])
 
-    def anywhere(self, tokens: slice) -> Float[Tensor, "token y z"]:
-        """The least over the places in the list."""
-        least = self.at(self._inputs[0], tokens)
-        for position in self._inputs[1:]:
-            torch.minimum(least, self.at(position, tokens), out=least)
-        return least
+
+def levels_above(floors: Float[np.ndarray, "head pair"], count: int) -> Levels:
+    """Return levels from each head's known floor up to where it alone would make up the deficit."""
+    if len(floors) == 1:
+        return np.zeros((1, *floors.shape))
+    deficit = -floors.sum(0)
+    return floors + np.linspace(0, 1.01, count)[:, None, None] * deficit
+
+
+def raised(
+    floors: Float[np.ndarray, "head pair"], levels: Levels, sums: Levels
+) -> Float[np.ndarray, "head pair"]:
+    """Return the highest level that each head is shown to be above, given its sums at `levels`.
+
+    For any one list the sum is linear in the level, so it is at least the line between two bounds.
+    """
+    sums = sums - _TINY
+    holds = sums > 0
+    crosses = holds[:-1] & ~holds[1:]
+    fall = np.where(crosses, sums[:-1] - sums[1:], np.inf)
+    reached = levels.copy()
+    reached[:-1] += 0.999 * sums[:-1] / fall * np.diff(levels, axis=0)
+    return np.maximum(floors, np.where(holds, reached, -np.inf).max(0))
+
+
+def is_proven(floors: Float[np.ndarray, "head pair"]) -> np.ndarray:
+    """Return whether the heads' floors sum to at least 0, by more than float64 can be off."""
+    return np.asarray(floors.sum(0) >= 1e-12 * np.abs(floors).sum(0))

@@ -1,5 +1,6 @@
 """The ways to read a transformer as a sorter. Only its answers can tell which is right."""
 
+import copy
 import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -32,10 +33,10 @@ class Layout(NamedTuple):
         """Return the model as a sorter, with tokens renumbered so that the values come first."""
         count, first = len(model.W_E), self.first
         if first:
-            weights = dict(model.state_dict())
-            for name, axis in ("embed.W_E", 0), ("unembed.W_U", 1), ("unembed.b_U", 0):
-                weights[name] = weights[name].roll(-first, axis)
-            model = Transformer.from_weights(weights, activation=model.activation)
+            model = copy.deepcopy(model)
+            for weights, axis in (model.W_E, 0), (model.W_U, 1), (model.unembed.b_U, 0):
+                if weights is not None:
+                    weights.data = weights.data.roll(-first, axis)
         start = None if self.start is None else (self.start - first) % count
         return Sorter(model.requires_grad_(False), start, (self.mid - first) % count)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import nn
 
 from grokscope.errors import GrokscopeError
 from grokscope.interop import series
@@ -16,12 +17,33 @@ from grokscope.tasks.base import ForeignModel, Match, Task
 from grokscope.tasks.sorting.analysis.accuracy import sorts
 from grokscope.tasks.sorting.circuit import SortingCircuit
 from grokscope.tasks.sorting.foreign.layouts import Layout, layouts, lengths, transformers
+from grokscope.tasks.sorting.foreign.module import copy_as_it_runs, is_plain, runner, stand_in
 from grokscope.tasks.sorting.lists import ListSampler
-from grokscope.tasks.sorting.sorter import Sorter
+from grokscope.tasks.sorting.sorter import ForwardPass, Sorter
 
 _TRIED = 128  # lists for each reading
 _SURE, _SORTS = 0.98, 0.5
 _CLEARLY = 0.02  # by how much a less likely reading must be more accurate
+
+_ASSUMED = (
+    "Weights do not say how they are used, so the forward pass was assumed: causal attention "
+    "scaled by 1/sqrt(d_head), positions added to the embedding, any normalisation a LayerNorm, "
+    "and float32. All figures are for that network. Pass the module itself to measure its own."
+)
+
+
+class _Reading(NamedTuple):
+    """One transformer that the weights fit."""
+
+    model: Transformer
+    notes: list[str]
+    forward_pass: ForwardPass
+    module: nn.Module | None = None
+
+    def sorter(self, layout: Layout) -> Sorter:
+        tokens = len(self.model.W_E)
+        run = None if self.module is None else runner(self.module, layout.first, tokens)
+        return replace(layout.sorter(self.model), forward_pass=self.forward_pass, module=run)
 
 
 class SorterFit(NamedTuple):
@@ -40,9 +62,8 @@ class SorterFit(NamedTuple):
 def match(foreign: ForeignModel, task: Task) -> Match | None:
     """Return None if the model's shapes rule out a sorter, unless the hints say that it is one."""
     name, model, hints, *_ = foreign
-    is_requested = task.is_requested(foreign)
     if not (fit := _best_fit(model, hints)):
-        if not is_requested:
+        if not task.is_requested(foreign):
             return None
         find_state_dict(model.state_dict() if hasattr(model, "state_dict") else model)
         raise GrokscopeError(
@@ -51,21 +72,46 @@ def match(foreign: ForeignModel, task: Task) -> Match | None:
             "perhaps START, and positions for twice the length."
         )
     sampler = _sampler_for(fit, hints)
-    notes = [f"It is taken to sort {sampler}: {fit.layout}.", *fit.notes]
+    notes = [f"It is taken to sort {sampler}: {fit.layout}."]
     if not fit.is_convincing:
         notes.append(
             "Its answers do not confirm that, so its shapes decided. Correct it with length, "
             "values and start or, if it multiplies in a group, name the group."
         )
+    sorter = fit.sorter
+    if sorter.module:
+        sorter, note = stand_in(sorter, _rebuilt(model, hints, fit), sampler, is_thorough=True)
+        notes.append(note)
+    elif sorter.forward_pass == "assumed":
+        notes += [*fit.notes, _ASSUMED]
 
     def read_checkpoint(checkpoint: Any) -> SortingCircuit:
-        for other, _ in transformers(series.opened(checkpoint, None), hints):
-            if _parts(other) == _parts(fit.sorter.model):
-                return SortingCircuit(fit.layout.sorter(other), sampler)
+        opened = series.opened(checkpoint, model if sorter.module else None)
+        for reading in _readings(opened, hints):
+            if _parts(reading.model) == _parts(sorter.model):
+                earlier = reading.sorter(fit.layout)
+                if earlier.module:
+                    earlier, _ = stand_in(earlier, [earlier.model], sampler, is_thorough=False)
+                return SortingCircuit(earlier, sampler)
         raise GrokscopeError("It is damaged, or has another layout than the final model.")
 
-    circuit = SortingCircuit(fit.sorter, sampler)
+    circuit = SortingCircuit(sorter, sampler)
     return Match(task, circuit, read_checkpoint, notes, is_confirmed=fit.is_convincing)
+
+
+def _readings(model: Any, hints: Options) -> list[_Reading]:
+    """Return the transformers that the weights fit, each with the user's module if there is one."""
+    found = [one for one in transformers(model, hints) if _has_room(one[0], hints)]
+    if not found or not isinstance(model, nn.Module):
+        return [_Reading(rebuilt, notes, "assumed") for rebuilt, notes in found]
+    module = copy_as_it_runs(model)
+    if isinstance(module, Transformer) and is_plain(module):
+        return [_Reading(module, [], "own")]
+    return [_Reading(rebuilt, [], "different", module) for rebuilt, _ in found]
+
+
+def _rebuilt(model: nn.Module, hints: Options, fit: SorterFit) -> list[Transformer]:
+    return [fit.layout.sorter(one).model for one, _ in transformers(model, hints)]
 
 
 def _sampler_for(fit: SorterFit, hints: Options) -> ListSampler:
@@ -91,17 +137,19 @@ def _best_fit(model: Any, hints: Options) -> SorterFit | None:
 
 
 def _fits(model: Any, hints: Options) -> Iterator[SorterFit]:
+    readings = _readings(model, hints)
+    if readings and readings[0].module is not None:  # it gives the same answers in all of them
+        readings = readings[:1]
     found = [
-        (rank, layout, length, transformer, notes)
-        for transformer, notes in transformers(model, hints)
-        if _has_room(transformer, hints)
-        for layout in layouts(transformer, hints)
-        for rank, length in enumerate(lengths(transformer, layout, hints))
+        (rank, layout, length, reading)
+        for reading in readings
+        for layout in layouts(reading.model, hints)
+        for rank, length in enumerate(lengths(reading.model, layout, hints))
     ]
-    for _, layout, length, transformer, notes in sorted(found, key=lambda one: one[0]):
-        sorter = layout.sorter(transformer)
+    for _, layout, length, reading in sorted(found, key=lambda one: one[0]):
+        sorter = reading.sorter(layout)
         right = sorter.is_right(_probe_lists(length, layout.values))
-        yield SorterFit(float(right.double().mean()), layout, length, sorter, notes)
+        yield SorterFit(float(right.double().mean()), layout, length, sorter, reading.notes)
 
 
 def _has_room(model: Transformer, hints: Options) -> bool:

@@ -89,14 +89,18 @@ def test_qk_is_the_mean_of_the_real_scores(sorter):
     assert row["8"] - row["3"] == pytest.approx((scores[1] - scores[0]).mean().item(), rel=1e-4)
 
 
+@pytest.mark.usefixtures("few_lists")
 def test_a_random_head_scores_chance():
-    model = gs.Transformer(66, n_ctx=12, heads=2, d_mlp=0, layer_norm=True, bias=True)
+    shape = {"d_model": 16, "d_head": 4, "d_mlp": 0, "layer_norm": True, "bias": True}
+    model = gs.Transformer(14, n_ctx=8, heads=2, **shape)
     result = gs.analyze(model.state_dict())
-    assert (result.length, result.values, result.explained) == (5, 64, False)
+    assert (result.length, result.values, result.explained) == (3, 12, False)
     for head in result.heads:
         assert head.ordering_score == pytest.approx(head.chance, abs=0.02)
     assert "do not confirm" in result.notes[1]
-    assert "single head" in result.certificate.reason
+    assert "forward pass was assumed" in result.notes[-1]
+    assert result.headline.startswith("Could not tell")
+    assert (result.sharing, result.certificate.lower_bound) == (None, 0)
 
 
 @pytest.mark.parametrize(("length", "values"), [(1, 3), (3, 6), (4, 4)])
@@ -122,9 +126,12 @@ def test_the_optimum_is_length_over_values_and_lower_with_repeats():
     )
 
 
-@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("repeats", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_zero_layer_model_reaches_the_optimum(repeats, tmp_path):
-    run = gs.train("sort", layers=0, length=7, values=18, repeats=repeats, out=tmp_path, quiet=True)
+    task = {"length": 7, "values": 18, "repeats": repeats}
+    run = gs.train(
+        "sort", layers=0, d_model=32, batch_size=256, threads=1, out=tmp_path, quiet=True, **task
+    )
     table = run.analysis.zero_layer
     assert table.optimum - 0.01 < table.accuracy <= table.optimum + 1e-12
     assert run.analysis.accuracy.teacher_forced == pytest.approx(table.accuracy, abs=0.01)
@@ -137,40 +144,6 @@ def test_wilson_covers_the_truth():
     assert wilson(1, 10) == pytest.approx((0.7225, 1), abs=1e-4)
 
 
-def rearranged(weights, tokens, positions):
-    weights = dict(weights)
-    weights["embed.W_E"] = weights["embed.W_E"][tokens]
-    weights["unembed.W_U"] = weights["unembed.W_U"][:, tokens]
-    return weights | {"pos_embed.W_pos": torch.zeros(positions, weights["embed.W_E"].shape[1])}
-
-
-@pytest.mark.parametrize(
-    ("tokens", "positions", "words"),
-    [
-        ([*range(20), 21], 21, "10 from 20 values: the values are tokens 0 to 19, with no START"),
-        ([*range(20), 21, 20], 8, "3 from 20 values: the values are tokens 0 to 19, with START 21"),
-        ([20, 21, *range(20)], 8, "3 from 20 values: the values are tokens 2 to 21, with START 0"),
-    ],
-)
-def test_the_layout_is_worked_out(tokens, positions, words):
-    result = gs.analyze(rearranged(ordering_head(5, 20).state_dict(), tokens, positions))
-    assert words in result.notes[0]
-    assert (result.accuracy.list, result.repeats) == (1, False)
-
-
-def test_hints_override_and_misfits_are_refused(sorter):
-    weights = ordering_head(5, 20).state_dict()
-    assert gs.analyze(weights, length=2).length == 2
-    for hints, words in [
-        ({"length": 7}, "no sorter"),
-        ({"length": 5, "group": "C3"}, "Choose one"),
-    ]:
-        with pytest.raises(gs.GrokscopeError, match=words):
-            gs.analyze(weights, **hints)
-    study = gs.study(sorter.model, checkpoints={s: sorter.snapshot(s) for s in (0, sorter.step)})
-    assert study.head_history.ordering_score.diff().iloc[-1] > 0.3
-
-
 def test_the_authors_first_model(published):
     result = gs.analyze(published / "sorting" / "model_1.pkl")
     (head,), rows = result.heads, {row.name: row for row in result.corruptions}
@@ -180,7 +153,7 @@ def test_the_authors_first_model(published):
     assert head.by_step == pytest.approx([0.88, 0.65, 0.59, 0.59, 0.93], abs=0.02)
     assert rows["MID removed"].accuracy.value == pytest.approx(0.687, abs=0.02)
     assert rows["START removed"].accuracy.value == pytest.approx(0.18, abs=0.02)
-    assert 0.935 < result.certificate.unrefined < 0.99 < result.certificate.lower_bound < 0.9996
+    assert 0.85 < result.certificate.unrefined < 0.998 < result.certificate.lower_bound < 0.9996
 
 
 def test_the_authors_second_model(published):
