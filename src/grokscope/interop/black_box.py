@@ -24,7 +24,7 @@ _LINEAR = 1e-6  # the share of the logits' variance that a linear readout may le
 _PROBES = 64
 
 
-def as_network(module: nn.Module, sizes: Sequence[int], classes: int) -> Network:
+def as_network(module: nn.Module, sizes: Sequence[int], classes: int) -> "BlackBox":
     """Wrap a module from `[batch, inputs]` indices to logits. It must be a `private_copy`."""
     return BlackBox(module, Call(Tokens.plain(Shape(tuple(sizes), classes))))
 
@@ -107,34 +107,31 @@ class BlackBox(Network):
         return distinct(self._all_places)
 
     @cached_property
-    def embedding_places(self) -> list[tuple[Place, int]] | None:
-        """For each input, the first place and position that depends on it and on no other."""
+    def embedding_places(self) -> list[tuple[Place, slice]] | None:
+        """For each input, the first activations that depend on it alone, within a flattened row."""
         outputs = [place for place in self.places if place.kind == "output"]
         inputs = random_inputs(self.sizes, 16)
         before = self.values(inputs, outputs)
-        moves = []
-        for i, size in enumerate(self.sizes):
-            after = self.values([*inputs[:i], (inputs[i] + 1) % size, *inputs[i + 1 :]], outputs)
-            moves.append(
-                [
-                    (place, position)
-                    for place in before.keys() & after.keys()
-                    for position in range(before[place].shape[1])
-                    if not torch.equal(before[place][:, position], after[place][:, position])
-                ]
-            )
-        own = [[one for one in moved if sum(one in m for m in moves) == 1] for moved in moves]
-        if not all(own):
-            return None
-        return [min(found, key=lambda one: (outputs.index(one[0]), one[1])) for found in own]
+        afters = [
+            self.values([*inputs[:i], (inputs[i] + 1) % size, *inputs[i + 1 :]], outputs)
+            for i, size in enumerate(self.sizes)
+        ]
+        found: dict[int, tuple[Place, slice]] = {}
+        for place, value in before.items():
+            changes = [(after.get(place, value) != value).flatten(1) for after in afters]
+            for span in _spans(value, len(inputs)):
+                moved = [i for i, changed in enumerate(changes) if changed[:, span].any()]
+                if len(moved) == 1:
+                    found.setdefault(moved[0], (place, span))
+        return [found[i] for i in sorted(found)] if len(found) == len(inputs) else None
 
     @cached_property
     def embeddings(self) -> tuple[Tensor, ...] | None:  # type: ignore[override]
         tables = []
-        for i, (place, position) in enumerate(self.embedding_places or ()):
+        for i, (place, span) in enumerate(self.embedding_places or ()):
             values = torch.arange(self.sizes[i], device="cpu")
             inputs = [values if j == i else 0 * values for j in range(len(self.sizes))]
-            tables.append(self.values(inputs, [place])[place][:, position])
+            tables.append(self.values(inputs, [place])[place].flatten(1)[:, span])
         return tuple(tables) or None
 
     def readout(self) -> Readout | None:
@@ -212,6 +209,15 @@ def private_copy(module: nn.Module, *, as_float: bool = True) -> nn.Module:
     for weights in copied.parameters():
         weights.requires_grad_(False)
     return copied.float() if as_float and half_precision(copied) else copied
+
+
+def _spans(value: Float[Tensor, "batch pos width"], inputs: int) -> list[slice]:
+    """Split a flattened row by position, or else into equal parts for inputs set side by side."""
+    _, positions, width = value.shape
+    spans = [slice(i * width, (i + 1) * width) for i in range(positions)]
+    if positions == 1 and width % inputs == 0:
+        spans += [slice(i * width // inputs, (i + 1) * width // inputs) for i in range(inputs)]
+    return spans
 
 
 def _members(value: Any) -> list[Any]:

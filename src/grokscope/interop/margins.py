@@ -26,11 +26,11 @@ _LEVEL = 0.8  # the lower quartile of a memoriser's positive margins, over their
 
 
 def margins(network: Network, inputs: Sequence[Tensor], labels: Tensor) -> Float[Tensor, "batch"]:
-    """Return the right logit less the log-sum-exp of the others."""
+    """Return the right logit less the highest of the others."""
     logits = network.run(*inputs).logits.double()
     right = logits.gather(1, labels[:, None])[:, 0]
     rivals = logits.scatter(1, labels[:, None], -torch.inf)
-    return right - rivals.logsumexp(1)
+    return right - rivals.amax(1)
 
 
 def has_memorised(found: Float[Tensor, "batch"]) -> bool:

@@ -122,7 +122,7 @@ def _build(roles: Roles, weights: StateDict, chosen: Choices) -> Network:
     matrices[-1], biases[-1] = matrices[-1][:, tokens.outputs], biases[-1][tokens.outputs]
     ours |= _layers(matrices, biases, max(widths))
     network = freeze(MLP.from_weights(ours, activation=chosen["activation"]))
-    return network if len(set(widths)) == 1 else _Unpadded(network, widths)
+    return network if len(set(widths)) == 1 else UnevenMLP(network, widths)
 
 
 def _first_layer(roles: Roles, weights: StateDict) -> tuple[list[Tensor], Tensor]:
@@ -152,23 +152,23 @@ def _layers(matrices: list[Tensor], biases: list[Tensor], width: int) -> StateDi
     return ours | {"b_U": biases[-1]} if biases[-1].any() else ours
 
 
-class _Unpadded(Network):
-    """Hides the neurons that `_layers` added."""
+class UnevenMLP(Network):
+    """An MLP whose layers differ in width. It hides the neurons that `_layers` padded them with."""
 
     def __init__(self, padded: Network, widths: list[int]) -> None:
-        self._padded, self._widths = padded, widths
+        self.padded, self._widths = padded, widths
         self.sizes, self.classes, self.embeddings = padded.sizes, padded.classes, padded.embeddings
 
     def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
-        found = self._padded.run(*inputs)
+        found = self.padded.run(*inputs)
         layers = zip(found.layers, self._widths, strict=True)
         return found._replace(
             layers=tuple(NeuronLayer(x.pre[:, :n], x.post[:, :n]) for x, n in layers)
         )
 
     def readout(self) -> Readout | None:
-        padded = self._padded.readout()
+        padded = self.padded.readout()
         return padded and padded._replace(W_U=padded.W_U[: self._widths[-1]])
 
     def with_embeddings(self, *embeddings: Tensor) -> Network:
-        return _Unpadded(self._padded.with_embeddings(*embeddings), self._widths)
+        return UnevenMLP(self.padded.with_embeddings(*embeddings), self._widths)
