@@ -42,7 +42,9 @@ def look_inside(
     return fields, notes
 
 
-def findings(layers: Layers | None, measures: ClockOrPizza | None, used: str) -> Iterator[str]:
+def layer_findings(
+    layers: Layers | None, measures: ClockOrPizza | None, used: str
+) -> Iterator[str]:
     """`used` names the used irreps, as in "frequencies 3 and 17"."""
     if layers and layers.first_answer is not None and layers.answer_layer is not None:
         first, layer = layers.layers[layers.first_answer], layers.layers[layers.answer_layer]

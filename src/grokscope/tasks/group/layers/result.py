@@ -54,7 +54,7 @@ class ClockOrPizza(Result):
     """The three measures of Zhong et al. (2023), for a cyclic group."""
 
     gradient_symmetricity: float | None
-    """The mean cosine between a logit's gradients by a's embedding and by b's, if they share one."""
+    """The mean cosine between a logit's gradients by the two inputs' shared embedding."""
     distance_irrelevance: float | None
     """The spread of the right logit for a fixed a - b, over its spread on all pairs."""
     circularity: float | None
