@@ -66,8 +66,10 @@ def most_level(
         if best == candidate:
             break
         candidate = best
-    others = candidate.neighbours()
-    tied = (name for name, other in others if spread(other) < spread(candidate) + _SLIGHTLY)
+    gaps = [(name, spread(other) - spread(candidate)) for name, other in candidate.neighbours()]
+    tied = (
+        name for name, gap in gaps if gap < _SLIGHTLY and abs(gap) > 1e-6
+    )  # 0: the same network
     return candidate, [
         name for name in dict.fromkeys(tied) if name not in candidate.layout.recorded
     ]

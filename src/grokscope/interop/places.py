@@ -60,7 +60,9 @@ def find_places(module: nn.Module, forward: Callable[[int], Any], tokens: int) -
             places.append(Place(name, name, event.kind, *axes, is_neurons))
             continue
         earlier = places[first_of[identity]]
-        if earlier.name.startswith(f"{name}.") or earlier.name == f"input of {name}":
+        if earlier.name == f"input of {name}":  # a hook point, which changes nothing
+            places[first_of[identity]] = replace(earlier, name=name, kind="output")
+        elif earlier.name.startswith(f"{name}."):
             places[first_of[identity]] = replace(earlier, name=name)
         places.append(Place(name, name, "repeat", *axes, is_neurons=False))
     return places

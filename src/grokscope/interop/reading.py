@@ -19,6 +19,7 @@ from grokscope.interop.prompts import Room, Shape, Tokens
 from grokscope.interop.saved import SavedModel
 from grokscope.interop.search import (
     Error,
+    affordable,
     input_blocks,
     labels_of,
     sample_inputs,
@@ -131,7 +132,8 @@ class Reader:
     def search(self, error: Error, shape: Shape | None = None) -> Candidate | None:
         """Return the candidate with the lowest error, or None if none has that shape."""
         layouts = self._layouts(shape)
-        return search(layouts, error, budget=300 * min(len(layouts), 3)) if layouts else None
+        budget = affordable(300 * min(len(layouts), 3), self._tensors if self.is_weights else {})
+        return search(layouts, error, budget=budget) if layouts else None
 
     def likeliest(self, shape: Shape | None = None) -> Candidate | None:
         """Return the first candidate, without looking at its answers."""
@@ -162,7 +164,7 @@ class Reader:
         if reached >= SOLVED:
             reading = self.finish(candidate)
             if hints := [name for name in tied if name in _TIED]:
-                reading.notes.append(f"Its answers do not settle {' or '.join(hints)}: give yours.")
+                reading.notes.append(f"Other values fit about as well for: {', '.join(hints)}.")
             return reading
         pairs = "inputs" if mask is None else "training inputs"
         at_best = f"The best reading gets {percent(reached)} of the {pairs} right."

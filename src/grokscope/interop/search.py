@@ -11,6 +11,7 @@ from torch import Tensor
 
 from grokscope.interop.layout import Candidate, Layout
 from grokscope.interop.prompts import Shape
+from grokscope.interop.state_dicts import StateDict
 from grokscope.models.folded import random_inputs
 from grokscope.models.network import Network
 
@@ -21,6 +22,7 @@ _FITS = 0.005
 _CLEARLY = 0.02  # by how much a less likely candidate must lower the error
 _SAMPLE = 256
 _ROUNDS = 6
+_WEIGHTS_BUILT = 2 * 10**8
 
 
 def search(
@@ -44,7 +46,7 @@ def search(
 
     def descend(candidate: Candidate) -> Candidate:
         for _ in range(_ROUNDS):
-            if error(candidate) <= fits:
+            if error(candidate) <= fits or error.cache_info().currsize > 2 * budget:
                 break
             others = (other for _, other in candidate.neighbours())
             if (better := min([candidate, *others], key=error)) == candidate:
@@ -63,6 +65,11 @@ def search(
             if error(reached[-1]) <= fits:
                 return reached[-1]
     return min([*starts, *reached], key=lambda one: error(one) + _CLEARLY * _surprise(one))
+
+
+def affordable(budget: int, weights: StateDict) -> int:
+    """Lower the number of trials for a large model, each of which builds it anew."""
+    return min(budget, 4 + _WEIGHTS_BUILT // (1 + sum(w.numel() for w in weights.values())))
 
 
 def _surprise(candidate: Candidate) -> int:

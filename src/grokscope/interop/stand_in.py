@@ -18,7 +18,7 @@ from grokscope.interop import settings
 from grokscope.interop.black_box import BlackBox, centred
 from grokscope.interop.layout import Candidate, Layout
 from grokscope.interop.prompts import Shape
-from grokscope.interop.search import input_blocks, search
+from grokscope.interop.search import affordable, input_blocks, search
 from grokscope.interop.state_dicts import all_tensors
 from grokscope.interop.weight_layouts import weight_layouts
 from grokscope.models.folded import random_inputs
@@ -73,7 +73,7 @@ def find_stand_in(box: BlackBox, module: nn.Module, hints: Options) -> Candidate
         tensors, recorded = all_tensors(module.state_dict()), settings.recognise(module)
         found = weight_layouts(tensors, hints, settings.supported(recorded), shape, [len(inputs)])
         if layouts := [_with_tokens_of(box, one) for one in found if one.options["tokens"]]:
-            candidate = search(layouts, error, fits=_ON_AVERAGE, budget=64)
+            candidate = search(layouts, error, fits=_ON_AVERAGE, budget=affordable(48, tensors))
             return candidate if error(candidate.build()) <= _ON_AVERAGE else None
     return None
 

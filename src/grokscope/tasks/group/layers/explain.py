@@ -16,8 +16,8 @@ _QUICK = 2**29  # activations over all pairs
 _MOST_MEANS = 2**25  # activations over the elements, of which three means are kept
 _LEAST_CYCLE = 5  # a smaller cyclic group has only one circle
 _CALLS = {
-    "clock": "it is a clock, which multiplies the embeddings of a and b",
-    "pizza": "it is a pizza, which averages the embeddings of a and b first",
+    "clock": "it is a clock, which adds the angles of a and b",
+    "pizza": "it is a pizza, which first averages the embeddings of a and b",
     "mixed": "it is neither a plain clock nor a plain pizza",
 }
 
@@ -53,7 +53,7 @@ def layer_findings(
         if layer.without_others is not None:
             others = f", and removing all other irreps leaves {percent(layer.without_others)}"
         yield (
-            f"The answer first shows in {first.label}, as {percent(first.answer)} of its variance. "
+            f"The answer appears in {first.label}, as {percent(first.answer)} of its variance. "
             f"Removing the answer's part in {used} {where} cuts the accuracy to "
             f"{percent(layer.without_used or 0)}{others}."
         )

@@ -37,9 +37,9 @@ class Layers(Result):
     layers: list[Layer]
     """In the order of the forward pass."""
     first_answer: int | None
-    """The index of the first layer that holds the answer far above chance."""
+    """The first of `layers` at which removing the used irreps costs a quarter of the accuracy."""
     answer_layer: int | None
-    """The index of the first at which removing the used irreps destroys the accuracy."""
+    """The first at which that destroys the accuracy."""
     accuracy: float
     """With no ablation, on the sample of pairs that the ablations use."""
     sample: int

@@ -16,7 +16,7 @@ _BLOCK = 2**23  # activations held at once
 _SAMPLE = 512  # pairs on which each ablation is scored
 _LISTED = 0.02  # of the variance: a share of the answer, or of an irrep, that is worth a look
 _ABOVE_CHANCE = 3
-_DESTROYED, _INTACT = 0.2, 0.9  # of the accuracy above chance
+_DESTROYED, _HURT, _INTACT = (0.1, 0.25), 0.75, 0.9  # of the accuracy above chance
 _CONSTANT = 1e-10
 
 
@@ -47,7 +47,7 @@ class _Means:
 def measure_layers(network: HookedNetwork, spectrum: Spectrum, used: Sequence[str]) -> Layers:
     n, ablations = spectrum.group.order, _Ablations(network, spectrum)
     others = [name for name in spectrum.names[1:] if name not in used]
-    layers, answering = [], []
+    layers = []
     for place, means in _all_means(network, spectrum).items():
         labels = _position_labels(network, place, len(means._squares))
         for position, label in enumerate(labels):
@@ -58,7 +58,6 @@ def measure_layers(network: HookedNetwork, spectrum: Spectrum, used: Sequence[st
             # By chance, the answer takes one part in n - 1 of what a and b leave.
             chance = (1 - layer.a - layer.b) / max(n - 1, 1)
             if layer.answer >= max(_LISTED, min(_ABOVE_CHANCE * chance, 0.5)):
-                answering.append(len(layers))
                 scores = {
                     field: ablations.accuracy(place, position, spectrum.project(parts[2], irreps))
                     for field, irreps in (("without_used", used), ("without_others", others))
@@ -66,10 +65,11 @@ def measure_layers(network: HookedNetwork, spectrum: Spectrum, used: Sequence[st
                 }
                 layer = layer.model_copy(update=scores)
             layers.append(layer)
+    first_answer, answer_layer = _locate(layers, ablations.intact, 1 / n)
     return Layers(
         layers=layers,
-        first_answer=answering[0] if answering else None,
-        answer_layer=_answer_layer(layers, ablations.intact, 1 / n),
+        first_answer=first_answer,
+        answer_layer=answer_layer,
         accuracy=ablations.intact,
         sample=len(ablations.answers),
     )
@@ -131,22 +131,22 @@ def _position_labels(network: HookedNetwork, place: Place, count: int) -> list[s
     return [*names, last if isinstance(last, str) else "="]
 
 
-def _answer_layer(layers: Sequence[Layer], intact: float, chance: float) -> int | None:
-    """Prefer a layer at which the other irreps are not needed as well."""
-
-    def kept(accuracy: float) -> float:
-        return (accuracy - chance) / (intact - chance)
-
+def _locate(layers: Sequence[Layer], intact: float, chance: float) -> tuple[int | None, int | None]:
+    """Return the first layer whose answer matters, and the first whose answer is indispensable."""
     if intact < _INTACT or intact <= chance:
-        return None
-    destroyed = [
-        i
-        for i, layer in enumerate(layers)
-        if layer.without_used is not None and kept(layer.without_used) <= _DESTROYED
-    ]
-    others = {i: layers[i].without_others for i in destroyed}
-    selective = [i for i, left in others.items() if left is None or kept(left) >= _INTACT]
-    return next(iter(selective or destroyed), None)
+        return None, None
+
+    def kept(accuracy: float | None) -> float:
+        return 1.0 if accuracy is None else (accuracy - chance) / (intact - chance)
+
+    def below(share: float) -> list[int]:
+        return [i for i, layer in enumerate(layers) if kept(layer.without_used) <= share]
+
+    # The logits themselves always qualify, and so are the last resort.
+    inner = [i for share in _DESTROYED for i in below(share) if i < len(layers) - 1]
+    selective = [i for i in inner if kept(layers[i].without_others) >= _INTACT]
+    found = selective or inner or below(_DESTROYED[-1])
+    return next(iter(below(_HURT)), None), next(iter(found), None)
 
 
 class _Ablations:
