@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from grokscope.errors import DivergenceError, GrokscopeError
 from grokscope.groups import Group, Irrep, Subgroup, group
+from grokscope.tasks.table.read import task
+from grokscope.tasks.table.table import Table
 
 if TYPE_CHECKING:
     from grokscope.api import (
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
         Study,
         Sweep,
         SweepAnalysis,
+        TableAnalysis,
+        TableCircuit,
         Transformer,
         analyze,
         build_mlp,
@@ -67,6 +71,9 @@ __all__ = [
     "Subgroup",
     "Sweep",
     "SweepAnalysis",
+    "Table",
+    "TableAnalysis",
+    "TableCircuit",
     "Transformer",
     "analyze",
     "build_mlp",
@@ -79,6 +86,7 @@ __all__ = [
     "reproduce",
     "study",
     "sweep",
+    "task",
     "train",
 ]
 

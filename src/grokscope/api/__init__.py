@@ -17,3 +17,5 @@ from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.hand_built import build_mlp
 from grokscope.tasks.sorting.analysis.result import SortingAnalysis
 from grokscope.tasks.sorting.circuit import SortingCircuit
+from grokscope.tasks.table.analysis.result import TableAnalysis
+from grokscope.tasks.table.circuit import TableCircuit

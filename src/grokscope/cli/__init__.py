@@ -8,6 +8,7 @@ from typing import NoReturn
 from cyclopts import CycloptsError
 from pydantic import ValidationError
 
+from grokscope.cli import task as task  # importing it adds its command
 from grokscope.cli.commands import app
 from grokscope.cli.output import console
 from grokscope.errors import DivergenceError, GrokscopeError

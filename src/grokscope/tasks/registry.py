@@ -10,7 +10,7 @@ from grokscope.spec import Hints, Options, OwnParts, Settings, validate
 from grokscope.tasks.base import Task
 
 _CLASSES: dict[str, str] = {}
-_UNNAMED = ("group",)  # tried in turn on whatever does not start with the name of a kind
+_UNNAMED = ("group", "table")  # kinds that need no first word. The last reads both
 
 
 def register(kind: str, path: str) -> None:
@@ -20,6 +20,7 @@ def register(kind: str, path: str) -> None:
 
 register("sort", "grokscope.tasks.sorting.task:SortingTask")
 register("group", "grokscope.tasks.group.task:GroupTask")
+register("table", "grokscope.tasks.table.task:TableTask")
 
 if TYPE_CHECKING:
     from grokscope.tasks.fixed.settings import FixedSettings
@@ -49,7 +50,8 @@ def parse_task(given: Any) -> Task:
     if Task in type(given).__mro__:
         return cast(Task, given)
     words = given.lower().split()[:1] if isinstance(given, str) else []
-    for kind in (*(word for word in words if word in _CLASSES), *_UNNAMED):
+    named = [word for word in words if word in _CLASSES and word not in _UNNAMED]
+    for kind in (*named, _UNNAMED[-1]):
         if task := task_type(kind).parse(given):
             return task
     raise GrokscopeError(f"{given!r} is not a task.")

@@ -5,6 +5,8 @@ Two cells are twins if one becomes the other by exchanging inputs in which the t
 answer a cell from its twin without learning the operation.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from grokscope.tasks.table.symmetry import exchange, merge_rows, rows_along, symmetries
@@ -38,3 +40,13 @@ def leaked(classes: np.ndarray, train: np.ndarray) -> np.ndarray:
     is_trained = np.zeros(classes.max() + 2, bool)
     is_trained[classes[train]] = True
     return np.asarray(is_trained[classes] & ~train & (classes >= 0))
+
+
+def unleaked(table: Table, train: np.ndarray, *, mirrors: bool) -> np.ndarray:
+    """Return a mask of the defined cells that are neither in `train` nor twins of cells in it."""
+    classes = _recent_twin_classes(table, mirrors=mirrors)
+    return np.asarray((classes >= 0) & ~train & ~leaked(classes, train))
+
+
+# Every snapshot of a run asks for the same classes.
+_recent_twin_classes = lru_cache(maxsize=1)(twin_classes)

@@ -1,0 +1,1 @@
+"""What a network on a table has learned, where the analysis of a group does not apply."""

@@ -1,0 +1,110 @@
+"""The analysis of a network on a table, as a typed value. None stands for what cannot be known."""
+
+import pandas as pd
+
+from grokscope.results import Certificate, Result, Verdict
+from grokscope.tasks.group.analysis.result import Accuracy, ByPairs, Obstacle, Outcome, Structure
+
+
+class Chance(Result):
+    accuracy: float
+    """The share of the commonest value."""
+    loss: float
+    """The entropy of the values."""
+
+
+class Examples(Result):
+    """The number of cells of each kind."""
+
+    all: int
+    undefined: int
+    train: int | None
+    test: int | None
+    unleaked: int | None
+
+
+class EmbeddingIrreps(Result):
+    """The irreps in the embedding of one input."""
+
+    input: str
+    shares: dict[str, float]
+    """The share of its variance that each irrep's matrix entries explain by themselves."""
+    chance: dict[str, float]
+    sufficient: list[str] | None = None
+    """The fewest of its strongest irreps with which the network keeps 99% of its accuracy."""
+    dimensions: tuple[int, int] | None = None
+    """How many dimensions those span, and how many all irreps do."""
+    kept_accuracy: float | None = None
+    removed_accuracy: float | None = None
+
+
+class CharacterFit(Result):
+    """How well the characters of one group account for the logits of its elements."""
+
+    similarities: dict[str, float]
+    """By irrep, the cosine between the logits and what its character predicts."""
+    key_irreps: list[str]
+    tested: list[str]
+    """The strong key irreps, which are put forward as the explanation."""
+    logit_fve: float
+    """The share of the logits' variance that the tested irreps explain."""
+    characters_fve: float
+    """The share that all irreps explain."""
+    lookup_fve: float
+    """The share that one-hot logits explain."""
+    kept_accuracy: float
+    """Of the tested irreps' part of the logits."""
+    removed_accuracy: float
+    """Of the rest."""
+    obstacle: Obstacle | None
+    """Why the tested irreps are no explanation. None if they pass every test."""
+
+
+class GroupEvidence(Result):
+    """What the network does in one group: the table's only one, or one class of a monoid."""
+
+    name: str
+    group: str
+    order: int
+    share: float
+    """Of the table's examples, those whose value comes from this group."""
+    logits: CharacterFit
+    own_logits: CharacterFit | None
+    """In a monoid, the same fit on only the examples whose inputs lie in this class too."""
+    embeddings: list[EmbeddingIrreps]
+
+
+class TableAnalysis(Verdict):
+    """Whether a network learned a table, and what can be shown about how. See docs/tasks.md."""
+
+    task: str
+    structure: Structure
+    outcome: Outcome
+    explained: bool
+    """Whether the evidence shows that it computes the table through a few irreps."""
+    accuracy: Accuracy
+    loss: ByPairs
+    chance: Chance
+    examples: Examples
+    key_irreps: list[str]
+    """Of the first of `groups`. Unless `explained`, they are no algorithm."""
+    used_irreps: list[str]
+    """Of the first of `groups`. Empty unless `explained`."""
+    groups: list[GroupEvidence]
+    """The group of `structure` comes first."""
+    fourier: dict[str, list[float]]
+    """If the inputs are residues, each embedding's share of variance at frequency 1, 2, ..."""
+    certificate: Certificate
+
+    def table(self) -> pd.DataFrame:
+        """One row for each group in the table."""
+        columns = ["logit_fve", "lookup_fve", "kept_accuracy", "removed_accuracy", "obstacle"]
+        rows = [
+            {"name": one.name, "group": one.group, "irreps": " ".join(one.logits.tested)}
+            | one.logits.model_dump(include={*columns})
+            for one in self.groups
+        ]
+        return pd.DataFrame(rows, columns=["name", "group", "irreps", *columns]).set_index("name")
+
+    def _summary(self) -> pd.DataFrame | None:
+        return self.table() if len(self.groups) > 1 else None

@@ -1,0 +1,38 @@
+"""The settings of a run on a table, and their defaults."""
+
+from typing import Literal
+
+from grokscope.spec import EngineName, Options
+from grokscope.tasks.fixed import presets
+from grokscope.tasks.fixed.settings import FixedRunSpec
+from grokscope.tasks.group.presets import quick_fraction
+from grokscope.tasks.table.table import Table
+
+_PAPER_FRACTION, _PAPER_STEPS = 0.5, 250_000
+
+
+class TableRunSpec(FixedRunSpec):
+    task: Literal["table"] = "table"
+    table: str
+
+    @property
+    def task_name(self) -> str:
+        return self.table
+
+
+def complete(table: Table, settings: Options, engine: EngineName) -> TableRunSpec:
+    """Fill in the preset's values. The quick one depends on the table's structure and size."""
+    examples, model = table.values.size - table.n_undefined, presets.model_of(settings)
+    is_quick = settings.get("preset", "quick") == "quick"
+    fraction = _quick_fraction(table, examples, model) if is_quick else _PAPER_FRACTION
+    values = presets.defaults(settings, examples, fraction, _PAPER_STEPS)
+    if is_quick and model == "mlp" and table.structure.kind == "word":
+        values["d_mlp"] = 512  # a product of three factors needs more neurons for each irrep
+    return TableRunSpec.from_preset(values | {"table": table.name, "engine": engine}, settings)
+
+
+def _quick_fraction(table: Table, examples: int, model: str) -> float:
+    """Return the share for a group with as many examples, or more for a harder structure."""
+    fraction = quick_fraction(round(examples**0.5), model)
+    is_harder = table.structure.kind in ("word", "action", "none")
+    return max(fraction, 0.7) if is_harder else fraction
