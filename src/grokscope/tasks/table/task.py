@@ -7,7 +7,7 @@ import numpy as np
 
 from grokscope.groups import Group
 from grokscope.spec import EngineName, Options
-from grokscope.tasks.base import Analyser
+from grokscope.tasks.base import Analyser, ForeignModel, Match
 from grokscope.tasks.fixed.task import FixedTask
 from grokscope.tasks.group.task import GroupTask
 from grokscope.tasks.table.disguised.numbering import group_numbering
@@ -80,6 +80,14 @@ class TableTask(FixedTask):
         from grokscope.tasks.table.analyser import TableAnalyser
 
         return TableAnalyser()
+
+    @classmethod
+    def match(cls, foreign: ForeignModel) -> Match | None:
+        from grokscope.tasks.table.match import match_named, match_unnamed
+
+        if isinstance(foreign.task, TableTask):
+            return match_named(foreign, foreign.task)
+        return match_unnamed(foreign, table_task)
 
 
 class DisguisedGroupTask(TableTask):

@@ -69,7 +69,7 @@ def conclude(result: TableAnalysis, table: Table, history: pd.DataFrame | None) 
     else:
         ending = _ending(result, wordings)
         more = (s for pair in zip(result.groups, wordings, strict=True) for s in _evidence(*pair))
-    did = "generalised on" if result.outcome == "generalised" else "fits the table of"
+    did = "generalised on" if result.outcome == "generalised" else "has learned"
     return result.model_copy(
         update={
             "explained": explained,

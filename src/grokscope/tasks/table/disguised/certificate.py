@@ -8,8 +8,10 @@ from grokscope.models.mlp import MLP
 from grokscope.tasks.group.accounts.folded_weights import FoldedWeights
 from grokscope.tasks.group.accounts.result import GroupCertificate
 from grokscope.tasks.group.analysis.scoring import pair_blocks
-from grokscope.tasks.group.certificate.proof import _RoundingBound as RoundingBound
+from grokscope.tasks.group.certificate.rounding import RoundingBound
 from grokscope.tasks.table.disguised.circuit import DisguisedCircuit
+
+_CLOSE = 0.05  # a bound this close to that on the group needs no reason
 
 
 def extend(proof: GroupCertificate, circuit: DisguisedCircuit) -> GroupCertificate:
@@ -19,7 +21,7 @@ def extend(proof: GroupCertificate, circuit: DisguisedCircuit) -> GroupCertifica
     of elements. The other logits, and the cells of an absorbing element, are checked directly.
     """
     table, numbering, model = circuit.table, circuit._numbering, circuit._whole._network.mlp()
-    if proof.lower_bound is None or proof.idealised is None or model is None:
+    if proof.proven is None or proof.idealised is None or model is None:
         return proof
     values, pairs = table.values, circuit.group.order**2
     is_pair = np.zeros(table.shape, bool)
@@ -30,18 +32,22 @@ def extend(proof: GroupCertificate, circuit: DisguisedCircuit) -> GroupCertifica
 
     # Any pair that fails here may be one of the proven ones, so each is taken off.
     others = np.setdiff1d(logits, numbering.out)
+    is_right = circuit._whole._scores.is_right
     lost = pairs - _count_leads(model, values, is_pair & (values >= 0), others)
-    gained = _count_leads(model, values, is_aside, logits)
+    gained = _count_leads(model, values, is_aside & is_right, logits)
     defined = values.size - table.n_undefined
 
-    def over_table(share: float) -> float:
-        return (max(round(share * pairs) - lost, 0) + gained) / defined
-
-    bound, reason = over_table(proof.lower_bound), proof.reason
-    if not reason and bound < proof.lower_bound - 0.05:
-        reason = f"On the pairs of {circuit.group.name} alone the bound is higher."
-    return proof.model_copy(
-        update={"lower_bound": bound, "idealised": over_table(proof.idealised), "reason": reason}
+    proven = max(proof.proven - lost, 0) + gained
+    idealised = max(proof.idealised * pairs - lost, 0) + gained
+    reason = proof.reason
+    if not reason and proven / defined < proof.proven / pairs - _CLOSE:
+        reason = f"On the pairs and logits of {circuit.group.name} alone, the bound is higher."
+    return GroupCertificate(
+        lower_bound=proven / defined,
+        proven=proven,
+        total=defined,
+        idealised=idealised / defined,
+        reason=reason,
     )
 
 
