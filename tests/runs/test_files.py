@@ -56,6 +56,12 @@ def test_a_history_that_is_open_does_not_stop_training(open_on_windows, tmp_path
     assert folder.find_checkpoint()[0].step == 5
 
 
+@pytest.mark.parametrize("call", [gs.analyze, gs.load, lambda out: gs.sweep("S3", out=out)])
+def test_a_path_that_cannot_be_looked_at_is_refused(call, tmp_path):
+    with pytest.raises(gs.GrokscopeError, match="Cannot use"):
+        call(tmp_path / ("x" * 300))
+
+
 def test_a_folder_that_finder_or_explorer_has_shown_is_still_empty(tmp_path):
     for name in ".DS_Store", "desktop.ini":
         (tmp_path / name).touch()

@@ -33,8 +33,16 @@ class DamageError(GrokscopeError):
     """A stored file is missing or has changed."""
 
 
-def as_path(path: PathLike) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path raises for an unknown user)
+def as_path(given: PathLike) -> Path:
+    """Expand `~`, and refuse a path that the system cannot even look at. It need not exist."""
+    path = os.path.expanduser(given)  # noqa: PTH111 (Path raises for an unknown user)
+    try:
+        os.stat(os.path.join(path, os.curdir))  # noqa: PTH116, PTH118 (Path would drop the dot)
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError as error:
+        raise GrokscopeError(f"Cannot use {path}: {error.strerror}. Name another path.") from None
+    return Path(path)
 
 
 def spreadsheet(table: pd.DataFrame) -> str:
