@@ -16,12 +16,12 @@ import pydantic
 import grokscope as gs
 from grokscope.cli import main
 from grokscope.cli.commands import app
-from grokscope.spec import Hints, Settings
+from grokscope.tasks.registry import hints_types, settings_types
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RECORD = FIXTURES / "interface.txt"
-BUILT_BY_USERS = {gs.Group, gs.MLP, gs.Transformer}
-COMMANDS = ["train", "analyze", "sweep", "report", "reproduce", "group"]
+BUILT_BY_USERS = {gs.Group, gs.MLP, gs.Transformer, gs.Monitor}
+COMMANDS = ["train", "analyze", "sweep", "report", "reproduce", "group", "task"]
 
 
 def is_ours(thing):
@@ -79,8 +79,8 @@ def library():
         result = typing.get_type_hints(getattr(gs.Circuit, method))["return"]
         assert dataclasses.is_dataclass(result)
         yield from (f"gs.Circuit.{method}().{member}" for member in members(result))
-    yield from (f"setting {name}" for name in Settings.__annotations__)
-    yield from (f"hint {name}" for name in Hints.__annotations__)
+    yield from (f"setting {name}" for kind in settings_types() for name in kind.__annotations__)
+    yield from (f"hint {name}" for kind in hints_types() for name in kind.__annotations__)
 
 
 def flags():
@@ -105,6 +105,7 @@ def outputs(folder):
     group, sorter = FIXTURES / "format-1", sweep / "runs" / "sort-transformer-1"
     for name, analysis, *command in [
         ("group", None, "group", "S3"),
+        ("task", None, "task", "a/b mod 5"),
         ("analyze", gs.Analysis, "analyze", group),
         ("analyze", gs.SortingAnalysis, "analyze", sorter, "--list=1,0"),
         ("report", gs.SweepAnalysis, "report", sweep),

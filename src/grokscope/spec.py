@@ -3,7 +3,17 @@
 import difflib
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, NamedTuple, Self, TypeAlias
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Final,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeAlias,
+)
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
@@ -44,6 +54,7 @@ Options: TypeAlias = Mapping[str, Any]
 Preset: TypeAlias = Literal["quick", "paper", "power", "nanda"]
 Architecture: TypeAlias = Literal["mlp", "transformer"]
 EngineName: TypeAlias = Literal["fused", "torch"]
+Recurrence: TypeAlias = Literal["gru", "lstm"]
 Activation: TypeAlias = Literal["relu", "square"]
 OptimizerName: TypeAlias = Literal["adamw", "adam", "sgd", "muon"]
 LossName: TypeAlias = Literal["cross_entropy", "squared_error", "stablemax"]
@@ -52,11 +63,11 @@ CUSTOM: Final = "custom"
 """What a run's settings say in place of a model, optimiser or loss that the user wrote."""
 
 if TYPE_CHECKING:
-    _Model: TypeAlias = Architecture | Callable[[], Any]
+    _Model: TypeAlias = Architecture | Recurrence | Callable[[], Any]
     _Optimizer: TypeAlias = OptimizerName | Callable[[Any], Any]
     _Loss: TypeAlias = LossName | Callable[[Any, Any], Any]
 else:  # `validate` lets functions through, and flags cannot give one
-    _Model = Architecture
+    _Model = Literal[Architecture, Recurrence]
     _Optimizer = Annotated[OptimizerName, BeforeValidator(_plain_name)]
     _Loss = Annotated[LossName, BeforeValidator(_plain_name)]
 
@@ -76,8 +87,10 @@ class Settings(TypedDict, total=False):
 
     preset: Preset
     """`quick` (the default) groks soonest and stops by itself. The others are papers' recipes."""
+    preset_version: Annotated[Size, Field(le=2)]
+    """1 for the quick preset of the first release. Default: the latest, or the folder's own."""
     model: _Model
-    """`mlp` or `transformer`. The default depends on the task."""
+    """`gru` and `lstm` are for running products. The default depends on the task."""
     seed: _Seed
     """Seed of the initial weights. Default: 1."""
     split_seed: _Seed
@@ -93,7 +106,7 @@ class Settings(TypedDict, total=False):
     bias: bool
     """Add biases: in the MLP, one before the activation."""
     layers: Count
-    """A transformer's blocks, or an MLP's hidden layers. Default: 1."""
+    """The number of blocks, hidden layers or recurrent layers. Default: 1."""
     heads: Size
     """A transformer's attention heads in each layer."""
     d_head: Size
@@ -129,7 +142,7 @@ class Settings(TypedDict, total=False):
     engine: Literal["auto", "fused", "torch"]
     """`auto` (the default) takes `fused` on a CPU if it supports the settings, or else `torch`."""
     device: str
-    """A PyTorch device. Default: `cuda` if present, else `cpu`."""
+    """A PyTorch device. `auto` (the default) takes CUDA for the torch engine, or if it is faster."""
     threads: Annotated[Size, Field(le=1024)]
     """CPU threads. Default: all the cores that the process may use."""
 
@@ -192,8 +205,9 @@ class RunSpec(BaseModel):
     """Every setting of a run, with the defaults filled in. `Settings` describes the fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+    architectures: ClassVar[tuple[str, ...]] = ("mlp", "transformer", CUSTOM)
 
-    model: Architecture | Literal["custom"]
+    model: Architecture | Recurrence | Literal["custom"]
     preset: Preset
     seed: _Seed
     split_seed: _Seed

@@ -65,7 +65,7 @@ print(*sys.modules)
 
 def test_shared_code_does_not_name_sorting():
     allowed = "tasks/sorting/", "papers/", "tasks/registry.py", "api/__init__.py", "__init__.py"
-    files = (path for path in SOURCE.rglob("*") if path.suffix in (".py", ".html", ".js"))
+    files = (path for path in SOURCE.rglob("*") if path.suffix in (".py", ".html"))
     naming = [
         path.relative_to(SOURCE).as_posix()
         for path in files

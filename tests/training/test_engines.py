@@ -146,16 +146,12 @@ def seeds_together(folder, task, settings, seeds=(1, 2, 3)):
 def test_batched_seeds_end_as_each_would_alone(task, settings, tmp_path, monkeypatch):
     monkeypatch.setattr(objectives, "_CHUNK", 2000)
     watcher = RunDisplay(quiet=True)
-    run_experiments(
-        seeds_together(tmp_path, task, settings | {"steps": 7}, [2]), watcher, report=False
-    )
-    runs = run_experiments(
-        seeds_together(tmp_path, task, settings | {"steps": 15}), watcher, report=False
-    )
+    run_experiments(seeds_together(tmp_path, task, settings | {"steps": 7}, [2]), watcher)
+    runs = run_experiments(seeds_together(tmp_path, task, settings | {"steps": 15}), watcher)
     for plan, run in zip(
         seeds_together(tmp_path / "alone", task, settings | {"steps": 15}), runs, strict=True
     ):
-        (alone,) = run_experiments([plan], watcher, report=False)
+        (alone,) = run_experiments([plan], watcher)
         np.testing.assert_allclose(run.checkpoint.history, alone.checkpoint.history, rtol=1e-4)
     assert runs[0].checkpoint.history[-1] != runs[1].checkpoint.history[-1]
 

@@ -156,3 +156,17 @@ def test_a_folder_goes_on_with_the_preset_that_it_began_with(tmp_path):
         Manifest(settings=old.model_dump(exclude_defaults=True) | {"task": "group"})
     )
     assert Plan.make(parse_task("S4"), {}, tmp_path, deep=False).setup.spec == old
+
+
+@pytest.mark.parametrize("scale", [0, 3])
+def test_one_irrep_of_the_initial_weights_is_rescaled_and_nothing_else(scale, tmp_path):
+    plain, changed = (
+        plan_of(settings, tmp_path).setup.initial_model().state_dict()
+        for settings in ({}, {"init_irrep": "freq_2", "init_irrep_scale": scale})
+    )
+    group = gs.group("D5")
+    for before, after in (plain["W_left"], changed["W_left"]), (plain["W_U"].T, changed["W_U"].T):
+        for name, block in group.fourier(before.numpy()).items():
+            expected = block * (scale if name == "freq_2" else 1)
+            np.testing.assert_allclose(group.fourier(after.numpy())[name], expected, atol=1e-5)
+    assert torch.equal(plain["W_in"], changed["W_in"])

@@ -15,6 +15,8 @@ from grokscope.tasks.group.analysis.ablation import Ablation, keep, remove
 from grokscope.tasks.group.analysis.result import Analysis
 from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.hand_built import build_mlp
+from grokscope.tasks.running.circuit import RunningCircuit
+from grokscope.tasks.running.result import RunningAnalysis
 from grokscope.tasks.sorting.analysis.result import SortingAnalysis
 from grokscope.tasks.sorting.circuit import SortingCircuit
 from grokscope.tasks.table.analysis.result import TableAnalysis

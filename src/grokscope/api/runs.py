@@ -18,6 +18,7 @@ from grokscope.experiment.imported import import_model, is_foreign_folder
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.run import attach_parts, run_experiment
 from grokscope.experiment.stored import StoredRun
+from grokscope.experiment.timing import choose_engine, has_choice
 from grokscope.groups import GroupSpec
 from grokscope.report.export import check_formats
 from grokscope.report.progress import RunDisplay
@@ -103,7 +104,7 @@ class Run(Study[AnalysisT, CircuitT]):
         self._examples(lists)
         formats = check_formats(figures)
         with own.locked():
-            latest = StoredRun.open(own, deep=self._run.deep)
+            latest = StoredRun.find(own, deep=self._run.deep) or self._run
             latest = self._run if latest.checkpoint.step == self.step else latest
             if latest.is_trained:  # saved results mark a run as finished
                 latest.save_results()
@@ -137,7 +138,7 @@ def train(
     Repeating a call resumes its run, or just returns it if it is finished.
 
     Args:
-        task: A task's name, a group, or anything that `group` makes one from.
+        task: A task's name, or anything that `group` or `task` takes, such as a formula.
         out: The run's folder. Default: `runs/TASK-MODEL-SEED`, plus `-paper` for that preset.
         deep: Include the analyses that can take more than a few seconds.
         quiet: Print nothing. Otherwise progress goes to standard error.
@@ -147,8 +148,13 @@ def train(
     """
     parsed = parse_task(task)
     chosen = validate_settings({**settings, "callback": callback}, parsed)
-    plan = Plan.make(parsed, chosen, None if out is None else as_path(out), deep=deep)
+    folder = None if out is None else as_path(out)
+    plan = Plan.make(parsed, chosen, folder, deep=deep)
     with RunDisplay(quiet=quiet) as display:
+        if has_choice(plan, chosen):
+            engine, reason = choose_engine(plan)
+            display.say(reason)
+            plan = Plan.make(parsed, {**chosen, "engine": engine}, folder, deep=deep)
         return Run(run_experiment(plan, display))
 
 

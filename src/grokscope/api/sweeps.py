@@ -14,10 +14,12 @@ from grokscope.report.export import check_formats
 from grokscope.report.page import Page
 from grokscope.report.progress import SweepDisplay
 from grokscope.runs import RunFolder, files
-from grokscope.runs.files import PathLike, as_path, safe_name
+from grokscope.runs.files import PathLike, as_path
+from grokscope.runs.names import safe_name
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps.grid import expand
 from grokscope.sweeps.page import page
+from grokscope.sweeps.phases import GAP, check_gap
 from grokscope.sweeps.result import SweepAnalysis
 from grokscope.sweeps.run_summaries import read_summaries
 from grokscope.sweeps.summary import Summary
@@ -29,9 +31,9 @@ from grokscope.tasks.registry import parse_task
 class Sweep(Reported[SweepAnalysis]):
     """Runs and their statistics, as `sweep` and `load_sweep` return them."""
 
-    def __init__(self, path: Path, *, deep: bool = False) -> None:
+    def __init__(self, path: Path, *, deep: bool = False, phase_gap: int = GAP) -> None:
         self.path = path
-        self._summary = Summary(path.resolve().name, read_summaries(path, deep=deep))
+        self._summary = Summary(path.resolve().name, read_summaries(path, deep=deep), phase_gap)
 
     @property
     def analysis(self) -> SweepAnalysis:
@@ -59,7 +61,8 @@ class Sweep(Reported[SweepAnalysis]):
         return self._publish(folder, formats)
 
     def _publish(self, folder: SweepFolder, figures: Formats = ()) -> Path:
-        write_page(self._page(), folder.path, figures)  # first: it marks the other files as ours
+        # The page comes first, as it marks the other files as ours.
+        write_page(page(self._summary, folder.path), folder.path, figures)
         folder.write_results(self.analysis.model_dump_json(), self.runs, self.irreps)
         return folder.report
 
@@ -81,6 +84,7 @@ def sweep(
     scheduler: Any = None,
     deep: bool = False,
     keep_snapshots: bool = False,
+    phase_gap: int = GAP,
     dry_run: bool = False,
     quiet: bool = False,
     **settings: Any,
@@ -94,8 +98,9 @@ def sweep(
         out: The sweep's folder. Default: `sweeps/TASKS`.
         workers: Processes to start on this machine. Default: one for each core.
         scheduler: The address of a Dask scheduler, or a Dask client, to use instead.
-        deep: Include the slow analyses, such as certificates.
+        deep: Include the slow analyses.
         keep_snapshots: Keep each run's weights across training, and not only the last.
+        phase_gap: A run counts as grokking if its test accuracy lags by more than this many steps.
         dry_run: Only list the runs, with estimates of their time and disk.
         quiet: Print nothing. Otherwise progress goes to standard error.
         **settings: `seeds`, and any of `train`'s, each one value or several.
@@ -105,25 +110,26 @@ def sweep(
     from grokscope.sweeps.forecast import forecast
 
     check_workers(workers, scheduler)
+    check_gap(phase_gap)
     parsed = _tasks(tasks)
     names = "-".join(safe_name(task.name) for task in parsed)
     folder = SweepFolder(Path("sweeps", names[:100]) if out is None else as_path(out))
-    order = SweepOptions(folder.path.resolve(), "", deep, keep_snapshots)
+    options = SweepOptions(folder.path.resolve(), "", deep, keep_snapshots)
     display = SweepDisplay(quiet=quiet)
     cells = expand(parsed, settings, folder.read_entries(), display.say)
     if dry_run:
-        return forecast(order, cells)
+        return forecast(options, cells)
     with files.locked(folder.path), display:
         cells = expand(parsed, settings, folder.read_entries())  # they may have changed meanwhile
-        dispatch(order, cells, workers, scheduler, display)
+        dispatch(options, cells, workers, scheduler, display)
         display.say("Comparing the runs.")
-        (done := Sweep(folder.path))._publish(folder)
+        (done := Sweep(folder.path, phase_gap=phase_gap))._publish(folder)
     return done
 
 
-def load_sweep(path: PathLike, *, deep: bool = False) -> Sweep:
+def load_sweep(path: PathLike, *, deep: bool = False, phase_gap: int = GAP) -> Sweep:
     """Open a sweep, or any folder of runs, ours or the group paper's. Nothing is written."""
-    return Sweep(as_path(path), deep=deep)
+    return Sweep(as_path(path), deep=deep, phase_gap=phase_gap)
 
 
 def _tasks(given: Sequence[GroupSpec]) -> list[Task]:

@@ -44,6 +44,10 @@ Deep: TypeAlias = Annotated[bool, Parameter(help="Include the analyses that can 
 Figures: TypeAlias = Annotated[
     str, Parameter(help="Also save each chart in `figures/`, as any of pdf,svg,png,csv,json.")
 ]
+PhaseGap: TypeAlias = Annotated[
+    int,
+    Parameter(help="Count a run as grokking if its test accuracy lags by more steps than this."),
+]
 Lists: TypeAlias = Annotated[
     list[str] | None,
     Parameter(name="--list", help="Show a model of sequences at work on a list, such as 7,2,41."),
@@ -66,7 +70,8 @@ def train(
     Repeating the command resumes the run, and a larger `--steps` extends it.
 
     Args:
-        task: A task's name, or a group: S5, C113 or anything else that `grokscope group` takes.
+        task: A group such as S5, a formula such as 'a/b mod 97', a table file, or another task's
+            name, such as 'running S4'.
         out: The run's folder. Default: `runs/TASK-MODEL-SEED`.
         config: A TOML file of settings, such as `lr = 0.01`. Flags override it.
     """
@@ -129,6 +134,7 @@ def report(
     figures: Figures = "",
     lists: Lists = None,
     deep: Deep = False,
+    phase_gap: PhaseGap = 1000,
     json: Json = False,
 ) -> None:
     """Rebuild the report of a run or a sweep, or summarise any folder of runs.
@@ -144,7 +150,7 @@ def report(
         run = gs.load(path, deep=deep)
         print_study(run, run.write_report(out, lists=given, figures=figures), given, as_json=json)
         return
-    runs = gs.load_sweep(path, deep=deep)
+    runs = gs.load_sweep(path, deep=deep, phase_gap=phase_gap)
     try:
         page = runs.write_report(out, figures=figures)
     except gs.GrokscopeError as error:  # the statistics may have taken minutes, so they are shown
@@ -165,6 +171,7 @@ def sweep(
     scheduler: str | None = None,
     deep: Deep = False,
     keep_snapshots: bool = False,
+    phase_gap: PhaseGap = 1000,
     dry_run: bool = False,
     json: Json = False,
     settings: GridFlags = None,
@@ -186,7 +193,7 @@ def sweep(
     """
     chosen, grid = read_grid(_read_config(config), tasks, {"seeds": seeds, **(settings or {})})
     options = {"out": out, "workers": workers, "scheduler": scheduler, "deep": deep}
-    options |= {"keep_snapshots": keep_snapshots} | grid
+    options |= {"keep_snapshots": keep_snapshots, "phase_gap": phase_gap} | grid
     if dry_run:
         print_forecast(gs.sweep(*chosen, dry_run=True, **options), workers, as_json=json)
     else:

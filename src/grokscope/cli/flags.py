@@ -1,6 +1,7 @@
 """Flags for the settings and hints of all tasks, made from their TypedDicts."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -14,21 +15,27 @@ from typing import (
 
 from cyclopts import Group, Parameter
 from docstring_parser import parse_from_object
+from typing_extensions import is_typeddict
 
 from grokscope.tasks.registry import hints_types, settings_types
 
 
-def _flags(title: str, kinds: Iterable[type], annotate: Callable[[Any, str | None], Any]) -> Any:
+def _flags(title: str, kinds: Sequence[type], annotate: Callable[[Any, str | None], Any]) -> Any:
     """Return an annotation that gives a command one flag for each field of these TypedDicts."""
-    fields = {
-        one.arg_name: annotate(kind.__annotations__[one.arg_name], one.description)
-        for kind in kinds
-        for one in parse_from_object(kind).params
-    }
+    hints = {name: hint for kind in kinds for name, hint in kind.__annotations__.items()}
+    helps: dict[str, list[str]] = defaultdict(list)  # several tasks may have a setting of one name
+    for owner in dict.fromkeys(one for kind in kinds for one in _with_bases(kind)):
+        for field in parse_from_object(owner).params:
+            helps[field.arg_name].append(field.description or "")
+    fields = {name: annotate(hint, " ".join(helps[name])) for name, hint in hints.items()}
     merged = TypedDict(title, fields, total=False)  # type: ignore[misc]  # it wants literals
     return Annotated[
         merged | None, Parameter(name="*", negative=None, group=Group(title, sort_key=1))
     ]
+
+
+def _with_bases(kind: type) -> list[type]:
+    return [*(base for base in getattr(kind, "__orig_bases__", ()) if is_typeddict(base)), kind]
 
 
 def _one_value(hint: Any, help: str | None) -> Any:

@@ -41,17 +41,9 @@ def print_sweep(sweep: "gs.Sweep", report: Path | None, *, as_json: bool) -> Non
             analysis.model_dump() | {"path": str(sweep.path), "report": report and str(report)}
         )
         return
-    shown = {
-        name: column
-        for name, column in reversed(sweep._summary.columns.items())
-        if column.terminal and any(name in one.means for one in analysis.cohorts)
-    }
-    table = plain_table("runs", right=["generalised", *(str(c.terminal) for c in shown.values())])
-    for one in analysis.cohorts:
-        count, means = one.generalised.count, one.means
-        cells = (format(means[k].value, c.format) if k in means else "-" for k, c in shown.items())
-        table.add_row(one.name, f"{count - len(one.set_apart)} of {count}", *cells)
-    print_verdict(analysis, [table] * (len(analysis.cohorts) > 1), report)
+    from grokscope.sweeps.terminal import tables  # it needs PyTorch
+
+    print_verdict(analysis, tables(sweep._summary), report)
 
 
 def print_forecast(runs: "pd.DataFrame", workers: int | None, *, as_json: bool) -> None:

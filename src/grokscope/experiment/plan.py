@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.stored import read_spec
 from grokscope.runs import RunFolder
-from grokscope.runs.files import safe_name
+from grokscope.runs.names import safe_name
 from grokscope.spec import CUSTOM, Options, OwnParts, RunSpec
 from grokscope.tasks.base import Setup, Task
 from grokscope.training import own
@@ -60,10 +60,14 @@ def possible_specs(task: Task, settings: Options) -> list[RunSpec]:
     named.pop("callback", None)
     if parts.optimizer and (strays := sorted(settings.keys() & _OF_THE_OPTIMIZER)):
         raise GrokscopeError(f"Your own optimizer decides {strays[0]}. Set it there.")
+    known = task.spec_type.architectures
+    if (model := named.get("model", known[0])) not in known:
+        choices = " or ".join(name for name in known if name != CUSTOM)
+        raise GrokscopeError(f"The model cannot be {model} for {task.noun}. Use {choices}.")
     spec = task.complete(named, "torch")
     if CUSTOM in named.values():
         return [_described(task, spec, parts)]
-    versions = range(spec.preset_version - 1, 0, -1)
+    versions = () if "preset_version" in settings else range(spec.preset_version - 1, 0, -1)
     return [spec, *(task.complete({**named, "preset_version": v}, "torch") for v in versions)]
 
 

@@ -52,9 +52,7 @@ def run_experiment(plan: Plan, progress: Progress) -> StoredRun:
     return outcome
 
 
-def run_experiments(
-    plans: Sequence[Plan], progress: Progress, *, report: bool = True, keep_snapshots: bool = True
-) -> list[StoredRun | DivergenceError]:
+def run_experiments(plans: Sequence[Plan], progress: Progress) -> list[StoredRun | DivergenceError]:
     """Train plans that differ only in their seeds as one batched model, and analyse each."""
     setup, threads = plans[0].setup, plans[0].hardware.threads
     check_memory(setup.spec, setup.data, threads)  # before any folder is made
@@ -63,22 +61,16 @@ def run_experiments(
         for plan in plans:
             stack.enter_context(plan.folder.locked())
         divergences = _train(plans, progress)
-        return [
-            divergences.get(plan.folder) or _analyse(plan, progress, report, keep_snapshots)
-            for plan in plans
-        ]
+        return [divergences.get(plan.folder) or _analyse(plan, progress) for plan in plans]
 
 
-def _analyse(plan: Plan, progress: Progress, report: bool, keep_snapshots: bool) -> StoredRun:
+def _analyse(plan: Plan, progress: Progress) -> StoredRun:
     progress.say("Analysing.")
     run = StoredRun.open(plan.folder, deep=plan.deep)
     run.setup.parts = plan.setup.parts
     plan.folder.write_history(run.checkpoint)
     run.save_results()
-    if report or run.setup.parts.model:  # without the model's code, nobody could make it later
-        files.write(plan.folder.report, run.page().html())
-    if not keep_snapshots:
-        plan.folder.keep_only(run.checkpoint.step)
+    files.write(plan.folder.report, run.page().html())
     return run
 
 
@@ -174,7 +166,7 @@ def _announcement(plan: Plan, step: int) -> str:
     spec, (engine, device, threads) = plan.setup.spec, plan.hardware
     where = f"{threads} thread{'s' * (threads > 1)}" if device == "cpu" else device
     how = f"{spec.preset} preset, seed {spec.seed}, {engine} engine on {where}"
-    if device == "cpu" and (obstacle := fused_obstacle(spec)):
+    if obstacle := fused_obstacle(spec):
         how += f", as the fused one does not support {obstacle}"
     if step:
         return f"Resuming {plan.folder.path} from step {step:,} ({how})."

@@ -21,13 +21,13 @@ def register(kind: str, path: str) -> None:
 register("sort", "grokscope.tasks.sorting.task:SortingTask")
 register("group", "grokscope.tasks.group.task:GroupTask")
 register("table", "grokscope.tasks.table.task:TableTask")
+register("running", "grokscope.tasks.running.task:RunningTask")
 
 if TYPE_CHECKING:
-    from grokscope.tasks.fixed.settings import FixedSettings
-    from grokscope.tasks.group.settings import GroupHints
+    from grokscope.tasks.group.settings import GroupHints, GroupSettings
     from grokscope.tasks.sorting.settings import SortingHints, SortingSettings
 
-    class AnySettings(Settings, FixedSettings, SortingSettings):
+    class AnySettings(Settings, GroupSettings, SortingSettings):
         pass
 
     class AnyHints(Hints, GroupHints, SortingHints):

@@ -1,13 +1,13 @@
 """What the loop needs from an engine, and the choice among them."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, get_args
 
 import numpy as np
 
 from grokscope.models.build import model_with, variant_for
 from grokscope.runs import Checkpoint, Weights
-from grokscope.spec import CUSTOM, OwnParts, RunSpec
+from grokscope.spec import CUSTOM, Architecture, OwnParts, Recurrence, RunSpec
 from grokscope.training.autograd import Ensemble, EnsembleMember
 from grokscope.training.data import Data, DrawnBatches
 from grokscope.training.hardware import Hardware
@@ -40,6 +40,7 @@ def fused_obstacle(spec: RunSpec) -> str | None:
     is_mlp, variant = spec.model == "mlp", variant_for(spec)
     unsupported = {
         "a model of your own": spec.model == CUSTOM,
+        "recurrent models": spec.model in get_args(Recurrence),
         f"the optimizer {spec.optimizer}": spec.optimizer != "adamw",
         f"the loss {spec.loss}": spec.loss not in ("cross_entropy", "squared_error"),
         "grokfast": spec.grokfast,
@@ -56,8 +57,8 @@ def fused_obstacle(spec: RunSpec) -> str | None:
 def is_plain_adamw(spec: RunSpec) -> bool:
     """Whether our own AdamW can train the run. If not, it takes an optimiser of PyTorch's."""
     has_groups = spec.embed_lr is not None or spec.embed_weight_decay is not None
-    is_own = CUSTOM in (spec.model, spec.loss)
-    return spec.optimizer == "adamw" and not (is_own or has_groups or spec.grokfast)
+    is_other = spec.model not in get_args(Architecture) or spec.loss == CUSTOM
+    return spec.optimizer == "adamw" and not (is_other or has_groups or spec.grokfast)
 
 
 def make_engine(

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from grokscope.models.build import prompt_for
 from grokscope.models.folded import fold
+from grokscope.models.transformer import Transformer
 from grokscope.spec import CUSTOM, RunSpec
 from grokscope.training.data import Data, DrawnBatches, Examples, FixedExamples
 from grokscope.training.last_logits import last_logits
@@ -119,7 +120,10 @@ class BatchObjective:
     def __init__(
         self, model: nn.Module, loss: LossFunction, datasets: Sequence[DrawnBatches], device: str
     ) -> None:
-        self._logits = _Stateless(model, last_logits)
+        def plain(model: nn.Module, tokens: Tensor, count: int) -> Any:
+            return model(tokens)[:, -count:]
+
+        self._logits = _Stateless(model, last_logits if isinstance(model, Transformer) else plain)
         self._losses, self._datasets, self._device = loss, datasets, device
         self._train = [data.sample(False) for data in datasets]
         self._test = [data.sample(True) for data in datasets]

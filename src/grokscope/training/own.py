@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -13,8 +13,9 @@ from torch import nn
 from grokscope.errors import GrokscopeError
 from grokscope.models.build import model_with
 from grokscope.models.parts import to_numpy
+from grokscope.models.recurrent import Recurrent
 from grokscope.runs import Checkpoint, Weights
-from grokscope.spec import CUSTOM, OwnParts, RunSpec
+from grokscope.spec import CUSTOM, OwnParts, Recurrence, RunSpec
 from grokscope.training.data import Data, FixedExamples
 
 _PROBE, _PROBED = "probe", 16  # examples
@@ -54,6 +55,8 @@ def build_own_model(spec: RunSpec, parts: OwnParts) -> nn.Module:
 
 def load_model(spec: RunSpec, parts: OwnParts, weights: Weights) -> nn.Module:
     """Return the run's model with these weights, whether it is ours or the user's."""
+    if spec.model in get_args(Recurrence):
+        return Recurrent.from_weights(weights)
     if spec.model != CUSTOM:
         return model_with(spec, weights)
     model = build_own_model(spec, parts)

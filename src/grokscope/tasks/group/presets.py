@@ -1,7 +1,8 @@
 """The share of a group's table to train on, and the length of the paper's runs."""
 
+from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
-from grokscope.spec import EngineName, Options
+from grokscope.spec import CUSTOM, EngineName, Options
 from grokscope.tasks.fixed import presets
 from grokscope.tasks.group.settings import GroupRunSpec
 
@@ -24,6 +25,13 @@ def complete(group: Group, settings: Options, engine: EngineName) -> GroupRunSpe
         steps = 100_000  # the authors cut it short after its first seed
     if group.name not in _PAPER and settings.get("preset", "quick") == "quick":
         fraction = quick_fraction(group.order, model)
+    if "init_irrep" in settings:
+        if settings.get("model") == CUSTOM:
+            raise GrokscopeError("init_irrep needs one of grokscope's own models.")
+        name = group.irrep(settings["init_irrep"]).name
+        settings = {"init_irrep_scale": 4.0, **settings, "init_irrep": name}
+    elif "init_irrep_scale" in settings:
+        raise GrokscopeError("init_irrep_scale needs an irrep to scale. Add init_irrep.")
     values = presets.defaults(settings, group.order**2, fraction, steps)
     return GroupRunSpec.from_preset(values | {"group": group.name, "engine": engine}, settings)
 

@@ -1,10 +1,21 @@
 """The settings and hints that are particular to groups."""
 
-from typing import Literal
+from typing import Annotated, Literal, TypeAlias
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
-from grokscope.tasks.fixed.settings import FixedRunSpec
+from grokscope.spec import Number
+from grokscope.tasks.fixed.settings import FixedRunSpec, FixedSettings
+
+_Scale: TypeAlias = Annotated[Number, Field(ge=0)]
+
+
+class GroupSettings(FixedSettings, total=False):
+    init_irrep: str
+    """A group: an irrep whose part of the initial embeddings and unembedding is rescaled."""
+    init_irrep_scale: _Scale
+    """The factor for that. Default: 4. With 0 the irrep is removed."""
 
 
 class GroupHints(TypedDict, total=False):
@@ -15,6 +26,8 @@ class GroupHints(TypedDict, total=False):
 class GroupRunSpec(FixedRunSpec):
     task: Literal["group"] = "group"
     group: str
+    init_irrep: str | None = None
+    init_irrep_scale: _Scale | None = None
 
     @property
     def task_name(self) -> str:

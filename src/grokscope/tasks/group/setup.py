@@ -1,17 +1,19 @@
 """A run on a group: what it stores, what it announces, and when it stops."""
 
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+from torch import nn
 
 from grokscope.runs import Checkpoint
 from grokscope.spec import CUSTOM
 from grokscope.tasks.fixed.setup import FixedSetup
 from grokscope.tasks.group.analysis.verdict import SMALL_ORDER
+from grokscope.tasks.group.initial_irrep import rescale_irrep
 from grokscope.tasks.group.settings import GroupRunSpec
 from grokscope.tasks.group.stopping import is_clean
+from grokscope.tasks.stored_group import group_to_arrays
 
 if TYPE_CHECKING:
     from grokscope.tasks.group.task import GroupTask
@@ -22,7 +24,11 @@ class GroupSetup(FixedSetup):
         self, task: "GroupTask", spec: GroupRunSpec, stored: Mapping[str, np.ndarray] | None = None
     ) -> None:
         super().__init__(task, spec, stored)
-        self._group = task.group
+        self._group, self._irrep, self._irrep_scale = (
+            task.group,
+            spec.init_irrep,
+            spec.init_irrep_scale,
+        )
 
     def describe(self) -> str:
         group, count = self._group, self.data.train_mask.sum()
@@ -34,8 +40,13 @@ class GroupSetup(FixedSetup):
         return []
 
     def arrays(self) -> dict[str, np.ndarray]:
-        labels = np.frombuffer(json.dumps(self._group.labels).encode(), np.uint8)
-        return {"table": self._group.table.astype(np.int16), "labels": labels, **super().arrays()}
+        return group_to_arrays(self._group) | super().arrays()
+
+    def initial_model(self) -> nn.Module:
+        model = super().initial_model()
+        if self._irrep and self._irrep_scale is not None:
+            rescale_irrep(model, self._group, self._irrep, self._irrep_scale)
+        return model
 
     def is_done(self, checkpoint: Checkpoint) -> bool:
         if not super().is_done(checkpoint):

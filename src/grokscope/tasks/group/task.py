@@ -1,7 +1,5 @@
 """Given a and b in a finite group, predict ab."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +13,8 @@ from grokscope.spec import EngineName, Options
 from grokscope.tasks.base import Analyser, ForeignModel, Match
 from grokscope.tasks.fixed.task import FixedTask
 from grokscope.tasks.group import presets
-from grokscope.tasks.group.settings import GroupHints, GroupRunSpec
+from grokscope.tasks.group.settings import GroupHints, GroupRunSpec, GroupSettings
+from grokscope.tasks.stored_group import group_from_arrays, table_digest
 
 if TYPE_CHECKING:
     from grokscope.models.network import Network
@@ -27,7 +26,7 @@ _PAIR_HINTS = {"template", "input_offset", "output_offset", "hidden"}
 
 class GroupTask(FixedTask):
     noun = "a group"
-    spec_type, hints_type = GroupRunSpec, GroupHints
+    spec_type, settings_type, hints_type = GroupRunSpec, GroupSettings, GroupHints
 
     def __init__(self, group: Group) -> None:
         self.group, self.name = group, group.name
@@ -38,7 +37,7 @@ class GroupTask(FixedTask):
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.group.table.astype("<i2").tobytes()).hexdigest()
+        return table_digest(self.group)
 
     def complete(self, settings: Options, engine: EngineName) -> GroupRunSpec:
         return presets.complete(self.group, settings, engine)
@@ -74,9 +73,7 @@ class GroupTask(FixedTask):
         from grokscope.tasks.group.setup import GroupSetup
 
         arrays = read_arrays()
-        labels = json.loads(arrays["labels"].tobytes())
-        group = Group(arrays["table"], name=spec.group, labels=labels)
-        return GroupSetup(cls(group), spec, arrays)
+        return GroupSetup(cls(group_from_arrays(spec.group, arrays)), spec, arrays)
 
     @classmethod
     def analyser(cls) -> Analyser:
