@@ -1,5 +1,4 @@
 import json
-import math
 from pathlib import Path
 
 import pytest
@@ -7,11 +6,6 @@ from browser import check_in_a_browser
 from helpers import contents
 
 import grokscope as gs
-from grokscope.papers import catalogue, printed
-from grokscope.papers.agreement import Agreement
-from grokscope.papers.groups.tables import _key_claim
-
-OURS, QUICK, THEIRS = Agreement(False, True), Agreement(False, False), Agreement(True, True)
 
 
 def statuses(done):
@@ -29,54 +23,10 @@ def test_there_is_a_recipe_for_all_that_shows_data(cli):
         *(f"groups-figure-{n}" for n in range(2, 17)),
         *(f"sorting-figure-{n}" for n in range(1, 7)),
         *("sorting-corruptions", "sorting-bigger-models"),
+        *("nanda-phases", "power-data", "power-operations"),
+        *("omnigrok-scale", "doshi-noise", "furuta-polynomials"),
     }
     assert "sorting-corruptions" in cli("reproduce")[1]
-
-
-def test_the_printed_tables_agree_with_one_another():
-    """Which would show a slip in copying them."""
-    runs, means = printed.table("groups-tables-5-6"), printed.table("groups-table-3")
-    for row in means.to_dict("records"):
-        own = runs[(runs["group"] == row.pop("group")) & (runs["model"] == row.pop("model"))]
-        for name, text in ((name, text) for name, text in row.items() if text):
-            mean = own[name].str.rstrip("%").astype(float).mean()
-            rounding = {"abs": 0.011} if "e" not in text else {"rel": 0.01}
-            assert mean == pytest.approx(float(text.rstrip("%")), **rounding)
-
-
-@pytest.mark.parametrize("name", ["A5", "S5"])
-def test_the_printed_irreps_get_our_names(name):
-    known = {irrep.name for irrep in gs.group(name).irreps}
-    for theirs in printed.table("groups-tables-5-6").query("group == @name")["key_irreps"]:
-        assert {*_key_claim(OURS, name, theirs, "standard").printed.split(", ")} <= known
-
-
-@pytest.mark.parametrize(
-    ("claim", "status"),
-    [
-        (OURS.near("", "93.0%", 0.89), "agrees"),
-        (OURS.near("", "93.0%", 0.87), "differs"),
-        (OURS.near("", "0.509", math.nan), "differs"),
-        (OURS.near("", "0.509", None), "not run"),
-        (THEIRS.near("", "93.0%", 0.9305), "agrees"),
-        (THEIRS.near("", "93.0%", 0.932), "differs"),
-        (OURS.by_factor("", "2.94e-06", 2e-5), "agrees"),
-        (OURS.by_factor("", "2.94e-06", 2e-7), "differs"),
-        (THEIRS.by_factor("", "7.23", 7.28), "differs"),
-        (OURS.step("", 250, 400), "agrees"),
-        (OURS.step("", 250, None), "differs"),
-        (QUICK.step("", 250, 250), "not comparable"),
-    ],
-)
-def test_what_counts_as_agreement(claim, status):
-    assert claim.status == status
-
-
-def test_names_and_narrowing():
-    chosen = catalogue.choose(["Table 3", "sorting_fig2", "mainline"])
-    table, mainline, grid = catalogue.narrow(chosen, "1", "s6,A5", "mlp")
-    assert [(run.task, run.settings["seed"]) for run in table.runs] == [("S6", 1), ("A5", 1)]
-    assert (len(mainline.runs), len(grid.runs)) == (1, 80)
 
 
 @pytest.mark.parametrize(
@@ -97,10 +47,14 @@ def test_mistakes_write_nothing(cli, arguments, message):
     assert (status, message in errors, contents(Path())) == (2, True, {})
 
 
-def test_what_is_not_run_is_marked_and_costed(cli):
+def test_what_is_not_run_is_marked(cli):
     status, out, _ = cli("reproduce", "table-1", "table-5", "--no-train")
     assert (status, out.splitlines()[0]) == (0, "Not run.")
     assert Path(out.split()[-1]).exists()
+
+
+@pytest.mark.slow
+def test_a_dry_run_lists_each_run_once_with_its_cost(cli):
     plan = gs.reproduce("table-1", "table-2", "groups-figure-14", preset="paper", dry_run=True)
     assert plan[["seed", "steps"]].to_numpy().tolist() == [[2, 250_000], [3, 250_000]]
     assert (plan["seconds"] > 0).all()

@@ -60,7 +60,10 @@ def test_links_work_both_ways_after_the_folder_is_moved(tmp_path):
     gs.sweep("S3", out=tmp_path / "made", workers=1, quiet=True, **settings)
     moved = shutil.move(tmp_path / "made", tmp_path / "moved here")
     target = moved / "runs" / "S3-mlp-lr_0.02-weight_decay_0.0-1" / "report.html"
-    with opened(moved / "report.html", also=[target]) as browser:
+    with opened(moved / "report.html") as first:
+        browser = first.context.browser.new_page(offline=True)  # the first may request nothing
+        browser.goto(first.url)
+        browser.wait_for_selector("body[data-drawn]")
         stripes = browser.locator("#phases .mark-rect path")
         boxes = [stripe.bounding_box() for stripe in stripes.all()]
         lower_right = max(range(4), key=lambda i: boxes[i]["x"] + boxes[i]["y"])

@@ -31,6 +31,11 @@ def test_leaked_examples_do_not_make_a_run_grok():
     assert (phases.phase_of(row, 1000), phases.generalised_at(row)) == ("memorisation", None)
 
 
+def test_the_unleaked_curve_counts_if_there_is_one():
+    curves = history(100, 200).assign(unleaked_accuracy=history(0, 3000)["test_accuracy"])
+    assert phases.first_steps({"grok_step": 3000}, curves)["test_90_step"] == 3000
+
+
 def test_with_label_noise_the_clean_labels_count():
     curves = history(NEVER, 3000).assign(clean_accuracy=history(100, 0)["train_accuracy"])
     assert phases.phase_of(phases.first_steps({"grok_step": 3000}, curves), 1000) == "grokking"

@@ -1,1 +1,1 @@
-"""Each table and figure of the two papers, as a recipe."""
+"""Each table and figure of the papers, as a recipe."""

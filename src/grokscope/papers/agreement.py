@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from grokscope.papers.result import Claim, Status
+from grokscope.sweeps.wording import number
 
 
 class Agreement(NamedTuple):
@@ -30,9 +31,9 @@ class Agreement(NamedTuple):
         style = ".2e" if "e" in printed else "#.3g"
         return self._numeric(what, printed, ours, style, agrees, f"within a factor of {factor:g}")
 
-    def step(self, what: str, printed: int, ours: float | None) -> Claim:
-        """Compare the step of an event. Here None means that it never happened."""
-        shown = "never" if ours is None else f"{ours:,.0f}"
+    def step(self, what: str, printed: int, ours: float | None, none: str = "never") -> Claim:
+        """Compare the step of an event. Here None means that it did not happen, shown as `none`."""
+        shown = none if ours is None else f"{ours:,.0f}"
         agrees = ours is not None and printed / 2 <= ours <= printed * 2
         return self.if_same_settings(what, f"{printed:,}", shown, agrees, "within a factor of 2")
 
@@ -50,7 +51,7 @@ class Agreement(NamedTuple):
             allowed = max(_last_digit(printed), 0.005 * _parse(printed) * ("%" not in printed))
             agrees = ours is not None and abs(ours - _parse(printed)) <= allowed
             rule = "to the last digit" + " or 0.5%" * ("%" not in printed)
-        shown = None if ours is None else "none" if math.isnan(ours) else format(ours, style)
+        shown = None if ours is None else "none" if math.isnan(ours) else number(ours, style)
         return claim(what, printed, shown, agrees, rule)
 
 
@@ -60,7 +61,8 @@ def claim(what: str, printed: str, ours: str | None, agrees: bool | None, rule: 
     return Claim(what=what, printed=printed, ours=ours, status=status, rule=rule)
 
 
-def unprinted(what: str, ours: str) -> Claim:
+def unprinted(what: str, ours: str | None) -> Claim:
+    """Report a value of ours that the paper does not give."""
     return claim(what, "not given", ours, None, "ours alone")
 
 

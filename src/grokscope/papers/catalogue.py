@@ -3,12 +3,14 @@
 import difflib
 import re
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 from grokscope.errors import GrokscopeError
+from grokscope.papers.grokking import doshi, furuta, nanda, omnigrok, power
 from grokscope.papers.groups import dynamics, mainline, seeds, tables
 from grokscope.papers.recipe import Recipe
-from grokscope.papers.request import SORT, RunRequest
+from grokscope.papers.request import RunRequest
 from grokscope.papers.sorting import heads, zero_layer
 from grokscope.ranges import listed
 from grokscope.spec import Settings, validate
@@ -20,22 +22,23 @@ def _sort_key(recipe: Recipe) -> tuple[str, int, int]:
     return (paper, int(kind == "figure"), int(rest[0])) if is_numbered else (paper, 2, 0)
 
 
-RECIPES = sorted(
-    (
-        value
-        for module in (mainline, dynamics, seeds, tables, heads, zero_layer)
-        for value in vars(module).values()
-        if isinstance(value, Recipe)
-    ),
-    key=_sort_key,
-)
+def _recipes_in(*modules: ModuleType) -> list[Recipe]:
+    return [one for module in modules for one in vars(module).values() if isinstance(one, Recipe)]
 
 
-def choose(names: Sequence[str]) -> list[Recipe]:
+RECIPES = [
+    *sorted(_recipes_in(mainline, dynamics, seeds, tables, heads, zero_layer), key=_sort_key),
+    *_recipes_in(nanda, power, omnigrok, doshi, furuta),
+]
+
+
+def choose(names: Sequence[str], preset: str | None = None) -> list[Recipe]:
+    """Return the named recipes, at the size that the preset asks for."""
     if not names:
         raise GrokscopeError("Name a recipe, such as groups-table-1, or groups, sorting or all.")
-    chosen = {recipe.name for name in names for recipe in _matching(name)}
-    return [recipe for recipe in RECIPES if recipe.name in chosen]
+    wanted = {recipe.name for name in names for recipe in _matching(name)}
+    chosen = [recipe for recipe in RECIPES if recipe.name in wanted]
+    return [recipe.at_paper_size() for recipe in chosen] if preset == "paper" else chosen
 
 
 def _matching(given: str) -> list[Recipe]:
@@ -57,7 +60,7 @@ def _matching(given: str) -> list[Recipe]:
 def label(recipes: Sequence[Recipe]) -> str:
     """Return a name for the folder of these recipes' page."""
     names = [recipe.name for recipe in recipes]
-    for whole in "all", "groups", "sorting":
+    for whole in "all", "groups", "sorting", "power":
         if names == [recipe.name for recipe in _matching(whole)]:
             return whole
     return "+".join(names) if len(names) <= 3 else f"{names[0]}+{len(names) - 1}-more"
@@ -65,10 +68,10 @@ def label(recipes: Sequence[Recipe]) -> str:
 
 def narrow(recipes: Sequence[Recipe], seeds: Any, groups: Any, model: Any) -> list[Recipe]:
     """Keep only the runs with these seeds, groups and model, in recipes that have several."""
-    known = {run.task for recipe in RECIPES for run in recipe.runs} - {SORT}
+    known = {run.task for recipe in RECIPES for run in recipe.runs if run.sweep == "groups"}
     tasks = known if groups is None else {str(one).upper() for one in listed("groups", groups)}
     if strays := sorted(tasks - known):
-        raise GrokscopeError(f"The paper has {', '.join(sorted(known))}, but no {strays[0]}.")
+        raise GrokscopeError(f"The group paper has {', '.join(sorted(known))}, but no {strays[0]}.")
     allowed = {
         name: [validate({name: one}, Settings).get(name) for one in listed(name, values)]
         for name, values in {"seed": seeds, "split_seed": seeds, "model": model}.items()
@@ -76,8 +79,11 @@ def narrow(recipes: Sequence[Recipe], seeds: Any, groups: Any, model: Any) -> li
     }
 
     def fits(run: RunRequest) -> bool:
+        if run.sweep != "groups":
+            seed = run.settings.get("seed")
+            return seed is None or seed in allowed.get("seed", [seed])
         chosen = (value in allowed[k] for k, value in run.settings.items() if k in allowed)
-        return run.task == SORT or (run.task in tasks and all(chosen))
+        return run.task in tasks and all(chosen)
 
     return [
         one._replace(runs=[*filter(fits, one.runs)]) if len(one.runs) > 1 else one

@@ -13,9 +13,9 @@ from grokscope.report.page import Page
 from grokscope.runs.records import Origin
 
 _SOURCES = {
-    "paper": "These are our runs, with the authors' settings.",
-    "quick": "These are our runs, with the quick preset. That is another recipe than the authors', "
-    "so a difference need not be the paper's fault.",
+    "paper": "These are our runs, with the authors' settings unless a note says otherwise.",
+    "quick": "These are our runs, with the quick preset or at a size that a note states. Those are "
+    "not the authors' settings, so a difference need not be the paper's fault.",
     "tiny": "These runs are tiny. They show that the recipes work, and nothing about the papers.",
     "authors": "These are the authors' own weights, measured anew.",
 }
@@ -33,7 +33,7 @@ def compare(recipes: Sequence[Recipe], store: ModelStore) -> Page:
         recipes=list(results),
         headline=f"{results[0].title}. {headline}" if len(results) == 1 else headline,
         findings=[_SOURCES[source]],
-        warnings=[f"Not run, or only in part: {', '.join(missing)}."] * bool(missing),
+        warnings=[f"Not run, or only in part: {', '.join(missing)}."] if missing else [],
         notes=[],
     )
     name = recipes[0].name if len(recipes) == 1 else f"{len(recipes)} recipes"
@@ -44,9 +44,11 @@ def compare(recipes: Sequence[Recipe], store: ModelStore) -> Page:
 
 
 def _run_recipe(recipe: Recipe, context: RecipeContext) -> tuple[Reproduced, list[Figure]]:
-    context.start_recipe(recipe.runs, deep=recipe.deep)
+    context.start_recipe(recipe.runs, deep=recipe.deep, is_reduced=recipe.paper is not None)
     found: list[Claim | Figure] = []
     notes = [recipe.note] if recipe.note else []
+    if recipe.credit:
+        notes.append(f"The printed values are from {recipe.credit}.")
     if recipe.needs_curves and context.agreement.same_weights:
         notes.append("This takes curves across training, so final weights do not suffice.")
     else:

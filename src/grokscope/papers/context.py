@@ -18,19 +18,24 @@ class NotRunError(Exception):
 
 
 class RecipeContext:
+    runs: Sequence[RunRequest]
+    """The runs that the current recipe may use."""
+    agreement: Agreement
     used: list[Path]
     """The models that the current recipe has read."""
 
     def __init__(self, store: ModelStore) -> None:
         self._store = store
-        self.agreement = Agreement(store.source == "authors", store.source in ("paper", "authors"))
         self._models: dict[Path, AnalysedModel] = {}
         self._summary = cache(store.summary)
         self._figures: Callable[[Any], Figures] = cache(lambda model: model.page().figures)
 
-    def start_recipe(self, runs: Sequence[RunRequest], *, deep: bool) -> None:
-        """Start on a recipe, which may use only these runs."""
-        self._runs, self._deep, self.used = runs, deep, []
+    def start_recipe(self, runs: Sequence[RunRequest], *, deep: bool, is_reduced: bool) -> None:
+        """Start on a recipe. `is_reduced` says that its runs are smaller than its paper's."""
+        self.runs, self._deep, self.used = runs, deep, []
+        source = self._store.source
+        is_papers = source in ("paper", "authors") and not is_reduced
+        self.agreement = Agreement(source == "authors", is_papers)
 
     def find(self, request: RunRequest) -> AnalysedModel | None:
         if path := self._locate(request):
@@ -60,7 +65,7 @@ class RecipeContext:
         return [one for one in found if one.row["status"] == "done"]
 
     def _locate(self, request: RunRequest) -> Path | None:
-        path = self._store.locate(request) if request in self._runs else None
+        path = self._store.locate(request) if request in self.runs else None
         if path and path not in self.used:
             self.used.append(path)
         return path

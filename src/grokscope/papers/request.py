@@ -12,10 +12,11 @@ class RunRequest(NamedTuple):
 
     task: str
     settings: Options
+    own_sweep: str | None = None
 
     @property
     def sweep(self) -> str:
         """The name of the sweep that stores the run. All recipes share it."""
-        if self.task != SORT:
-            return "groups"
+        if self.own_sweep or self.task != SORT:
+            return self.own_sweep or "groups"
         return "zero-layer" if self.settings.get("layers") == 0 else "sorters"

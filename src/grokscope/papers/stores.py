@@ -34,7 +34,6 @@ class TrainedModels:
 
     def __init__(self, path: Path, size: Size) -> None:
         self.source, self._path = size, path / "sweeps"
-        self._settings: Options = _TINY if size == "tiny" else {"preset": size}
         self._task = cache(parse_task)
 
     def by_sweep(
@@ -46,11 +45,15 @@ class TrainedModels:
         return ((SweepFolder(self._path / name), requests) for name, requests in by_name.items())
 
     def cells(self, folder: SweepFolder, runs: Sequence[RunRequest]) -> list[Cell]:
-        cells = (
-            make_cell(self._task(task), {**settings, **self._settings}, settings)
-            for task, settings in runs
-        )
-        return assign_names(cells, folder.read_entries())
+        return assign_names(map(self._cell, runs), folder.read_entries())
+
+    def _cell(self, request: RunRequest) -> Cell:
+        task, settings = self._task(request.task), {"preset": self.source, **request.settings}
+        if self.source == "tiny":
+            settings |= _TINY
+            if callable(settings.get("model")):
+                del settings["d_model"]
+        return make_cell(task, settings, request.settings)
 
     def locate(self, request: RunRequest) -> Path | None:
         ((folder, _),) = self.by_sweep([request])
@@ -84,7 +87,7 @@ class AuthorsModels:
             )
 
     def locate(self, request: RunRequest) -> Path | None:
-        task, settings = request
+        task, settings, _ = request
         if task == SORT:
             return next(
                 (self._found.get(n) for own, n in _AUTHORS_SORTERS if own == settings), None

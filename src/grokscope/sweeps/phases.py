@@ -32,7 +32,8 @@ def first_steps(row: Mapping[str, Any], history: pd.DataFrame | None) -> dict[st
         return {}
     # Nobody expects a network to fit labels that were drawn at random.
     train = history.get("clean_accuracy", history["train_accuracy"])
-    test = None if _only_by_leaks(row, _LEVEL) else _first_step(history["test_accuracy"])
+    held_out = history.filter(["test_accuracy", "unleaked_accuracy"]).min(axis=1)
+    test = None if _only_by_leaks(row, _LEVEL) else _first_step(held_out)
     return {"train_90_step": _first_step(train), "test_90_step": test}
 
 

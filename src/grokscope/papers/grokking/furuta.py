@@ -1,0 +1,58 @@
+"""Furuta et al. (2024, arXiv:2402.16726): the smallest share at which a polynomial groks."""
+
+from grokscope.papers.agreement import claim, in_row
+from grokscope.papers.context import RecipeContext
+from grokscope.papers.grokking.common import runs, smallest_share
+from grokscope.papers.grokking.power import SHARES
+from grokscope.papers.recipe import Findings, PaperSize, recipe
+
+# From their table A.5, which tries shares from 0.3 to 0.9. None means that none of them groks.
+_PRINTED = {
+    "x+y mod 97": 0.3,
+    "x^2+y^2 mod 97": 0.3,
+    "2*x-y mod 97": 0.4,
+    "x*y+y mod 97": 0.5,
+    "x^2+x*y+y^2 mod 97": 0.8,
+    "x^3+x*y mod 97": 0.9,
+    "x^3+x*y^2+y mod 97": None,
+}
+
+
+@recipe(
+    "Furuta et al.: the smallest share of the table at which polynomials generalise",
+    *runs(*_PRINTED, train_fraction=SHARES),
+    curves=True,
+    note="Ours is the quick preset's MLP, from one seed, at shares of 30%, 50% and 80%. The paper "
+    "trains a transformer for 300,000 steps. The MLP has an embedding for each input, so to it "
+    "2x - y is the same task as x + y. We leave out test pairs that a training pair gives away.",
+    paper=PaperSize(
+        runs(
+            *_PRINTED,
+            model="transformer",
+            steps=300_000,
+            train_fraction=(0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9),
+            seed=(1, 2, 3),
+        ),
+        "This is the paper's transformer, on the input `a b =` where theirs has `a op b`. A share "
+        "counts if most seeds generalise, also on the test pairs that no training pair gives away.",
+    ),
+    credit="Furuta et al. (arXiv:2402.16726)",
+)
+def furuta_polynomials(context: RecipeContext) -> Findings:
+    for polynomial, printed in _PRINTED.items():
+        found = smallest_share(context, polynomial)
+        smallest = context.agreement.if_same_settings(
+            "Smallest share",
+            f"{printed:.0%}" if printed else "none up to 90%",
+            found and found.words,
+            found is not None and found.share == printed,
+            "the same",
+        )
+        yield in_row(polynomial, smallest)
+        if found:
+            limit = max(SHARES) if found.share else min(found.largest_tried, max(SHARES))
+            theirs, ours = (
+                share is not None and share <= limit for share in (printed, found.share)
+            )
+            said, seen = (f"{'yes' if x else 'no'}, by {limit:.0%}" for x in (theirs, ours))
+            yield in_row(polynomial, claim("Generalises", said, seen, theirs == ours, "the same"))

@@ -1,0 +1,124 @@
+"""Power et al. (2022, arXiv:2201.02177): twelve operations, and how much data they need."""
+
+import itertools
+import math
+
+from grokscope.papers.agreement import claim, in_row, unprinted
+from grokscope.papers.context import RecipeContext
+from grokscope.papers.grokking.common import diagrams, finished, rows_by, runs, smallest_share
+from grokscope.papers.recipe import Findings, PaperSize, recipe
+from grokscope.report.figure import Figure
+from grokscope.sweeps.phases import steps_to_generalise
+from grokscope.sweeps.wording import median_steps
+from grokscope.tasks.table.read import task
+
+SHARES = (0.3, 0.5, 0.8)
+
+_CREDIT = "Power et al. (arXiv:2201.02177)"
+_HARDEST = "x^3+x*y^2+y mod 97"
+_SMALL = "Ours is the quick preset's MLP. The paper trains a two-layer transformer on minibatches"
+_FULL = "This is the paper's transformer and optimiser, with a loss on the answer alone."
+
+
+_OPERATIONS = [
+    "x+y mod 97",
+    "x-y mod 97",
+    "x/y mod 97",
+    "x/y if y is odd else x-y mod 97",
+    "x^2+y^2 mod 97",
+    "x^2+x*y+y^2 mod 97",
+    "x^2+x*y+y^2+x mod 97",
+    "x^3+x*y mod 97",
+    _HARDEST,
+    "x*y in S5",
+    "x*y*x^-1 in S5",
+    "x*y*x in S5",
+]
+
+
+@recipe(
+    "Power et al.: steps to generalise against the share of S5's table",
+    *runs("S5", train_fraction=(0.25, 0.3, 0.35, 0.4, 0.5), seed=(1, 2, 3)),
+    curves=True,
+    note=f"{_SMALL}, for 100,000 steps or more.",
+    paper=PaperSize(
+        runs("S5", preset="power", train_fraction=(0.25, 0.27, 0.3, 0.4, 0.5), seed=(1, 2, 3)),
+        _FULL,
+    ),
+    credit=_CREDIT,
+)
+def power_data(context: RecipeContext) -> Findings:
+    summaries, medians = finished(context), {}
+    for (share,), rows in rows_by(summaries, "train_fraction").items():
+        if steps := steps_to_generalise(rows):
+            medians[share] = math.inf if steps.median is None else max(steps.median, 1)
+            yield unprinted(
+                f"Median steps to 99%, on {share:.0%} of the table", median_steps(steps)
+            )
+    in_order = [*medians.values()]
+    rises = in_order == sorted(in_order, reverse=True) and in_order[0] > in_order[-1]
+    yield claim(
+        "Median steps as the share falls",
+        "rise",
+        "rise" if rises else "do not rise throughout",
+        rises if len(in_order) > 1 else None,
+        "they never fall, and end higher",
+    )
+    reached = [share for share, median in medians.items() if math.isfinite(median)]
+    ours, agrees = "too few shares generalise", False
+    for low, high in itertools.islice(itertools.pairwise(reached), 1):
+        rise = (medians[low] / medians[high]) ** (0.01 / (high - low)) - 1
+        ours = f"{rise:.0%}, between shares of {low:.0%} and {high:.0%}"
+        agrees = high <= 0.3 and 0.3 <= rise <= 0.6
+    yield context.agreement.if_same_settings(
+        "Steps added by each point of data removed",
+        "40% to 50%, between shares of 25% and 30%",
+        ours,
+        agrees,
+        "within 10 points, at those shares",
+    )
+    plot = diagrams(summaries).steps_against("train_fraction")
+    yield Figure("steps", plot, "Each mark is a run, and the line joins the medians.")
+
+
+@recipe(
+    "Power et al.: twelve operations, their structure, and the data that they need",
+    *runs(*_OPERATIONS, train_fraction=SHARES),
+    *runs(_HARDEST, train_fraction=0.95),
+    curves=True,
+    note=f"{_SMALL}. The shares tried are 30%, 50% and 80%, from one seed. To generalise is to "
+    "get 99% of the test pairs right, and of those that no training pair gives away.",
+    paper=PaperSize(
+        runs(*_OPERATIONS, preset="power", train_fraction=SHARES)
+        + runs(_HARDEST, preset="power", train_fraction=0.95),
+        f"{_FULL} The shares tried are 30%, 50% and 80%, from one seed.",
+    ),
+    credit=_CREDIT,
+)
+def power_operations(context: RecipeContext) -> Findings:
+    for operation in _OPERATIONS:
+        found = smallest_share(context, operation)
+        yield in_row(operation, unprinted("Structure", _structure(operation)))
+        yield in_row(operation, unprinted("Smallest share that generalises", found and found.words))
+    hardest = smallest_share(context, _HARDEST)
+    is_settled = hardest and (hardest.share or hardest.largest_tried >= 0.95)
+    yield claim(
+        f"Smallest share at which {_HARDEST} generalises",
+        "none up to 95%",
+        hardest and hardest.words,
+        hardest.share is None if hardest and is_settled else None,
+        "none" if is_settled else "needs the run on 95%",
+    )
+
+
+def _structure(formula: str) -> str:
+    structure = task(formula).structure
+    group = structure.group.name if structure.group else ""
+    return {
+        "group": f"the group {group}",
+        "disguised_group": f"{group} in disguise",
+        "monoid": "a monoid",
+        "action": f"an action of {group}",
+        "word": f"a word in {group}",
+        "none": "none" if structure.settled else "could not tell",
+    }[structure.kind]
