@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from grokscope.tasks.sorting.certificate import margins, proof
+from grokscope.tasks.sorting.certificate.cases import Cases
 from grokscope.tasks.sorting.certificate.slots import Range
 
 N, V, START, MID = 4, 7, 7, 8
@@ -86,7 +87,7 @@ def test_no_list_that_can_fail_is_counted(heads, monkeypatch):
     monkeypatch.setattr(proof, "Slots", lambda slots, *_: slots)
     lost, needlessly = 0, 0
     for seed in range(10):
-        monkeypatch.setattr(proof, "_ROWS", 200 if seed > 7 else 2**20)
+        monkeypatch.setattr(proof, "_ROWS", {8: 0, 9: 200}.get(seed, 2**20))
         slots = made_up_slots(seed, heads)
         found, failing = proof.prove(slots, N, V, None), can_fail(slots)
         unproven = np.zeros_like(failing)
@@ -97,6 +98,7 @@ def test_no_list_that_can_fail_is_counted(heads, monkeypatch):
         assert not (failing & ~unproven).any()
         assert [24 * sets for sets in found.by_step] == (~unproven).sum(0).tolist()
         assert found.unrefined <= found.proven <= (~unproven.any(1)).sum() / 24
+        assert seed != 8 or 24 * found.unrefined == (~unproven.any(1)).sum()
         if seed in (0, 2) and heads == 1:  # positions in the list do not matter, so it is exact
             assert (failing == unproven)[:, :2].all()
         lost, needlessly = lost + failing.sum(), needlessly + (unproven & ~failing).sum()
@@ -114,3 +116,22 @@ def test_a_floor_rises_to_where_the_line_between_two_sums_crosses_zero():
     )
     floors = np.array([[1, 1, 1], [-0.99, -1.01, -1 + 1e-15]])
     assert margins.is_proven(floors).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(("position", "token"), [(0, START), (2, 6), (5, MID), (6, 1), (7, 3)])
+def test_a_heads_first_floor_is_below_every_slot(position, token):
+    slots = made_up_slots(0, 2)
+    slots.logits.low[0, position, token] -= 1000
+    cases = Cases(slots, margins.list_margins(slots), V, t=2, q=3)
+    first, second = cases._least_margins(margins.Pairs(np.array([4]), np.array([5])))
+    assert first < -900 < second
+
+
+def test_a_loss_beyond_float64s_range_outweighs_such_a_gain():
+    slots, scores = made_up_slots(0, 1), np.zeros((1, 2 * N + 1, V + 2))
+    scores[..., 5:7] = 5000
+    slots.scores = lambda position, token: Range(scores, scores)
+    found = margins.Margins(slots, margins.list_margins(slots), 7, 3)
+    terms = found.in_list(slice(5, 7), margins.Pairs(np.array([4]), np.array([5])))
+    gain, loss = terms._replace(margin=np.array([[[1e6]], [[-1e-6]]])).at(np.zeros((1, 1, 1)))
+    assert -np.inf < gain + loss < 0 < gain

@@ -6,7 +6,13 @@ import pytest
 import torch
 from torch.nn.functional import layer_norm
 
-from grokscope.tasks.sorting.certificate.rounding import Bounded, Rounding, RoundingError, scale
+from grokscope.tasks.sorting.certificate.rounding import (
+    Bounded,
+    Rounding,
+    RoundingError,
+    check_range,
+    scale,
+)
 
 U = 1e-3
 COARSE = Rounding(U)
@@ -40,6 +46,8 @@ def test_underflow_is_covered_and_overflow_is_refused():
     assert single.matmul(bounded([[1e-30]]), bounded([[1e-30]]), 1).error > 1e-38 * 2**40
     with pytest.raises(RoundingError, match="overflow"):
         single.matmul(bounded([[1e10]]), bounded([[-1e10]]), 1)
+    with pytest.raises(RoundingError, match="overflow"):
+        check_range(torch.tensor([0, -1e20]))
 
 
 @pytest.mark.parametrize("error", [0.0, 0.5])

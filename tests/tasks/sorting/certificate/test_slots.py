@@ -40,6 +40,16 @@ def test_without_rounding_the_slots_add_up_to_the_network(heads, layer_norm):
     assert sigma < bound < 3 * sigma if layer_norm else bound == pytest.approx(1)
 
 
+def test_a_slots_scale_is_that_of_the_residual_if_all_heads_wrote_its_output():
+    model = network(heads=2)
+    slots = Slots(Sorter.of_paper(model), 3, Rounding(0))
+    cache, attn = model.run_with_cache(TOKENS[None])[1], model.layers[0].attn
+    outputs = torch.einsum("jhe,hed->hjd", cache["blocks.0.attn.hook_v"][0], attn.W_O)
+    resid = cache["blocks.0.hook_resid_pre"][0, -1] + attn.b_O + 2 * outputs
+    np.testing.assert_allclose(slots.scales(6, 3)[:, *PLACES], scale(resid, 1e-5)[..., 0] / 2)
+    assert slots.inputs == slice(1, 4)
+
+
 @pytest.mark.parametrize("huge", ["b_Q", "b_K", "b_V", "W_E", "W_U", None])
 def test_float32_stays_within_the_bounds_when_large_numbers_cancel(huge):
     model = network(layer_norm=False).float()

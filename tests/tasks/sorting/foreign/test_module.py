@@ -117,7 +117,7 @@ def test_a_module_that_cannot_be_run_is_refused():
     [
         {},
         {"normalization_type": "RMS"},
-        {"use_attn_scale": False},
+        {"attn_scale": 2.0},
         {"positional_embedding_type": "shortformer"},
     ],
 )
@@ -132,6 +132,6 @@ def test_transformer_lens(option, sorter, monkeypatch):
 
     monkeypatch.setattr(transformer, "lens_transformer", build)
     module = sorter.model.to_transformer_lens()
-    result = gs.analyze(module, repeats=False)
+    result = gs.analyze(module, length=4, repeats=False)
     assert result.accuracy.list == pytest.approx(true_accuracy(module, 4, 10), abs=0.05)
     assert result.forward_pass == ("different" if option else "verified")

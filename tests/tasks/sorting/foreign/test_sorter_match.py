@@ -41,3 +41,11 @@ def test_hints_override_and_misfits_are_refused(sorter):
             gs.analyze(weights, **hints)
     study = gs.study(sorter.model, checkpoints={s: sorter.snapshot(s) for s in (0, sorter.step)})
     assert study.head_history.ordering_score.diff().iloc[-1] > 0.3
+
+
+def test_a_longer_length_that_was_passed_over_is_named():
+    weights = ordering_head(3, 8).state_dict()
+    weights["pos_embed.W_pos"][6, 10] = 100  # the third value of three is always 0
+    result = gs.analyze(weights, values=8, start=True)
+    assert result.length == 2
+    assert "suggest lists of 3" in result.notes[1]

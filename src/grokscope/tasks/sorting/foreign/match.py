@@ -12,6 +12,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.interop import series
 from grokscope.interop.state_dicts import find_state_dict
 from grokscope.models.transformer import Transformer
+from grokscope.results import percent
 from grokscope.spec import Options
 from grokscope.tasks.base import ForeignModel, Match, Task
 from grokscope.tasks.sorting.analysis.accuracy import sorts
@@ -24,6 +25,7 @@ from grokscope.tasks.sorting.sorter import ForwardPass, Sorter
 _TRIED = 128  # lists for each reading
 _SURE, _SORTS = 0.98, 0.5
 _CLEARLY = 0.02  # by how much a less likely reading must be more accurate
+_ERRORS = 1 / 3  # and the share of a convincing reading's errors that it may keep
 
 _ASSUMED = (
     "Weights do not say how they are used, so the forward pass was assumed: causal attention "
@@ -53,10 +55,18 @@ class SorterFit(NamedTuple):
     length: int
     sorter: Sorter
     notes: list[str]
+    passed_over: "SorterFit | None" = None
+    """The fit that the shapes suggest, if it is convincing too and yet this one was preferred."""
 
     @property
     def is_convincing(self) -> bool:
         return self.accuracy >= _SORTS
+
+    def beats(self, likelier: "SorterFit") -> bool:
+        """Return whether this is clearly more accurate. Among many fits, some are by chance."""
+        has_fewer_errors = 1 - self.accuracy < _ERRORS * (1 - likelier.accuracy)
+        is_better = self.accuracy > likelier.accuracy + _CLEARLY
+        return is_better and (has_fewer_errors or not likelier.is_convincing)
 
 
 def match(foreign: ForeignModel, task: Task) -> Match | None:
@@ -77,6 +87,11 @@ def match(foreign: ForeignModel, task: Task) -> Match | None:
         notes.append(
             "Its answers do not confirm that, so its shapes decided. Correct it with length, "
             "values and start or, if it multiplies in a group, name the group."
+        )
+    if (other := fit.passed_over) and (fit.accuracy < _SURE or other.length > fit.length):
+        notes.append(
+            f"Its shapes suggest lists of {other.length}, where {other.layout}, but it then gets "
+            f"only {percent(other.accuracy)} of values right. Choose with length, values and start."
         )
     sorter = fit.sorter
     if sorter.module:
@@ -130,10 +145,12 @@ def _best_fit(model: Any, hints: Options) -> SorterFit | None:
     likeliest = best = None
     for fit in _fits(model, hints):
         likeliest = likeliest or fit
-        best = fit if not best or fit.accuracy > best.accuracy + _CLEARLY else best
+        best = fit if not best or fit.beats(best) else best
         if best.accuracy >= _SURE or not fit.sorter.model.layers:  # a table's answers tell nothing
             break
-    return best if best and best.is_convincing else likeliest
+    if not (best and likeliest and best.is_convincing) or best is likeliest:
+        return likeliest
+    return best._replace(passed_over=likeliest if likeliest.is_convincing else None)
 
 
 def _fits(model: Any, hints: Options) -> Iterator[SorterFit]:
