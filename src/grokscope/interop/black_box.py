@@ -1,4 +1,4 @@
-"""Models that are only run, and not rebuilt: modules of any kind, functions, arrays of logits."""
+"""Models that are only run, and not rebuilt: modules of any kind, and functions."""
 
 import copy
 import math
@@ -27,17 +27,6 @@ _PROBES = 64
 def as_network(module: nn.Module, sizes: Sequence[int], classes: int) -> "BlackBox":
     """Wrap a module from `[batch, inputs]` indices to logits. It must be a `private_copy`."""
     return BlackBox(module, Call(Tokens.plain(Shape(tuple(sizes), classes))))
-
-
-class LogitTable(Network):
-    """Logits for every input, with an axis for each input and a last one for the classes."""
-
-    def __init__(self, logits: Tensor, tokens: Tokens) -> None:
-        (self.sizes, self.classes), self._logits, self._tokens = tokens.shape, logits, tokens
-
-    def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
-        rows = self._logits[tuple(self._tokens.encode(inputs).T)]
-        return Activations(rows[:, self._tokens.outputs].double())
 
 
 class BlackBox(Network):

@@ -13,8 +13,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from grokscope.interop.black_box import centred
 from grokscope.interop.layout import Candidate
 from grokscope.models.network import Network
+from grokscope.results import SOLVED, percent
 
 _ROUNDS = 8
 _GLANCE = 32  # inputs that suffice to drop a reading that is far off
@@ -22,6 +24,9 @@ _GLANCE = 32  # inputs that suffice to drop a reading that is far off
 # smooth activation lowers it by up to 0.03, and a square or a missing activation by up to 0.23.
 _SLIGHTLY, _CLEARLY, _AGAINST_SETTINGS = 0.06, 0.45, 0.7
 _SMOOTH = {"gelu": _SLIGHTLY, "silu": _SLIGHTLY, "gelu_new": 2 * _SLIGHTLY}
+_SAME = 0.01  # the relative difference under which two readings count as one
+_UNEVEN = 0.18  # the published networks' margins spread by at most 0.14 of their median
+_HINTED = ("activation", "heads", "causal", "norm_first")
 _LEVEL = 0.8  # the lower quartile of a memoriser's positive margins, over their median
 
 
@@ -40,6 +45,28 @@ def has_memorised(found: Float[Tensor, "batch"]) -> bool:
     return is_many and bool(positive.quantile(0.25) >= _LEVEL * positive.median())
 
 
+def doubt_about(
+    candidate: Candidate, accuracy: float, found: Tensor, tied: Sequence[str], *, is_training: bool
+) -> str | None:
+    """Say why a guessed forward pass with these margins cannot be trusted, if it cannot."""
+    advice = "" if is_training else " If it has not fully grokked, give its train_split."
+    if accuracy < SOLVED:
+        if not is_training and has_memorised(found):
+            return None
+        inputs = "training inputs" if is_training else "inputs"
+        return f"The best reading gets {percent(accuracy)} of the {inputs} right.{advice}"
+    if candidate.layout.is_unfamiliar and unevenness(found) > math.log(_UNEVEN):
+        return (
+            "The best reading is accurate, but its margins are as uneven as those of a forward "
+            f"pass that is slightly wrong.{advice}"
+        )
+    # In a tie the usual value stands, as a stated assumption. Among unusual ones, none does.
+    picks = dict(zip(candidate.layout.options, candidate.picks, strict=True))
+    if unsettled := [name for name in tied if name in _HINTED and picks[name]]:
+        return f"Several readings fit about equally well. Give its {unsettled[0]}."
+    return None
+
+
 def most_level(
     candidate: Candidate, inputs: Sequence[Tensor], labels: Tensor
 ) -> tuple[Candidate, list[str]]:
@@ -47,15 +74,13 @@ def most_level(
 
     Also name the details that have another value which does about as well.
     """
+    glance = [x[:_GLANCE] for x in inputs]
 
     @cache
     def spread(one: Candidate) -> float:
         network = one.build()
-        if (
-            margins(network, [x[:_GLANCE] for x in inputs], labels[:_GLANCE]) > 0
-        ).double().mean() < 0.5:
-            return math.inf
-        return unevenness(margins(network, inputs, labels))
+        is_close = margins(network, glance, labels[:_GLANCE]).median() > 0
+        return unevenness(margins(network, inputs, labels)) if is_close else math.inf
 
     def cost(one: Candidate) -> float:
         picks = zip(one.choices.items(), one.picks, strict=True)
@@ -66,13 +91,19 @@ def most_level(
         if best == candidate:
             break
         candidate = best
-    gaps = [(name, spread(other) - spread(candidate)) for name, other in candidate.neighbours()]
-    tied = (
-        name for name, gap in gaps if gap < _SLIGHTLY and abs(gap) > 1e-6
-    )  # 0: the same network
-    return candidate, [
-        name for name in dict.fromkeys(tied) if name not in candidate.layout.recorded
+    tied = [
+        name
+        for name, other in candidate.neighbours()
+        if name not in candidate.layout.recorded
+        and spread(other) < spread(candidate) + _SLIGHTLY
+        and _differ(other, candidate, glance)
     ]
+    return candidate, list(dict.fromkeys(tied))
+
+
+def _differ(one: Candidate, other: Candidate, inputs: Sequence[Tensor]) -> bool:
+    first, second = (centred(each.build().run(*inputs).logits) for each in (one, other))
+    return bool((first - second).norm() > _SAME * second.norm())
 
 
 def _prior(candidate: Candidate, name: str, value: Any) -> float:

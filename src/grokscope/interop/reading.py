@@ -1,7 +1,7 @@
 """Read any model as a network for a table of answers, or say that it cannot be done."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,11 +11,12 @@ from torch import Tensor, nn
 
 from grokscope.errors import GrokscopeError
 from grokscope.interop import prompts, series, settings
-from grokscope.interop.black_box import BlackBox, LogitTable, private_copy
+from grokscope.interop.arrays import array_layout, logits_or_same
+from grokscope.interop.black_box import BlackBox, private_copy
 from grokscope.interop.conventions import callable_layouts
 from grokscope.interop.layout import Candidate, Layout
-from grokscope.interop.margins import has_memorised, margins, most_level, unevenness
-from grokscope.interop.prompts import Room, Shape, Tokens
+from grokscope.interop.margins import doubt_about, margins, most_level
+from grokscope.interop.prompts import Shape, Tokens
 from grokscope.interop.saved import SavedModel
 from grokscope.interop.search import (
     Error,
@@ -28,18 +29,15 @@ from grokscope.interop.search import (
     usual_tables,
 )
 from grokscope.interop.stand_in import StandIn, find_stand_in, verified
-from grokscope.interop.state_dicts import all_tensors, as_tensor, describe, half_precision, is_array
+from grokscope.interop.state_dicts import all_tensors, describe, half_precision, is_array
 from grokscope.interop.weight_layouts import weight_layouts
-from grokscope.models.folded import INPUT_NAMES
 from grokscope.models.network import Network
 from grokscope.results import SOLVED, percent
-from grokscope.spec import Options
+from grokscope.spec import Hints, Options
 
 _NEARLY = 0.9  # a reading this accurate is compared with its neighbours by its margins
 _SAMPLE = 1024
 _MOST_INPUTS = 2**22
-_UNEVEN = math.log(0.18)
-_TIED = ("activation", "heads", "causal", "norm_first", "attention_rate")  # each has a hint
 _HINTS = "template, input_offset and output_offset"
 
 
@@ -117,9 +115,7 @@ class Reader:
         """`counts` are the numbers of inputs to consider. By default, any."""
         self._original, self._hints, self._counts = model, hints, counts
         self._notes = model.notes if isinstance(model, SavedModel) else []
-        self._model = (
-            private_copy(model) if isinstance(model, nn.Module) else _logits_or_same(model)
-        )
+        self._model = private_copy(model) if isinstance(model, nn.Module) else logits_or_same(model)
         self._layouts_by_shape: dict[Shape | None, list[Layout]] = {}
         self.is_weights = not (callable(self._model) or is_array(self._model))
         if "hidden" in hints:
@@ -142,6 +138,8 @@ class Reader:
 
     def settle(self, candidate: Candidate, table: np.ndarray, mask: np.ndarray | None) -> Reading:
         """Choose among the readings near `candidate`. Refuse if none explains the table."""
+        if self._hints.get("as_is"):
+            return self.finish(candidate)
         inputs = sample_inputs(table, mask, _SAMPLE)
         labels = labels_of(table, inputs)
 
@@ -152,34 +150,22 @@ class Reader:
         if accuracy(candidate) >= _NEARLY:
             candidate, tied = most_level(candidate, inputs, labels)
         reached, chance = accuracy(candidate), np.bincount(labels).max() / len(labels)
-        if self._hints.get("as_is"):
-            return self.finish(candidate)
-        found = margins(candidate.build(), inputs, labels)
-        if reached >= SOLVED and candidate.layout.is_unfamiliar and unevenness(found) > _UNEVEN:
-            raise self.failure(
-                "The best reading is accurate, but its margins are as uneven as those of a forward "
-                f"pass that is slightly wrong. {self.assumptions(candidate)} If that is right, "
-                "give its train_split, or use as_is."
-            )
-        if reached >= SOLVED:
-            reading = self.finish(candidate)
-            if hints := [name for name in tied if name in _TIED]:
-                reading.notes.append(f"Other values fit about as well for: {', '.join(hints)}.")
-            return reading
-        pairs = "inputs" if mask is None else "training inputs"
-        at_best = f"The best reading gets {percent(reached)} of the {pairs} right."
-        if not far_above_chance(reached, min(chance, 1)) and not self.is_weights:
+        if candidate.layout.is_guess:
+            found = margins(candidate.build(), inputs, labels)
+            if doubt := doubt_about(candidate, reached, found, tied, is_training=mask is not None):
+                raise self.failure(
+                    f"{doubt} {self.assumptions(candidate)} If all that is right, use as_is."
+                )
+        elif reached < SOLVED and not far_above_chance(reached, chance) and not self.is_weights:
             raise GrokscopeError(
-                f"The model does not fit this task. {at_best} {self.assumptions(candidate)} "
-                f"Correct that with {_HINTS}. To analyse it all the same, use as_is."
+                f"The model gets at most {percent(reached)} of this task right. "
+                f"{self.assumptions(candidate)} Correct that with {_HINTS}. To analyse it all the "
+                "same, such as for a control, use as_is."
             )
-        if candidate.layout.is_guess and (mask is not None or not has_memorised(found)):
-            advice = "If it has not grokked, give its train_split. " if mask is None else ""
-            raise self.failure(
-                f"{at_best} {self.assumptions(candidate)} {advice}If those assumptions are right, "
-                "as for an untrained control, use as_is."
-            )
-        return self.finish(candidate)
+        reading = self.finish(candidate)
+        if hints := [name for name in tied if name in Hints.__annotations__]:
+            reading.notes.append(f"Other values fit about as well for: {', '.join(hints)}.")
+        return reading
 
     def finish(self, candidate: Candidate) -> Reading:
         """Build the network, with a stand-in if the model is a module that has one."""
@@ -189,20 +175,16 @@ class Reader:
                 "Weights do not fix a forward pass, so this one is a guess. To be sure, pass the "
                 "module itself."
             )
-        stand_in, no_proof = None, None
-        if isinstance(network, BlackBox) and isinstance(self._model, nn.Module):
-            hints = {name: x for name, x in self._hints.items() if name != "instance"}
-            if "hidden" not in hints and (stand_in := find_stand_in(network, self._model, hints)):
-                box = network
+        stand_in, no_proof, half = None, None, half_precision(self._original)
+        if isinstance(box := network, BlackBox) and isinstance(box.model, nn.Module):
+            if stand_in := find_stand_in(box, box.model, self._hints):
                 network, no_proof = verified(box, stand_in.build())
                 stand_in = None if network is box else stand_in
-        if half := half_precision(self._original):
+            if half:  # the answers are the module's own, and the rest is from its float32 copy
+                module = private_copy(self._original, as_float=False)
+                network = StandIn(BlackBox(module, box.call._replace(dtype=half)), network)
+        if half:
             no_proof = "The model is in half precision, and the proof allows only for float32."
-            if not self.is_weights:  # its answers are its own, and its inside that of a float copy
-                call = candidate.build().call._replace(dtype=half)  # type: ignore[attr-defined]
-                network = StandIn(
-                    BlackBox(private_copy(self._original, as_float=False), call), network
-                )
         notes += [no_proof, *self._notes] if no_proof else self._notes
         earlier = partial(self._earlier, candidate, stand_in)
         return Reading(network, notes, earlier, candidate.tokens, no_proof)
@@ -230,7 +212,7 @@ class Reader:
 
     def _find_layouts(self, shape: Shape | None, counts: Sequence[int]) -> list[Layout]:
         if is_array(self._model):
-            return [_array_layout(self._model, self._hints, shape, counts)]
+            return [array_layout(self._model, self._hints, shape, counts)]
         if not self.is_weights:
             return callable_layouts(self._model, self._hints, shape, counts)
         usable = settings.supported(self._settings)
@@ -246,7 +228,7 @@ class Reader:
         source = series.opened(checkpoint, self._model)
         if isinstance(source, nn.Module):
             source = source.state_dict() if self.is_weights else private_copy(source)
-        source = all_tensors(source) if self.is_weights else _logits_or_same(source)
+        source = all_tensors(source) if self.is_weights else logits_or_same(source)
         if not self.is_weights and not (callable if callable(self._model) else is_array)(source):
             raise GrokscopeError("It is another kind of model than the final one.")
         network = chosen.layout.build(source, chosen.choices)
@@ -256,42 +238,6 @@ class Reader:
         if not self.is_weights:
             _check_runs(network)
         return network
-
-
-def _logits_or_same(model: Any) -> Any:
-    """Return the array of a dictionary that holds nothing but logits."""
-    if isinstance(model, Mapping) and is_array(model.get("logits")):
-        return model["logits"]
-    if isinstance(model, Mapping) and len(model) == 1 and all(map(is_array, model.values())):
-        return next(iter(model.values()))
-    return model
-
-
-def _array_layout(array: Any, hints: Options, shape: Shape | None, counts: Sequence[int]) -> Layout:
-    logits = as_tensor(array)
-    sizes = tuple(logits.shape[:-1])
-    if len(sizes) == 1 and 1 not in counts[:1]:  # one row for each input
-        sizes = shape.sizes if shape else (math.isqrt(len(logits)),) * 2
-        sizes = sizes if math.prod(sizes) == len(logits) else (math.isqrt(len(logits)),) * 2
-    if len(sizes) not in counts or not logits.numel() or math.prod(sizes) != logits[..., 0].numel():
-        raise GrokscopeError(
-            "An array of logits has an axis for each input and then one for the classes, as in "
-            f"(n, n, n), or is (n * n, n). This is {tuple(logits.shape)}. For weights, pass a "
-            "dictionary of them by name."
-        )
-    room = Room(sizes, logits.shape[-1])
-    tokens = prompts.tokenisations([list(INPUT_NAMES[: len(sizes)])], room, hints, shape)
-
-    def build(source: Any, chosen: Options) -> Network:
-        if np.shape(source) != logits.shape:
-            raise GrokscopeError("It has another shape than the final model.")
-        return LogitTable(as_tensor(source).reshape(*sizes, -1), chosen["tokens"])
-
-    def notes(chosen: Options) -> list[str]:
-        is_whole = chosen["tokens"].shape == (room.tokens, room.logits)
-        return [] if is_whole else [f"Its input is taken to be {chosen['tokens']}."]
-
-    return Layout(logits, {"tokens": tokens}, build, notes)
 
 
 def _check_hidden(model: Any, hidden: str) -> None:

@@ -13,7 +13,7 @@ from torch import nn
 from grokscope.errors import GrokscopeError
 from grokscope.interop.files import read_file
 from grokscope.interop.saved import checkpoint_files
-from grokscope.interop.state_dicts import as_tensor, find_state_dict, is_array
+from grokscope.interop.state_dicts import all_tensors, as_tensor, find_state_dict, is_array
 
 
 def by_step(checkpoints: Any, saved: Any) -> dict[int, Any]:
@@ -51,7 +51,8 @@ def opened(checkpoint: Any, like: Any) -> Any:
         if name not in own or own[name].shape != shapes.get(name)
     ):
         raise GrokscopeError(f"It does not match the module in {', '.join(wrong)}.")
-    module.load_state_dict(own | {names[name]: w for name, w in weights.items()})
+    numbers = {name: w for name, w in all_tensors(checkpoint).items() if not w.ndim and name in own}
+    module.load_state_dict(own | numbers | {names[name]: w for name, w in weights.items()})
     return module
 
 

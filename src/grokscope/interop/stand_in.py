@@ -61,6 +61,9 @@ class StandIn(Network):
 
 def find_stand_in(box: BlackBox, module: nn.Module, hints: Options) -> Candidate | None:
     """Return a reading of the module's weights that gives its logits on a few inputs."""
+    if "hidden" in hints:  # the user wants that layer, and not our choice
+        return None
+    hints = {name: value for name, value in hints.items() if name != "instance"}
     inputs, shape = random_inputs(box.sizes, 32), Shape(box.sizes, box.classes)
     with torch.no_grad():
         theirs = centred(box.logits(inputs))
