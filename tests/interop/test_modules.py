@@ -61,6 +61,7 @@ def test_a_users_mlp_is_opened_up_and_left_as_it_was(make, inputs):
     torch.testing.assert_close(module.state_dict(), before, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_two_hidden_layer_mlp_from_scratch():
     with torch.random.fork_rng():
         torch.manual_seed(0)

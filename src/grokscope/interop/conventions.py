@@ -34,11 +34,11 @@ class _MixesRows(ValueError):
 def callable_layouts(
     model: Callable[..., Any], hints: Options, shape: Shape | None, counts: Sequence[int]
 ) -> list[Layout]:
-    """Return a layout for each number of inputs with which the model can be called."""
+    """Return a layout for each way in which the model can be called."""
     errors: list[Exception] = []
     with torch.no_grad():
-        found = [_layout(model, hints, shape, count, errors) for count in counts]
-    if layouts := [layout for layout in found if layout]:
+        layouts = [one for count in counts for one in _layouts(model, hints, shape, count, errors)]
+    if layouts:
         return layouts
     if any(isinstance(error, _MixesRows) for error in errors):
         raise GrokscopeError(
@@ -52,15 +52,18 @@ def callable_layouts(
     )
 
 
-def _layout(
+def _layouts(
     model: Callable[..., Any],
     hints: Options,
     shape: Shape | None,
     count: int,
     errors: list[Exception],
-) -> Layout | None:
-    names = list(INPUT_NAMES[:count])
+) -> list[Layout]:
+    """Return the first form of call that works, or both axis orders if the probes allow both."""
+    names, found = list(INPUT_NAMES[:count]), list[Layout]()
     for form in _forms(model, shape, count):
+        if found and form.form != "sequence-first":
+            break
         takes_template = form.form in ("tokens", "sequence-first") or "template" in hints
         choices = sorted(prompts.templates(hints, count), key=len) if takes_template else [names]
         calls: dict[int, Call] = {}
@@ -73,8 +76,8 @@ def _layout(
                 errors.append(error)
         if calls:
             usable = [words for words in choices if len(words) in calls]
-            return _with_tokens(model, calls, usable, hints, shape)
-    return None
+            found.append(_with_tokens(model, calls, usable, hints, shape))
+    return found
 
 
 def _forms(model: Callable[..., Any], shape: Shape | None, count: int) -> Iterator[Call]:
