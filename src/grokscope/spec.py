@@ -142,7 +142,7 @@ class Settings(TypedDict, total=False):
     engine: Literal["auto", "fused", "torch"]
     """`auto` (the default) takes `fused` on a CPU if it supports the settings, or else `torch`."""
     device: str
-    """A PyTorch device. `auto` (the default) takes CUDA for the torch engine, or if it is faster."""
+    """A PyTorch device. By default CUDA, if the torch engine is used or is faster there."""
     threads: Annotated[Size, Field(le=1024)]
     """CPU threads. Default: all the cores that the process may use."""
 

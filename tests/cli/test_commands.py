@@ -13,7 +13,7 @@ def test_json_is_one_object_with_the_promised_fields(cli):
     status, out, errors = cli("train", "D5", "--steps", 20, "--json", *flags(TINY))
     result = json.loads(out)
     assert (status, result["group"], result["step"]) == (0, "D5", 20)
-    assert result["accuracy"].keys() == {"train", "test", "all"}
+    assert result["accuracy"].keys() == {"train", "test", "unleaked", "all"}
     assert result["loss"].keys() > {"train", "test", "all", "restricted", "excluded"}
     assert result["irreps"][1].keys() > {"name", "dim", "logit_similarity", "fve"}
     assert " ".join(result["irreps"][1]["fve"]) == "W_a W_b W_U hidden_a hidden_b hidden_ab"

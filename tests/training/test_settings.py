@@ -170,3 +170,12 @@ def test_one_irrep_of_the_initial_weights_is_rescaled_and_nothing_else(scale, tm
             expected = block * (scale if name == "freq_2" else 1)
             np.testing.assert_allclose(group.fourier(after.numpy())[name], expected, atol=1e-5)
     assert torch.equal(plain["W_in"], changed["W_in"])
+
+
+def test_a_quick_transformer_starts_with_each_head_on_one_input(tmp_path):
+    model = Plan.make(
+        parse_task("D5"), {"model": "transformer"}, tmp_path, deep=False
+    ).setup.initial_model()
+    pattern = model.run_with_cache(torch.tensor([[3, 7, 10]]))[1]["blocks.0.attn.hook_pattern"]
+    assert pattern[0, :, -1].argmax(1).tolist() == [0, 1, 0, 1]
+    assert pattern[0, :, -1].amax(1).min() > 0.8

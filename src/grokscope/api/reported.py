@@ -35,7 +35,7 @@ class Reported(ABC, Generic[AnalysisT]):
 
 
 def write_page(page: Page, folder: Path, figures: Formats) -> Path:
-    """The caller has made sure that the folder's report is ours to replace."""
+    """Write `report.html` and any figures. The caller has checked that it may replace them."""
     files.write(report := RunFolder(folder).report, page.html())
     if figures:
         page.figures.save(folder / "figures", figures)

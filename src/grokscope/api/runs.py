@@ -48,7 +48,7 @@ class Run(Study[AnalysisT, CircuitT]):
 
     @property
     def settings(self) -> RunSpec:
-        """All that define the run, as the preset completed them."""
+        """Every setting of the run, with the preset's defaults filled in."""
         return self._run.setup.spec
 
     @property
@@ -111,7 +111,7 @@ class Run(Study[AnalysisT, CircuitT]):
             return write_page(latest.page(lists), own.path, formats)
 
     def _copy_report(self, folder: Path) -> Path:
-        """Without the code of the user's model, only the page that was saved can be given."""
+        """Copy the saved page to a folder. Without the user's model it cannot be built again."""
         own, target = self._run.folder, RunFolder(folder)
         if folder.resolve() == own.path.resolve() and own.report.exists():
             return own.report

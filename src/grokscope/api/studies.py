@@ -38,7 +38,9 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
     @property
     def group(self) -> Group:
         """The group that the model multiplies in."""
-        if not isinstance(group := getattr(self.circuit, "group", None), Group):
+        # The task knows it even where the circuit cannot be built, for lack of the user's code.
+        group = getattr(self._analysed.task, "group", None) or getattr(self.circuit, "group", None)
+        if not isinstance(group, Group):
             activity = self._analysed.analyser.activity
             raise GrokscopeError(f"This model {activity}, so it has no group.")
         return group

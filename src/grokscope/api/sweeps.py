@@ -133,7 +133,7 @@ def load_sweep(path: PathLike, *, deep: bool = False, phase_gap: int = GAP) -> S
 
 
 def _tasks(given: Sequence[GroupSpec]) -> list[Task]:
-    """A list of names is several tasks, unless it is one group's generators."""
+    """Parse a sweep's tasks. One list of names counts as several, unless they are generators."""
     if len(given) == 1 and isinstance(given[0], list | tuple):
         names = [one for one in given[0] if isinstance(one, str | Group | os.PathLike)]
         if len(names) == len(given[0]) and not all(str(one).startswith("(") for one in names):

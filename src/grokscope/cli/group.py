@@ -18,7 +18,7 @@ _JSON_CHARACTERS = 10**6
 
 
 def describe(group: Group) -> dict[str, Any]:
-    """The JSON object."""
+    """Return the JSON that `grokscope group --json` prints."""
     classes, warnings = _subgroup_classes(group)
     has_room = len(group.irreps) * len(group.conjugacy_classes) <= _JSON_CHARACTERS
     if not has_room:
@@ -98,7 +98,7 @@ def _subgroup_classes(group: Group) -> tuple[Sequence[Sequence[Subgroup]] | None
 
 
 def _class_names(group: Group) -> list[str]:
-    """1a, 2a, 2b, ..., as GAP has them."""
+    """Name the conjugacy classes as GAP does: 1a, 2a, 2b and so on, by element order."""
     orders = [int(group.element_orders[members[0]]) for members in group.conjugacy_classes]
     return [f"{order}{letters(i - orders.index(order))}" for i, order in enumerate(orders)]
 

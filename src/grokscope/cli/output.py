@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A console on which text is only text."""
+    """Return a console that does not read markup or emoji codes in what it prints."""
     made = Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=stderr)
     if hasattr(made.file, "reconfigure"):
         made.file.reconfigure(errors="replace")  # not every encoding has ρ

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def read_grid(
     config: Mapping[str, Any], tasks: Sequence[str], flags: Mapping[str, list[str] | None]
 ) -> tuple[Sequence[Any], dict[str, Any]]:
-    """The tasks, and the settings by their names in the singular. Flags override the file."""
+    """Merge a config file and the flags, which override it, into tasks and lists of settings."""
     grid = {_singular(name): values for name, values in config.items()}
     grid |= {
         _singular(name): values or ["true"] for name, values in flags.items() if values is not None

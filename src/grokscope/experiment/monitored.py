@@ -10,8 +10,7 @@ import pandas as pd
 from torch import nn
 
 from grokscope.experiment.analysed import AnalysedModel
-from grokscope.interop import black_box
-from grokscope.interop.black_box import private_copy
+from grokscope.interop.black_box import as_network, private_copy
 from grokscope.models.folded import Prompt, freeze
 from grokscope.models.mlp import MLP
 from grokscope.models.transformer import Transformer
@@ -59,7 +58,7 @@ class Recording:
         if isinstance(module, MLP | Transformer) and type(module) in (MLP, Transformer):
             network = freeze(module, Prompt.usual(sizes, classes))
         else:
-            network = black_box.as_network(module, sizes, classes)
+            network = as_network(module, sizes, classes)
         return self.task.circuit(network, self._mask)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from grokscope.models.folded import Model, Prompt
 from grokscope.models.layers import Variant
 from grokscope.models.mlp import MLP
@@ -11,6 +13,8 @@ from grokscope.spec import RunSpec
 
 _SHARED = {"d_model", "d_mlp", "activation", "bias", "seed"}
 
+
+_POSITION_SCALE, _SCORE = 4, 4  # how far positions outweigh tokens; the lead in attention scores
 
 # The details of each paper's transformer that no setting covers.
 _PAPERS: dict[str, dict[str, Any]] = {
@@ -38,7 +42,24 @@ def new_model(spec: RunSpec, sizes: tuple[int, ...], classes: int) -> Model:
     tokens = prompt_for(spec, sizes, classes).tokens
     vocabulary = 1 + max(token for token in tokens if isinstance(token, int))
     n_ctx = None if variant_for(spec).sinusoidal else len(tokens)
-    return new_transformer(spec, vocabulary, n_ctx=n_ctx, classes=classes)
+    model = new_transformer(spec, vocabulary, n_ctx=n_ctx, classes=classes)
+    if spec.preset == "quick" and spec.preset_version > 1 and model.layers:
+        _point_heads_at_inputs(model, len(sizes))
+    return model
+
+
+@torch.no_grad()
+def _point_heads_at_inputs(model: Transformer, inputs: int) -> None:
+    """Make each head of the first layer start out attending mostly to one input, in turn.
+
+    With even attention, a transformer first learns a circuit that ignores the order of its inputs,
+    and on dihedral groups it then stalls.
+    """
+    positions, attn = model.pos_embed["W_pos"].mul_(_POSITION_SCALE), model.layers[0].attn
+    duals = positions / positions.square().sum(1, keepdim=True) * (_SCORE / attn.scale) ** 0.5
+    for head in range(len(attn.W_Q)):
+        attn.W_Q[head, :, 0] += duals[-1]
+        attn.W_K[head, :, 0] += duals[head % inputs]
 
 
 def new_transformer(spec: RunSpec, tokens: int, *, n_ctx: int | None, classes: int) -> Transformer:

@@ -11,7 +11,7 @@ from grokscope.errors import GrokscopeError
 
 
 class HookPoint(nn.Identity):
-    """A place in the forward pass."""
+    """An identity layer that marks an activation, so that hooks can read or replace it."""
 
     name: str
 

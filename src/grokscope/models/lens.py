@@ -13,7 +13,7 @@ from grokscope.models.hooks import HookedModule
 
 
 def lens_transformer(config: dict[str, Any], weights: dict[str, Tensor]) -> Any:
-    """`weights` has the classic names, and every bias."""
+    """Build a TransformerLens model from weights that have its classic names and every bias."""
     is_classic = _major_version() < 4
     if config["act_fn"] in ("square", "tanh"):
         raise GrokscopeError(f"TransformerLens has no activation {config['act_fn']}.")
@@ -37,7 +37,7 @@ def lens_transformer(config: dict[str, Any], weights: dict[str, Tensor]) -> Any:
 
 
 def lens_module(model: HookedModule, *attributes: str) -> Any:
-    """The same forward pass on a copy of the weights, with TransformerLens's own hook points."""
+    """Copy a module into a `HookedRootModule` that has TransformerLens's own hook points."""
     _major_version()
     from transformer_lens import HookedRootModule
     from transformer_lens.hook_points import HookPoint

@@ -41,7 +41,7 @@ def noise(generator: torch.Generator, *shape: int) -> Tensor:
 
 
 def zeros(*shape: int, wanted: bool) -> nn.Parameter | None:
-    """A bias, or None."""
+    """Return a parameter of zeros to use as a bias, or None if it is not wanted."""
     return nn.Parameter(torch.zeros(shape, dtype=torch.float32, device="cpu")) if wanted else None
 
 

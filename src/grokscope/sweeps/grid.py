@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.plan import possible_specs
 from grokscope.ranges import MOST, listed
-from grokscope.runs.files import safe_name
+from grokscope.runs.names import safe_name
 from grokscope.runs.sweep_folder import Entry
 from grokscope.spec import Options, OwnParts, Settings, validate
 from grokscope.tasks.base import Task
@@ -20,6 +20,8 @@ _UNNAMED = {"model", "seed", "device", "threads"}
 
 
 class Cell(NamedTuple):
+    """One run of a sweep's grid."""
+
     entry: Entry
     task: Task
     settings: Options
@@ -34,7 +36,7 @@ def expand(
     earlier: Sequence[Entry],
     say: Callable[[str], None] = lambda _: None,
 ) -> list[Cell]:
-    """Every possible combination, once."""
+    """Return a cell for each combination of tasks and settings, leaving out impossible ones."""
     axes = _axes(given)
     if (count := len(tasks) * math.prod(map(len, axes.values()))) > MOST:
         raise GrokscopeError(f"That grid has {count:,} runs. A sweep takes up to {MOST:,}.")
@@ -59,7 +61,7 @@ def expand(
 
 
 def assign_names(cells: Iterable[Cell], earlier: Sequence[Entry]) -> list[Cell]:
-    """Each run once, under a name of its own. One that the sweep already has keeps its name."""
+    """Drop repeated cells and give each a unique name. A run that exists keeps its name."""
     known, names = {_key(entry): entry for entry in earlier}, {e.name.lower() for e in earlier}
     settled = dict[str, Cell]()
     # A sweep that an earlier release began goes on with that release's defaults.
@@ -91,7 +93,7 @@ def _applicable(task: Task, settings: Options) -> dict[str, Any]:
 
 
 def _axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """The seed comes last, so that the runs of one setting are neighbours."""
+    """Validate each setting's values. The seed comes last, so that a cohort's runs adjoin."""
     axes: dict[str, list[Any]] = {}
     for name, values in given.items():
         setting = _PLURALS.get(name, name)
@@ -104,7 +106,7 @@ def _axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 
 def make_cell(task: Task, settings: Options, named: Iterable[str]) -> Cell:
-    """The settings in `named` go into the run's name."""
+    """Complete one run's settings, and name it after those that are in `named`."""
     spec, *earlier_specs = possible_specs(task, settings)
     name, chosen = task.name, dict(settings)
     words = [

@@ -77,8 +77,9 @@ def _table_model(spec: RunSpec, data: FixedExamples, state: Weights, threads: in
 
 
 class SequenceEngine:
-    """A transformer on drawn batches. Shorter sequences are padded at the end, where causal
-    attention cannot see the padding.
+    """A transformer on drawn batches.
+
+    Shorter sequences are padded at the end, where causal attention cannot see the padding.
     """
 
     def __init__(

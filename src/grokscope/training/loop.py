@@ -120,5 +120,5 @@ class Loop:
 
 
 def _is_sound(array: np.ndarray) -> bool:
-    """An infinity is allowed in a stack of one, which may be a module's attention mask."""
+    """Whether all is finite. A user's module may hold an infinity, as in an attention mask."""
     return bool(np.isfinite(array).all() or (len(array) == 1 and not np.isnan(array).any()))

@@ -37,7 +37,7 @@ class Objective(Protocol):
 
 
 class _Stateless(nn.Module):
-    """`function(model, *arguments)`, with other weights in place of the model's own."""
+    """Calls a function of a model with other weights in place of the model's own."""
 
     def __init__(self, model: nn.Module, function: Callable[..., Tensor]) -> None:
         super().__init__()

@@ -15,7 +15,7 @@ _PATIENCE, _IMPROVEMENT, _SMALLEST = 100, 1e-4, 1e-8  # as in Bagiński and Koll
 
 
 class Rate:
-    """Constant, decaying in cycles, halving after a warm-up, or cut when the batch loss stalls."""
+    """Gives the learning rate of each step, by the run's warm-up and `Schedule`."""
 
     def __init__(self, spec: RunSpec, saved: Weights) -> None:
         self._lr = spec.lr

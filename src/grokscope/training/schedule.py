@@ -8,7 +8,7 @@ _UNIT = 25
 
 
 def next_measurement(step: int, sparse: bool = False) -> int:
-    """The next step that gets a row of history. `sparse` is for when that costs several steps."""
+    """Return the next step to measure at. `sparse` gives fewer, for runs with cheap steps."""
     gap = 1 if step < 25 else 5 if step < 200 else _UNIT if step < 3200 else 100
     if sparse:
         gap = 10 if step < 10 else _UNIT if step < 200 else 100
@@ -20,7 +20,7 @@ def is_measured(step: int, sparse: bool = False) -> bool:
 
 
 def snapshot_steps(last: int, limit: int) -> list[int]:
-    """At most `limit` measured steps up to `last`, about evenly spread on a log scale.
+    """Choose at most `limit` measured steps up to `last`, evenly spread on a log scale.
 
     The grid coarsens as the run grows, and each grid lies within the finer ones, so no step is
     ever wanted back.

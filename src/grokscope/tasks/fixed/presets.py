@@ -45,11 +45,14 @@ _QUICK: dict[int, dict[str, dict[str, Any]]] = {
             "steps": 8000,
         },
         "transformer": {
-            "lr": 0.003,
-            "weight_decay": 5.0,
-            "beta1": 0.8,
-            "cycle": 500,
-            "steps": 5000,
+            "lr": 0.01,
+            "eps": 1e-5,
+            "warmup": 20,
+            "d_model": 64,
+            "d_head": 16,
+            "d_mlp": 256,
+            "cycle": 800,
+            "steps": 5600,
         },
     },
 }
@@ -88,6 +91,8 @@ def defaults(settings: Options, examples: int, fraction: float, steps: int) -> d
     values = _SIZES[model] | _USUAL | {"model": model, "train_fraction": fraction, "steps": steps}
     if preset == "quick":
         values |= _quick(settings, model, examples)
+        if model == "transformer" and values.get("preset_version") == 2:
+            values["train_fraction"] = max(fraction, 0.4)
     elif preset == "nanda":
         values |= {"train_fraction": 0.3, "warmup": 10, "steps": 40_000}
     elif preset == "power":
@@ -102,7 +107,10 @@ def _quick(settings: Options, model: str, examples: int) -> dict[str, Any]:
     optimizer = settings.get("optimizer", "adamw")
     version = settings.get("preset_version", max(_QUICK) if examples <= _LARGE else 1)
     if model != CUSTOM and optimizer == "adamw":
-        return _QUICK[version][model] | {"preset_version": version}
+        values = _QUICK[version][model] | {"preset_version": version}
+        if (version, model) == (2, "transformer"):  # a small table is easier to memorise
+            values["weight_decay"] = round(min(4, max(1.5, 16_000 / examples)), 1)
+        return values
     return {"steps": 10_000} | _OTHER_OPTIMIZERS.get(optimizer, {})
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from grokscope.interop import black_box
+from grokscope.interop.black_box import as_network
 from grokscope.models.build import model_with, new_model, prompt_for
 from grokscope.models.folded import freeze
 from grokscope.models.network import Network
@@ -61,7 +61,7 @@ class FixedSetup(Setup):
         sizes, classes = self.task.values.shape, self.task.classes
         if self.spec.model == CUSTOM:
             model = load_model(self.spec, self.parts, weights)
-            return black_box.as_network(model.eval().requires_grad_(False), sizes, classes)
+            return as_network(model.eval().requires_grad_(False), sizes, classes)
         return freeze(model_with(self.spec, weights), prompt_for(self.spec, sizes, classes))
 
     def notes(self, checkpoint: Checkpoint) -> list[str]:

@@ -1,4 +1,4 @@
-"""When a circuit is clean: the quick preset's reason to stop."""
+"""The quick preset's stopping rule for a group."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ _TRANSFORMER_PURITY = 0.85  # the authors' fully trained ones have as little as 
 
 
 def is_clean(group: Group, network: Callable[[], Network], history: Sequence[Metrics]) -> bool:
-    """Whether the network has generalised, has settled, and has shed what it memorised.
+    """Whether the network has generalised, is stable, and has dropped what it memorised.
 
     Test accuracy has been at least 99.9% for 200 steps. Test loss is within a factor of 2 of its
     lowest in that time, so this is no spike. And nearly all of each embedding lies in the key
