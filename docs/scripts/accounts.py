@@ -9,19 +9,21 @@ import sys
 from pathlib import Path
 
 import grokscope as gs
-from grokscope.results import at_least
+from grokscope.results import at_least, percent
 
 
 def row(name, result):
-    shares = {account.name: f"{account.logit_share:z.0%}" for account in result.accounts}
+    shares = {account.name: percent(max(account.logit_share, 0)) for account in result.accounts}
     bounds = at_least(result.certificate.idealised), at_least(result.certificate.lower_bound)
-    cells = name, f"{result.accuracy.all:.1%}", *shares.values(), *bounds
+    (numbers,) = (one.parameters for one in result.accounts if one.name == "neurons")
+    cells = name, percent(result.accuracy.all), *shares.values(), f"{numbers:,}", *bounds
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main():
-    print("| Model | Accuracy | Characters | ρ-sets | Cosets | Ceiling | Idealised | Proven |")
-    print("|---" * 8 + "|")
+    accounts = "Characters | ρ-sets | Cosets | Neurons | Ceiling"
+    print(f"| Model | Accuracy | {accounts} | Numbers | Idealised | Proven |")
+    print("|---" * 10 + "|")
     for path in gs.sweep("S5", seeds=range(1, 11), deep=True, quiet=True).runs.path:
         row(f"Quick S5, seed {(run := gs.load(path)).settings.seed}", run.analysis)
     for folder in sorted(

@@ -25,7 +25,7 @@ from grokscope.tasks.group.analysis.neurons import Neurons, classify
 from grokscope.tasks.group.analysis.paper_ablations import score_paper_ablations
 from grokscope.tasks.group.analysis.result import AblationScore, ablation_table
 from grokscope.tasks.group.analysis.scoring import pair_blocks
-from grokscope.tasks.group.analysis.spectrum import Spectrum
+from grokscope.tasks.group.analysis.spectrum import spectrum_of
 from grokscope.tasks.group.analysis.wording import Wording
 
 
@@ -78,7 +78,7 @@ class Circuit:
 
     @cached_property
     def _means(self) -> ActivationMeans:
-        return ActivationMeans(self._network, Spectrum(self.group), self._train_mask)
+        return ActivationMeans(self._network, spectrum_of(self.group), self._train_mask)
 
     def ablate(self, *ablations: Ablation) -> pd.DataFrame:
         """Return a row of loss and accuracy for each ablation. The default is the paper's."""

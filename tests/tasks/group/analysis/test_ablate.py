@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import grokscope as gs
+from grokscope.tasks.group.analysis import scoring
+from grokscope.tasks.group.analysis.ablate import score_ablations
 
 GROUP = gs.group("Dic3")  # it has irreps of all three types
 N, NEURONS = GROUP.order, 7
@@ -117,6 +119,19 @@ def test_any_combination(name, cuts):
     losses = directly(MODELS[name], cuts).numpy().reshape(N, N)
     expected = [losses[MASK].mean(), losses[~MASK].mean(), losses.mean()]
     assert [row.train_loss, row.test_loss, row.all_loss] == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_many_at_once_score_as_each_alone(name, monkeypatch):
+    monkeypatch.setattr(scoring, "_BLOCK", 500)
+    means = CIRCUITS[name]._means
+    ablations = [gs.remove(k, at=place) for k in NAMES for place in ("hidden_ab", "logits", "W_U")]
+    alone = [score_ablations(means, [one])[0] for one in ablations]
+    for mask in None, MASK:
+        for one, other in zip(score_ablations(means, ablations, mask), alone, strict=True):
+            assert one.loss.train == pytest.approx(other.loss.train, rel=1e-9)
+            assert one.accuracy.train == other.accuracy.train
+            assert one.accuracy.test == (other.accuracy.test if mask is None else None)
 
 
 def test_the_skip_share_and_the_attention():

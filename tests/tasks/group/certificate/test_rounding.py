@@ -44,21 +44,36 @@ def test_underflow_and_overflow_are_covered(scale):
         assert not (error > bound).any()
 
 
-@pytest.mark.parametrize("activation", ["relu", "square"])
+@pytest.mark.parametrize("activation", ["silu", "square"])
 def test_every_term_on_one_neuron(activation):
     """All weights are negative, so that a missing absolute value shows."""
-    weights = {"W_left": [[-2.0]], "W_right": [[-3.0]], "W_in": [[-5.0], [-7.0]], "b_in": [-11.0]}
-    weights |= {"W_U": [[-13.0]], "b_U": [-17.0]}
+    weights = {"W_left": [[-2.0], [0]], "W_right": [[-3.0], [0]], "W_in": [[-5.0], [-7.0]]}
+    weights |= {"b_in": [-11.0], "W_U": [[-13.0, 1]], "b_U": [-17.0, 1]}
     model = gs.MLP.from_weights({k: np.array(w) for k, w in weights.items()}, activation=activation)
     first, second = (k * 2**-24 / (1 - k * 2**-24) for k in (2 + 16, 1 + 16))
     pre, pre_error = 10 + 21 - 11, first * (10 + 21 + 11)
-    hidden, error = pre, 1.2 * pre_error
+    hidden, error = -0.25, 1.2 * pre_error
     if activation == "square":
         hidden, error = pre**2, 2 * pre * pre_error + pre_error**2
     zero = torch.zeros(1, dtype=torch.long)
     bound = RoundingBound(model).bound(torch.tensor([[hidden]]).double(), zero, zero)
-    expected = 13 * error + second * (13 * (hidden + error) + 17)
+    expected = 13 * error + second * (13 * (abs(hidden) + error) + 17)
     assert bound.item() == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_each_term_of_a_sum_may_underflow():
+    model = mlp()
+    for weights in model.parameters():
+        weights.zero_()
+    assert (bound_and_error(model)[0] == (8 + 16) * 2.0**-126).all()
+
+
+def test_a_square_may_overflow_though_its_logits_are_small():
+    model = mlp("square")
+    model.W_in.mul_(1e22), model.W_U.mul_(1e-30)
+    bound, error = bound_and_error(model)
+    assert error.isinf().all()
+    assert not bound.isfinite().any()
 
 
 def test_half_precision_is_recognised_from_the_weights():

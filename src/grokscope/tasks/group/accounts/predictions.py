@@ -21,12 +21,16 @@ from grokscope.tasks.group.analysis.spectrum import ratio
 FITS_SHARE, FITS_ACCURACY = 0.9, 0.99
 
 _SYMMETRIC = 1e-6
+_CONTROL_PAIRS = 4096
 
 
 class NeuronEvidence:
     """A network's neurons, with the cosets and ρ-sets that fit them."""
 
-    def __init__(self, means: ActivationMeans, *, with_cosets: bool) -> None:
+    def __init__(
+        self, means: ActivationMeans, *, with_cosets: bool, most_pairs: int | None = None
+    ) -> None:
+        self._most_pairs = most_pairs
         self.means, self.group, self.model = means, means.spectrum.group, means.network.mlp()
         self._with_cosets = with_cosets and means.neuron_count > 0
 
@@ -87,7 +91,11 @@ class NeuronEvidence:
 
     @cached_property
     def _pairs(self) -> tuple[Tensor, Tensor]:
-        return sample_pairs(self.group.order)
+        a, b = sample_pairs(self.group.order)
+        if self._most_pairs is None:
+            return a, b
+        chosen = np.random.default_rng(0).permutation(len(a))[: self._most_pairs]
+        return a[chosen], b[chosen]
 
     @cached_property
     def _logits(self) -> Float[Tensor, "pairs w"]:
@@ -115,7 +123,9 @@ def score_accounts(evidence: NeuronEvidence) -> list[Account]:
     means = evidence.means
     untrained = MLP(evidence.group.order, d_mlp=means.neuron_count or 128)
     control = NeuronEvidence(
-        ActivationMeans(freeze(untrained), means.spectrum), with_cosets=bool(evidence.sides)
+        ActivationMeans(freeze(untrained), means.spectrum),
+        with_cosets=bool(evidence.sides),
+        most_pairs=_CONTROL_PAIRS,
     )
     random = {name: found for name, _, found in control.predictions()}
     return [

@@ -16,13 +16,22 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from grokscope.errors import GrokscopeError
 from grokscope.models.network import Activations
 from grokscope.tasks.group.analysis.ablation import Ablation, Selection
 from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
 from grokscope.tasks.group.analysis.result import Score
-from grokscope.tasks.group.analysis.scoring import ScoreTotals, pair_blocks, score_logits
+from grokscope.tasks.group.analysis.scoring import (
+    PairsByProduct,
+    ProductBlock,
+    ScoreTotals,
+    score_logits,
+)
+from grokscope.tasks.group.analysis.shifts import score_shifts
+
+_FEWEST_SHIFTS = 4  # fewer are quicker to score one at a time
 
 
 class LinearTerm(NamedTuple):
@@ -65,40 +74,54 @@ def score_edits(
     edits: Sequence[AblatedLogits],
     mask: Bool[np.ndarray, "n n"] | None = None,
 ) -> list[Score]:
-    n, table = means.order, means.spectrum.table
-    dtype = means.network.run(table[0, :1], table[0, :1]).logits.dtype
+    n, totals = means.order, ScoreTotals(means.train_mask, len(edits))
+    pairs = PairsByProduct(means.spectrum.group, mask)
     # Logits that depend on ab alone need scoring only once for each product.
-    by_product = {
-        i: score_logits(edit.tables["hidden_ab"].clone(), torch.arange(n, device="cpu"))
-        for i, edit in enumerate(edits)
-        if not edit.linear and edit.tables.keys() == {"hidden_ab"}
-    }
-    tables = [{part: t.to(dtype) for part, t in edit.tables.items()} for edit in edits]
-    linear_terms = {
-        edit.linear: _LinearLogits(means, edit.linear, dtype) for edit in edits if edit.linear
-    }
-    totals_by_edit = [ScoreTotals(means.train_mask) for _ in edits]
-    for a, b in pair_blocks(np.ones((n, n), bool) if mask is None else mask):
-        rows = dict(zip(HIDDEN, (a, b, table[a, b]), strict=True))
-        activations = means.network.run(a, b) if linear_terms else None
+    by_pair: dict[LinearTerm | None, dict[int, dict[str, Tensor]]] = defaultdict(dict)
+    for i, (linear, tables) in enumerate(edits):
+        if linear or len(tables) > 1:
+            by_pair[linear][i] = {part: table.to(means.dtype) for part, table in tables.items()}
+        else:
+            scored = score_logits(tables["hidden_ab"].clone(), torch.arange(n, device="cpu"))
+            totals.add_by_product(pairs, scored, i)
+
+    terms = {linear: _LinearLogits(means, linear, means.dtype) for linear in by_pair if linear}
+    for block in pairs.blocks(max(n, means.neuron_count)) if by_pair else ():
+        activations = means.network.run(block.a.flatten(), block.b.flatten()) if terms else None
         projections: dict[LinearTerm, Tensor] = {}
-        linear_logits = {
-            linear: compute(activations, projections)
-            for linear, compute in linear_terms.items()
-            if activations
-        }
-        logits = torch.empty(len(a), n, dtype=dtype, device="cpu")
-        for i, edit in enumerate(edits):
-            if i in by_product:
-                totals_by_edit[i].add(a, b, by_product[i][rows["hidden_ab"]])
-                continue
-            torch.index_select(tables[i]["hidden_ab"], 0, rows["hidden_ab"], out=logits)
-            for part in sorted(tables[i].keys() - {"hidden_ab"}):
-                logits += tables[i][part].index_select(0, rows[part])
-            if edit.linear:
-                logits += linear_logits[edit.linear]
-            totals_by_edit[i].add(a, b, score_logits(logits, rows["hidden_ab"]))
-    return [totals.score() for totals in totals_by_edit]
+        scores: dict[int, Tensor] = {}
+        for linear, own in by_pair.items():
+            logits = terms[linear](activations, projections) if linear and activations else None
+            scores |= _score_block(block, logits, own)
+        kept = block.is_wanted
+        totals.add(
+            block.a[kept], block.b[kept], torch.stack([*scores.values()], 2)[kept], [*scores]
+        )
+    return totals.scores()
+
+
+def _score_block(
+    block: ProductBlock,
+    linear: Float[Tensor, "pairs n"] | None,
+    edits: dict[int, dict[str, Tensor]],
+) -> dict[int, Float[Tensor, "products pairs 3"]]:
+    """Score the edits that add their tables to the same linear term."""
+    (products, a, b, _), scores = block, {}
+    linear = None if linear is None else torch.unflatten(linear, 0, a.shape)
+    shifts = [i for i, tables in edits.items() if len(tables) == 1]
+    if linear is not None and len(shifts) >= _FEWEST_SHIFTS:
+        rows = torch.stack([edits[i]["hidden_ab"][products] for i in shifts], 1)
+        scores = dict(zip(shifts, score_shifts(linear, rows, products).unbind(2), strict=True))
+    answers = products.repeat_interleave(a.shape[1])
+    for i in sorted(edits.keys() - scores.keys()):
+        tables = edits[i]
+        logits = tables["hidden_ab"][products, None].expand(*a.shape, -1)
+        logits = logits.clone() if linear is None else linear + logits
+        for part, elements in ("hidden_a", a), ("hidden_b", b):
+            if part in tables:
+                logits += embedding(elements, tables[part])
+        scores[i] = score_logits(logits.flatten(0, 1), answers).view(*a.shape, 3)
+    return scores
 
 
 class _LinearLogits:
@@ -139,6 +162,8 @@ def _plan(means: ActivationMeans, selections: Sequence[Selection]) -> AblatedLog
         linear = linear and linear._replace(outputs=outputs)
         tables = {part: spectrum.project(t.T, outputs).T for part, t in tables.items()}
         by_product = spectrum.project(by_product.T, outputs).T
+    if not any("logits" in selection.places for selection in selections):
+        return AblatedLogits(linear, tables)
     characters = _kept(means, selections, ("logits",))
     if any(selection.keeps and "logits" in selection.places for selection in selections):
         return AblatedLogits(None, {"hidden_ab": spectrum.character_part(by_product, characters)})

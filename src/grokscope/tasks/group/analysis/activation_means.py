@@ -34,7 +34,9 @@ class ActivationMeans:
         self.readout = network.readout()
         self.order = n = network.classes
         table = spectrum.table
-        self.neuron_count = h = network.run(table[0, :1], table[0, :1]).hidden.shape[1]
+        first = network.run(table[0, :1], table[0, :1])
+        self.neuron_count = h = first.hidden.shape[1]
+        self.dtype = first.logits.dtype
 
         hidden, pre = table.new_zeros(3, n, h).double(), table.new_zeros(2, n, h).double()
         squares, logits = hidden.new_zeros(h), hidden.new_zeros(n, n)
@@ -49,14 +51,14 @@ class ActivationMeans:
             squares += activations.hidden.square().sum(0)
             centred = activations.logits - activations.logits.mean(1, keepdim=True)
             logits.index_add_(0, ab, centred.double())
-            energy += centred.square().sum()
+            energy += torch.linalg.vector_norm(centred, dim=1).double().square().sum()
             scored = score_logits(centred, ab)
-            totals.add(a, b, scored)
+            totals.add(a, b, scored[:, None], [0])
             self.is_right[rows] = scored[:, 1].reshape(-1, n).numpy()
         if not energy.isfinite():
             raise GrokscopeError("The model's logits hold NaN or infinity, so it has no analysis.")
 
-        self.score = totals.score()
+        (self.score,) = totals.scores()
         self.logit_means: Float[Tensor, "ab c"] = logits / n
         self.logit_energy = energy
         self.mean: Float[Tensor, "h"] = hidden[0].mean(0) / n

@@ -1,7 +1,8 @@
 """The measurements across training (5.6, D.1)."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from grokscope.tasks.group.analysis.ablate import score_ablations
 from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
 from grokscope.tasks.group.analysis.paper_ablations import excluded, restricted, strongest
 from grokscope.tasks.group.circuit import Circuit
+
+Row: TypeAlias = dict[str, Any]
 
 _PLACES = ("W_a", "W_b", "W_U", *HIDDEN)
 
@@ -30,10 +33,11 @@ def measure_curves(networks: Iterable[tuple[int, Network]], circuit: Circuit) ->
         is_final = network is final.network
         means = final if is_final else ActivationMeans(network, final.spectrum, final.train_mask)
         rows.append(_measure(step, means, final))
-    return Curves(*(pd.concat(tables, ignore_index=True) for tables in zip(*rows, strict=True)))
+    return Curves(*(_table([*chain(*by_step)]) for by_step in zip(*rows, strict=True)))
 
 
-def _measure(step: int, means: ActivationMeans, final: ActivationMeans) -> Curves:
+def _measure(step: int, means: ActivationMeans, final: ActivationMeans) -> tuple[list[Row], ...]:
+    """Return one step's rows of each of the three tables."""
     singly, (loss, accuracy) = strongest(final), dict(means.score).values()
     sets = [final.key_irreps, *([name] for name in singly)]
     alone: list[float | None] = [None] * len(sets)
@@ -60,8 +64,18 @@ def _measure(step: int, means: ActivationMeans, final: ActivationMeans) -> Curve
         "restricted_loss": dict(zip(singly, alone[1:], strict=True)),
         "excluded_loss": dict(zip(singly, without[1:], strict=True)),
     }
-    irreps = pd.DataFrame(by_irrep, pd.Index(means.spectrum.names, name="irrep"), dtype=np.float64)
-    tables = [pd.DataFrame([row], dtype=np.float64) for row in (history, progress)]
-    for table in (tables := [*tables, irreps.reset_index()]):
-        table.insert(0, "step", step)
-    return Curves(*tables)
+    irreps = [
+        {"step": step, "irrep": name} | {key: values.get(name) for key, values in by_irrep.items()}
+        for name in means.spectrum.names
+    ]
+    return [{"step": step} | history], [{"step": step} | progress], irreps
+
+
+def _table(rows: list[Row]) -> pd.DataFrame:
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    return pd.DataFrame(
+        {
+            name: values if name in ("step", "irrep") else np.array(values, np.float64)
+            for name, values in columns.items()
+        }
+    )

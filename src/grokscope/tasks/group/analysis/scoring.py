@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from grokscope.groups import Group
 from grokscope.tasks.group.analysis.result import ByPairs, Score
 
 _BLOCK = 2**19  # numbers in a block of activations or logits: few enough to stay in the cache
@@ -55,20 +57,64 @@ def score_logits(logits: Float[Tensor, "k n"], labels: Int[Tensor, "k"]) -> Floa
     return torch.stack([loss, margin > _TIE * info.eps * right.abs(), torch.ones_like(loss)], 1)
 
 
+class ProductBlock(NamedTuple):
+    """Pairs (a, b) in rows of equal product. Short rows are padded with unwanted pairs."""
+
+    products: Int[Tensor, "products"]
+    a: Int[Tensor, "products pairs"]
+    b: Int[Tensor, "products pairs"]
+    is_wanted: Bool[Tensor, "products pairs"]
+
+
+class PairsByProduct:
+    """The pairs in a mask, or all pairs, sorted by their product."""
+
+    def __init__(self, group: Group, mask: Bool[np.ndarray, "n n"] | None) -> None:
+        self._group = group
+        self.table, self.mask = (
+            group.table,
+            np.ones(group.table.shape, bool) if mask is None else mask,
+        )
+
+    def blocks(self, per_pair: int) -> Iterator[ProductBlock]:
+        group, elements = self._group, np.arange(self._group.order)
+        for rows in row_blocks(group.order, per_pair):
+            b = group.table[group.inverses, elements[rows, None]]
+            is_wanted = self.mask[elements, b]
+            if longest := is_wanted.sum(1).max():
+                a = np.argsort(~is_wanted, axis=1, kind="stable")[:, :longest]
+                b, is_wanted = (np.take_along_axis(x, a, 1) for x in (b, is_wanted))
+                yield ProductBlock(*map(torch.from_numpy, (elements[rows], a, b, is_wanted)))
+
+
 class ScoreTotals:
-    """Running totals for the test pairs and for the training pairs."""
+    """Running totals for the test pairs and the training pairs, for each of `count` networks."""
 
-    def __init__(self, train_mask: Bool[np.ndarray, "n n"] | None) -> None:
+    def __init__(self, train_mask: Bool[np.ndarray, "n n"] | None, count: int = 1) -> None:
         self._train = None if train_mask is None else torch.from_numpy(train_mask.copy())
-        self._totals = torch.zeros(2, 3, dtype=torch.float64, device="cpu")
+        self._totals = torch.zeros(2, count, 3, dtype=torch.float64, device="cpu")
 
-    def add(self, a: Tensor, b: Tensor, scored: Float[Tensor, "k 3"]) -> None:
+    def add(
+        self, a: Tensor, b: Tensor, scored: Float[Tensor, "pairs k 3"], networks: list[int]
+    ) -> None:
         is_train = 0 * a if self._train is None else self._train[a, b].long()
-        self._totals.index_add_(0, is_train, scored)
+        sides = torch.stack([1 - is_train, is_train]).double()
+        self._totals[:, networks] += torch.tensordot(sides, scored, 1)
 
-    def score(self) -> Score:
-        test, train = self._totals.tolist()
-        sets = {"train": train, "test": test, "all": self._totals.sum(0).tolist()}
+    def add_by_product(
+        self, pairs: PairsByProduct, scored: Float[Tensor, "products 3"], network: int
+    ) -> None:
+        is_train = np.zeros_like(pairs.mask) if self._train is None else self._train.numpy()
+        for side, mask in enumerate([pairs.mask & ~is_train, pairs.mask & is_train]):
+            counts = np.bincount(pairs.table[mask], minlength=len(scored))
+            self._totals[side, network] += torch.from_numpy(counts).double() @ scored
+
+    def scores(self) -> list[Score]:
+        return [self._score(totals) for totals in self._totals.unbind(1)]
+
+    def _score(self, totals: Float[Tensor, "2 3"]) -> Score:
+        test, train = totals.tolist()
+        sets = {"train": train, "test": test, "all": totals.sum(0).tolist()}
         if self._train is None:
             sets["test"] = train  # which is empty: no pair is known to be unseen
         loss, accuracy = (

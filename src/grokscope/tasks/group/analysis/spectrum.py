@@ -4,6 +4,7 @@ The projector onto the span of an irrep's matrix entries is P[g, h] = rank / (n 
 """
 
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -59,6 +60,12 @@ class Spectrum:
     ) -> Float[Tensor, "n n"]:
         weights = self.character_weights(matrix) * self.mask(irreps)
         return (weights @ self.characters)[self.quotients]
+
+
+@lru_cache(maxsize=1)
+def spectrum_of(group: Group) -> Spectrum:
+    """Return the group's spectrum, which all the snapshots of a run share."""
+    return Spectrum(group)
 
 
 def as_float64(values: object) -> Tensor:

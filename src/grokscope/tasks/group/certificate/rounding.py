@@ -29,7 +29,7 @@ class RoundingBound:
     def bound(self, hidden: Tensor, x: Tensor, y: Tensor) -> Float[Tensor, "pairs"]:
         """Return the most that any logit can move. `hidden` holds the exact activations."""
         input_error = _sum_error(self._terms[0], self._left[x] + self._right[y])
-        slope = 2 * hidden.abs().sqrt() + input_error if self._is_square else _SLOPE
+        slope = 2 * hidden.sqrt() + input_error if self._is_square else _SLOPE
         error = slope * input_error
         size = _finite(hidden.abs() + error) @ self._largest + self._bias
         return error @ self._largest + _sum_error(self._terms[1], size)
