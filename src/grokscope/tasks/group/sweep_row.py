@@ -13,6 +13,12 @@ _PREDICTORS = ("logit_similarity", "W_a", "W_b", "W_U", "hidden_ab")
 
 _SHARES = "The shares of variance that the key irreps explain."
 _ACCOUNTS = "The neurons that read cosets, and the share of the logits that each account predicts."
+_ZHONG = "A pizza has a symmetricity near 1 and a low distance irrelevance, and a clock neither."
+_CLOCK_OR_PIZZA = {
+    "gradient_symmetricity": "Gradient symmetricity",
+    "distance_irrelevance": "Distance irrelevance",
+    "circularity": "Circularity",
+}
 
 COLUMNS = SweepColumns(
     {
@@ -32,6 +38,7 @@ COLUMNS = SweepColumns(
         "cosets_share": Column("Cosets", "z.0%", _ACCOUNTS),
         "neurons_share": Column("Rank-one neurons", "z.0%", _ACCOUNTS),
         "symmetry_share": Column("Symmetric", ".0%", _ACCOUNTS),
+        **{name: Column(title, ".3f", _ZHONG) for name, title in _CLOCK_OR_PIZZA.items()},
     },
     accuracy="test_accuracy",
 )
@@ -75,6 +82,8 @@ def summarise(
         **{f"{account.name}_share": account.logit_share for account in result.accounts},
         **{f"{account.name}_loss": account.loss for account in result.accounts},
         "coset_neurons": result.cosets and result.cosets.coset_neurons,
+        **{name: getattr(result.clock_or_pizza, name, None) for name in _CLOCK_OR_PIZZA},
+        "clock_or_pizza": result.clock_or_pizza and result.clock_or_pizza.call,
         "lower_bound": result.certificate.lower_bound,
     }
     irreps = tuple(

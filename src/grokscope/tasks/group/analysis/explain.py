@@ -34,6 +34,7 @@ from grokscope.tasks.group.analysis.usage import find_usage, is_embedded
 from grokscope.tasks.group.analysis.verdict import conclude
 from grokscope.tasks.group.analysis.wording import known_name
 from grokscope.tasks.group.circuit import Circuit
+from grokscope.tasks.group.layers.explain import layer_findings, look_inside
 
 _NEAR = 2  # a similarity within this factor of the threshold hangs on it
 
@@ -47,6 +48,8 @@ def explain(
     losses = {one.name: one.loss for one in ablations}
     neurons, wording = circuit.neurons() if means.neuron_count else None, circuit._wording
     accounts, missing = compare(means, deep=deep, no_proof=circuit._no_proof)
+    usage = find_usage(means, neurons, ablations)
+    inside, unseen = look_inside(means, usage.tested, deep=deep)
     measured = Analysis(
         task=wording.task,
         structure=Structure(kind=wording.kind, group=known_name(group)),
@@ -61,7 +64,7 @@ def explain(
         ),
         chance=Chance(accuracy=1 / n, loss=math.log(n), logit_similarity=max(n - 1, 1) ** -1.5),
         key_irreps=key,
-        usage=find_usage(means, neurons, ablations),
+        usage=usage,
         logit_fve=sum(means.logit_similarity[name] ** 2 for name in key),
         irreps=[_evidence(means, irrep) for irrep in group.irreps],
         ablations=ablations,
@@ -70,7 +73,8 @@ def explain(
         skip_share=attention.skip_share(means, controls.sample),
         dynamics=curves and _dynamics(means, curves),
         **accounts,
-        notes=[*notes, *_limits(means), *missing],
+        **inside,
+        notes=[*notes, *_limits(means), *missing, *unseen],
         deep=deep,
         # The verdict is drawn from all of the above.
         outcome="unfitted",
@@ -81,7 +85,8 @@ def explain(
         warnings=[],
     )
     scored = measured.model_copy(update=conclude(measured, wording)._asdict())
-    return scored.model_copy(update={"findings": [*scored.findings, *findings(scored)]})
+    located = layer_findings(scored.layers, scored.clock_or_pizza, wording.phrase(usage.tested))
+    return scored.model_copy(update={"findings": [*scored.findings, *located, *findings(scored)]})
 
 
 def _accuracy(circuit: Circuit) -> Accuracy:

@@ -16,6 +16,7 @@ from grokscope.tasks.group.accounts.result import (
     NeuronFacts,
     RhoSet,
 )
+from grokscope.tasks.group.layers.result import ClockOrPizza, Layers
 
 Outcome: TypeAlias = Literal["generalised", "partial", "memorised", "fitted", "unfitted"]
 Obstacle: TypeAlias = Literal["one_irrep", "lookup", "insufficient", "unnecessary"]
@@ -230,6 +231,10 @@ class Analysis(Verdict):
     rho_sets: list[RhoSet] = Field(default_factory=list)
     accounts: list[Account] = Field(default_factory=list)
     certificate: GroupCertificate
+    layers: Layers | None = None
+    """What each layer holds, for someone else's module or a model with several layers."""
+    clock_or_pizza: ClockOrPizza | None = None
+    """For a cyclic group."""
 
     def table(self) -> pd.DataFrame:
         """One row for each irrep."""
