@@ -7,6 +7,7 @@ import torch
 
 import grokscope as gs
 from grokscope.models.folded import freeze
+from grokscope.models.network import Activations, Network
 from grokscope.tasks.group.analysis.activation_means import ActivationMeans
 from grokscope.tasks.group.analysis.explain import explain
 from grokscope.tasks.group.analysis.spectrum import Spectrum
@@ -40,6 +41,16 @@ def deep(model, group=S5, **hints):
 
 def accounts(result):
     return {one.name: one for one in result.accounts}
+
+
+class FixedLogits(Network):
+    """A network of which only the logits are known, as an array [a, b, c]."""
+
+    def __init__(self, logits):
+        self._logits, self.sizes, self.classes = torch.tensor(logits), logits.shape[:2], len(logits)
+
+    def run(self, *inputs):
+        return Activations(self._logits[inputs])
 
 
 def means_of(model, group):

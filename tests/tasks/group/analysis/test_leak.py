@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
-import torch
 from helpers import weights_of
-from tasks.group.support import analysed
+from tasks.group.support import FixedLogits, analysed
 
 import grokscope as gs
 from grokscope.groups.latin import Numbering
-from grokscope.interop.black_box import LogitTable
 from grokscope.models.folded import freeze
 from grokscope.models.renumbered import Renumbered
 from grokscope.tasks.group.analysis.leak import unleaked_pairs
@@ -35,7 +33,7 @@ def test_mirrors_are_those_of_the_networks_own_tokens():
 def test_a_network_that_only_copies_mirrors_has_memorised():
     group, train = gs.group("C19"), RNG.random((19, 19)) < 0.8
     logits = 10 * np.eye(19)[group.table] * (train | train.T)[..., None]
-    result = analysed(LogitTable(torch.from_numpy(logits)), group, train)
+    result = analysed(FixedLogits(logits), group, train)
     assert (result.accuracy.test > 0.55, result.accuracy.unleaked) == (True, 0)
     assert result.outcome == "memorised"
     assert "On the other unseen pairs it gets 0%" in str(result)

@@ -2,12 +2,10 @@
 
 import numpy as np
 import pytest
-import torch
 from helpers import train_tiny
-from tasks.group.support import analysed
+from tasks.group.support import FixedLogits, analysed
 
 import grokscope as gs
-from grokscope.interop.black_box import LogitTable
 from grokscope.models.folded import freeze
 
 
@@ -19,7 +17,7 @@ def from_logits(name, lookup=0.0, noise=0.0, **weights):
         by_quotient = by_quotient + weight * group.irrep(irrep).character
     logits = by_quotient[group.table[:, group.inverses]][group.table]
     logits = logits + noise * np.random.default_rng(0).normal(size=logits.shape)
-    return analysed(LogitTable(torch.from_numpy(logits)), group)
+    return analysed(FixedLogits(logits), group)
 
 
 def built(name, irreps):

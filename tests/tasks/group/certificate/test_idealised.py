@@ -18,6 +18,7 @@ XY = TABLE[X, Y]
 def omitted(width, omits_one_sided):
     """The bound, and the logits less those of the idealised network."""
     model = perturbed(gs.MLP(12, d_model=5, d_mlp=width, bias=True, output_bias=True))
+    model.b_U += 3  # which changes no lead
     layer, irreps = FoldedWeights.of(model), [irrep.name for irrep in GROUP.irreps[-2:]]
     ideal = IdealisedNetwork(
         layer, means_of(model, GROUP), irreps, 18, omits_one_sided=omits_one_sided

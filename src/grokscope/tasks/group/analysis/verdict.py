@@ -144,7 +144,9 @@ def _evidence(result: Analysis, wording: Wording) -> Iterator[str]:
     tested = [irrep for irrep in result.irreps if irrep.name in usage.tested]
     shares = [share for irrep in tested for share in (irrep.fve.W_a, irrep.fve.W_b) if share]
     embeddings = f", and {percent(sum(shares) / 2)} of that of the embeddings" if shares else ""
-    these = f"The irreps tested, {wording.phrase(usage.tested)}," if usage.obstacle else "These"
+    if usage.obstacle:
+        yield f"The candidates were {wording.phrase(usage.tested)}."
+    these = "They" if usage.obstacle else "The irreps that it uses"
     yield (
         f"{these} explain {percent(usage.logit_fve)} of the variance of the logits, through their "
         f"characters χ(abc⁻¹){embeddings}. {lookup} of the logits."

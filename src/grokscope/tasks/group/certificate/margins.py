@@ -29,10 +29,9 @@ class Margins:
         self._templates = [phi.mean(0) for phi in samples]
         self._template = torch.cat([t.flatten() for t in self._templates])
         # Cauchy-Schwarz is tightest when each irrep counts the same in both of its factors.
-        weights = [
-            (phi.var(0).sum() / phi.shape[1] + 1e-60) ** 0.25 + 0 * phi[0] for phi in samples
-        ]
-        self._weights = torch.cat([w.flatten() for w in weights])
+        weights = [(phi.var(0).sum() / phi.shape[1] + 1e-60) ** 0.25 for phi in samples]
+        sizes = [template.numel() for template in self._templates]
+        self._weights = torch.cat([w.expand(size) for w, size in zip(weights, sizes, strict=True)])
         steps = [rho[group.identity] - rho for rho in rhos]
         flat = _joined(steps)
         margins, lengths = flat @ self._template, (flat * self._weights).norm(dim=1)
