@@ -136,6 +136,33 @@ def dots(
     return Plot(spec, data, ())
 
 
+def share_bars(bars: Mapping[str, tuple[float, str]], title: str) -> Plot:
+    """Draw a labelled bar for each name, given its share and its colour."""
+    rows = [(name, share, percent(share)) for name, (share, _) in bars.items()]
+    data = pd.DataFrame(rows, columns=["name", "value", "text"])
+    colours = scale({name: Style(colour) for name, (_, colour) in bars.items()}, "colour")
+    label = {"type": "text", "align": "left", "baseline": "bottom", "x": 0, "dx": 4, "dy": -5}
+    spec = {
+        "description": f"Bar chart of {title}. " + " ".join(f"{k}: {v}." for k, _, v in rows),
+        "data": inline(data),
+        "width": 400,
+        "height": 48 * len(rows),
+        "transform": [{"calculate": "datum.name + ': ' + datum.text", "as": "label"}],
+        "encoding": {
+            "x": value_axis(title, "%") | {"scale": {"domain": [0, 1]}},
+            "y": category("name", "Model", sort=None, axis=None),
+        },
+        "layer": [
+            {
+                "mark": {"type": "bar", "height": {"band": 0.36}, "yOffset": 5},
+                "encoding": {"color": category("name", legend=None, scale=colours)},
+            },
+            {"mark": label | {"style": "name"}, "encoding": {"text": category("label")}},
+        ],
+    }
+    return Plot(spec, data, ())
+
+
 def scatter(data: pd.DataFrame, encoding: Spec, *, is_square: bool = False) -> Plot:
     """Draw a dot for each row. `encoding` has at least `x` and `y`."""
     across, up = encoding["x"]["title"], encoding["y"]["title"]

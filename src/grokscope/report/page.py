@@ -9,7 +9,15 @@ from typing import Any, get_args
 import jinja2
 
 from grokscope.report.figure import Figure, Figures
-from grokscope.report.plot import LINEAR_STEPS, Plot, Width, has_steps, pack, paper_size
+from grokscope.report.plot import (
+    LINEAR_STEPS,
+    Plot,
+    Width,
+    has_steps,
+    pack,
+    paper_size,
+    paper_width,
+)
 from grokscope.report.style import PAPER_THEME, THEME
 from grokscope.results import Verdict, at_least, percent
 from grokscope.runs.folder import REPORT_MARK
@@ -19,14 +27,16 @@ from grokscope.versions import versions
 
 @dataclass(frozen=True)
 class Page:
-    package: str
-    """The package whose `templates/` folder holds the template."""
+    package: str | tuple[str, ...]
+    """The package whose `templates/` folder holds the template, then any that it draws on."""
     template: str
     analysis: Verdict
     origin: Origin
     sections: Mapping[str, Sequence[Figure]]
     values: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else the template uses."""
+    back: str | None = None
+    """The relative address of the page of the sweep that this run belongs to."""
 
     @cached_property
     def figures(self) -> Figures:
@@ -35,15 +45,21 @@ class Page:
         return Figures((one for section in self.sections.values() for one in section), record)
 
     def html(self) -> str:
-        places = {name: index for index, name in enumerate(self.figures)}
-        template = _environment(self.package).get_template(self.template)
+        placed = {
+            name: _Placed(name, one.caption, i)
+            for i, (name, one) in enumerate(self.figures.items())
+        }
+        packages = (self.package,) if isinstance(self.package, str) else self.package
+        template = _environment(packages).get_template(self.template)
         return template.render(
             analysis=self.analysis,
             origin=self.origin,
+            back=self.back,
             sections={
-                name: [{"index": places[one.name], **vars(one)} for one in section]
+                name: [placed[one.name] for one in section]
                 for name, section in self.sections.items()
             },
+            named=lambda *names: [placed[name] for name in names if name in placed],
             charts=[_chart(one._plot) for one in self.figures.values()],
             looks={"screen": THEME, "paper": PAPER_THEME, "linearSteps": LINEAR_STEPS},
             mark=REPORT_MARK,
@@ -53,12 +69,28 @@ class Page:
         )
 
 
+@dataclass
+class _Placed:
+    """A figure as a template sees it. The filter `not_shown` leaves out those already placed."""
+
+    name: str
+    caption: str
+    index: int
+    is_shown: bool = False
+
+    def show(self) -> int:
+        """Note that the figure has its place, and return the number of its chart."""
+        self.is_shown = True
+        return self.index
+
+
 def _chart(plot: Plot) -> dict[str, Any]:
     """Return what the page's script needs to draw a chart and to save it."""
     chart = {
         "spec": plot.spec,
         "zoom": plot.zoom,
         "hasSteps": has_steps(plot.spec),
+        "paperWidth": paper_width(plot.spec),
         "sizes": {width: paper_size(plot.spec, width) for width in get_args(Width)},
     }
     if plot.is_matrix:
@@ -83,17 +115,31 @@ def _vega() -> str:
 
 
 @cache
-def _environment(package: str) -> jinja2.Environment:
+def _environment(packages: tuple[str, ...]) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([*map(jinja2.PackageLoader, (package, __package__))]),
+        loader=jinja2.ChoiceLoader([*map(jinja2.PackageLoader, (*packages, __package__))]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "at_least": at_least, "number": _number}
+    environment.filters |= {
+        "percent": _percent,
+        "at_least": at_least,
+        "number": _number,
+        "not_shown": lambda figures: [one for one in figures if not one.is_shown],
+    }
     return environment
 
 
+def _percent(share: float) -> str:
+    """Format a share, so that only exactly 0 and 1 read as 0% and 100%."""
+    return "<0.1%" if 0 < share < 0.0005 else percent(share)
+
+
 def _number(value: float | None, style: str, unknown: str = "\N{EN DASH}") -> str:
-    return unknown if value is None else format(value, style)
+    if value is None:
+        return unknown
+    text = format(value, style)
+    is_rounded_to_an_end = text.endswith("%") and float(text[:-1]) in (0, 100) and 0 < value < 1
+    return _percent(value) if is_rounded_to_an_end else text

@@ -78,14 +78,19 @@ def for_paper(spec: Spec, width: Width | None, steps: StepAxis) -> Spec:
         raise GrokscopeError(f"A figure's width is 'column' or 'page', and not {width!r}.")
     if steps not in get_args(StepAxis):
         raise GrokscopeError(f"The axis of steps is 'log' or 'linear', and not {steps!r}.")
-    width = width or ("page" if spec["width"] >= WIDE else "column")
+    width = width or paper_width(spec)
     if steps == "linear" and has_steps(spec):
         spec = spec | {"encoding": spec["encoding"] | {"x": LINEAR_STEPS}}
     return spec | paper_size(spec, width) | {"config": PAPER_THEME}
 
 
 def has_steps(spec: Spec) -> bool:
-    return bool(spec["encoding"]["x"]["field"] == "step")
+    return bool(spec.get("encoding", {}).get("x", {}).get("field") == "step")
+
+
+def paper_width(spec: Spec) -> Width:
+    """Return the width at which a chart is saved by default."""
+    return "page" if spec["width"] >= WIDE else "column"
 
 
 def paper_size(spec: Spec, width: Width) -> Spec:

@@ -28,12 +28,12 @@ class SweepProgress(NamedTuple):
     is_upper_bound: bool
     """Whether runs may turn out much shorter than `share` takes them to be."""
     share: float
-    """Of the work that this command has to do."""
+    """The finished share of the work that this command has to do."""
 
 
 class _Display:
-    _memory: float
-    """The seconds over which the pace is taken."""
+    _window: float
+    """The seconds of recent progress from which the time left is estimated."""
 
     def __init__(self, *, quiet: bool) -> None:
         self._console = Console(stderr=True, quiet=quiet, force_jupyter=False, soft_wrap=True)
@@ -66,13 +66,13 @@ class _Display:
             self._due = now + (0 if self._interactive else _LINE_SECONDS)
         if now < self._due:
             return
-        while len(self._samples) > 1 and self._samples[1][0] < now - self._memory:
+        while len(self._samples) > 1 and self._samples[1][0] < now - self._window:
             self._samples.popleft()
         then, earlier = self._samples[0]
         self._samples.append((now, share))
         if share > earlier:
             left = timedelta(seconds=round((now - then) / (share - earlier) * (1 - share)))
-            where += f", {'up to ' * at_most}{left} left"
+            where += f", {'up to ' if at_most else ''}{left} left"
         if self._interactive:
             bar = Table.grid(padding=(0, 1))
             bar.add_row(ProgressBar(1, share, width=30), where)
@@ -84,10 +84,10 @@ class _Display:
 
 
 class RunDisplay(_Display):
-    _memory = 10.0  # the first steps are all measured, and so slower
+    _window = 10.0  # the first steps are all measured, and so slower
 
     def show(self, step: int, spec: RunSpec, latest: Metrics) -> None:
-        where = f"step {step:,} of {'at most ' * spec.stops_early}{spec.steps:,}"
+        where = f"step {step:,} of {'at most ' if spec.stops_early else ''}{spec.steps:,}"
         scores = [f"train loss {latest.train_loss:.1e}, accuracy {percent(latest.train_accuracy)}"]
         if not math.isnan(latest.test_accuracy):
             scores.append(
@@ -97,13 +97,12 @@ class RunDisplay(_Display):
 
 
 class SweepDisplay(_Display):
-    _memory = 1800.0
+    _window = 1800.0
 
     def show(self, progress: SweepProgress) -> None:
-        details = [
-            f"{progress.running} running",
-            *[f"{progress.failed:,} failed"] * bool(progress.failed),
-        ]
+        details = [f"{progress.running} running"]
+        if progress.failed:
+            details.append(f"{progress.failed:,} failed")
         self._draw(
             progress.share,
             f"{progress.done:,} of {progress.total:,} runs done",

@@ -36,7 +36,8 @@ THEME: dict[str, Any] = {
         "titleFontSize": 12,
         "titleFontWeight": "normal",
     },
-    "legend": {"labelFontSize": 12},
+    "legend": {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal", "offset": 8},
+    "style": {"name": {"fontSize": 14}},
 }
 
 PAPER_WIDTHS = {"column": 234, "page": 486}
@@ -50,7 +51,8 @@ PAPER_THEME: dict[str, Any] = THEME | {
     "text": {"fontSize": 7},
     "title": THEME["title"] | {"fontSize": 9},
     "axis": THEME["axis"] | {"labelFontSize": 8, "titleFontSize": 9, "tickSize": 3},
-    "legend": {"labelFontSize": 8, "offset": 6, "columnPadding": 6, "rowPadding": 0},
+    "legend": THEME["legend"] | {"labelFontSize": 8, "titleFontSize": 8, "columnPadding": 6},
+    "style": {"name": {"fontSize": 9}},
 }
 """For saved figures, whose unit is the point."""
 

@@ -19,12 +19,17 @@ function screenSize({ spec, matrix }, width) {
 
 async function draw(place) {
   const chart = charts[place.dataset.chart];
-  if (!chart.view) followPointer(place, chart);
+  if (!chart.view) {
+    followPointer(place, chart);
+    addMenu(place, chart);
+  }
   chart.view?.finalize();
   chart.width = place.clientWidth;
   const runtime = compile(chart, screenSize(chart, chart.width), looks.screen);
   chart.view = new vega.View(runtime, { renderer: "svg", container: place, tooltip: () => {} });
   await chart.view.runAsync();
+  const picture = place.querySelector("svg");
+  [picture.role, picture.ariaLabel] = ["img", chart.spec.description ?? ""];
 }
 
 // The charts that are shown but not drawn at their width: those in view, or else the nearest few.

@@ -1,31 +1,4 @@
-// Tooltips, and the number formats that the page's scripts share.
-
-// Only exactly 0 and 1 are shown as 0% and 100%.
-function percent(share) {
-  if (share === 0 || share === 1) return `${100 * share}%`;
-  if (share > 0 && share < 0.0005) return "<0.1%";
-  return share > 0.999 && share < 1 ? `${Math.min(100 * share, 99.99).toFixed(2)}%` : `${(100 * share).toFixed(1)}%`;
-}
-
-function formatted(value, format = "") {
-  if (typeof value !== "number") return value;
-  if (format.endsWith("%")) return percent(value);
-  return Number.isInteger(value) ? value.toLocaleString("en") : Number(value.toPrecision(5));
-}
-
-// Reverses `pack` of plot.py. The result has a row for each entry of the first axis.
-function unpack({ shape: [rows], step, levels }) {
-  const bytes = Uint8Array.from(atob(levels), (letter) => letter.charCodeAt(0));
-  const values = Float64Array.from(new Int16Array(bytes.buffer), (level) => (level === -32768 ? NaN : level * step));
-  const length = values.length / rows;
-  return Array.from({ length: rows }, (_, row) => values.subarray(row * length, (row + 1) * length));
-}
-
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+// The values under the pointer.
 
 const tooltip = document.body.appendChild(element("dl", { id: "tooltip", hidden: true }));
 

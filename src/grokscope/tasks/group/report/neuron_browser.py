@@ -8,10 +8,11 @@ import numpy as np
 from grokscope.tasks.group.analysis.result import Analysis
 from grokscope.tasks.group.circuit import Circuit
 
-_BYTES = 600_000  # the strongest neurons that fit in this many are shown
+_BYTES = 300_000  # the strongest neurons that fit in this many are shown
 
 
 def neurons(circuit: Circuit, analysis: Analysis) -> list[dict[str, Any]]:
+    """Return each neuron's facts, and what each a and b adds to its input, to 8 bits."""
     if not analysis.neurons:
         return []
     effect = circuit.neurons().effect
@@ -27,7 +28,8 @@ def neurons(circuit: Circuit, analysis: Analysis) -> list[dict[str, Any]]:
             for fit in (one.left, one.right)
         ]
         rows.append(
-            one.model_dump(include={"neuron", "irrep", "rank_one", "alignment"})
+            one.model_dump(include={"neuron", "rank_one", "alignment"})
+            | {"irrep": circuit._wording.label(one.irrep)}
             | {"cosets": fits, "inputs": [_bytes(side / limit) for side in sides]}
         )
     return rows

@@ -2,29 +2,33 @@
 
 import importlib.util
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from grokscope.report import charts
 from grokscope.report.figure import Figure
 from grokscope.report.heatmap import heatmap
 from grokscope.report.page import Page
+from grokscope.results import percent
 from grokscope.runs.records import Origin
 from grokscope.tasks.group.accounts.verdict import NAMES
 from grokscope.tasks.group.analysis.curves import Curves
 from grokscope.tasks.group.analysis.embeddings import EmbeddingMap, Method
 from grokscope.tasks.group.analysis.result import Analysis
 from grokscope.tasks.group.circuit import Circuit
-from grokscope.tasks.group.report import irreps, neuron_browser, scatter
+from grokscope.tasks.group.report import irreps, neuron_browser, scatter, story
+from grokscope.tasks.group.report.example import example
+from grokscope.tasks.group.report.notation import Notation, positions
+from grokscope.tasks.group.report.story import CORNER
 
-CORNER = 128
-"""Of a table over all pairs, only this many rows and columns are drawn."""
-
-_DRAWN = 3  # key irreps, the strongest first
+_DRAWN = 3  # irreps, the strongest first
+_GROKKING = 3  # times the steps that memorising took
 
 _OVER_TIME = {
-    "logit_similarity": "The cosine between the logits and each irrep's character. A line that "
-    "rises is an irrep being learned.",
+    "logit_similarity": "A line that rises is being learned. The measure is the cosine between "
+    "the logits and an irrep's character.",
     "hidden_ab": "The neurons' variance that is a function of ab: the multiplication itself.",
     "W_a": "All shares sum to 100%. They start at chance: the irrep's rank over the order.",
     "W_b": "The same for the right element. A clean circuit leaves the grey lines near zero.",
@@ -41,10 +45,28 @@ def has_tsne() -> bool:
 
 
 def page(analysis: Analysis, circuit: Circuit, curves: Curves | None, origin: Origin) -> Page:
+    sections, values = contents(analysis, circuit, curves, Notation.of(circuit))
+    origin = origin.with_heading(f"{analysis.group}, order {analysis.order}")
+    return Page(__package__, "group.html", analysis, origin, sections, values)
+
+
+def contents(
+    analysis: Analysis, circuit: Circuit, curves: Curves | None, notation: Notation
+) -> tuple[dict[str, list[Figure]], dict[str, Any]]:
+    """Return the figures and the values for `group.html`, or for a template that extends it."""
     methods: list[Method] = ["pca", "tsne"] if analysis.deep and has_tsne() else ["pca"]
+    is_cyclic = positions(circuit.group) is not None
+    noun = "frequencies" if is_cyclic else "irreps"
+    neuron = story.typical_neuron(circuit, analysis) if analysis.explained else None
+    was_tested = analysis.outcome in ("generalised", "fitted") and analysis.usage.tested
+    was_tested = was_tested and analysis.usage.obstacle not in ("lookup", "one_irrep")
     sections = {
-        "training": [*_training(curves)] if curves else [],
-        "irreps": [*_irreps(curves, analysis)] if curves else [],
+        "training": [*_training(curves, analysis)] if curves else [],
+        "irreps": [*_irreps(curves, analysis, circuit)],
+        "circles": [*story.circles(circuit, analysis, notation)],
+        "neuron": [*story.neuron(circuit, neuron)] if neuron else [],
+        "scores": [story.scores(circuit, analysis)] if analysis.explained else [],
+        "ablation": [story.ablation(analysis, noun)] if was_tested else [],
         "logits": [*_logits(circuit, analysis)],
         "neurons": [*_neurons(circuit, analysis)],
         "matrices": [*_matrices(circuit, analysis)],
@@ -55,25 +77,70 @@ def page(analysis: Analysis, circuit: Circuit, curves: Curves | None, origin: Or
             if getattr(analysis.irreps[0].fve, matrix) is not None
         ],
         "attention": [*_attention(circuit, analysis)],
-        "progress": [*_progress(curves, analysis)] if curves else [],
+        "progress": [*_progress(curves, analysis, circuit)] if curves else [],
     }
-    values = {
-        "styles": irreps.key_styles(analysis),
+    values = _story_values(analysis, circuit) | {
+        "result": analysis,
+        "notation": notation,
+        "is_cyclic": is_cyclic,
+        "noun": noun,
+        "neuron": neuron,
+        "example": example(circuit, analysis, notation),
+        "label": circuit._wording.label,
+        "styles": irreps.used_styles(analysis),
         "aliases": {irrep.name: irrep.aliases for irrep in circuit.group.irreps},
         "corner": CORNER,
         "neurons": neuron_browser.neurons(circuit, analysis),
         "account_names": NAMES,
         "has_tsne": "tsne" in methods,
     }
-    origin = origin.with_heading(f"{analysis.group}, order {analysis.order}")
-    return Page(__package__, "group.html", analysis, origin, sections, values)
+    return sections, values
 
 
-def _training(curves: Curves) -> Iterator[Figure]:
+def _story_values(analysis: Analysis, circuit: Circuit) -> dict[str, Any]:
+    """Return the facts that decide which sentences are true of this network."""
+    phrase, events, mask = circuit._wording.phrase, analysis.dynamics, circuit._train_mask
+    used = [irrep for irrep in analysis.irreps if irrep.name in analysis.used_irreps]
+    has_grokked, early, embedded = False, None, None
+    if events and events.memorised is not None and events.generalised:
+        has_grokked = events.generalised >= _GROKKING * events.memorised
+        steps = {irrep.name: events.learned.get(irrep.name) for irrep in used}
+        before = {k: step for k, step in steps.items() if step and step < events.generalised}
+        if has_grokked and before:
+            early = {"step": max(before.values()), "phrase": phrase(list(before))}
+    if used and used[0].fve.W_a is not None:
+        embedded = {
+            "share": sum(irrep.fve.W_a or 0 for irrep in used),
+            "chance": sum(irrep.chance.W_a or 0 for irrep in used),
+        }
+    finer = [
+        account
+        for account in analysis.accounts
+        if account.fits and account.name not in ("characters", "symmetry")
+        if account.logit_share > analysis.usage.logit_fve
+    ]
+    return {
+        "trained_pairs": None if mask is None else int(mask.sum()),
+        "has_grokked": has_grokked,
+        "early": early,
+        "embedded": embedded,
+        "best_account": max(finer, key=lambda account: account.logit_share, default=None),
+        "used_phrase": phrase(analysis.used_irreps),
+        "tested_phrase": phrase(analysis.usage.tested),
+    }
+
+
+def _training(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
+    steps = dict(analysis.dynamics or ())
+    events = {"memorised": steps.get("memorised"), "generalised": steps.get("generalised")}
+    if events["memorised"] == events["generalised"] or analysis.accuracy.test is None:
+        del events["memorised"]
+    plot = charts.with_events(charts.accuracies(curves.history), events)
     yield Figure(
         "accuracy",
-        charts.accuracies(curves.history),
-        "A gap between train and test means that the network has memorised its training pairs.",
+        plot._replace(spec=plot.spec | {"height": 300}),
+        "The share of right answers during training, on the pairs that the network is shown "
+        "(train) and on those that are kept from it (test).",
     )
     yield Figure(
         "loss",
@@ -82,24 +149,33 @@ def _training(curves: Curves) -> Iterator[Figure]:
     )
 
 
-def _irreps(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
-    history = curves.irrep_history
+def _irreps(curves: Curves | None, analysis: Analysis, circuit: Circuit) -> Iterator[Figure]:
+    history = curves.irrep_history if curves else _final_shares(analysis)
     measure = "W_a" if history["W_a"].notna().any() else "logit_similarity"
-    yield Figure(
-        "spectrum",
-        irreps.spectrum(history, analysis, measure),
-        "Move the slider to watch the network give up most irreps for a few.",
-    )
-    yield from _over_time(curves, analysis, losses=False)
+    what = "The embedding's spectrum" if measure == "W_a" else "The logits' spectrum"
+    caption = f"{what}. Move the slider to replay training." if curves else f"{what}."
+    yield Figure("spectrum", irreps.spectrum(history, analysis, circuit, measure), caption)
+    if curves:
+        yield from _over_time(curves, analysis, circuit, losses=False)
 
 
-def _over_time(curves: Curves, analysis: Analysis, *, losses: bool) -> Iterator[Figure]:
+def _final_shares(analysis: Analysis) -> pd.DataFrame:
+    """Return the last measurements in the form of a history with one step."""
+    return analysis.table().reset_index().assign(step=0)
+
+
+def _over_time(
+    curves: Curves, analysis: Analysis, circuit: Circuit, *, losses: bool
+) -> Iterator[Figure]:
     for name, caption in _OVER_TIME.items():
         if name.endswith("_loss") == losses and curves.irrep_history[name].notna().any():
-            yield Figure(name, irreps.over_time(curves.irrep_history, analysis, name), caption)
+            plot = irreps.over_time(curves.irrep_history, analysis, circuit, name)
+            if name == "logit_similarity" and analysis.dynamics:
+                plot = charts.with_events(plot, {"generalised": analysis.dynamics.generalised})
+            yield Figure(name, plot, caption)
 
 
-def _progress(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
+def _progress(curves: Curves, analysis: Analysis, circuit: Circuit) -> Iterator[Figure]:
     progress, known, phases = curves.progress, curves.progress.notna().any(), analysis.dynamics
     if known["restricted_loss"]:
         yield Figure(
@@ -115,7 +191,7 @@ def _progress(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
             irreps.with_phases(charts.curve(progress, name, y), phases),
             "Weight decay favours whichever circuit fits the training pairs with smaller weights.",
         )
-    yield from _over_time(curves, analysis, losses=True)
+    yield from _over_time(curves, analysis, circuit, losses=True)
     if known[name := "test_over_restricted"]:
         y = charts.log_axis("Test loss over restricted loss")
         yield Figure(
@@ -137,7 +213,10 @@ def _logits(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
         total = np.sum([*logits.predicted.values()], axis=0)
         shown["predicted"] = total, "All key characters together, which should look like it."
     for name in _strongest(analysis):
-        shown[name] = logits.predicted[name], f"The part that the character of {name} predicts."
+        shown[name] = (
+            logits.predicted[name],
+            f"The part that {circuit._wording.label(name)} predicts.",
+        )
     limit = float(np.abs(logits.observed).max())
     for name, (values, caption) in shown.items():
         plot = heatmap(values[:CORNER, :CORNER], "a", "b", limit=limit)
@@ -147,7 +226,7 @@ def _logits(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
 def _neurons(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
     if not analysis.neurons:
         return
-    neurons, styles = circuit.neurons(), irreps.key_styles(analysis)
+    neurons, styles = circuit.neurons(), irreps.used_styles(analysis)
     yield Figure(
         "neuron_inputs",
         scatter.neuron_purity(neurons, styles, "input"),
@@ -191,10 +270,10 @@ def _colouring(found: EmbeddingMap, circuit: Circuit) -> str:
     if not (subgroup := found.subgroup):
         return ""
     generators = ", ".join(circuit.group.labels[g] for g in subgroup.generators)
-    name = f"{subgroup.name} = " * bool(subgroup.name) + f"⟨{generators}⟩"
+    name = f"{subgroup.name} = ⟨{generators}⟩" if subgroup.name else f"⟨{generators}⟩"
     return (
-        f", coloured by {found.side} coset of {name}. The cosets hold {found.coset_share:.0%} "
-        f"of its variance, and {found.chance:.0%} by chance"
+        f", coloured by {found.side} coset of {name}. The cosets hold {percent(found.coset_share or 0)} "
+        f"of its variance, and {percent(found.chance or 0)} by chance"
     )
 
 
@@ -206,5 +285,5 @@ def _attention(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
             f"attention-{head.layer}.{head.head}",
             heatmap(to_a - head.mean["a"], "a", "b"),
             f"Head {head.layer}.{head.head}: red is more attention to a than its mean of "
-            f"{head.mean['a']:.1%}.",
+            f"{percent(head.mean['a'])}.",
         )

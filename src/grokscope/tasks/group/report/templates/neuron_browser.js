@@ -1,6 +1,6 @@
 // Draws one neuron: the positive part of its input on every pair, with elements sorted by coset.
 function browse(neurons) {
-  const [choice, canvas, caption] = ["neuron", "picture", "about"].map((id) => document.getElementById(id));
+  const [choice, canvas, caption] = ["neuron-choice", "picture", "about"].map((id) => document.getElementById(id));
   const subgroups = (one) => one.cosets.map((fit) => (fit ? fit[0] : "none"));
   for (const [index, one] of neurons.entries()) {
     const cosets = one.cosets.some(Boolean) ? `, cosets of ${subgroups(one).join(" and ")}` : "";
