@@ -6,7 +6,18 @@ from typing import Any
 import pandas as pd
 
 from grokscope.report.plot import SHORT_NUMBER, WIDE, Plot, Spec, category, inline, number
-from grokscope.report.style import BLACK, BLUE, GREEN, GREY, RED, SOFT, Style, Styles, scale
+from grokscope.report.style import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    PALETTE,
+    RED,
+    SOFT,
+    Style,
+    Styles,
+    scale,
+)
 from grokscope.results import Estimate, Rate, percent
 
 OTHERS = "others"
@@ -15,6 +26,9 @@ OTHERS = "others"
 SERIES = {
     "train": Style(BLUE),
     "test": Style(RED),
+    "unleaked": Style(RED, (6, 3)),
+    "clean": Style(GREEN),
+    "corrupted": Style(PALETTE[3]),
     "all": Style(SOFT),
     "restricted": Style(GREEN, (6, 3)),
     "excluded": Style(BLACK, (2, 2)),
@@ -42,6 +56,10 @@ def losses(*tables: pd.DataFrame) -> Plot:
 
 def accuracies(history: pd.DataFrame) -> Plot:
     """Draw a line for each column that ends in `_accuracy`."""
+    if "unleaked_accuracy" in history and history["unleaked_accuracy"].equals(
+        history["test_accuracy"]
+    ):
+        history = history.drop(columns="unleaked_accuracy")
     return lines(_tidy(history, "_accuracy"), value_axis("Accuracy", "%", (0, 1)), SERIES)
 
 
@@ -97,7 +115,7 @@ def with_events(plot: Plot, events: Mapping[str, int | None]) -> Plot:
     rows = [{"step": step, "event": name} for name, step in events.items() if step is not None]
     if not rows:
         return plot
-    label = {"angle": 270, "align": "left", "dx": 8, "dy": -7, "color": SOFT, "y": "height"}
+    label = {"angle": 270, "dy": -7, "color": SOFT, "y": {"expr": "0.62 * height"}}
     marks = [
         {"mark": {"type": "rule", "color": GREY}},
         {"mark": {"type": "text", **label}, "encoding": {"text": category("event")}},
@@ -141,7 +159,7 @@ def share_bars(bars: Mapping[str, tuple[float, str]], title: str) -> Plot:
     rows = [(name, share, percent(share)) for name, (share, _) in bars.items()]
     data = pd.DataFrame(rows, columns=["name", "value", "text"])
     colours = scale({name: Style(colour) for name, (_, colour) in bars.items()}, "colour")
-    label = {"type": "text", "align": "left", "baseline": "bottom", "x": 0, "dx": 4, "dy": -5}
+    label = {"type": "text", "align": "left", "baseline": "bottom", "dx": 4, "dy": -5}
     spec = {
         "description": f"Bar chart of {title}. " + " ".join(f"{k}: {v}." for k, _, v in rows),
         "data": inline(data),
@@ -157,7 +175,10 @@ def share_bars(bars: Mapping[str, tuple[float, str]], title: str) -> Plot:
                 "mark": {"type": "bar", "height": {"band": 0.36}, "yOffset": 5},
                 "encoding": {"color": category("name", legend=None, scale=colours)},
             },
-            {"mark": label | {"style": "name"}, "encoding": {"text": category("label")}},
+            {
+                "mark": label | {"style": ["name"]},
+                "encoding": {"x": {"value": 0}, "text": category("label")},
+            },
         ],
     }
     return Plot(spec, data, ())

@@ -22,7 +22,7 @@ def heatmap(
     x: str,
     *,
     limit: float | None = None,
-    ticks: tuple[Mapping[int, str], Mapping[int, str]] | None = None,
+    ticks: tuple[Mapping[Any, str], Mapping[Any, str]] | None = None,
 ) -> Plot:
     """Draw a matrix. `ticks` names some of its rows and columns; otherwise they are numbered."""
     table = pd.DataFrame(values).rename_axis(index=f"{y} \\ {x}", columns=None)
@@ -75,9 +75,9 @@ def _image(levels: np.ndarray) -> Spec:
     }
 
 
-def _axis(ticks: Mapping[int, str] | None) -> Spec:
+def _axis(ticks: Mapping[Any, str] | None) -> Spec:
     if ticks is None:
         return {"grid": False, "tickMinStep": 1, "format": "d"}
-    names = json.dumps({str(place): name for place, name in ticks.items()})
+    names = json.dumps({f"{place:g}": name for place, name in ticks.items()})
     labels = {"labelExpr": f"{names}[datum.value]", "labelOverlap": False}
     return {"grid": False, "values": sorted(ticks), **labels}

@@ -124,7 +124,7 @@ def _environment(packages: tuple[str, ...]) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "percent": _percent,
+        "percent": percent,
         "at_least": at_least,
         "number": _number,
         "not_shown": lambda figures: [one for one in figures if not one.is_shown],
@@ -132,14 +132,9 @@ def _environment(packages: tuple[str, ...]) -> jinja2.Environment:
     return environment
 
 
-def _percent(share: float) -> str:
-    """Format a share, so that only exactly 0 and 1 read as 0% and 100%."""
-    return "<0.1%" if 0 < share < 0.0005 else percent(share)
-
-
 def _number(value: float | None, style: str, unknown: str = "\N{EN DASH}") -> str:
     if value is None:
         return unknown
     text = format(value, style)
     is_rounded_to_an_end = text.endswith("%") and float(text[:-1]) in (0, 100) and 0 < value < 1
-    return _percent(value) if is_rounded_to_an_end else text
+    return percent(value) if is_rounded_to_an_end else text

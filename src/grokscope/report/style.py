@@ -26,7 +26,6 @@ THEME: dict[str, Any] = {
     "view": {"stroke": None},
     "line": {"strokeWidth": 2},
     "point": {"size": 40},
-    "text": {"fontSize": 11},
     "title": {"anchor": "start", "fontSize": 12, "fontWeight": "normal"},
     "axis": {
         "gridColor": "#eceef1",
@@ -37,7 +36,7 @@ THEME: dict[str, Any] = {
         "titleFontWeight": "normal",
     },
     "legend": {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal", "offset": 8},
-    "style": {"name": {"fontSize": 14}},
+    "style": {"name": {"fontSize": 14}, "text": {"fontSize": 11}},
 }
 
 PAPER_WIDTHS = {"column": 234, "page": 486}
@@ -48,11 +47,10 @@ PAPER_THEME: dict[str, Any] = THEME | {
     "padding": 2,
     "line": {"strokeWidth": 1.25},
     "point": {"size": 18},
-    "text": {"fontSize": 7},
     "title": THEME["title"] | {"fontSize": 9},
     "axis": THEME["axis"] | {"labelFontSize": 8, "titleFontSize": 9, "tickSize": 3},
     "legend": THEME["legend"] | {"labelFontSize": 8, "titleFontSize": 8, "columnPadding": 6},
-    "style": {"name": {"fontSize": 9}},
+    "style": {"name": {"fontSize": 9}, "text": {"fontSize": 7}},
 }
 """For saved figures, whose unit is the point."""
 

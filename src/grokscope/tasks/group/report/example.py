@@ -17,10 +17,9 @@ from grokscope.tasks.group.analysis.result import Analysis
 from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.report import irreps
 from grokscope.tasks.group.report.notation import Notation, frequency, positions
-from grokscope.tasks.group.report.story import summands
+from grokscope.tasks.group.report.story import LARGEST_MATRIX, summands
 
 _MOST_NUMBERS = 260_000  # about 700 kB of the page
-_LARGEST_MATRIX = 6
 _DIALS = 4
 
 
@@ -112,7 +111,7 @@ def _theory(circuit: Circuit, analysis: Analysis) -> dict[str, Any] | None:
     if used and (numbers := positions(group)) is not None:
         dials = [{"frequency": frequency(group, k), "colour": s.colour} for k, s in used.items()]
         return {"numbers": numbers.tolist(), "dials": dials[:_DIALS]}
-    small = [irrep for irrep in map(group.irrep, used) if irrep.dim <= _LARGEST_MATRIX][:2]
+    small = [irrep for irrep in map(group.irrep, used) if irrep.dim <= LARGEST_MATRIX][:2]
     matrices = [
         {"name": circuit._wording.label(one.name), "entries": pack(one.matrices)} for one in small
     ]

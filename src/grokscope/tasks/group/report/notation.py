@@ -9,19 +9,20 @@ import numpy as np
 from jaxtyping import Int
 
 from grokscope.groups import Group
+from grokscope.models.renumbered import Renumbered
 from grokscope.tasks.group.circuit import Circuit
 
 
 @dataclass(frozen=True)
 class Notation:
-    """A task that is a group in disguise gives its own."""
+    """The task in the user's own terms. A task that is a group in disguise gives its own."""
 
     title: str
     """The words after "How a neural network learned"."""
     task: str
     """One or two sentences that state the task to a newcomer."""
-    expression: tuple[str, str]
-    """What stands between a and b, and after them, as in (" + ", " mod 113")."""
+    expression: tuple[str, str, str]
+    """What stands before a, between a and b, and after b, as in ("", " + ", " mod 113")."""
     labels: tuple[Sequence[str], Sequence[str], Sequence[str]]
     """By element, what the task calls it as a, as b and as an answer."""
     disguise: str = ""
@@ -34,11 +35,15 @@ class Notation:
         if circuit._wording.operation.startswith("addition mod"):
             task = f"Given two numbers a and b from 0 to {n - 1}, answer a + b mod {n}: add them, "
             task += f"and wrap around at {n}, as a clock does at 12."
-            return cls(f"addition mod {n}", task, (" + ", f" mod {n}"), labels)
-        disguise = ""
+            return cls(f"addition mod {n}", task, ("", " + ", f" mod {n}"), labels)
+        task, disguise = _task(group), ""
+        if isinstance(circuit._network, Renumbered):
+            task += (
+                " The model numbers the elements in its own way, and this page uses the group's."
+            )
         if positions(group) is not None:
             disguise = f"Its elements can be numbered so that the task is addition mod {n}."
-        return cls(f"to multiply in {group.name}", _task(group), (" · ", ""), labels, disguise)
+        return cls(f"to multiply in {group.name}", task, ("", " · ", ""), labels, disguise)
 
 
 def positions(group: Group) -> Int[np.ndarray, "n"] | None:

@@ -44,10 +44,17 @@ def has_tsne() -> bool:
     return importlib.util.find_spec("sklearn") is not None
 
 
-def page(analysis: Analysis, circuit: Circuit, curves: Curves | None, origin: Origin) -> Page:
-    sections, values = contents(analysis, circuit, curves, Notation.of(circuit))
-    origin = origin.with_heading(f"{analysis.group}, order {analysis.order}")
-    return Page(__package__, "group.html", analysis, origin, sections, values)
+def page(
+    analysis: Analysis,
+    circuit: Circuit,
+    curves: Curves | None,
+    origin: Origin,
+    notation: Notation | None = None,
+) -> Page:
+    sections, values = contents(analysis, circuit, curves, notation or Notation.of(circuit))
+    group = f"{analysis.group}, order {analysis.order}"
+    heading = group if analysis.task == analysis.group else f"{analysis.task}, as {group}"
+    return Page(__package__, "group.html", analysis, origin.with_heading(heading), sections, values)
 
 
 def contents(
@@ -64,6 +71,7 @@ def contents(
         "training": [*_training(curves, analysis)] if curves else [],
         "irreps": [*_irreps(curves, analysis, circuit)],
         "circles": [*story.circles(circuit, analysis, notation)],
+        "gallery": [*story.embedded_matrices(circuit, analysis, notation)],
         "neuron": [*story.neuron(circuit, neuron)] if neuron else [],
         "scores": [story.scores(circuit, analysis)] if analysis.explained else [],
         "ablation": [story.ablation(analysis, noun)] if was_tested else [],
@@ -139,13 +147,13 @@ def _training(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
     yield Figure(
         "accuracy",
         plot._replace(spec=plot.spec | {"height": 300}),
-        "The share of right answers during training, on the pairs that the network is shown "
-        "(train) and on those that are kept from it (test).",
+        "The share of right answers on the pairs that the network is shown (train), and on those "
+        "that are kept from it (test). A step is one update of its weights.",
     )
     yield Figure(
         "loss",
         charts.losses(curves.history),
-        "Cross-entropy. Test loss rises while the network memorises, and falls if it generalises.",
+        "Test loss rises while the network memorises, and falls if it generalises.",
     )
 
 
@@ -272,8 +280,8 @@ def _colouring(found: EmbeddingMap, circuit: Circuit) -> str:
     generators = ", ".join(circuit.group.labels[g] for g in subgroup.generators)
     name = f"{subgroup.name} = ⟨{generators}⟩" if subgroup.name else f"⟨{generators}⟩"
     return (
-        f", coloured by {found.side} coset of {name}. The cosets hold {percent(found.coset_share or 0)} "
-        f"of its variance, and {percent(found.chance or 0)} by chance"
+        f", coloured by {found.side} coset of {name}. The cosets hold "
+        f"{percent(found.coset_share or 0)} of its variance, and {percent(found.chance or 0)} by chance"
     )
 
 

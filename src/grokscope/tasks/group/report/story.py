@@ -25,9 +25,12 @@ from grokscope.tasks.group.report.notation import Notation, frequency, positions
 CORNER = 128
 """Of a table over all pairs, only this many rows and columns are drawn."""
 
+LARGEST_MATRIX = 6
+"""The dimension up to which an irrep's matrices are drawn."""
+
 OTHER_USED = "weaker ones"
 _SINGLED_OUT = 6  # used irreps that get a colour of their own in a sum
-_CIRCLES = 12
+_CIRCLES, _GALLERY = 12, 5
 _NUMBERED = 4  # points on a circle
 _VISIBLE = 0.002  # of a neuron's variance
 
@@ -78,8 +81,49 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
             first | {"mark": {"type": "text", **inward}, "encoding": {"text": category("label")}},
         ]
         share = circuit._means.fve["W_a"][name]
-        caption = f"Each point is 1/{group.order} × {k} of a turn after the last."
-        yield Figure(f"circle-{name}", plot, f"{caption} Share of the embedding: {percent(share)}.")
+        caption = f"Adding 1 turns by {k}/{group.order}."
+        yield Figure(
+            f"circle-{name}", plot, f"{caption} It holds {percent(share)} of the embedding."
+        )
+
+
+def embedded_matrices(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterator[Figure]:
+    """Draw a few elements' matrices in the strongest irrep, above their embeddings.
+
+    The embeddings are projected onto the orthonormal directions that fit the entries best.
+    """
+    group, weights = circuit.group, circuit._means.weights
+    used = map(group.irrep, irreps.used_styles(analysis))
+    irrep = next((one for one in used if 1 < one.dim <= LARGEST_MATRIX), None)
+    if irrep is None or "W_a" not in weights or positions(group) is not None:
+        return
+    rows, d = weights["W_a"].numpy(), irrep.dim
+    rows, entries = rows - rows.mean(0), irrep.matrices.reshape(group.order, -1)
+    u, sizes, v = np.linalg.svd(rows.T @ entries, full_matrices=False)
+    is_present = sizes > 1e-6 * sizes[0]
+    seen = rows @ u[:, is_present] @ v[is_present]
+    share = float(np.square(seen).sum() / np.square(rows).sum())
+    seen *= np.linalg.norm(entries) / np.linalg.norm(seen)
+    others = np.random.default_rng(0).permutation(np.delete(range(group.order), group.identity))
+    elements = [group.identity, *others[: _GALLERY - 1]]
+    cells = np.full((2 * d + 1, len(elements) * (d + 1) - 1), np.nan)
+    for place, element in enumerate(elements):
+        columns = slice(place * (d + 1), place * (d + 1) + d)
+        cells[:d, columns] = entries[element].reshape(d, d)
+        cells[d + 1 :, columns] = seen[element].reshape(d, d)
+    middle = (d - 1) / 2
+    names = {place * (d + 1) + middle: notation.labels[0][g] for place, g in enumerate(elements)}
+    ticks = {middle: "exact", d + 1 + middle: "learned"}, names
+    plot = heatmap(cells, "The matrix ρ(a)", "Element a", limit=1, ticks=ticks)
+    plot.spec.update(width=WIDE, height=200)
+    plot.spec["encoding"]["x"]["axis"]["labelOverlap"] = "greedy"
+    yield Figure(
+        "embedded_matrices",
+        plot._replace(zoom=()),
+        f"Above: the matrices of {circuit._wording.label(irrep.name)}. Below: the same elements' "
+        f"embeddings along {is_present.sum()} fixed, perpendicular directions, which hold "
+        f"{percent(share)} of the embedding's variance.",
+    )
 
 
 def typical_neuron(circuit: Circuit, analysis: Analysis) -> NeuronFacts | None:
@@ -164,12 +208,12 @@ def scores(circuit: Circuit, analysis: Analysis) -> Figure:
     errors = group.table[:, group.inverses]  # by ab and c
     mean = np.bincount(errors.ravel(), means.logit_means.numpy().ravel()) / n
     if numbers is None:
-        places = np.array([group.labels[members[0]] for members in group.conjugacy_classes])
-        members = [list(one) for one in group.conjugacy_classes]
-        places[[group.identity in one for one in members]] = ""
-        places = np.where(places == "", "right answer", places)
-        axis = {"labelAngle": -35 if len(members) > 8 else 0, "labelOverlap": "greedy"}
-        x = category("error", "The error abc⁻¹ of an answer c, by its kind", sort=None, axis=axis)
+        members = [list(one) for one in group.conjugacy_classes]  # the identity's comes first
+        places = np.array(["right answer", *(group.labels[one[0]] for one in members[1:])])
+        axis = {"labelAngle": -25, "labelOverlap": len(members) > 12}
+        x = category(
+            "error", "The error abc⁻¹ of an answer c, by conjugacy class", sort=None, axis=axis
+        )
         bar = {"type": "bar", "width": {"band": 0.6}}
     else:
         places, members = (n // 2 - numbers) % n - n // 2, [[g] for g in range(n)]

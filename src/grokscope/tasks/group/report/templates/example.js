@@ -3,6 +3,7 @@ function showExample(example) {
   const { lefts, rights, labels, terms, theory, weights, outputs } = example;
   const [left, right, another, drawing] = ["example-a", "example-b", "example-next", "example"].map((id) => document.getElementById(id));
   const part = (name) => drawing.querySelector(`[data-part="${name}"]`);
+  const [before, between, after] = example.expression;
   const answers = unpack(example.answers);
   const trained = example.trained && unpack(example.trained);
   const dot = (one, other) => one.reduce((sum, value, i) => sum + value * other[i], 0);
@@ -94,9 +95,9 @@ function showExample(example) {
         const place = { x: cell % size, y: Math.floor(cell / size), width: 0.96, height: 0.96 };
         grid.append(svgElement("rect", { ...place, fill: value > 0 ? "#b2182b" : "#2166ac", opacity: Math.abs(value) }));
       });
-      return element("div", { className: size > 1 ? "matrix" : "matrix scalar" }, size > 1 ? grid : signed(all[one][0]).slice(0, 2), ["ρ(a)", "ρ(b)", "ρ(ab)"][k]);
+      const sign = element("b", {}, all[one][0] > 0 ? "+1" : "−1");
+      return element("div", { className: "matrix" }, size > 1 ? grid : sign, ["ρ(a)", "ρ(b)", "ρ(ab)"][k]);
     });
-    for (const one of size > 1 ? [] : [a, b, ab]) one.prepend(element("b", {}, one.firstChild));
     return element("div", { className: "product" }, element("b", {}, name), a, "×", b, "=", ab);
   }
 
@@ -111,9 +112,9 @@ function showExample(example) {
     const confidence = 1 / result.logits.reduce((sum, logit) => sum + Math.exp(logit - top), 0);
     const isRight = choice === elements[2];
     const seen = !trained ? "" : trained[i][j] ? " It was trained on this pair." : " It never saw this pair in training.";
-    part("sum").textContent = `${names[0]}${example.expression[0]}${names[1]}${example.expression[1]} = ${names[2]}`;
+    part("sum").textContent = `${before}${names[0]}${between}${names[1]}${after} = ${names[2]}`;
     part("verdict").replaceChildren(
-      `The network answers ${labels[2][choice]}, with probability ${percent(Math.min(confidence, 0.9999))}: `,
+      `The network answers ${labels[2][choice]}, with probability ${confidence > 0.9999 ? "over 99.99%" : percent(confidence)}: `,
       element("b", { className: isRight ? "is-right" : "is-wrong" }, isRight ? "right." : "wrong."),
       seen,
     );
