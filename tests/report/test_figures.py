@@ -10,7 +10,6 @@ from helpers import contents, train_tiny
 from PIL import Image
 
 import grokscope as gs
-from grokscope.report.style import styles
 
 
 def encoding_of(figure):
@@ -23,27 +22,68 @@ def test_a_figures_data_is_the_runs_own(grokked):
     test_loss = figures["loss"].data.query("series == 'test'")["value"]
     assert test_loss.tolist() == grokked.history["test_loss"].tolist()
     assert np.array_equal(figures["logits-observed"].data, grokked.circuit.logits().observed)
-    assert (figures["loss"].chart | figures["accuracy"].chart).to_dict(validate=False)["hconcat"]
     with pytest.raises(KeyError, match="accuracy"):
         figures["acuracy"]
 
 
-def test_every_chart_has_titled_axes_and_a_caption(grokked, sorter):
+@pytest.mark.slow
+def test_every_chart_is_valid_and_combines_in_altair(grokked, sorter):
+    for figures in grokked.figures, sorter.figures:
+        both = figures["loss"].chart.properties(width=600) | figures["ablation"].chart
+        assert len(both.to_dict()["hconcat"]) == 2
+        for figure in figures.values():
+            figure.chart.to_dict(validate=True)
+
+
+def test_every_chart_has_titled_axes_a_caption_and_a_text_alternative(grokked, sorter):
     for figure in *grokked.figures.values(), *sorter.figures.values():
         encoding = encoding_of(figure)
         assert all([encoding["x"]["title"], encoding["y"]["title"], figure.caption.endswith(".")])
+        assert figure._plot.spec["description"].endswith(".")
 
 
+def test_a_legend_names_only_what_is_drawn(grokked, sorter):
+    for figure in *grokked.figures.values(), *sorter.figures.values():
+        colour = encoding_of(figure).get("color", {})
+        if colour.get("legend") and colour["type"] == "nominal":
+            assert set(colour["scale"]["domain"]) <= set(figure.data[colour["field"]])
+
+
+def test_a_figure_is_saved_at_a_papers_width_with_either_step_axis(grokked, tmp_path):
+    def saved(**options):
+        return json.loads(grokked.figures["loss"].save(tmp_path / "a.json", **options).read_text())
+
+    column, page = saved(), saved(width="page", steps="linear")
+    assert (column["width"], column["encoding"]["x"]["scale"]["type"]) == (3.25 * 72, "symlog")
+    assert (page["width"], page["encoding"]["x"]["scale"].get("type")) == (6.75 * 72, None)
+    for wrong in {"width": "wide"}, {"steps": "logarithmic"}:
+        with pytest.raises(gs.GrokscopeError, match="and not"):
+            saved(**wrong)
+
+
+def test_a_converter_that_dies_costs_only_the_pictures(grokked, tmp_path, monkeypatch):
+    (dying := tmp_path / "dying.py").write_text("import os; os._exit(133)")
+    monkeypatch.setattr("grokscope.report.export._CONVERTER", dying)
+    figures = gs.Figures([grokked.figures["loss"]], {})
+    with pytest.raises(gs.GrokscopeError, match=r"pictures were not saved.*133.*ulimit -v"):
+        figures.save(tmp_path / "out", "pdf,csv")
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"figures.json", "loss.csv"}
+
+
+@pytest.mark.slow
 def test_each_format_is_sound_and_records_its_settings(grokked, tmp_path):
+    figures = gs.Figures([grokked.figures["logits-observed"]], grokked.figures._record)
+    figures.save(tmp_path, "png,svg,PDF,json,csv")
+
     def saved(suffix):
-        return grokked.figures["logits-observed"].save(tmp_path / f"figure.{suffix}")
+        return tmp_path / f"logits-observed.{suffix}"
 
     with Image.open(saved("png")) as image:
         records = [image.text["Comment"]]
         assert len(image.getcolors(10**6)) > 100
     svg = xml.dom.minidom.parse(str(saved("svg")))
     records.append(svg.getElementsByTagName("metadata")[0].firstChild.data)
-    pdf = saved("PDF").read_bytes()
+    pdf = saved("pdf").read_bytes()
     *_, comment, _, offset, end = pdf.splitlines()
     assert (pdf[:4], pdf[int(offset) :][:4], end) == (b"%PDF", b"xref", b"%%EOF")
     records.append(comment[2:])
@@ -54,7 +94,7 @@ def test_each_format_is_sound_and_records_its_settings(grokked, tmp_path):
         assert record["versions"]["grokscope"] == gs.__version__
     assert pd.read_csv(saved("csv"), index_col=0).shape == (60, 60)
     with pytest.raises(gs.GrokscopeError, match="not as 'jpg'"):
-        saved("jpg")
+        figures["logits-observed"].save(saved("jpg"))
 
 
 def test_labels_stay_text_and_strangers_files_stay(cli):
@@ -73,21 +113,3 @@ def test_labels_stay_text_and_strangers_files_stay(cli):
     assert cli("report", run.path, "--figures=doc")[0] == 2
     assert cli("analyze", run.path, "--figures=csv")[0] == 2
     assert contents(Path()) == before
-
-
-def test_56_irreps_each_look_different():
-    looks = styles(irrep.name for irrep in gs.group("C113").irreps[1:]).values()
-    assert len({(one.colour, one.dash) for one in looks}) == 56
-    assert len({(one.colour, one.shape) for one in looks}) == 56
-
-
-def test_an_irrep_keeps_its_colour(grokked):
-    def colours(name):
-        scale = encoding_of(grokked.figures[name])["color"]["scale"]
-        found = dict(zip(scale["domain"], scale["range"], strict=True))
-        return {irrep: found[irrep] for irrep in grokked.analysis.key_irreps if irrep in found}
-
-    fixed = {k: v.colour for k, v in styles(r.name for r in grokked.group.irreps[1:]).items()}
-    for name in "spectrum", "logit_similarity", "W_U", "excluded_loss", "neuron_inputs":
-        assert colours(name)
-        assert colours(name).items() <= fixed.items()

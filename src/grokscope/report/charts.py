@@ -115,7 +115,7 @@ def with_events(plot: Plot, events: Mapping[str, int | None]) -> Plot:
     rows = [{"step": step, "event": name} for name, step in events.items() if step is not None]
     if not rows:
         return plot
-    label = {"angle": 270, "dy": -7, "color": SOFT, "y": {"expr": "0.62 * height"}}
+    label = {"angle": 270, "dy": 9, "color": SOFT, "y": {"expr": "0.7 * height"}}
     marks = [
         {"mark": {"type": "rule", "color": GREY}},
         {"mark": {"type": "text", **label}, "encoding": {"text": category("event")}},

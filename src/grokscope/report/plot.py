@@ -56,7 +56,7 @@ def inline(data: pd.DataFrame) -> Spec:
 def _five_digits(value: float) -> str:
     text = f"{value:.5g}"
     is_exact = text == "1" or value.is_integer()  # nearly 100% must stay short of it
-    return f"{value:.15g}" if is_exact else text
+    return repr(float(value)).removesuffix(".0") if is_exact else text
 
 
 def pack(values: np.ndarray) -> Spec:

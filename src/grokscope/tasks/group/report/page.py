@@ -24,11 +24,11 @@ from grokscope.tasks.group.report.notation import Notation, positions
 from grokscope.tasks.group.report.story import CORNER
 
 _DRAWN = 3  # irreps, the strongest first
+_BEFORE_THE_JUMP = 0.25  # test accuracy
 _GROKKING = 3  # times the steps that memorising took
 
 _OVER_TIME = {
-    "logit_similarity": "A line that rises is being learned. The measure is the cosine between "
-    "the logits and an irrep's character.",
+    "logit_similarity": "A line that rises is being learned. The measure is a cosine.",
     "hidden_ab": "The neurons' variance that is a function of ab: the multiplication itself.",
     "W_a": "All shares sum to 100%. They start at chance: the irrep's rank over the order.",
     "W_b": "The same for the right element. A clean circuit leaves the grey lines near zero.",
@@ -87,7 +87,7 @@ def contents(
         "attention": [*_attention(circuit, analysis)],
         "progress": [*_progress(curves, analysis, circuit)] if curves else [],
     }
-    values = _story_values(analysis, circuit) | {
+    values = _story_values(analysis, circuit, curves) | {
         "result": analysis,
         "notation": notation,
         "is_cyclic": is_cyclic,
@@ -105,17 +105,13 @@ def contents(
     return sections, values
 
 
-def _story_values(analysis: Analysis, circuit: Circuit) -> dict[str, Any]:
+def _story_values(analysis: Analysis, circuit: Circuit, curves: Curves | None) -> dict[str, Any]:
     """Return the facts that decide which sentences are true of this network."""
     phrase, events, mask = circuit._wording.phrase, analysis.dynamics, circuit._train_mask
     used = [irrep for irrep in analysis.irreps if irrep.name in analysis.used_irreps]
-    has_grokked, early, embedded = False, None, None
+    has_grokked, embedded = False, None
     if events and events.memorised is not None and events.generalised:
         has_grokked = events.generalised >= _GROKKING * events.memorised
-        steps = {irrep.name: events.learned.get(irrep.name) for irrep in used}
-        before = {k: step for k, step in steps.items() if step and step < events.generalised}
-        if has_grokked and before:
-            early = {"step": max(before.values()), "phrase": phrase(list(before))}
     if used and used[0].fve.W_a is not None:
         embedded = {
             "share": sum(irrep.fve.W_a or 0 for irrep in used),
@@ -130,11 +126,29 @@ def _story_values(analysis: Analysis, circuit: Circuit) -> dict[str, Any]:
     return {
         "trained_pairs": None if mask is None else int(mask.sum()),
         "has_grokked": has_grokked,
-        "early": early,
+        "early": _early_irreps(analysis, circuit, curves) if curves and has_grokked else None,
         "embedded": embedded,
         "best_account": max(finer, key=lambda account: account.logit_share, default=None),
         "used_phrase": phrase(analysis.used_irreps),
         "tested_phrase": phrase(analysis.usage.tested),
+    }
+
+
+def _early_irreps(analysis: Analysis, circuit: Circuit, curves: Curves) -> dict[str, Any] | None:
+    """Return the used irreps that were being learned while most unseen pairs were still wrong."""
+    history, learned = curves.history, analysis.dynamics.learned if analysis.dynamics else {}
+    best_so_far = history["test_accuracy"].cummax()
+    steps = {name: step for name in analysis.used_irreps if (step := learned.get(name))}
+    accuracies = {
+        name: np.interp(step, history["step"], best_so_far) for name, step in steps.items()
+    }
+    if not (early := [name for name in steps if accuracies[name] < _BEFORE_THE_JUMP]):
+        return None
+    last = max(early, key=steps.__getitem__)
+    return {
+        "step": steps[last],
+        "accuracy": accuracies[last],
+        "phrase": circuit._wording.phrase(early),
     }
 
 
@@ -160,7 +174,11 @@ def _training(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
 def _irreps(curves: Curves | None, analysis: Analysis, circuit: Circuit) -> Iterator[Figure]:
     history = curves.irrep_history if curves else _final_shares(analysis)
     measure = "W_a" if history["W_a"].notna().any() else "logit_similarity"
-    what = "The embedding's spectrum" if measure == "W_a" else "The logits' spectrum"
+    what = (
+        "How much of the inputs' learned vectors is made of each"
+        if measure == "W_a"
+        else "How much the scores look like each one's pattern"
+    )
     caption = f"{what}. Move the slider to replay training." if curves else f"{what}."
     yield Figure("spectrum", irreps.spectrum(history, analysis, circuit, measure), caption)
     if curves:
@@ -281,7 +299,8 @@ def _colouring(found: EmbeddingMap, circuit: Circuit) -> str:
     name = f"{subgroup.name} = ⟨{generators}⟩" if subgroup.name else f"⟨{generators}⟩"
     return (
         f", coloured by {found.side} coset of {name}. The cosets hold "
-        f"{percent(found.coset_share or 0)} of its variance, and {percent(found.chance or 0)} by chance"
+        f"{percent(found.coset_share or 0)} of its variance, and "
+        f"{percent(found.chance or 0)} by chance"
     )
 
 

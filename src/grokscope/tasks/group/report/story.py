@@ -31,7 +31,9 @@ LARGEST_MATRIX = 6
 OTHER_USED = "weaker ones"
 _SINGLED_OUT = 6  # used irreps that get a colour of their own in a sum
 _CIRCLES, _GALLERY = 12, 5
+_NEAR = 12  # answers on each side of the right one, in a cyclic group's scores
 _NUMBERED = 4  # points on a circle
+_KEPT = 0.001  # of an irrep's part of the embedding
 _VISIBLE = 0.002  # of a neuron's variance
 
 
@@ -59,7 +61,7 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
         x, y = (rows @ directions / np.linalg.norm(directions, axis=0).clip(1e-30)).T
         data = pd.DataFrame({"label": notation.labels[0], "number": numbers, "x": x, "y": y})
         reach = 1.25 * max(np.abs(x).max(), np.abs(y).max())
-        axis = {"scale": {"domain": [-reach, reach], "nice": False}, "axis": {"tickCount": 2}}
+        axis = {"scale": {"domain": [-reach, reach], "nice": False}, "axis": {"values": [0]}}
         plot = charts.scatter(
             data,
             {
@@ -90,7 +92,8 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
 def embedded_matrices(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterator[Figure]:
     """Draw a few elements' matrices in the strongest irrep, above their embeddings.
 
-    The embeddings are projected onto the orthonormal directions that fit the entries best.
+    The entries are read linearly from the few directions of the embedding that carry them, as all
+    directions together could fit anything.
     """
     group, weights = circuit.group, circuit._means.weights
     used = map(group.irrep, irreps.used_styles(analysis))
@@ -99,30 +102,38 @@ def embedded_matrices(circuit: Circuit, analysis: Analysis, notation: Notation) 
         return
     rows, d = weights["W_a"].numpy(), irrep.dim
     rows, entries = rows - rows.mean(0), irrep.matrices.reshape(group.order, -1)
-    u, sizes, v = np.linalg.svd(rows.T @ entries, full_matrices=False)
-    is_present = sizes > 1e-6 * sizes[0]
-    seen = rows @ u[:, is_present] @ v[is_present]
-    share = float(np.square(seen).sum() / np.square(rows).sum())
-    seen *= np.linalg.norm(entries) / np.linalg.norm(seen)
+    u, sizes, _ = np.linalg.svd(rows.T @ entries, full_matrices=False)
+    along = rows @ u[:, np.square(sizes) > _KEPT * np.square(sizes).sum()]
+    seen = along @ np.linalg.lstsq(along, entries)[0]
+    share, fit = (
+        float(np.square(x).sum() / np.square(y).sum()) for x, y in ((along, rows), (seen, entries))
+    )
+    # Networks often keep only some columns. In this basis those come first.
+    basis = np.linalg.svd(seen.reshape(-1, d), full_matrices=False)[2]
+    exact, read = (basis @ one.reshape(-1, d, d) @ basis.T for one in (entries, seen))
     others = np.random.default_rng(0).permutation(np.delete(range(group.order), group.identity))
     elements = [group.identity, *others[: _GALLERY - 1]]
     cells = np.full((2 * d + 1, len(elements) * (d + 1) - 1), np.nan)
     for place, element in enumerate(elements):
         columns = slice(place * (d + 1), place * (d + 1) + d)
-        cells[:d, columns] = entries[element].reshape(d, d)
-        cells[d + 1 :, columns] = seen[element].reshape(d, d)
+        cells[:d, columns] = exact[element]
+        cells[d + 1 :, columns] = read[element]
     middle = (d - 1) / 2
     names = {place * (d + 1) + middle: notation.labels[0][g] for place, g in enumerate(elements)}
-    ticks = {middle: "exact", d + 1 + middle: "learned"}, names
+    ticks = {middle: "exact", d + 1 + middle: "read out"}, names
     plot = heatmap(cells, "The matrix ρ(a)", "Element a", limit=1, ticks=ticks)
     plot.spec.update(width=WIDE, height=200)
-    plot.spec["encoding"]["x"]["axis"]["labelOverlap"] = "greedy"
+    for side in "xy":
+        plot.spec["encoding"][side]["axis"] |= {"labelOverlap": "greedy", "domain": False}
+    partly = (
+        ", as the network keeps only a part of each matrix" if along.shape[1] < irrep.rank else ""
+    )
     yield Figure(
         "embedded_matrices",
         plot._replace(zoom=()),
-        f"Above: the matrices of {circuit._wording.label(irrep.name)}. Below: the same elements' "
-        f"embeddings along {is_present.sum()} fixed, perpendicular directions, which hold "
-        f"{percent(share)} of the embedding's variance.",
+        f"Above: the matrices of {circuit._wording.label(irrep.name)}. Below: the same, as read "
+        f"from {along.shape[1]} directions that hold {percent(share)} of the embedding. They "
+        f"recover {percent(fit)} of the entries' variance{partly}.",
     )
 
 
@@ -214,12 +225,12 @@ def scores(circuit: Circuit, analysis: Analysis) -> Figure:
         x = category(
             "error", "The error abc⁻¹ of an answer c, by conjugacy class", sort=None, axis=axis
         )
-        bar = {"type": "bar", "width": {"band": 0.6}}
     else:
-        places, members = (n // 2 - numbers) % n - n // 2, [[g] for g in range(n)]
-        limits = {"nice": False, "padding": 6}
-        x = number("error", "An answer c less the right answer", scale=limits, axis={"format": "d"})
-        bar = {"type": "bar", "orient": "vertical", "width": {"expr": f"0.8 * width / {n + 2}"}}
+        offsets = (n // 2 - numbers) % n - n // 2
+        members = [[g] for g in np.argsort(offsets) if abs(offsets[g]) <= _NEAR]
+        places = offsets[np.ravel(members)]
+        axis = {"labelAngle": 0, "labelOverlap": "parity"}
+        x = category("error", "An answer c less the right answer", sort=None, axis=axis)
     terms = (spectrum.character_weights(means.logit_means)[:, None] * spectrum.characters).numpy()
     series = {name: spectrum.mask(names).numpy() @ terms for name, names, _ in summands(analysis)}
     rows = [
@@ -231,11 +242,13 @@ def scores(circuit: Circuit, analysis: Analysis) -> Figure:
     looks = {name: Style(colour) for name, _, colour in summands(analysis)}
     colours = charts.styled(data, "series", looks)
     irreps.name_frequencies(colours, circuit)
-    dot = {"type": "point", "filled": True, "opacity": 1, "color": BLACK}
+    bar = {"type": "bar", "width": {"band": 0.7}}
+    dot = {"type": "point", "filled": True, "opacity": 1, "color": BLACK, "stroke": "#ffffff"}
+    right, wrong = mean[group.identity], np.delete(mean, group.identity).max()
+    margin = f"The right answer scores {right:.3g}, and no other more than {wrong:.3g}."
     spec = {
         "description": "Stacked bar chart of each irrep's part of the mean logit, by an answer's "
-        f"error. The right answer gets {mean[group.identity]:.3g}, and no other more than "
-        f"{np.delete(mean, group.identity).max():.3g}.",
+        f"error. {margin}",
         "data": inline(data),
         "width": WIDE,
         "height": 220,
@@ -252,12 +265,12 @@ def scores(circuit: Circuit, analysis: Analysis) -> Figure:
             },
             {
                 "transform": [{"filter": "datum.series == 'network'"}],
-                "mark": dot | {"size": 40 if len(members) < 30 else 8},
+                "mark": dot,
             },
         ],
     }
-    caption = "Bars stack the terms of the formula. Dots are the network's own scores, averaged "
-    return Figure("scores", Plot(spec, data, ()), caption + "over all pairs.")
+    caption = "Bars stack the formula's terms. Dots are the network's own scores, averaged over "
+    return Figure("scores", Plot(spec, data, ()), f"{caption}all pairs. {margin}")
 
 
 def ablation(analysis: Analysis, noun: str) -> Figure:

@@ -10,13 +10,16 @@ from grokscope.report.figure import Figure
 from grokscope.report.heatmap import heatmap
 from grokscope.report.page import Page
 from grokscope.report.plot import Plot, category, inline, number
-from grokscope.report.style import PALETTE, Styles, styles
+from grokscope.report.style import BLUE, GREY, PALETTE, RED, SOFT, Styles, styles
 from grokscope.runs.records import Origin
 from grokscope.tasks.sorting.analysis.curves import SortingCurves
-from grokscope.tasks.sorting.analysis.result import SortingAnalysis, SortingHead
+from grokscope.tasks.sorting.analysis.result import Sharing, SortingAnalysis, SortingHead
+from grokscope.tasks.sorting.analysis.verdict import SORTS, is_ordering
 from grokscope.tasks.sorting.circuit import SortingCircuit
+from grokscope.tasks.sorting.report.example import example, head_name
 
 _DRAWN = 2  # heads whose weights and patterns are drawn, the highest ordering score first
+_WORKED = 12  # random lists in the worked example
 _LABELLED = 24  # positions, up to which a pattern's axes name every token
 
 
@@ -27,32 +30,80 @@ def page(
     origin: Origin,
     examples: Sequence[Sequence[int]],
 ) -> Page:
-    ranked = sorted(analysis.heads, key=lambda head: -head.ordering_score)
-    shown = [*examples, *circuit.examples(2), *(one.given for one in analysis.failures[-1:])]
+    ranked = sorted(analysis.heads, key=lambda head: (not is_ordering(head), -head.ordering_score))
+    best, looks = ranked[0] if ranked else None, _styles(analysis)
+    failures = [one.given for one in analysis.failures[-1:]]
+    shown = [*examples, *circuit.examples(2), *failures]
+    has_weights = analysis.forward_pass != "different"
     sections = {
         "training": [*_training(curves, analysis)] if curves else [],
         "patterns": [f for head in ranked[:_DRAWN] for f in _patterns(circuit, head, shown)],
-        "attention": [*_attention(ranked[: len(PALETTE)], _styles(analysis))] if ranked else [],
-        "weights": [*_weights(circuit, ranked[:_DRAWN])] if ranked or analysis.zero_layer else [],
+        "attention": [*_attention(ranked[: len(PALETTE)], looks)] if ranked else [],
+        "sharing": [*_sharing(analysis.sharing, looks)] if analysis.sharing else [],
+        "ablation": [_ablation(best)] if best and analysis.accuracy.list >= SORTS else [],
+        "weights": [*_weights(circuit, ranked[:_DRAWN])] if has_weights else [],
         "table": [*_table(circuit, analysis)],
     }
+    failures += [one.given for one in analysis.certificate.counterexamples[:1]]
+    lists = [*examples, *circuit.examples(_WORKED), *failures]
+    values = {
+        "label": circuit.labels,
+        "head_name": head_name,
+        "best": best,
+        "sorts": analysis.accuracy.list >= SORTS,
+        "is_needed": best is not None and is_ordering(best),
+        "is_split": analysis.sharing is not None and "split" in analysis.sharing.kind,
+        "copied": best and _count_copied(circuit, best, analysis.values),
+        "example": example(analysis, circuit, ranked[: len(PALETTE)], lists),
+    }
     origin = origin.with_heading("Sorting")
-    return Page(__package__, "sorting.html", analysis, origin, sections, {"label": circuit.labels})
+    return Page(__package__, "sorting.html", analysis, origin, sections, values)
+
+
+def _count_copied(circuit: SortingCircuit, head: SortingHead, values: int) -> int:
+    """Count the rows of a head's OV map that peak on the diagonal."""
+    ov = circuit.ov(layer=head.layer, head=head.head).to_numpy()[:values, :values]
+    return int((ov.argmax(1) == np.arange(values)).sum())
+
+
+def _ablation(head: SortingHead) -> Figure:
+    tried = head.interventions
+    bars = {
+        "The model as trained": (tried.intact, SOFT),
+        "Looking only at the right value": (tried.ideal_pattern, BLUE),
+        "Looking everywhere alike": (tried.uniform_pattern, GREY),
+        "Without the head": (tried.ablated, RED),
+    }
+    caption = f"{head_name(head).capitalize()} is edited, and the model is not trained again."
+    return Figure("ablation", charts.share_bars(bars, "Lists sorted"), caption)
+
+
+def _sharing(sharing: Sharing, looks: Styles) -> Iterator[Figure]:
+    heads = {f"head 0.{one.head}": one for one in sharing.heads}
+    ablated = {name: dict(enumerate(one.ablated)) for name, one in heads.items()}
+    yield Figure(
+        "accuracy_without_head",
+        _profile(ablated, "Value to write", looks, ("accuracy", "Accuracy without the head", "%")),
+        "A dip marks the values that need that head.",
+    )
+    copying = {name: dict(enumerate(one.copying)) for name, one in heads.items()}
+    yield Figure(
+        "copying_by_value",
+        _profile(copying, "Value to write", looks, ("copying", "Added to the right logit", "~g")),
+        "What each head adds to the right value's logit by attending to it.",
+    )
 
 
 def _styles(analysis: SortingAnalysis) -> Styles:
-    return styles(map(_name, analysis.heads))
-
-
-def _name(head: SortingHead) -> str:
-    return f"head {head.layer}.{head.head}"
+    return styles(map(head_name, analysis.heads))
 
 
 def _training(curves: SortingCurves, analysis: SortingAnalysis) -> Iterator[Figure]:
     unit = "next values that are right" if analysis.zero_layer else "lists that are sorted"
-    yield Figure("accuracy", charts.accuracies(curves.history), f"The share of {unit}.")
+    caption = f"The share of {unit}, during training. A step is one update of the weights."
+    yield Figure("accuracy", charts.accuracies(curves.history), caption)
     yield Figure(
-        "loss", charts.losses(curves.history), "Cross-entropy on the sorted part. Lower is better."
+        "loss", charts.losses(curves.history), "The loss on the sorted part. Lower is better."
     )
     if analysis.heads:
         scores = curves.head_history
@@ -75,7 +126,9 @@ def _patterns(
         written = circuit.sort(given)
         verdict = "which it sorts" if written == sorted(given) else "which it gets wrong"
         chart = _tokens(pattern.iloc[-len(given) :], "Query", "Key", limit=1, each=True)
-        caption = f"{_name(head).capitalize()} on {_short(given)}, {verdict}. Red is attended to."
+        caption = (
+            f"{head_name(head).capitalize()} on {_short(given)}, {verdict}. Red is attended to."
+        )
         yield Figure(f"pattern-{head.layer}.{head.head}-{index}", chart, caption)
 
 
@@ -86,21 +139,25 @@ def _short(values: Sequence[int]) -> str:
 def _attention(heads: list[SortingHead], styles: Styles) -> Iterator[Figure]:
     yield Figure(
         "attention_by_rank",
-        _profile({_name(h): h.by_rank for h in heads}, "Places after the next value", styles),
+        _profile({head_name(h): h.by_rank for h in heads}, "Places after the next value", styles),
         "An ordering head peaks at 0, the value that comes next. −1 is the value just written.",
     )
     yield Figure(
         "attention_by_distance",
-        _profile({_name(h): h.by_distance for h in heads}, "Value less the last written", styles),
+        _profile(
+            {head_name(h): h.by_distance for h in heads}, "Value less the last written", styles
+        ),
         "Attention that falls with the distance is what singles out the nearest larger value.",
     )
-    steps = {_name(h): dict(enumerate(h.by_step, 1)) for h in heads}
+    steps = {head_name(h): dict(enumerate(h.by_step, 1)) for h in heads}
     yield Figure(
         "attention_by_step",
         _profile(steps, "Place in the answer", styles),
         "Attention to the next value. The first point is MID's attention to the minimum.",
     )
-    equal = {_name(h): dict(enumerate(e.by_position, 1)) for h in heads if (e := h.equal_values)}
+    equal = {
+        head_name(h): dict(enumerate(e.by_position, 1)) for h in heads if (e := h.equal_values)
+    }
     if equal:
         yield Figure(
             "attention_to_repeats",
@@ -110,11 +167,18 @@ def _attention(heads: list[SortingHead], styles: Styles) -> Iterator[Figure]:
         )
 
 
-def _profile(series: Mapping[str, Mapping[int, float | None]], x: str, styles: Styles) -> Plot:
+def _profile(
+    series: Mapping[str, Mapping[int, float | None]],
+    x: str,
+    styles: Styles,
+    y: tuple[str, str, str] = ("attention", "Mean attention", "%"),
+) -> Plot:
+    """Draw a line for each head. `y` is the values' column, title and format."""
+    column, title, format = y
     rows = [(name, *point) for name, points in series.items() for point in points.items()]
-    data = pd.DataFrame(rows, columns=["head", x, "attention"]).dropna()
+    data = pd.DataFrame(rows, columns=["head", x, column]).dropna()
     spec = {
-        "description": f"Line chart of each head's mean attention against: {x}.",
+        "description": f"Line chart of {title} against {x}, for each head.",
         "data": inline(data),
         "width": 400,
         "height": 200,
@@ -123,8 +187,8 @@ def _profile(series: Mapping[str, Mapping[int, float | None]], x: str, styles: S
             "x": number(
                 x, scale={"nice": False, "padding": 8}, axis={"tickMinStep": 1, "format": "d"}
             ),
-            "y": number("attention", "Mean attention", axis={"format": "%", "tickCount": 5}),
-            "tooltip": [category("head"), number(x), number("attention", format="%")],
+            "y": number(column, title, axis={"format": format, "tickCount": 5}),
+            "tooltip": [category("head"), number(x), number(column, format=format)],
             **charts.styled(data, "head", styles),
         },
     }
@@ -171,7 +235,7 @@ def _table(circuit: SortingCircuit, analysis: SortingAnalysis) -> Iterator[Figur
 def _tokens(
     table: pd.DataFrame, y: str, x: str, *, limit: float | None = None, each: bool = False
 ) -> Plot:
-    """`each` names every token if there is room. Otherwise round values and MID are named."""
+    """Draw a matrix over tokens. `each` names them all if there is room, not only round values."""
 
     def ticks(labels: "pd.Index[str]") -> dict[int, str]:
         if each and len(labels) <= _LABELLED:

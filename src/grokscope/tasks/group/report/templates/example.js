@@ -83,7 +83,7 @@ function showExample(example) {
       face.append(k < 2 ? svgElement("text", { x: 52 * x, y: 52 * y + 4, fill: INK }, "ab"[k]) : svgElement("circle", { cx: 42 * x, cy: 42 * y, r: 5, fill: colour }));
     });
     const [a, b, sum] = degrees.map((angle) => `${Math.round(angle)}°`);
-    return element("div", { className: "dial" }, face, element("b", {}, `frequency ${frequency}`), `${a} + ${b} ≈ ${sum}`);
+    return element("div", { className: "dial" }, face, element("b", {}, `frequency ${frequency}`), `${a} + ${b} → ${sum}`);
   }
 
   function product({ name, entries }, elements) {

@@ -1,0 +1,33 @@
+import pytest
+from browser import opened
+
+from grokscope.results import percent
+
+
+def test_the_first_screen_names_the_task_the_mechanism_and_the_evidence(sorter):
+    page, head = (sorter.path / "report.html").read_text("utf-8"), sorter.analysis.heads[0]
+    said = [
+        "How a transformer learned to sort",
+        "4 different numbers from 0 to 9",
+        "smallest number in the list that is still to be written",
+        f"gives {percent(head.ordering_score)} of its attention",
+        "It copies what it looks at",
+        "Take the head away, and it fails",
+    ]
+    assert sorted(said, key=page.index) == said
+    bars = sorter.figures["ablation"].data.set_index("name")["value"]
+    assert bars["Without the head"] == head.interventions.ablated
+
+
+@pytest.mark.slow
+def test_the_worked_example_shows_the_models_attention_and_answer(sorter):
+    with opened(sorter.path / "report.html") as page:
+        page.click("#example-next")
+        given = [*map(int, page.locator("#example-steps thead th").all_inner_texts()[1:-2])]
+        assert given == sorter.circuit.examples(2)[1]
+        written = page.locator("#example-steps tbody th:last-child").all_inner_texts()
+        assert [int(text.split(",")[0]) for text in written] == sorter.circuit.sort(given)
+        pattern = sorter.circuit.attention(given).to_numpy()[-4:, 1:5]
+        shown = [int(text.strip("<>%")) / 100 for text in page.locator(".due").all_inner_texts()]
+        due = [pattern[step, given.index(value)] for step, value in enumerate(sorted(given))]
+        assert shown == pytest.approx(due, abs=0.01)
