@@ -1,5 +1,4 @@
 import base64
-import io
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from grokscope.report.plot import inline, pack
 @given(st.floats(0, 1) | st.floats(0.9999, 1))
 def test_a_charts_data_is_0_or_1_only_if_the_value_is(share):
     text = inline(pd.DataFrame({"step": [123456.0], "value": [share]}))["values"]
-    step, shown = pd.read_csv(io.StringIO(text), float_precision="round_trip").iloc[0]
+    step, shown = map(float, text.split()[1].split(","))
     assert (step, shown == 0, shown == 1) == (123456, share == 0, share == 1)
     assert abs(shown - share) < 1e-5
 
