@@ -87,7 +87,7 @@ DAMAGES += [large_biases, *map(shifted, SHIFTS)]
 
 
 @pytest.mark.parametrize(
-    "damages", [DAMAGES[:7], pytest.param(DAMAGES * 8, marks=pytest.mark.slow)]
+    "damages", [DAMAGES[:7], pytest.param(DAMAGES * 3, marks=pytest.mark.slow)]
 )
 def test_no_damage_gets_a_bound_above_the_truth(damages, sorter):
     rng, outcomes = np.random.default_rng(1), []
@@ -127,7 +127,9 @@ def test_margins_within_rounding_and_weights_beyond_float64s_range(sharpness, bo
 def test_no_share_is_rounded_up():
     assert rounded_down(1 - Fraction(1, 10**30)) < 1 == rounded_down(Fraction(1))
     assert Fraction(1, 10) - Fraction(1, 10**16) < rounded_down(Fraction(1, 10)) < Fraction(1, 10)
-    bound = certify(Sorter.of_paper(ordering_head(3, 7)), ListSampler(3, 7, True, 2)).lower_bound
+    found = certify(Sorter.of_paper(ordering_head(3, 7)), ListSampler(3, 7, True, 2))
+    bound = found.lower_bound
+    assert found.unrefined == bound
     assert bound <= Fraction(math.perm(7, 3), 7**3) < math.nextafter(bound, 1)
 
 

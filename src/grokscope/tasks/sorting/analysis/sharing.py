@@ -41,7 +41,7 @@ def sharing(sorter: Sorter, sampler: ListSampler) -> Sharing:
 
     def by_value(outcomes: Tensor) -> np.ndarray:
         totals = np.bincount(answers, outcomes.flatten().double().numpy(), sampler.values)
-        return totals / steps.clip(min=1)
+        return np.asarray(totals / steps.clip(min=1))
 
     def measure(head: int) -> _Ablation:
         attention = by_value((summary.on_list(0, head) * summary.is_next).sum(-1))

@@ -43,7 +43,7 @@ class UnprovenCases(NamedTuple):
     step: int
     first: int
     runs: Int[np.ndarray, "cases known"]
-    count: int
+    sets: int
     """How many sets of values they hold in all."""
 
 

@@ -41,7 +41,8 @@ class Terms(NamedTuple):
         """Return a lower bound on w (F - L)."""
         margin, least, most = (part[..., None, :, :] for part in self)
         excess = margin - levels
-        return np.minimum(least * excess, most * excess, out=excess)
+        np.minimum(least * excess, most * excess, out=excess)
+        return np.asarray(excess)
 
 
 def list_margins(slots: Slots) -> Float[np.ndarray, "token head y z"]:
@@ -102,7 +103,7 @@ def levels_above(floors: Float[np.ndarray, "head pair"], count: int) -> Levels:
     if len(floors) == 1:
         return np.zeros((1, *floors.shape))
     deficit = -floors.sum(0)
-    return floors + np.linspace(0, 1.01, count)[:, None, None] * deficit
+    return np.asarray(floors + np.linspace(0, 1.01, count)[:, None, None] * deficit)
 
 
 def raised(
@@ -118,7 +119,7 @@ def raised(
     fall = np.where(crosses, sums[:-1] - sums[1:], np.inf)
     reached = levels.copy()
     reached[:-1] += 0.999 * sums[:-1] / fall * np.diff(levels, axis=0)
-    return np.maximum(floors, np.where(holds, reached, -np.inf).max(0))
+    return np.asarray(np.maximum(floors, np.where(holds, reached, -np.inf).max(0)))
 
 
 def is_proven(floors: Float[np.ndarray, "head pair"]) -> np.ndarray:

@@ -32,13 +32,13 @@ class Proof(NamedTuple):
     @property
     def by_step(self) -> list[int]:
         """The sets that are proven at each step."""
-        lost = (sum(g.count for g in self.gaps if g.step == t) for t in range(self.length))
+        lost = (sum(g.sets for g in self.gaps if g.step == t) for t in range(self.length))
         return [self.sets - count for count in lost]
 
     @property
     def proven(self) -> int:
         """A lower bound on the sets that are proven at all steps."""
-        return max(self.unrefined, self.sets - sum(gap.count for gap in self.gaps))
+        return max(self.unrefined, self.sets - sum(gap.sets for gap in self.gaps))
 
 
 def cost(length: int, values: int, heads: int) -> int:
@@ -69,5 +69,5 @@ def prove(
             holding, unproven = Cases(slots, in_list, values, t, q).settle(budget)
             ways[holding] += before[q] if t else 1
             gaps += unproven
-            lost += sum(gap.count for gap in unproven)
+            lost += sum(gap.sets for gap in unproven)
     return Proof(length, sets, ways.sum(), gaps)

@@ -58,7 +58,7 @@ def runner(module: nn.Module, first: int, tokens: int) -> Callable[[Tensor], Ten
         try:
             with torch.no_grad():
                 output = module((ours + first) % tokens)
-            logits = output["logits"] if isinstance(output, dict) else output
+            logits: Any = output["logits"] if isinstance(output, dict) else output
             logits = getattr(logits, "logits", logits)
             logits = logits[0] if isinstance(logits, tuple) else logits
             if logits.shape[:-1] != ours.shape:
