@@ -174,8 +174,8 @@ def test_one_irrep_of_the_initial_weights_is_rescaled_and_nothing_else(scale, tm
 
 def test_a_quick_transformer_starts_with_each_head_on_one_input(tmp_path):
     model = Plan.make(
-        parse_task("D5"), {"model": "transformer"}, tmp_path, deep=False
+        parse_task("C97"), {"model": "transformer"}, tmp_path, deep=False
     ).setup.initial_model()
-    pattern = model.run_with_cache(torch.tensor([[3, 7, 10]]))[1]["blocks.0.attn.hook_pattern"]
+    pattern = model.run_with_cache(torch.tensor([[3, 7, 97]]))[1]["blocks.0.attn.hook_pattern"]
     assert pattern[0, :, -1].argmax(1).tolist() == [0, 1, 0, 1]
     assert pattern[0, :, -1].amax(1).min() > 0.8

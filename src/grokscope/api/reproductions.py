@@ -78,7 +78,7 @@ def reproduce(  # type: ignore[misc]  # the overloads do not repeat the options
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Reproduction | pd.DataFrame:
-    """Make tables and figures of the two papers, and compare them. See docs/reproduction.md.
+    """Make tables and figures of the papers, and compare them. See docs/reproduction.md.
 
     Args:
         *names: From `recipes()`, or a paper (the first word of its recipes), or `all`.
@@ -89,7 +89,7 @@ def reproduce(  # type: ignore[misc]  # the overloads do not repeat the options
         train: If false, use only the runs that are finished.
         workers: As for `sweep`. Likewise `scheduler`, `dry_run` and `quiet`.
     """
-    chosen = catalogue.narrow(catalogue.choose(names), seeds, groups, model)
+    chosen = catalogue.narrow(catalogue.choose(names, preset), seeds, groups, model)
     if preset not in (None, *get_args(Size)):
         raise GrokscopeError(f"The preset is quick, paper or tiny, and not {preset!r}.")
     if authors is not None and (preset or dry_run):

@@ -217,7 +217,7 @@ def reproduce(
     figures: Figures = "",
     json: Json = False,
 ) -> None:
-    """Make tables and figures of the two papers, beside the printed values.
+    """Make tables and figures of the papers, beside the printed values.
 
     Recipes share their runs, and repeating a command carries on.
 

@@ -56,9 +56,9 @@ _QUICK: dict[int, dict[str, dict[str, Any]]] = {
         },
     },
 }
-_LARGE = (
-    200**2
-)  # examples. Above this the gradients are too small for that eps, and version 1 stays
+# The sizes of table, in examples, on which version 2 works. Others keep version 1. On larger ones
+# the gradients are too small for its eps, and its transformer just memorises smaller ones.
+_SUITED = {"mlp": range(200**2 + 1), "transformer": range(90**2, 200**2 + 1)}
 
 # The quick recipes are tuned for AdamW on our own models.
 _OTHER_OPTIMIZERS: dict[str, dict[str, Any]] = {
@@ -105,12 +105,9 @@ def defaults(settings: Options, examples: int, fraction: float, steps: int) -> d
 
 def _quick(settings: Options, model: str, examples: int) -> dict[str, Any]:
     optimizer = settings.get("optimizer", "adamw")
-    version = settings.get("preset_version", max(_QUICK) if examples <= _LARGE else 1)
     if model != CUSTOM and optimizer == "adamw":
-        values = _QUICK[version][model] | {"preset_version": version}
-        if (version, model) == (2, "transformer"):  # a small table is easier to memorise
-            values["weight_decay"] = round(min(4, max(1.5, 16_000 / examples)), 1)
-        return values
+        version = settings.get("preset_version", 2 if examples in _SUITED[model] else 1)
+        return _QUICK[version][model] | {"preset_version": version}
     return {"steps": 10_000} | _OTHER_OPTIMIZERS.get(optimizer, {})
 
 
