@@ -46,6 +46,7 @@ _QUICK: dict[int, dict[str, dict[str, Any]]] = {
         },
         "transformer": {
             "lr": 0.01,
+            "weight_decay": 1.5,
             "eps": 1e-5,
             "warmup": 20,
             "d_model": 64,
