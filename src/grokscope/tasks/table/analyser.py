@@ -74,12 +74,10 @@ class TableAnalyser(Analyser):
     ) -> list[RenderableType]:
         if analysis.structure.kind != "monoid" or not analysis.groups:
             return []
-        table = plain_table(
-            "class", "group", right=["irreps", "logits", "own pairs", "lookup", "explained"]
-        )
+        table = plain_table("class", "group", right=["irreps", "logits", "lookup", "passes"])
         for one in analysis.groups:
-            fit, own = one.logits, one.own_logits or one.logits
-            shares = map(percent, (fit.logit_fve, own.logit_fve, fit.lookup_fve))
+            fit = one.logits
+            shares = map(percent, (fit.logit_fve, fit.lookup_fve))
             passes = analysis.outcome in ("generalised", "fitted") and not fit.obstacle
             count = f"{len(fit.tested)} of {len(fit.similarities)}"
             table.add_row(one.name, one.group, count, *shares, "yes" if passes else "no")

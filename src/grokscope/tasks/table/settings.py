@@ -26,8 +26,11 @@ def complete(table: Table, settings: Options, engine: EngineName) -> TableRunSpe
     is_quick = settings.get("preset", "quick") == "quick"
     fraction = _quick_fraction(table, examples, model) if is_quick else _PAPER_FRACTION
     values = presets.defaults(settings, examples, fraction, _PAPER_STEPS)
-    if is_quick and model == "mlp" and table.structure.kind == "word":
+    is_tuned = is_quick and model == "mlp" and settings.get("optimizer", "adamw") == "adamw"
+    if is_tuned and table.structure.kind == "word":
         values["d_mlp"] = 512  # a product of three factors needs more neurons for each irrep
+    if is_tuned and len(table.shape) > 2:
+        values["weight_decay"] = 0.5  # with more, it is slow to fit even the training set
     return TableRunSpec.from_preset(values | {"table": table.name, "engine": engine}, settings)
 
 

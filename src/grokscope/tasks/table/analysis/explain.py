@@ -80,7 +80,6 @@ def _evidence(circuit: TableCircuit, part: Part, *, ablate: bool) -> GroupEviden
         order=part.group.order,
         share=np.sum(part.results >= 0) / np.sum(circuit.table.values >= 0),
         logits=Regression(network, part).fit(unread),
-        own_logits=None if part.own is part else Regression(network, part.own).fit(unread),
         embeddings=embeddings,
     )
 

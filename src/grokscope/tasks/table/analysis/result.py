@@ -69,8 +69,6 @@ class GroupEvidence(Result):
     share: float
     """Of the table's examples, those whose value comes from this group."""
     logits: CharacterFit
-    own_logits: CharacterFit | None
-    """In a monoid, the same fit on only the examples whose inputs lie in this class too."""
     embeddings: list[EmbeddingIrreps]
 
 

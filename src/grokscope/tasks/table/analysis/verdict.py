@@ -8,7 +8,7 @@ import pandas as pd
 from grokscope.groups import Group
 from grokscope.results import SOLVED, at_least, percent, wilson
 from grokscope.tasks.group.analysis.result import Accuracy, Outcome
-from grokscope.tasks.group.analysis.wording import Wording
+from grokscope.tasks.group.analysis.wording import Wording, listing
 from grokscope.tasks.table.analysis.parts import find_parts
 from grokscope.tasks.table.analysis.result import Examples, GroupEvidence, TableAnalysis
 from grokscope.tasks.table.table import Table
@@ -167,13 +167,12 @@ def _timeline(history: pd.DataFrame | None) -> Iterator[str]:
 
 def _ending(result: TableAnalysis, wordings: list[Wording]) -> str:
     if not result.groups:
-        return ". No structure was found in the table, so how it does so is not explained."
+        return ". How is not explained, as no group was found in the table."
     if obstacle := result.groups[0].logits.obstacle:
         return f", but {OBSTACLES[obstacle]}."
-    ending = f"computes it through {wordings[0].phrase(result.groups[0].logits.tested)}"
     if (share := result.groups[0].share) < _COVERED:
         return f", but only {percent(share)} of its examples lie in the group that was tested."
-    return f", and {ending}."
+    return f", and computes it through {wordings[0].phrase(result.groups[0].logits.tested)}."
 
 
 def _evidence(evidence: GroupEvidence, wording: Wording) -> Iterator[str]:
@@ -190,6 +189,13 @@ def _evidence(evidence: GroupEvidence, wording: Wording) -> Iterator[str]:
             f"the variance of the logits. {lookup}. That part alone gets "
             f"{_accuracy(fit.kept_accuracy)} right, and the rest {percent(fit.removed_accuracy)}."
         )
+    yield from embedding_sentences(evidence, wording)
+    if not fit.obstacle:
+        yield "The steps inside its neurons are not traced."
+
+
+def embedding_sentences(evidence: GroupEvidence, wording: Wording) -> Iterator[str]:
+    """Say which irreps each embedding can be cut down to."""
     for one in evidence.embeddings:
         if not (one.sufficient and one.dimensions):
             continue
@@ -202,8 +208,6 @@ def _evidence(evidence: GroupEvidence, wording: Wording) -> Iterator[str]:
             f"{one.dimensions[1]} dimensions), it gets {percent(one.kept_accuracy or 0)} right. "
             f"With only the rest, it gets {percent(one.removed_accuracy or 0)}."
         )
-    if not fit.obstacle:
-        yield "This is evidence from its logits and embeddings. The neurons between are not traced."
 
 
 def _monoid_ending(result: TableAnalysis, explained: bool) -> str:
@@ -218,10 +222,10 @@ def _monoid_evidence(result: TableAnalysis) -> Iterator[str]:
     if not (passed := [one for one in result.groups if not one.logits.obstacle]):
         yield "In none of its groups do a few irreps pass the tests that a lookup table fails."
         return
-    fits = "; ".join(f"{one.name}: {percent(one.logits.logit_fve)}" for one in passed)
+    fits = listing([f"{percent(one.logits.logit_fve)} for {one.name}" for one in passed])
     yield (
         f"A few irreps pass the tests that a lookup table fails in groups that give "
-        f"{percent(sum(one.share for one in passed))} of the answers. The shares of those groups' "
-        f"logits that their characters explain are {fits}."
+        f"{percent(sum(one.share for one in passed))} of the answers. Of the variance of each "
+        f"group's logits, their characters explain {fits}."
     )
     yield "Each fit is among the elements of one group. How it chooses the group is not explained."

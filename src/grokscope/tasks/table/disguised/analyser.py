@@ -1,16 +1,18 @@
 """The group analysis of a group in disguise, with every score taken on the user's own table."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from grokscope.runs.records import Origin
 from grokscope.tasks.group.accounts.verdict import findings
 from grokscope.tasks.group.analyser import GroupAnalyser
 from grokscope.tasks.group.analysis.curves import Curves
 from grokscope.tasks.group.analysis.result import Analysis
 from grokscope.tasks.group.analysis.verdict import conclude
+from grokscope.tasks.group.layers.explain import layer_findings
 from grokscope.tasks.sweep_row import SweepRow
 from grokscope.tasks.table.analyser import table_columns
 from grokscope.tasks.table.analysis.curves import history_table
@@ -18,6 +20,9 @@ from grokscope.tasks.table.analysis.explain import chance_of, count_examples
 from grokscope.tasks.table.analysis.verdict import about, few_unleaked
 from grokscope.tasks.table.disguised.certificate import extend
 from grokscope.tasks.table.disguised.circuit import DisguisedCircuit
+
+if TYPE_CHECKING:
+    from grokscope.report.page import Page
 
 
 class DisguisedAnalyser(GroupAnalyser):
@@ -45,14 +50,31 @@ class DisguisedAnalyser(GroupAnalyser):
         )
         # Its sentences on ablations compare losses on the group's pairs, so the loss changes last.
         result = result.model_copy(update=conclude(result, circuit._wording)._asdict())
+        if result.certificate.proven and table.structure.absorbing is not None:
+            result.notes.append("The proof checks the inputs that are set aside one by one.")
+        tested = circuit._wording.phrase(result.usage.tested)
+        located = layer_findings(result.layers, result.clock_or_pizza, tested)
         few = few_unleaked(scores.accuracy, count_examples(circuit._whole))
         return result.model_copy(
             update={
                 "loss": of_group.loss.model_copy(update=dict(scores.loss)),
-                "findings": [about(table), *result.findings, *findings(result)],
+                "findings": [about(table), *result.findings, *located, *findings(result)],
                 "warnings": [*result.warnings, *few],
             }
         )
+
+    def page(
+        self,
+        analysis: Analysis,
+        circuit: Any,
+        curves: Curves | None,
+        origin: Origin,
+        examples: Sequence[Any],
+    ) -> "Page":
+        from grokscope.tasks.group.report.page import page
+        from grokscope.tasks.table.report.notation import notation
+
+        return page(analysis, circuit, curves, origin, notation(circuit))
 
     def sweep_row(self, analysis: Analysis, tables: Mapping[str, pd.DataFrame]) -> SweepRow:
         row = super().sweep_row(analysis, tables)
@@ -75,5 +97,3 @@ def _scope(circuit: DisguisedCircuit) -> Iterator[str]:
         yield f"The table leaves {empty:,} of those pairs empty. The group's product fills them."
     if any(np.sum(elements >= 0) > group.order for elements in table.structure.inputs):
         yield "Of the inputs that act alike, only the first of each is analysed and proven."
-    if table.structure.absorbing is not None:
-        yield "The certificate checks the inputs that are set aside one by one, without irreps."

@@ -1,6 +1,7 @@
 """The report of a network on a table: its figures, each with a sentence on how to read it."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,11 @@ from grokscope.report.plot import Plot, category, inline, number
 from grokscope.report.style import BLACK, BLUE, GREY, Style, styles
 from grokscope.runs.records import Origin
 from grokscope.tasks.table.analysis.curves import TableCurves
+from grokscope.tasks.table.analysis.parts import find_parts
 from grokscope.tasks.table.analysis.result import TableAnalysis
+from grokscope.tasks.table.analysis.verdict import OBSTACLES, embedding_sentences, wording_of
 from grokscope.tasks.table.circuit import TableCircuit
+from grokscope.tasks.table.report import notation
 
 _CORNER = 256  # rows and columns of the table that are drawn
 _MOST_POINTS, _MOST_BARS, _MOST_COLOURS = 1024, 128, 7
@@ -32,7 +36,21 @@ def page(
         "fourier": [*_fourier(analysis)],
         "embeddings": [*_embeddings(circuit)],
     }
-    values = {"table": circuit.table, "is_learned": analysis.outcome in ("generalised", "fitted")}
+    table = circuit.table
+    values: dict[str, Any] = {
+        "table": table,
+        "title": notation.title(table),
+        "statement": notation.statement(table),
+        "is_learned": analysis.outcome in ("generalised", "fitted"),
+        "passed": [one for one in analysis.groups if not one.logits.obstacle],
+    }
+    if analysis.groups:
+        first, wording = analysis.groups[0], wording_of(table, find_parts(table)[0].group)
+        values |= {
+            "used": wording.phrase(analysis.used_irreps),
+            "obstacle": OBSTACLES[first.logits.obstacle or "insufficient"],
+            "ablations": [*embedding_sentences(first, wording)],
+        }
     origin = origin.with_heading(analysis.task)
     return Page(__package__, "table.html", analysis, origin, sections, values)
 

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import grokscope as gs
+
+
+def one_hot(task):
+    table = gs.task(task)
+    return 9 * np.eye(table.n_values)[table.values]
+
+
+@pytest.mark.parametrize("task", ["a*b mod 7", "a*b mod 6", "a+b+c mod 5"])
+def test_a_familiar_formula_is_read_off_the_answers(task):
+    result = gs.analyze(one_hot(task))
+    assert (result.task, result.accuracy.all) == (task, 1)
+    assert any("No task was named" in note for note in result.notes)
+
+
+def test_other_answers_are_taken_as_the_task_only_if_they_have_a_structure():
+    result = gs.analyze(one_hot("a^2+b^2 mod 13"))
+    assert dict(result.structure) == {"kind": "disguised_group", "group": "C13"}
+    assert any("own answers" in note for note in result.notes)
+    with pytest.raises(gs.GrokscopeError, match="name its group or task"):
+        gs.analyze(one_hot("a^2+a*b+b^2 mod 13"))
+
+
+def test_a_named_task_takes_a_split_and_checkpoints():
+    task, train = "a^3+a*b mod 7", np.arange(49).reshape(7, 7) % 3 > 0
+    logits = one_hot(task)
+    earlier = logits * train[..., None]
+    study = gs.study(logits, task=task, train_split=train, checkpoints={0: earlier, 9: logits})
+    assert [*study.history.test_accuracy] == [0, 1]
+    assert study.analysis.outcome == "generalised"
+    with pytest.raises(gs.GrokscopeError, match="does not fit this task"):
+        gs.analyze(np.roll(logits, 1, axis=2), task=task)
+
+
+class ChenEtAl(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.unembed = nn.Embedding(166, 128), nn.Linear(128, 165)
+        self.attn = nn.MultiheadAttention(128, 4, batch_first=True)
+        self.mlp = nn.Sequential(nn.Linear(128, 512), nn.ReLU(), nn.Linear(512, 128))
+
+    def forward(self, pairs):
+        x = self.embed(nn.functional.pad(pairs, (0, 1), value=165))
+        x = x[:, -1] + self.attn(x[:, -1:], x, x)[0][:, 0]
+        return self.unembed(x + self.mlp(x))
+
+
+def test_the_published_multiplier_mod_165_is_fitted_class_by_class(published):
+    path = published / "other" / "P165_d128_h4_mlp512_s1.pt"
+    model = ChenEtAl()
+    weights = torch.load(path, "cpu", weights_only=True)["model_state_dict"]
+    model.load_state_dict({name: w for name, w in weights.items() if name != "causal_mask"})
+    result = gs.analyze(model, task="a*b mod 165")
+    assert (result.accuracy.all, result.structure.kind) == (1, "monoid")
+    printed = {1: 0.7115, 3: 0.7651, 5: 0.8692, 11: 0.8675, 15: 0.9524, 33: 0.8017, 55: 0.9941}
+    fits = result.table().logit_fve
+    assert [fits[f"gcd(a, 165) = {d}"] for d in printed] == pytest.approx(
+        [*printed.values()], abs=0.03
+    )
+    assert result.explained
