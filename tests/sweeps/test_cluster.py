@@ -133,7 +133,8 @@ def test_a_users_client_is_checked_first_and_left_open(tmp_path, monkeypatch):
 def short_lived_workers(count, seconds):
     """Yield a client whose workers expire or are lost, by turns. Dask itself retries nothing."""
     loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    cluster = LocalCluster(0, processes=False, scheduler_kwargs={"allowed_failures": 0}, **loopback)
+    no_retries = {"scheduler_kwargs": {"allowed_failures": 0}}
+    cluster = LocalCluster(n_workers=0, processes=False, **no_retries, **loopback)
 
     async def replace_forever():
         for is_lost in itertools.cycle([False, True]):
@@ -159,7 +160,7 @@ def short_lived_workers(count, seconds):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_runs_that_outlast_every_worker_end_bit_identical(tmp_path, monkeypatch):
-    settings = {"seeds": range(20), "steps": 20, "quiet": True} | TINY
+    settings = {"seeds": range(20), "steps": 20, "engine": "torch", "quiet": True} | TINY
     with monkeypatch.context() as patch:
         run_inline(patch)
         straight = gs.sweep("S3", out=tmp_path / "straight", **settings)
