@@ -2,7 +2,7 @@
 
     python docs/scripts/accounts.py FOLDER
 
-FOLDER holds the runs of Chughtai et al. Our own runs go to sweeps/S5, where they are reused.
+FOLDER holds the runs of Chughtai et al.
 """
 
 import sys
@@ -24,8 +24,6 @@ def main():
     accounts = "Characters | ρ-sets | Cosets | Neurons | Ceiling"
     print(f"| Model | Accuracy | {accounts} | Numbers | Idealised | Proven |")
     print("|---" * 10 + "|")
-    for path in gs.sweep("S5", seeds=range(1, 11), deep=True, quiet=True).runs.path:
-        row(f"Quick S5, seed {(run := gs.load(path)).settings.seed}", run.analysis)
     for folder in sorted(
         Path(sys.argv[1]).glob("*_MLP_*"), key=lambda path: ("S6" in path.name, path)
     ):

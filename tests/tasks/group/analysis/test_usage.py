@@ -96,6 +96,12 @@ def test_a_key_irrep_that_no_neuron_reads_is_a_by_product():
     assert "frequency 6" in line
 
 
+def test_the_sign_of_a_dihedral_network_is_needed(published):
+    result = gs.analyze(published / "groups" / "D59_MLP_seed2")
+    assert "sign" in result.used_irreps
+    assert result.usage.by_products == ["freq_7", "freq_20", "freq_21", "freq_23"]
+
+
 def test_an_irrep_that_is_read_but_adds_nothing_to_the_lead_is_not_used():
     result = built("S4", {"standard": 100, "standard_sign": 100, "sign": 10})
     assert ("sign" in result.key_irreps, "sign" in result.used_irreps) == (True, False)

@@ -13,8 +13,6 @@ NAMES = {
     "symmetry": "any function of a⁻¹cb⁻¹",
 }
 
-_TIE = 0.02  # between shares this close, the account with fewer numbers wins
-
 
 def findings(result: Analysis) -> Iterator[str]:
     # Every account fits a lookup table's logits, so a fit would say nothing there.
@@ -38,14 +36,12 @@ def _accounts(result: Analysis) -> Iterator[str]:
     if not (rivals := [one for one in result.accounts if one.name != "symmetry"]):
         return
     shares = ", ".join(f"{NAMES[one.name]} {percent(max(one.logit_share, 0))}" for one in rivals)
-    rivals = [one for one in rivals if one.fits] or rivals
-    top = max(one.logit_share for one in rivals)
-    best = min(
-        (one for one in rivals if one.logit_share >= top - _TIE), key=lambda one: one.parameters
-    )
-    verdict = (
-        f"{'The best fit' if best.fits else 'None fits well. The closest'} is {NAMES[best.name]}"
-    )
+    if fitting := [one for one in rivals if one.fits]:
+        best = min(fitting, key=lambda one: one.parameters)
+        verdict = f"For its size, the best fit is {NAMES[best.name]}"
+    else:
+        best = max(rivals, key=lambda one: one.logit_share)
+        verdict = f"None fits well. The closest is {NAMES[best.name]}"
     (symmetry,) = (one for one in result.accounts if one.name == "symmetry")
     yield (
         f"Shares of the logits that each account predicts: {shares}. {verdict}, which leaves "

@@ -1,6 +1,6 @@
 """The measurements across training (5.6, D.1)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
@@ -58,7 +58,7 @@ def _measure(step: int, means: ActivationMeans, final: ActivationMeans) -> tuple
         "squared_weights": means.network.squared_weights,
         "test_over_restricted": loss.test / alone[0] if loss.test and alone[0] else None,
     }
-    by_irrep = {
+    by_irrep: dict[str, Mapping[str, float | None]] = {
         "logit_similarity": means.logit_similarity,
         **{place: means.fve.get(place, {}) for place in _PLACES},
         "restricted_loss": dict(zip(singly, alone[1:], strict=True)),

@@ -13,6 +13,7 @@ WITH_MEAN = "keep only the key ρ(ab) and the neurons' mean"
 EXCLUDED = "excluded: remove the key ρ(ab)"
 ONLY_CHARACTERS = "keep only the key characters"
 NO_CHARACTERS = "remove the key characters"
+NO_CHARACTER = "remove the character of {}"
 
 _MOST_SINGLE_ABLATIONS = 12  # key irreps that are also removed one at a time, the strongest first
 
@@ -52,7 +53,7 @@ def score_paper_ablations(means: ActivationMeans) -> list[AblationScore]:
         "remove the key irreps from W_U": remove(key, at="W_U"),
         ONLY_CHARACTERS: keep(key, at="logits"),
         NO_CHARACTERS: remove(key, at="logits"),
-        **{f"remove the character of {name}": remove(name, at="logits") for name in singly},
+        **{NO_CHARACTER.format(name): remove(name, at="logits") for name in singly},
     }
     scores = dict(zip(ablations, score_ablations(means, [*ablations.values()]), strict=True))
     if means.readout and key:

@@ -61,7 +61,7 @@ class Usage(Result):
     """The evidence for and against the claim that a few irreps explain the network."""
 
     tested: list[str]
-    """The key irreps that the network reads and that add to the right answer's lead."""
+    """The key irreps that the network reads, and without which its loss rises."""
     by_products: list[str]
     """The key irreps that it is not seen to read."""
     logit_fve: float

@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -19,6 +18,7 @@ from grokscope.tasks.group.analysis.activation_means import ActivationMeans
 from grokscope.tasks.group.analysis.neurons import Neurons
 from grokscope.tasks.group.analysis.paper_ablations import (
     EXCLUDED,
+    NO_CHARACTER,
     NO_CHARACTERS,
     excluded,
     restricted,
@@ -28,7 +28,7 @@ from grokscope.tasks.group.analysis.result import AblationScore, Obstacle, Score
 _SPECIALISED = 0.85  # the mean purity from which the neurons show what is read
 _EMBEDDED = 1e-3  # of an embedding
 _FAINT = 0.1  # of the largest logit similarity, where nothing else shows what is read
-_NEEDED = 0.005  # of the right answer's lead
+_NEEDED = 0.005  # of the way from the network's loss to a guess's
 _LEFT_OUT = 0.25  # the unused irreps' strength, over the used ones'
 _LOOKUP, _FAR_FROM_LOOKUP = 0.9, 0.6  # shares of the logits
 _COMPRESSED = 0.75  # the used irreps' share of all dimensions
@@ -45,9 +45,9 @@ def is_embedded(means: ActivationMeans, irrep: str) -> bool:
 def find_usage(
     means: ActivationMeans, neurons: Neurons | None, ablations: Sequence[AblationScore]
 ) -> Usage:
-    """`ablations` are the paper's, which are reused where all key irreps are used."""
+    """`ablations` are the paper's, which are reused where they apply."""
     purity, read = _read(means, neurons)
-    tested = _needed(means, read)
+    tested = _needed(means, read, ablations)
     kept, keeps_mean = _score_kept(means, tested)
     if kept.accuracy.all < SOLVED and tested != read:  # faint irreps can be needed together
         tested = read
@@ -83,21 +83,19 @@ def _read(means: ActivationMeans, neurons: Neurons | None) -> tuple[float | None
     return purity, [name for name in key if means.logit_similarity[name] >= least]
 
 
-def _needed(means: ActivationMeans, irreps: list[str]) -> list[str]:
-    """Return the irreps without whose character the right answer's lead shrinks."""
-    spectrum = means.spectrum
-    is_right = torch.arange(means.order, device="cpu") == spectrum.group.identity
-    terms = spectrum.character_weights(means.logit_means)[:, None] * spectrum.characters
-    terms = terms[spectrum.mask(irreps) > 0]
-
-    def lead(logits: Float[Tensor, "... n"]) -> Tensor:
-        """The log-odds of the right answer, less those of a guess."""
-        wrong = logits[..., ~is_right].logsumexp(-1) - math.log(max(means.order - 1, 1))
-        return logits[..., is_right][..., 0] - wrong
-
-    whole = lead(terms.sum(0))
-    is_needed = whole - lead(terms.sum(0) - terms) >= _NEEDED * whole.abs()
-    return [name for name, needed in zip(irreps, is_needed.tolist(), strict=True) if needed]
+def _needed(
+    means: ActivationMeans, irreps: list[str], ablations: Sequence[AblationScore]
+) -> list[str]:
+    """Return the irreps without whose character the loss rises."""
+    known = {one.name: one.loss.all for one in ablations}
+    losses = {name: known.get(NO_CHARACTER.format(name)) for name in irreps}
+    missing = [name for name, loss in losses.items() if loss is None]
+    scores = score_ablations(means, [remove(name, at="logits") for name in missing])
+    losses |= {name: score.loss.all for name, score in zip(missing, scores, strict=True)}
+    # On a log scale, so that the rule hardly depends on the scale of the logits.
+    intact, guess = means.score.loss.all, math.log(means.order)
+    least = max(intact, intact ** (1 - _NEEDED) * guess**_NEEDED)
+    return [name for name, loss in losses.items() if loss and loss > least]
 
 
 def _score_kept(means: ActivationMeans, irreps: list[str]) -> tuple[Score, bool]:
