@@ -78,7 +78,6 @@ def distance(network, logits):
     ],
 )
 def test_a_drawn_architecture_is_rebuilt_exactly_or_refused(seed, pool, tmp_path):
-    """No layout averages over positions, so those must be refused."""
     model = trained(drawn(seed) if pool == "last" else drawn(seed, Attentive, pool=pool))
     torch.save(shuffled(model.state_dict(), seed), tmp_path / "model.pt")
     try:

@@ -1,6 +1,6 @@
 """Someone else's model, as a run without training."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +101,7 @@ def _best_match(foreign: ForeignModel) -> Match:
     raise GrokscopeError(f"{foreign.name} is not a model of any task that grokscope knows.")
 
 
-def _possible_kinds(foreign: ForeignModel) -> list[type[Task]]:
+def _possible_kinds(foreign: ForeignModel) -> Sequence[type[Task]]:
     requested = [kind for kind in registry.task_types() if kind.is_requested(foreign)]
     # Tasks on a table share their hints and splits, so those do not choose between them.
     if any(issubclass(kind, FixedTask) for kind in requested):

@@ -38,7 +38,7 @@ def _looks_fixed(name: str, tensors: StateDict) -> bool:
     """Whether it is an orthogonal basis, a copy of an earlier matrix, or a norm never trained."""
     tensor = tensors[name]
     if tensor.ndim == 1:
-        return bool(re.search("ln|norm", name)) and len(tensor.unique()) == 1
+        return bool(re.search("ln|norm", name)) and bool((tensor == tensor[:1]).all())
     if tensor.ndim != 2:
         return False
     earlier = list(tensors.values())[: list(tensors).index(name)]

@@ -26,7 +26,7 @@ class Call(NamedTuple):
     form: Form = "tokens"
     batch_axis: int = 0
     """Of the output."""
-    index: int = -1
+    slice_index: int = -1
     """Which position or network to read, if the output has a third axis."""
     one_hot_width: int = 0
     dtype: torch.dtype = torch.float32
@@ -46,7 +46,7 @@ class Call(NamedTuple):
     def logits(
         self, model: Callable[..., Any], inputs: Sequence[Tensor]
     ) -> Float[Tensor, "batch classes"]:
-        chosen = self.slices(model, inputs)[:, self.index, self.tokens.outputs]
+        chosen = self.slices(model, inputs)[:, self.slice_index, self.tokens.outputs]
         return chosen.to(torch.float64, copy=True)
 
     def _arguments(self, tokens: Tensor) -> tuple[Tensor, ...]:

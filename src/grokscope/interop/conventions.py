@@ -122,7 +122,7 @@ def _with_tokens(
     slices = call.slices(model, random_inputs((2,) * count, 2))
     room = Room(tuple(_vocabulary(model, call, i) for i in range(count)), slices.shape[-1])
     index, notes = _slice_to_read(model, calls, room, hints)
-    calls = {length: one._replace(index=index) for length, one in calls.items()}
+    calls = {length: one._replace(slice_index=index) for length, one in calls.items()}
 
     def call_for(tokens: Tokens) -> Call:
         return calls[len(tokens.words)]._replace(tokens=tokens)
@@ -143,7 +143,7 @@ def _with_tokens(
         how = _CALL_WORDS.get(call.form, f" It takes them {call.form}.")
         return [f"Its input is taken to be {chosen['tokens']}.{how}", *notes]
 
-    answered = _answered(model, call._replace(index=index), room)
+    answered = _answered(model, call._replace(slice_index=index), room)
     options = prompts.tokenisations(choices, room, hints, shape, answered)
     if None in room.tokens:
         options = [*filter(is_accepted, options)]
@@ -174,7 +174,7 @@ def _answered(model: Callable[..., Any], call: Call, room: Room) -> range | None
     """Return the span of the logits that win, which shows where the answers lie in a vocabulary."""
     with suppress(Exception):  # the user's code, on tokens that it may not expect
         inputs = _varied_inputs(room, min(12 * room.logits, 4096))
-        answers = call.slices(model, inputs)[:, call.index].argmax(1)
+        answers = call.slices(model, inputs)[:, call.slice_index].argmax(1)
         return range(int(answers.min()), int(answers.max()) + 1)
     return None
 

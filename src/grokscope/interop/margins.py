@@ -31,11 +31,15 @@ _LEVEL = 0.8  # the lower quartile of a memoriser's positive margins, over their
 
 
 def margins(network: Network, inputs: Sequence[Tensor], labels: Tensor) -> Float[Tensor, "batch"]:
-    """Return the right logit less the highest of the others."""
+    """Return the right answer's log-odds, which training acts on.
+
+    If the logits are too small for those to be positive, return its lead over the next best.
+    """
     logits = network.run(*inputs).logits.double()
     right = logits.gather(1, labels[:, None])[:, 0]
     rivals = logits.scatter(1, labels[:, None], -torch.inf)
-    return right - rivals.amax(1)
+    odds = right - rivals.logsumexp(1)
+    return odds if odds.median() > 0 else right - rivals.amax(1)
 
 
 def has_memorised(found: Float[Tensor, "batch"]) -> bool:

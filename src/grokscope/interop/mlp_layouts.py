@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import torch
 from jaxtyping import Int
@@ -44,7 +45,7 @@ def mlp_layouts(
     plausible = [roles for roles in found if shape or hints.keys() & _OFFSETS or _is_square(roles)]
     for roles in known or plausible[:_MOST_ROLES]:
         room = Room(roles.vocabularies, roles.later[-1].shape[1])
-        usual = {
+        usual: dict[str, list[Any]] = {
             "tokens": prompts.tokenisations([list(INPUT_NAMES[:inputs])], room, hints, shape),
             "activation": [*ACTIVATIONS],
             "sum": [*_SUMS] if roles.is_summed and roles.biases and not known else ["summed"],

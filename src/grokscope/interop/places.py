@@ -49,7 +49,8 @@ def find_places(module: nn.Module, forward: Callable[[int], Any], tokens: int) -
     drops the repeats.
     """
     (small, _), (large, multiplied) = (_record(module, forward, size) for size in BATCHES)
-    places, first_of = [], {}
+    places: list[Place] = []
+    first_of: dict[tuple[int, int], int] = {}
     for name, (event, identity) in large.items():
         other = small[name][0].value.shape if name in small else ()
         if (axes := _axes(other, event.value.shape, tokens)) is None:

@@ -176,7 +176,8 @@ class Reader:
                 "module itself."
             )
         stand_in, no_proof, half = None, None, half_precision(self._original)
-        if isinstance(box := network, BlackBox) and isinstance(box.model, nn.Module):
+        box = network
+        if not self.is_weights and isinstance(box, BlackBox) and isinstance(box.model, nn.Module):
             if stand_in := find_stand_in(box, box.model, self._hints):
                 network, no_proof = verified(box, stand_in.build())
                 stand_in = None if network is box else stand_in
@@ -232,8 +233,9 @@ class Reader:
         if not self.is_weights and not (callable if callable(self._model) else is_array)(source):
             raise GrokscopeError("It is another kind of model than the final one.")
         network = chosen.layout.build(source, chosen.choices)
-        if stand_in and isinstance(network, BlackBox):
-            rebuilt = stand_in.layout.build(all_tensors(source.state_dict()), stand_in.choices)
+        if stand_in and isinstance(network, BlackBox) and isinstance(network.model, nn.Module):
+            weights = all_tensors(network.model.state_dict())
+            rebuilt = stand_in.layout.build(weights, stand_in.choices)
             return verified(network, rebuilt)[0]
         if not self.is_weights:
             _check_runs(network)

@@ -14,6 +14,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.interop.files import read_file
 from grokscope.interop.saved import checkpoint_files
 from grokscope.interop.state_dicts import all_tensors, as_tensor, find_state_dict, is_array
+from grokscope.runs.files import as_path
 
 
 def by_step(checkpoints: Any, saved: Any) -> dict[int, Any]:
@@ -35,7 +36,7 @@ def by_step(checkpoints: Any, saved: Any) -> dict[int, Any]:
 def opened(checkpoint: Any, like: Any) -> Any:
     """Read a file. If the final model is a module, put the weights in a copy of it."""
     if isinstance(checkpoint, str | os.PathLike):
-        checkpoint = read_file(Path(checkpoint).expanduser())
+        checkpoint = read_file(as_path(checkpoint))
     if not (isinstance(like, nn.Module) and isinstance(checkpoint, Mapping)):
         return checkpoint
     module = copy.deepcopy(like)
@@ -74,7 +75,7 @@ def _is_step(key: object) -> bool:
 def _files_in(source: Any) -> list[Any]:
     if not isinstance(source, str | os.PathLike):
         return [source]
-    path = Path(source).expanduser()
+    path = as_path(source)
     files = checkpoint_files(path)
     # A final or best model beside the numbered ones has no step.
     return [one for one in files if re.search("[0-9]", one.stem)] or files or [path]

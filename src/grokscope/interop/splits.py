@@ -16,6 +16,7 @@ from grokscope.groups.tables.formats import decode_text
 from grokscope.interop.files import read_file
 from grokscope.interop.prompts import Tokens
 from grokscope.interop.state_dicts import as_tensor, is_array
+from grokscope.runs.files import as_path
 
 _FORMS = "Give an n x n mask, rows of (a, b), indices a n + b, or (inputs, labels)."
 _INSIDE_FILE = ("train_indices", "train_mask", "train_pairs")
@@ -55,7 +56,7 @@ def inside_file(saved: Any) -> str | None:
 
 def _as_array(split: Any) -> np.ndarray:
     if isinstance(split, str | os.PathLike):
-        split = _read(Path(split).expanduser())
+        split = _read(as_path(split))
     split = getattr(split, "tensors", split)  # a TensorDataset
     if isinstance(split, Mapping):
         named = sorted(key for key in split if re.search("train|inputs|^[xX]$", str(key)))

@@ -112,13 +112,16 @@ def verified(box: BlackBox, rebuilt: Network) -> tuple[Network, str | None]:
 
 def _with_tokens_of(box: BlackBox, layout: Layout) -> Layout:
     """Try the module's own tokens first. It may also add some inside, such as `=`."""
-    own, options = box.call.tokens, layout.options["tokens"]
-    ordered = sorted(options, key=lambda one: (one.offsets != own.offsets, one.words != own.words))
-    return replace(layout, options={**layout.options, "tokens": ordered})
+    own, usual = box.call.tokens, layout.options["tokens"]
+    ordered = sorted(usual, key=lambda one: (one.offsets != own.offsets, one.words != own.words))
+    options = {**layout.options, "tokens": ordered}
+    if "is_pooled" in options:  # a pooled transformer would be no more open than the module
+        options["is_pooled"] = [False]
+    return replace(layout, options=options)
 
 
 def _sample_blocks(sizes: Sequence[int]) -> list[tuple[Tensor, ...]]:
-    return list(zip(*(x.split(4096) for x in random_inputs(sizes, _SAMPLE)), strict=True))
+    return list(zip(*(torch.split(x, 4096) for x in random_inputs(sizes, _SAMPLE)), strict=True))
 
 
 def _answers_agree(theirs: Float[Tensor, "batch c"], ours: Float[Tensor, "batch c"]) -> bool:

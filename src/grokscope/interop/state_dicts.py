@@ -114,7 +114,7 @@ def is_mask(tensor: Tensor) -> bool:
     if square.ndim != 2 or square.shape[0] != square.shape[1]:
         return False
     is_above = torch.ones_like(square, dtype=torch.bool).triu(1)
-    above, rest = square[is_above].unique(), square[~is_above].unique()
+    above, rest = torch.unique(square[is_above]), torch.unique(square[~is_above])
     return len(above) == len(rest) == 1 and bool(above != rest)
 
 

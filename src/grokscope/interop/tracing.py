@@ -40,7 +40,7 @@ class Tracer(TorchFunctionMode):
     """Shows each event to a visitor. Get one from `trace`."""
 
     def __init__(self, visit: Visitor) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.multiplied: list[Tensor] = []
         """The tensors that went into a matrix product."""
         self._visit, self._running = visit, [""]

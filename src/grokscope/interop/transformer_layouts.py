@@ -8,10 +8,13 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 from grokscope.errors import GrokscopeError
 from grokscope.interop import prompts
+from grokscope.interop.black_box import BlackBox
 from grokscope.interop.buffers import usable_subsets
+from grokscope.interop.calls import Call
 from grokscope.interop.layout import Choices, Layout, open_options
 from grokscope.interop.prompts import Room, Shape, Tokens
 from grokscope.interop.state_dicts import StateDict
@@ -28,7 +31,7 @@ _VARIANT = ("activation", "causal", "norm_first", "attention_rate", "attention_s
 _DECISIVE = {
     "heads": len(_LIKELY_HEADS),
     **dict.fromkeys(("norm_first", "layer_norm", "sinusoidal", "is_transposed", "causal"), 2),
-    **dict.fromkeys(("embedding_scale", "attention_rate"), 2),
+    **dict.fromkeys(("embedding_scale", "attention_rate", "is_pooled"), 2),
 }
 
 
@@ -153,9 +156,10 @@ def _alternatives(renamed: Renamed) -> dict[str, list[Any]]:
         "layer_norm": either(False, True, is_open=not has_norm),
         "norm_first": either(is_final, not is_final, is_open=layers > 0),
         "is_rms": either(False, True, is_open=not has_norm_bias),
-        "causal": either(True, False, is_open=layers > 1),
+        "causal": either(True, False, is_open=layers > 1 or not _is_split(ours)),
         "sinusoidal": either(False, True, is_open="pos_embed.W_pos" not in ours),
         "embedding_scale": either(1.0, math.sqrt(width), is_open=not _is_split(ours)),
+        "is_pooled": either(False, True, is_open=not _is_split(ours)),
         "attention_scale": [None, 1.0, 1 / math.sqrt(width)],
         "attention_rate": list(_RATES if _is_split(ours) else _RATES[:1]),
         "activation": [*ACTIVATIONS] if "blocks.0.mlp.W_in" in ours else ["relu"],
@@ -172,12 +176,24 @@ def _build(weights: StateDict, chosen: Choices) -> Network:
     if chosen["is_rms"] and not chosen["sinusoidal"] and any(n.endswith(".w") for n in whole):
         whole = _mirrored(whole)
     model = Transformer.from_weights(whole, **{name: chosen[name] for name in _VARIANT})
+    if chosen["is_pooled"]:
+        return BlackBox(_MeanOverPositions(model).requires_grad_(False), Call(tokens))
     prompt = Prompt(*tokens.shape, tokens.words, tokens.offsets[0], tokens.output_offset)
     network = freeze(model, prompt)
     if len(set(tokens.offsets)) == 1:
         return network
     spans = zip(tokens.offsets, tokens.shape.sizes, strict=True)
     return network.with_embeddings(*(whole["embed.W_E"][start:][:size] for start, size in spans))
+
+
+class _MeanOverPositions(nn.Module):
+    def __init__(self, model: Transformer) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        logits: Tensor = self.model(tokens)
+        return logits.mean(1)
 
 
 def _completed(weights: StateDict, *, layer_norm: bool, is_final: bool = True) -> StateDict | None:
@@ -223,8 +239,9 @@ def _describe(is_open: set[str], chosen: Choices) -> list[str]:
         "embedding_scale": "" if chosen["embedding_scale"] == 1 else "embeddings times √d_model",
     }
     assumed = ", ".join(words for name, words in phrases.items() if words and name in is_open)
+    where = "averaged over the positions" if chosen["is_pooled"] else "at the last position"
     notes = [
-        f"Its input is taken to be {chosen['tokens']}, at the last position.",
+        f"Its input is taken to be {chosen['tokens']}, {where}.",
         f"It is taken to be a transformer with {assumed}.",
     ]
     if "activation" in is_open:

@@ -84,14 +84,14 @@ def find_fit(reader: Reader, group: Group | None, train_mask: Table | None = Non
     if not group:
         likeliest = reader.likeliest()
         raise reader.failure(
-            "The model fits no group: its predictions are not a multiplication table, even with a few "
-            "entries mended. If it has not grokked, name its group or task. "
+            "The model fits no group: its predictions are not a multiplication table, even with a "
+            "few entries mended. If it has not grokked, name its group or task. "
             + (reader.assumptions(likeliest) if likeliest else "")
         )
     assumed = reader.assumptions(as_named(reader, group).candidate)
     raise reader.failure(
-        f"The model fits no group. On {group.name} it gets at most {percent(accuracy)} right in any known "
-        f"order of the elements, where guessing gets {percent(1 / group.order)}, and its "
+        f"The model fits no group. On {group.name} it gets at most {percent(accuracy)} right in "
+        f"any known order of the elements, where guessing gets {percent(1 / group.order)}, and its "
         f"predictions are no group's table. {assumed} Correct that with template, input_offset "
         "and output_offset. To analyse it all the same, such as for a control, use as_is."
     )

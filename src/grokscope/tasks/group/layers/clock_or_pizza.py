@@ -60,7 +60,7 @@ def gradient_symmetricity(network: HookedNetwork) -> float | None:
     a, b, c = random_inputs([len(network.outputs)] * 3, _TRIPLES)
     inputs, places = network.inputs(a, b), box.embedding_places or []
     values = box.values(inputs, [place for place, _ in places])
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         changes = {place: torch.zeros_like(x, requires_grad=True) for place, x in values.items()}
         logits = box.logits_after(inputs, changes).gather(1, network.outputs[c][:, None])
         if not logits.requires_grad:

@@ -52,7 +52,9 @@ def _box(network: Network) -> BlackBox | None:
         return None
     prompt, w_e = network._prompt, network.model.W_E
     starts = [prompt.input_offset] * 2
-    if not torch.equal(*(table[0] for table in network.embeddings)):  # b has tokens of its own
+    if not torch.equal(
+        *(table[0] for table in network.embeddings or ())
+    ):  # b has tokens of its own
         starts[1] += network.sizes[0]
     if starts[1] + network.sizes[1] > len(w_e):
         return None

@@ -8,6 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from grokscope.interop.places import Place
+from grokscope.interop.search import input_blocks
 from grokscope.tasks.group.analysis.spectrum import Spectrum, ratio
 from grokscope.tasks.group.layers.hooked import HookedNetwork
 from grokscope.tasks.group.layers.result import Layer, Layers, Shares
@@ -85,8 +86,7 @@ def activation_count(network: HookedNetwork) -> int:
 def _all_means(network: HookedNetwork, spectrum: Spectrum) -> dict[Place, _Means]:
     n, box = spectrum.group.order, network.box
     found: dict[Place, _Means] = {}
-    for pairs in torch.arange(n * n, device="cpu").split(_BLOCK // activation_count(network) + 2):
-        a, b = pairs // n, pairs % n
+    for a, b in input_blocks((n, n), _BLOCK // activation_count(network) + 1):
         for place, values in box.values(network.inputs(a, b), box.places).items():
             if place not in found:
                 found[place] = _Means(n, values[0].clone())
