@@ -81,7 +81,11 @@ def test_a_drawn_architecture_is_rebuilt_exactly_or_refused(seed, pool, tmp_path
     model = trained(drawn(seed) if pool == "last" else drawn(seed, Attentive, pool=pool))
     torch.save(shuffled(model.state_dict(), seed), tmp_path / "model.pt")
     try:
-        network, refusal = gs.study(tmp_path / "model.pt", group="C11").circuit._network, ""
+        study = gs.study(tmp_path / "model.pt", group="C11")
+        # ReLU and GELU can fit equally well. Then the reading must say so, and take the hint.
+        if "Other values fit about as well for: activation." in study.analysis.notes:
+            study = gs.study(tmp_path / "model.pt", group="C11", activation=model.parts["function"])
+        network, refusal = study.circuit._network, ""
     except gs.GrokscopeError as error:
         network, refusal = None, str(error)
     if network:

@@ -226,3 +226,14 @@ def test_neurons_embeddings_and_readout_are_found_from_what_is_really_called():
     torch.testing.assert_close(network.readout().W_U, module.out.weight.T)
     torch.testing.assert_close(network.embeddings, (module.table.weight,) * 3)
     assert not any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
+
+
+def test_a_gated_layers_neurons_are_the_products():
+    class Gated(Functional):
+        def neurons(self, inputs):
+            x = self.first(self.table(inputs).flatten(1))
+            return None, nn.functional.silu(self.second(x)) * self.second(-x)
+
+    module, inputs = perturbed(Gated()), torch.tensor([[0, 1, 2], [4, 4, 3]])
+    (layer,) = as_network(module, (5, 5, 5), 3).run(*inputs.T).layers
+    torch.testing.assert_close(layer.post, module.neurons(inputs)[1])

@@ -46,6 +46,7 @@ class Tracer(TorchFunctionMode):
         self._visit, self._running = visit, [""]
         self._calls: Counter[str] = Counter()
         self._is_visiting = False
+        self._activated: Tensor | None = None
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -55,6 +56,9 @@ class Tracer(TorchFunctionMode):
         if name in _PRODUCTS:
             operands = [x for one in args for x in (one if isinstance(one, list) else [one])]
             self.multiplied += [x for x in operands if isinstance(x, Tensor)]
+        if name == "glu" or (name == "mul" and self._is_gate(args)):
+            place = f"{self._running[-1]}.gate".lstrip(".")
+            return self._show(place, "activation", func(*args, **kwargs))
         if name not in _ACTIVATIONS or not args or not _is_float(args[0]):
             return func(*args, **kwargs)
         is_in_place = kwargs.get("inplace") or func.__name__ == f"{name}_"
@@ -62,7 +66,13 @@ class Tracer(TorchFunctionMode):
         place = f"{self._running[-1]}.{name}".lstrip(".")
         value = func(*args, **kwargs)
         edited = self._show(place, "activation", value, pre)
-        return value.copy_(edited) if is_in_place and edited is not value else edited
+        self._activated = value.copy_(edited) if is_in_place and edited is not value else edited
+        return self._activated
+
+    def _is_gate(self, factors: tuple[Any, ...]) -> bool:
+        """Whether this product is of an activation and another tensor of its shape."""
+        shapes = {getattr(factor, "shape", None) for factor in factors}
+        return len(shapes) == 1 and any(factor is self._activated for factor in factors)
 
     def before(self, name: str, module: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
         self._running.append(name)
