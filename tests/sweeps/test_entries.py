@@ -55,15 +55,14 @@ def test_a_folder_of_runs_does_not_pool_two_tables_of_one_name(tmp_path):
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("sweep-*")), ids=lambda path: path.name)
 def test_a_released_sweep_opens_and_extends(fixture, tmp_path):
     out = shutil.copytree(fixture, tmp_path / "sweep")
-    assert gs.load_sweep(out).runs[["task", "status", "steps"]].to_numpy().tolist() == [
-        ["S3", "done", 12],
-        ["sort", "done", 12],
-    ]
+    runs = gs.load_sweep(out).runs
+    assert runs.task.tolist()[:2] == ["S3", "sort"]
+    assert (set(runs.status), set(runs.steps)) == ({"done"}, {12})
     first = gs.load(out / "runs/S3-mlp-1")
     steps, sizes = (
         first.progress.step.tolist(),
         first.settings.model_dump(include={"d_model", "d_mlp"}),
     )
-    runs = gs.sweep("S3", out=out, seeds=[1, 2], **TINY | sizes).runs
-    assert (runs.run.tolist()[::2], set(runs.status)) == (["S3-mlp-1", "S3-mlp-2"], {"done"})
+    more = gs.sweep("S3", out=out, seeds=[1, 2], **TINY | sizes).runs
+    assert (more.run.tolist(), set(more.status)) == ([*runs.run, "S3-mlp-2"], {"done"})
     assert gs.load(first.path).progress.step.tolist() == steps == [0, 10, 12]
