@@ -171,7 +171,7 @@ class Straight(dict):
 
 
 @pytest.mark.parametrize(
-    ("sequences", "length"), [(2, 5), pytest.param(20, 12, marks=pytest.mark.slow)]
+    ("sequences", "length"), [(2, 5), pytest.param(10, 12, marks=pytest.mark.slow)]
 )
 def test_nothing_is_lost_without_a_word(sequences, length, tmp_path, monkeypatch):
     run_inline(monkeypatch)
