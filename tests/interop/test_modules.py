@@ -237,3 +237,7 @@ def test_a_gated_layers_neurons_are_the_products():
     module, inputs = perturbed(Gated()), torch.tensor([[0, 1, 2], [4, 4, 3]])
     (layer,) = as_network(module, (5, 5, 5), 3).run(*inputs.T).layers
     torch.testing.assert_close(layer.post, module.neurons(inputs)[1])
+
+
+def test_the_trivial_group():
+    assert gs.analyze(gs.MLP(1), group="C1").accuracy.all == 1

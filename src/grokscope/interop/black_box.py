@@ -190,7 +190,8 @@ def private_copy(module: nn.Module, *, as_float: bool = True) -> nn.Module:
     kept = (one for value in values for one in _members(value) if isinstance(one, Tensor))
     memo = {id(one): one.detach().clone() for one in kept if not one.is_leaf}
     try:
-        copied = copy.deepcopy(module, memo).cpu().eval()
+        with torch.no_grad():  # or a TorchScript module's copied weights would be no leaves
+            copied = copy.deepcopy(module, memo).cpu().eval()
     except Exception as error:  # whatever its attributes raise
         raise GrokscopeError(
             f"Cannot copy the module ({error}). Pass a function: lambda pairs: model(pairs)."

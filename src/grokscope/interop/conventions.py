@@ -81,7 +81,7 @@ def _layouts(
 
 
 def _forms(model: Callable[..., Any], shape: Shape | None, count: int) -> Iterator[Call]:
-    tokens = Tokens.plain(Shape((2,) * count, 1))
+    tokens = Tokens.plain(Shape((min(2, *shape.sizes) if shape else 2,) * count, 1))
     yield Call(tokens)
     yield Call(tokens, "sequence-first")
     yield Call(tokens, "separate arguments")
@@ -119,7 +119,7 @@ def _with_tokens(
     """Return the layout of a model that accepts these calls, which are by number of tokens."""
     call = next(iter(calls.values()))
     count = len(call.tokens.offsets)
-    slices = call.slices(model, random_inputs((2,) * count, 2))
+    slices = call.slices(model, random_inputs(call.tokens.shape.sizes, 2))
     room = Room(tuple(_vocabulary(model, call, i) for i in range(count)), slices.shape[-1])
     index, notes = _slice_to_read(model, calls, room, hints)
     calls = {length: one._replace(slice_index=index) for length, one in calls.items()}
@@ -186,7 +186,7 @@ def _slice_to_read(
     tokens, call = next(iter(calls.items()))
     inputs = _varied_inputs(room, 32)
     if not _runs(model, call, inputs):
-        inputs = random_inputs((2,) * len(inputs), 32)
+        inputs = random_inputs(call.tokens.shape.sizes, 32)
     slices = call.slices(model, inputs).clone()
     count = slices.shape[1]
     if count == 1 or "instance" in hints:

@@ -50,8 +50,9 @@ def recognise(saved: Any) -> dict[str, Any]:
         for name in reversed(names.split())
         if isinstance(entries.get(name), kind)
     }
-    if "activation" in found:
-        name = found["activation"].lower()
+    if not 0 <= found.get("attention_rate", 1) <= 1:
+        del found["attention_rate"]
+    if name := found.pop("activation", "").strip().lower():
         found["activation"] = _ACTIVATIONS.get(name, name)
     if direction := found.pop("attention_dir", None):
         # Zhong et al.'s code, which has attn_coeff, never applies its mask.

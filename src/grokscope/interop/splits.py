@@ -69,7 +69,8 @@ def _as_array(split: Any) -> np.ndarray:
         values = as_tensor(split).numpy() if is_array(split) else np.array([*split])
     except (TypeError, ValueError):
         raise GrokscopeError(f"Cannot read the train split. {_FORMS}") from None
-    if values.dtype.kind not in "biuf" or not values.size or (values != values // 1).any():
+    is_finite = values.dtype.kind in "biuf" and np.isfinite(values).all()
+    if not is_finite or not values.size or (values != values // 1).any():
         raise GrokscopeError(f"The train split must hold whole numbers, and some. {_FORMS}")
     return values
 
