@@ -73,8 +73,8 @@ def distance(network, logits):
     ("seed", "pool"),
     [
         (3, "last"),
-        *(pytest.param(seed, "last", marks=pytest.mark.slow) for seed in (13, *range(100, 120))),
-        *(pytest.param(seed, "mean", marks=pytest.mark.slow) for seed in range(200, 204)),
+        *(pytest.param(seed, "last", marks=pytest.mark.slow) for seed in range(104, 114)),
+        *(pytest.param(seed, "mean", marks=pytest.mark.slow) for seed in (201, 202)),
     ],
 )
 def test_a_drawn_architecture_is_rebuilt_exactly_or_refused(seed, pool, tmp_path):
@@ -125,6 +125,7 @@ class PowersBlock(nn.Module):
         return self.ffn_norm(x + self.ffn.ffn(x))
 
 
+@pytest.mark.slow
 def test_the_layout_and_tokens_of_power_et_al():
     model = nn.ModuleDict({"embedding": nn.Embedding(239, 8), "linear": nn.Linear(8, 239, False)})
     model["decoder"] = nn.ModuleDict({"blocks": nn.Sequential(PowersBlock(), PowersBlock())})

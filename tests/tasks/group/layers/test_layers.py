@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import all_pairs
+from helpers import all_pairs, train_tiny
 from interop.architectures import drawn
 from torch import nn
 
@@ -121,3 +121,13 @@ def test_the_page_shows_where_an_unknown_transformer_computes_the_answer(tmp_pat
     page = study.write_report(tmp_path).read_text("utf-8")
     assert layer.label in page
     assert {"layer_shares", "layer_ablations"} <= study.figures.keys()
+
+
+def test_constant_attention_makes_our_transformer_symmetric(tmp_path):
+    def symmetricity(rate):
+        settings = {"model": "transformer", "attention_rate": rate, "engine": "torch", "steps": 1}
+        run = train_tiny(tmp_path / str(rate), "C7", **settings)
+        return run.analysis.clock_or_pizza.gradient_symmetricity
+
+    assert symmetricity(0) == pytest.approx(1)
+    assert symmetricity(1) < 0.999

@@ -111,7 +111,7 @@ def _layer(
     }
     a, b, answer = shares.sum(0).clamp(max=1).tolist()
     return Layer(
-        name=place.name,
+        name=place.name.replace("._original_component", ""),  # TransformerLens 4's wrapper
         position=position,
         is_neurons=place.is_neurons,
         a=a,
