@@ -14,13 +14,13 @@ import numpy as np
 from step import prepared, seconds_a_step
 
 import grokscope as gs
-from grokscope.experiment.run import run_experiment
+from grokscope.experiment import run
 from grokscope.training.engine import make_engine
 
 STOP_AT_THE_FIRST_STEP = """
 import os, sys
 from grokscope.training import loop
-loop.Loop.note = lambda *_: os._exit(0)
+loop.Loop.record_steps = lambda *_: os._exit(0)
 from grokscope.cli import main
 main(["train", sys.argv[1], "--preset=paper", "--out", sys.argv[2]])
 """
@@ -41,7 +41,7 @@ def launch(task, cache):
 
 def share_outside_steps(task, first, last, **settings):
     """Measuring, saving and showing progress, between two steps of a paper-preset run."""
-    seconds, train = {"steps": 0}, run_experiment.train
+    seconds, train = {"steps": 0}, run.train
 
     def timed_train(loops, advance, show):
         def timed_advance(*arguments):
@@ -55,9 +55,9 @@ def share_outside_steps(task, first, last, **settings):
 
     with tempfile.TemporaryDirectory() as out:
         gs.train(task, preset="paper", steps=first, out=Path(out), quiet=True, **settings)
-        run_experiment.train = timed_train
+        run.train = timed_train
         gs.train(task, preset="paper", steps=last, out=Path(out), **settings)
-        run_experiment.train = train
+        run.train = train
     return 1 - seconds["steps"] / seconds["all"]
 
 

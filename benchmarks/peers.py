@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from grokscope.models.build import model_with
-from grokscope.tasks.sorting.sorter import Sorter
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 
@@ -18,11 +17,11 @@ import jax
 import jax.numpy as jnp
 
 
-def plain_torch(spec, task, weights):
+def plain_torch(spec, data, weights):
     """The model as the paper describes it, with the authors' float64 loss."""
-    a, b, labels = map(torch.tensor, task.train)
+    a, b, labels = map(torch.tensor, (*data.train.inputs, data.train.labels))
     order = torch.randperm(len(a), generator=torch.Generator().manual_seed(0))  # as they have it
-    tokens, labels = torch.stack([a, b, 0 * a + task.group.order], dim=1)[order], labels[order]
+    tokens, labels = torch.stack([a, b, 0 * a + data.classes], dim=1)[order], labels[order]
 
     def make():
         model = model_with(spec, weights)
@@ -36,17 +35,11 @@ def plain_torch(spec, task, weights):
     return make
 
 
-def transformer_lens(spec, task, weights):
+def transformer_lens(spec, data, weights):
     """As the sorting paper's authors have it, with the lists drawn beforehand."""
-    sorter = Sorter.of_paper(model_with(spec, weights))
-
-    def examples(lists):
-        lists = torch.from_numpy(lists)
-        return sorter.sequence(lists), lists.sort().values.flatten()
-
-    batches = [examples(task.batch(step, spec.batch_size, 0)) for step in range(25)]
-    batches.append(examples(task.sample("train", spec.batch_size)[0]))
-    model = sorter.model.to_transformer_lens()
+    drawn = [*map(data.draw, range(25)), data.sample(False)[0]]
+    batches = [(torch.tensor(tokens), torch.tensor(labels).flatten()) for tokens, labels in drawn]
+    model = model_with(spec, weights).to_transformer_lens()
     initial = [w.detach().clone() for w in model.parameters()]
 
     def loss(index):
@@ -75,9 +68,9 @@ def _torch_steps(model, loss, spec):
     return advance
 
 
-def folded_jax(spec, task, weights):
+def folded_jax(spec, data, weights):
     """Folded weights, a float32 loss, and the whole loop under `jit`. Compiled once."""
-    a, b, labels = map(jnp.asarray, task.train)
+    a, b, labels = map(jnp.asarray, (*data.train.inputs, data.train.labels))
     forward = _mlp if spec.model == "mlp" else _transformer
 
     def loss(w):

@@ -11,8 +11,8 @@ import platform
 import time
 from pathlib import Path
 
-import cohort_runs
 import numpy as np
+import peers
 from fma_peak import fma_peak
 
 from grokscope.experiment.plan import Plan
@@ -61,16 +61,14 @@ def contenders(name):
         "torch engine": ours(*prepared(task, paper | {"engine": "torch"})),
     }
     if task == "sort":
-        return None, found | {
-            "TransformerLens": cohort_runs.transformer_lens(spec, data, start.weights)
-        }
-    found["plain PyTorch"] = cohort_runs.plain_torch(spec, data, start.weights)
-    found["folded JAX"] = cohort_runs.folded_jax(spec, data, start.weights)
+        return None, found | {"TransformerLens": peers.transformer_lens(spec, data, start.weights)}
+    found["plain PyTorch"] = peers.plain_torch(spec, data, start.weights)
+    found["folded JAX"] = peers.folded_jax(spec, data, start.weights)
     if name == "S5":  # the quick recipe decays weights much faster, so it meets the denormals
-        quick = prepared(task, {"device": "cpu"})
+        quick = prepared(task, {"device": "cpu", "preset_version": 1})
         (engine := make_engine(*quick)).advance(5000)
         found[LATE] = ours(quick[0], data, Checkpoint(5000, engine.state()), hardware)
-    n, d, h, pairs = data.group.order, spec.d_model, spec.d_mlp, len(data.train.a)
+    n, d, h, pairs = data.classes, spec.d_model, spec.d_mlp, len(data.train.labels)
     return 6 * pairs * h * n + 12 * n * d * h, found
 
 

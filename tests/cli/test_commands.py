@@ -1,5 +1,8 @@
 import io
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -149,3 +152,13 @@ def test_help_and_groups_need_no_heavy_import():
         "assert not {'torch', 'numba', 'pandas', 'altair'} & set(sys.modules)"
     )
     assert "--split-seed" in python("-c", script).stdout
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_closed_pipe_gives_no_traceback(flags):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "grokscope", "group", "S3", *flags]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, "")

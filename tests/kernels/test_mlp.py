@@ -21,7 +21,7 @@ from kernels.support import (
 from grokscope import MLP
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.host import IS_X86, WIDTH
-from grokscope.kernels.mlp import EMBEDDINGS, FusedMLP
+from grokscope.kernels.mlp import EMBEDDINGS, FusedMLP, table_mlp
 
 
 def fuse(model, adamw=OBSERVE, threads=2):
@@ -160,18 +160,28 @@ def test_any_inputs_batches_and_loss(
         return (pre.relu() if activation == "relu" else pre**2) @ w["W_U"]
 
     state = random_state(symbols, classes, 9, d_mlp, bias)
-    fused = FusedMLP(state, activation, OBSERVE, threads, loss=loss)
     columns = random_columns([*symbols, classes], shape)
-    check_against_autograd(fused, state, plain_logits, columns, loss)
+    for batch_size in shape[-1], 10**6:  # which choose different models if there are many symbols
+        fused = table_mlp(state, activation, OBSERVE, threads, batch_size=batch_size, loss=loss)
+        check_against_autograd(fused, state, plain_logits, columns, loss)
 
 
-@pytest.mark.parametrize("symbols", [[30, 30], [600, 3, 300]])  # the second leaves patches empty
-def test_minibatches_do_not_depend_on_grouping(symbols):
+@pytest.mark.parametrize(
+    ("symbols", "batch_size", "kind"),
+    [
+        ([30, 30], 20, "FusedMLP"),
+        ([600, 3, 300], 10**6, "FusedMLP"),  # whose batches leave different patches empty
+        ([600, 3, 300], 20, "SmallBatchMLP"),
+    ],
+)
+def test_minibatches_do_not_depend_on_grouping(symbols, batch_size, kind):
     state, columns = (
         random_state(symbols, 11, 8, 20, True),
         random_columns([*symbols, 11], (12, 20)),
     )
-    models = [FusedMLP(state, "relu", AdamW(1, 0.9, 0.98, 1e-8), 2) for _ in range(3)]
+    adamw = AdamW(1, 0.9, 0.98, 1e-8)
+    models = [table_mlp(state, "relu", adamw, 2, batch_size=batch_size) for _ in range(3)]
+    assert type(models[0]).__name__ == kind
     assert len(set(map(state_after_minibatches, models, [columns] * 3, [1, 5, 12]))) == 1
 
 

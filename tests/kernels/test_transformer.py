@@ -17,16 +17,16 @@ from kernels.support import (
     state_after_minibatches,
     weights_of,
 )
+from torch.nn import functional
 
 from grokscope import Transformer
 from grokscope.kernels.adamw import AdamW
-from grokscope.kernels.softmax import losses
-from grokscope.kernels.transformer import PairTransformer, SequenceTransformer, table_transformer
+from grokscope.kernels.transformer import SequenceTransformer, table_transformer
 
 SHAPES = st.fixed_dictionaries(
     {
         "d_model": st.sampled_from([5, 16, 37, 70]),
-        "heads": st.integers(1, 3),
+        "heads": st.integers(1, 6),
         "d_head": st.sampled_from([1, 16, 20]),
         "d_mlp": st.sampled_from([0, 7, 64, 130]),
         "activation": st.sampled_from(["relu", "square"]),
@@ -55,10 +55,9 @@ def check(fused, batches, model, tokens, labels):
         error = np.abs(state[name][1] - weights.grad.numpy()).max()
         assert error <= 1e-4 * weights.grad.abs().max() + 2e-6 * largest, name
     batches.results[:] = 0
-    fused.forward(batches)
-    margins, wrong_sums = np.moveaxis(fused.results(batches, len(tokens))[0], -1, 0)
-    assert losses(margins, wrong_sums)[labels >= 0].mean() == pytest.approx(loss.item(), rel=1e-4)
     assert fused.evaluate(batches)[0] == pytest.approx(loss.item(), rel=1e-4)
+    losses = fused.scores(batches).losses.ravel()[labels.ravel() >= 0]
+    assert losses.mean() == pytest.approx(loss.item(), rel=1e-4)
     correct = (logits.argmax(1).numpy() == labels.ravel())[labels.ravel() >= 0]
     np.testing.assert_array_equal(
         fused.scores(batches).correct.ravel()[labels.ravel() >= 0], correct
@@ -69,9 +68,10 @@ def check(fused, batches, model, tokens, labels):
 def test_one_layer_on_pairs(shape, order, count, threads):
     model = perturbed(Transformer(order + 1, n_ctx=3, d_vocab_out=order, **shape), 0.1)
     a, b, labels = np.random.default_rng(0).integers(order, size=(3, count))
-    fused = PairTransformer(*arguments(model, threads))
+    sequence = range(order), range(order), order
+    fused = table_transformer(*arguments(model, threads), sequence=sequence, batch_size=order**2)
     tokens = np.stack([a, b, 0 * a + order], 1)
-    check(fused, fused.batches(a, b, labels), model, tokens, labels[:, None])
+    check(fused, fused.examples(a, b, labels), model, tokens, labels[:, None])
 
 
 @given(
@@ -136,6 +136,50 @@ def test_tables(shape, layers, sequence, classes, batches, threads, loss):
     check_against_autograd(fused, initial_state(model), plain_logits, columns, loss)
 
 
+def power_logits(weights, positions, tokens, layers):
+    """Power et al.'s model: LayerNorm after each residual sum, fixed positions and no biases."""
+    x = weights["embed.W_E"][tokens] + positions[: tokens.shape[1]]
+    for layer in range(layers):
+        w = {name.removeprefix(f"blocks.{layer}."): value for name, value in weights.items()}
+        q, k, v = (torch.einsum("bpm,hmd->bhpd", x, w[f"attn.W_{name}"]) for name in "QKV")
+        z = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + torch.einsum("bhpd,hdm->bpm", z, w["attn.W_O"])
+        x = functional.layer_norm(x, x.shape[-1:], w["ln1.w"], w["ln1.b"])
+        x = x + (x @ w["mlp.W_in"]).relu() @ w["mlp.W_out"]
+        x = functional.layer_norm(x, x.shape[-1:], w["ln2.w"], w["ln2.b"])
+    return x[:, -1] @ weights["unembed.W_U"]
+
+
+@pytest.mark.parametrize(
+    ("layers", "d_model", "heads", "d_mlp", "batches"),
+    [
+        (2, 128, 4, 512, (2, 40)),
+        (1, 20, 5, 70, (100,)),
+        (3, 36, 2, 30, (2, 3)),
+        (2, 200, 17, 9, (30,)),
+    ],
+)
+def test_norm_after_and_fixed_positions(layers, d_model, heads, d_mlp, batches):
+    shape = {"d_model": d_model, "heads": heads, "d_head": d_model // heads, "d_mlp": d_mlp}
+    model = perturbed(Transformer(21, n_ctx=None, layers=layers, layer_norm=True, **shape), 0.05)
+    state = {name: w for name, w in initial_state(model).items() if "ln_final" not in name}
+    angles = torch.arange(4)[:, None] / 1e4 ** (torch.arange(0, d_model, 2) / d_model)
+    positions, sequence = torch.stack([angles.sin(), angles.cos()], 2).flatten(1), SEQUENCES[2]
+
+    def plain_logits(weights, *inputs):
+        return power_logits(weights, positions, tokens_of(sequence, inputs), layers)
+
+    fused = table_transformer(
+        *(state, "relu", OBSERVE, 2),
+        sequence=sequence,
+        batch_size=batches[-1],
+        norm_after=True,
+        fixed_positions=positions.numpy(),
+    )
+    columns = random_columns(sizes_of(sequence, 21), batches)
+    check_against_autograd(fused, state, plain_logits, columns, "cross_entropy")
+
+
 @pytest.mark.parametrize("layers", [1, 2])
 def test_minibatches_do_not_depend_on_grouping(layers):
     model = Transformer(21, n_ctx=3, layers=layers, d_model=20, d_mlp=70, layer_norm=True)
@@ -152,8 +196,13 @@ def test_minibatches_do_not_depend_on_grouping(layers):
 
 def test_tokens_out_of_range_never_reach_the_kernel():
     model = Transformer(8, n_ctx=3, d_vocab_out=7, d_model=4, d_mlp=4)
+    fused = table_transformer(*arguments(model, 1), sequence=(range(7), range(7), 7), batch_size=1)
     with pytest.raises(ValueError, match=r"0\.\.6"):
-        PairTransformer(*arguments(model, 1)).batches(*np.array([[0], [7], [0]]))
+        fused.examples(*np.array([[0], [7], [0]]))
     fused = SequenceTransformer(*arguments(model, 1), width=1, count=1, batch_size=1)
     with pytest.raises(ValueError, match=r"0\.\.7"):
         fused.batches(np.array([[[8]]]), np.array([[[0]]]))
+    with pytest.raises(ValueError, match=r"0\.\.7"):
+        table_transformer(*arguments(model, 1), sequence=[range(3), 8], batch_size=1)
+    with pytest.raises(ValueError, match="at most 3 positions"):
+        table_transformer(*arguments(model, 1), sequence=[range(3), 1, 2, 3], batch_size=1)

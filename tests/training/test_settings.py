@@ -24,6 +24,7 @@ FUSED = [
     {"loss": "squared_error"},
     TRANSFORMER | {"batch_size": 16, "loss": "squared_error", "label_noise": 0.2},
     {"preset": "nanda", "d_head": 4},
+    {"preset": "power", "d_head": 4},
 ]
 OTHERS = [
     {"optimizer": "adam"},
@@ -35,7 +36,6 @@ OTHERS = [
     {"grokfast": 2, "batch_size": 16},
     {"embed_lr": 0.05, "embed_weight_decay": 0},
     TRANSFORMER | {"attention_rate": 0.5},
-    {"preset": "power", "d_head": 4, "engine": "torch"},
 ]
 
 

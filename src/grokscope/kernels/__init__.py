@@ -1,6 +1,8 @@
 """Compiled training steps for the CPU. Arrays in, arrays out.
 
-Python calls `mlp` and `transformer`. The MLP's step is written out in `mlp_step`, and the
-transformer's is derived from `transformer_pass` by `program`. Both use `products`, `softmax` and
-`adamw`, which compute with the SIMD values of `vectors`, and divide their work with `threads`.
+Python calls `mlp` and `transformer`, whose docstrings describe the interface. The MLP's usual step
+is written out in `mlp_step`. The others are derived by `program` from a forward pass: `mlp_program`
+for small batches, and `plain_pass`, `table_pass` and `folded_pass` for transformers. All use
+`products`, `softmax`, `loss` and `adamw`, which compute with the SIMD values of `vectors`, and
+divide their work with `threads`.
 """

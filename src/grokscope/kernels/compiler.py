@@ -40,6 +40,11 @@ def inline(function: Function) -> Function:
     )
 
 
+def single_use(function: Function) -> Function:
+    """Compile a large function as part of its only caller, so that LLVM optimises it once."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def entry_point(function: Function) -> Function:
     """Compile a function for Python to call, and cache it on disk with all that it calls."""
     dispatcher = numba.njit(**_OPTIONS)(function)

@@ -1,6 +1,6 @@
-"""The Python interface of the fused MLP: it allocates the buffers and calls `mlp_step`.
+"""The Python interface of the fused MLP.
 
-    mlp = FusedMLP(state, "relu", AdamW(1, 0.9, 0.98, 1e-8), threads=2, loss="cross_entropy")
+    mlp = table_mlp(state, "relu", adamw, threads, batch_size=len(a), loss="cross_entropy")
     train = mlp.examples(a, b, labels)          # one array for each input, then the labels
     mlp.train(train, 0, [1e-3] * 100)           # 100 full-batch steps
     chosen = rng.integers(len(a), size=(100, 512))
@@ -9,7 +9,7 @@
     losses, correct = mlp.scores(train)         # by example, in the order of `labels`
     state = mlp.read()
 
-Results depend on the number of threads, but not on their timing or on how the steps are grouped
+Results depend on `threads` and `batch_size`, but not on timing or on how the steps are grouped
 into calls. The transformers of `transformer.table_transformer` have the same methods.
 """
 
@@ -34,11 +34,15 @@ from grokscope.kernels.layout import (
 )
 from grokscope.kernels.loss import Loss, Scores, is_squared_error, to_scores
 from grokscope.kernels.mlp_examples import Examples, lay_out
+from grokscope.kernels.mlp_program import SmallBatchMLP
 from grokscope.kernels.mlp_step import Scratch, Shared, Weights
 from grokscope.kernels.threads import ROUNDS, new_counters, run_on_threads
 from grokscope.kernels.vectors import BLOCK, Floats
 
 EMBEDDINGS = "W_left", "W_right", "W_third", "W_fourth"
+
+_EXAMPLES_A_SYMBOL = 20  # in a batch, below which `SmallBatchMLP` is much the faster model
+_FEW_SYMBOLS = 64  # up to which both models are fast
 
 
 class MLPBatches(NamedTuple):
@@ -114,8 +118,6 @@ class FusedMLP:
         examples, order = lay_out(as_batches(columns, sizes), sizes, self._d_mlp)
         return MLPBatches(examples, inverse_order(order).reshape(columns[-1].shape))
 
-    pairs = examples
-
     def compile(self, batches: MLPBatches, on_compile: Callable[[], None]) -> None:
         """Load the machine code now. `on_compile` is called first if it has to be compiled."""
         prepare(mlp_step.run, (new_counters(), *self._arguments(batches, 0, [])), on_compile)
@@ -158,3 +160,26 @@ class FusedMLP:
         needs = np.repeat(parts * np.arange(phases), parts)
         buffers = self._weights, self._shared, self._scratch
         return *buffers, batches.examples, self._adamw, needs, rates, steps_before
+
+
+def table_mlp(
+    state: Mapping[str, Floats],
+    activation: str,
+    adamw: AdamW,
+    threads: int,
+    *,
+    batch_size: int,
+    loss: Loss = "cross_entropy",
+) -> FusedMLP | SmallBatchMLP:
+    """Return the faster model for steps of `batch_size` examples. Other sizes work too.
+
+    `FusedMLP` saves work by summing the gradients of examples that share a symbol, so it needs
+    many of them.
+    """
+    names = [name for name in EMBEDDINGS if name in state]
+    symbols = max(state[name].shape[1] for name in names)
+    if symbols <= _FEW_SYMBOLS or batch_size >= _EXAMPLES_A_SYMBOL * symbols:
+        return FusedMLP(state, activation, adamw, threads, loss=loss)
+    return SmallBatchMLP(
+        state, activation, adamw, threads, embeddings=names, batch_size=batch_size, loss=loss
+    )

@@ -17,7 +17,7 @@ import numpy as np
 from grokscope.kernels import threads
 from grokscope.kernels.adamw import AdamW, update
 from grokscope.kernels.backward import Layer, Tile, masks_by_neuron, relu_backward, square_backward
-from grokscope.kernels.compiler import entry_point, inline, kernel
+from grokscope.kernels.compiler import entry_point, inline, kernel, single_use
 from grokscope.kernels.loss import squared_error_rows
 from grokscope.kernels.mlp_examples import Examples
 from grokscope.kernels.products import add, add_sparse_product, fill, multiply, transpose
@@ -126,7 +126,7 @@ def _fold(weights: Weights, shared: Shared, part: int, parts: int) -> None:
         fill(panel, 0.0)
 
 
-@kernel
+@single_use
 def _segments(
     weights: Weights,
     shared: Shared,
@@ -240,7 +240,7 @@ def _step_unembed(
         start, stop = _part_within(axis * h, axis * h + h, inputs * h, part, parts)
         neurons = slice(start - axis * h, stop - axis * h)
         table_grad = shared.table_grads[starts[axis] : starts[axis + 1], neurons]
-        transpose(shared.table_grads_t[axis, neurons, : len(table_grad)], table_grad)
+        transpose(shared.table_grads_t[axis, neurons, : len(table_grad)], table_grad, False)
     start, stop = threads.part_range(h, part, parts)
     for p in range(weights.unembed.shape[1]):
         grads = shared.unembed_grads[:, p, start:stop]

@@ -26,6 +26,7 @@ from grokscope.kernels.vectors import (
     load_one,
     lowest_bit,
     store,
+    transpose_square,
 )
 
 _ROWS = 6  # the rows that `multiply` keeps in registers, and so the multiply-adds for each load
@@ -123,6 +124,26 @@ def add_sparse_piece(
         store(out, i, 0, total + second if WIDTH == BLOCK else total)
 
 
+@inline
+def add_wide_sparse_piece(
+    out: Floats, left: Floats, masks: Masks, piece: Floats, transposed: bool
+) -> None:
+    """Do as `add_sparse_piece` on 128 columns, which only AVX-512 has the registers for."""
+    down, across = left.strides[0] // left.itemsize, 1
+    if transposed:
+        down, across = across, down
+    for i in range(len(out)):
+        low, high, mask = load_block(out, i, 0), load_block(out, i, BLOCK), masks[i]
+        while mask:
+            k = np.int64(lowest_bit(mask))
+            x = load_one(left, 0, i * down + k * across)
+            low += x * load_block(piece, k, 0)
+            high += x * load_block(piece, k, BLOCK)
+            mask &= mask - _ONE
+        store(out, i, 0, low)
+        store(out, i, BLOCK, high)
+
+
 @kernel
 def transpose_bits(square: Masks) -> None:
     """Transpose a 64 x 64 bit matrix in place, by swapping ever smaller off-diagonal blocks."""
@@ -145,11 +166,20 @@ def fill(matrix: Floats, value: float) -> None:
 
 
 @kernel
-def transpose(out: Floats, matrix: Floats) -> None:
-    """out = matrix.T, for when a transpose has to be a right operand."""
-    for i in range(np.uint64(out.shape[0])):
-        for j in range(np.uint64(out.shape[1])):
-            out[i, j] = matrix[j, i]
+def transpose(out: Floats, matrix: Floats, keep: bool) -> None:
+    """out = matrix.T, or with `keep` out += matrix.T. A right operand cannot be a view `.T`."""
+    rows, columns = out.shape
+    whole_rows, whole_columns = rows - rows % LINE, columns - columns % LINE
+    for i in range(0, whole_rows, LINE):
+        for j in range(0, whole_columns, LINE):
+            transpose_square(out[i:, j:], matrix[j:, i:], keep)
+    for row in range(np.uint64(rows)):
+        for column in range(
+            np.uint64(whole_columns if row < whole_rows else 0), np.uint64(columns)
+        ):
+            out[row, column] = (
+                out[row, column] + matrix[column, row] if keep else matrix[column, row]
+            )
 
 
 @kernel

@@ -29,6 +29,7 @@ ROUNDS = 4
 
 _CLAIMED, _FINISHED = 0, 1
 _SPINS = 2000  # tens of microseconds: most waits end sooner than a system call would
+_SLEEP_MICROSECONDS = 50
 _FLUSH_DENORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR register
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -66,7 +67,7 @@ def claim_job(counters: Counters, needs: Counters, steps: int) -> int:
             spins += 1
             _pause()
         else:
-            _yield_core()
+            _sleep()
 
 
 @inline
@@ -139,5 +140,9 @@ def _pause(call: Call) -> None:
 
 
 @instruction(types.none)
-def _yield_core(call: Call) -> None:
-    call.external("SwitchToThread" if sys.platform == "win32" else "sched_yield", _I32)
+def _sleep(call: Call) -> None:
+    """Leave the core to other work for a moment. Windows cannot sleep so briefly, so it yields."""
+    if sys.platform == "win32":
+        call.external("SwitchToThread", _I32)
+    else:
+        call.external("usleep", _I32, _I32(_SLEEP_MICROSECONDS))

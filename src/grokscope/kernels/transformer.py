@@ -25,40 +25,74 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from grokscope.kernels.adamw import AdamW
-from grokscope.kernels.layout import as_batches, check_range, inverse_order, sort_order
+from grokscope.kernels.folded_pass import FoldedPass
+from grokscope.kernels.layout import check_range, sort_order
 from grokscope.kernels.loss import Loss
+from grokscope.kernels.plain_pass import PlainPass
 from grokscope.kernels.program.interpreter import Batches
 from grokscope.kernels.program.matrix import Buffer, Matrix
-from grokscope.kernels.transformer_base import FusedTransformer
-from grokscope.kernels.transformer_pass import ForwardPass
+from grokscope.kernels.program.model import ProgramModel
+from grokscope.kernels.program.tape import Tape
+from grokscope.kernels.table_pass import TablePass
+from grokscope.kernels.transformer_weights import Architecture
 from grokscope.kernels.vectors import Floats
 
 Tokens: TypeAlias = Sequence[int | Sequence[int]]
 """For each position, its fixed token or, if it is an input, the token of each of its symbols."""
 
 _TILE_TOKENS = 192  # the tokens in a tile, so that its activations about fit in the L2 cache
-_TILE_EXAMPLES = 128
-_PATCH = 12  # examples go in squares of this side, so that a tile needs few rows of the tables
+_EXAMPLES_A_ROW = 2  # the fewest examples for each table row at which folding is faster
+
+
+class FusedTransformer(ProgramModel):
+    """A transformer on `width` positions. See `table_transformer` for the options."""
+
+    def __init__(
+        self,
+        state: Mapping[str, Floats],
+        activation: str,
+        adamw: AdamW,
+        threads: int,
+        *,
+        width: int,
+        loss: Loss = "cross_entropy",
+        norm_after: bool = False,
+        fixed_positions: Floats | None = None,
+    ) -> None:
+        self._options, self._width = (activation, norm_after, fixed_positions), width
+        super().__init__(state, adamw, threads, loss)
+
+    def _add_weights(self, tape: Tape) -> Architecture:
+        self._model = model = Architecture(tape, self._shapes, *self._options)
+        if model.positions and self._width > model.positions.rows:
+            raise ValueError(f"Expected at most {model.positions.rows} positions.")
+        return model
+
+    def _views(self, name: str) -> list[Floats]:
+        return self._model.views(self._linked, name)
 
 
 class SequenceTransformer(FusedTransformer):
     """Any transformer, on `width` tokens, with a label at each of the last `count` positions."""
 
     def __init__(
-        self, *arguments: Any, width: int, count: int, batch_size: int, loss: Loss = "cross_entropy"
+        self, *arguments: Any, width: int, count: int, batch_size: int, **options: Any
     ) -> None:
-        self._width, self._count = width, count
-        self._examples = max(1, min(_TILE_TOKENS // width, batch_size // 4))
-        super().__init__(*arguments, loss=loss)
+        self._count, self._examples = count, max(1, min(_TILE_TOKENS // width, batch_size // 4))
+        super().__init__(*arguments, width=width, **options)
 
-    def _record(self, model: ForwardPass) -> tuple[Matrix, Matrix]:
+    def _record(self, tape: Tape) -> tuple[Matrix, Matrix]:
+        model = self._add_weights(tape)
         inputs = Buffer(self._width * self._examples, 3, "tile", has_gradient=False).whole
+        # Folding multiplies every layer's weights into every later one's, so it suits few of them.
+        is_small = model.layers <= 1 and "blocks.0.mlp.W_in" not in model.weights
+        forward = (FoldedPass if is_small and not model.norm_after else PlainPass)(tape, model)
         tokens = inputs.part(columns=slice(1))
-        return inputs, model.sequence_logits(tokens, self._examples, self._count)
+        return inputs, forward.sequence_logits(tokens, self._examples, self._count)
 
     def batches(self, tokens: np.ndarray, labels: np.ndarray) -> Batches:
         """Lay out arrays of shape [batch, example, position]. The loss ignores labels of -1."""
-        check_range(tokens, self._vocabulary)
+        check_range(tokens, self._model.embed.rows)
         check_range(np.abs(labels) * (labels != -1), self._classes)
         batches, examples, width = tokens.shape
         inputs = np.zeros((batches, examples + -examples % self._examples, width, 3), np.float32)
@@ -73,72 +107,49 @@ class SequenceTransformer(FusedTransformer):
             places.reshape(batches, -1, self._count)[:, :examples],
         )
 
-    def results(self, batches: Batches, examples: int) -> Floats:
-        """Return the two numbers that `loss` describes, as [batch, example, position, 2]."""
-        tiles = batches.results.reshape(len(batches.results), -1, self._count, self._examples, 2)
-        return tiles.swapaxes(2, 3).reshape(len(tiles), -1, self._count, 2)[:, :examples]
-
 
 class TableTransformer(FusedTransformer):
     """A transformer with a label at the last position. See `table_transformer`."""
 
     def __init__(self, *arguments: Any, sequence: Tokens, batch_size: int, **options: Any) -> None:
         self._tokens = [np.atleast_1d(tokens) for tokens in sequence]
-        self._input_positions = [i for i, tokens in enumerate(sequence) if np.ndim(tokens)]
+        self._sizes = {i: np.size(tokens) for i, tokens in enumerate(sequence) if np.ndim(tokens)}
         self._batch_size = batch_size
-        check_range(np.concatenate(self._tokens), arguments[0]["embed.W_E"].shape[1])
-        super().__init__(*arguments, **options)
+        super().__init__(*arguments, width=len(sequence), **options)
 
     def examples(self, *columns: np.ndarray) -> Batches:
         """Lay out examples, given an integer array for each input and one of labels.
 
         Arrays of shape [example] make one batch, and arrays of shape [batch, example] several.
         """
-        sizes = [len(self._tokens[position]) for position in self._input_positions]
-        *inputs, labels = as_batches(columns, [*sizes, self._classes])
-        order = sort_order(*(x // _PATCH for x in inputs), *inputs)
-        symbols = np.zeros((*labels.shape, len(self._tokens)), np.int64)
-        for position, x in zip(self._input_positions, inputs, strict=True):
-            symbols[..., position] = x.take(order)
-        indices = self._indices(symbols)
+        batches = self._table_batches(columns, self._sizes)
+        if self._is_folded:
+            tiles = batches.inputs.reshape(-1, *batches.inputs.shape[2:])
+            for position in range(self._width - 1):
+                symbols = tiles[..., position].astype(np.int64)
+                order, column = sort_order(symbols), self._width + 2 * position
+                tiles[..., column] = order % self._result_rows
+                tiles[..., column + 1] = symbols.take(order)
+        return batches
 
-        (batches, count), tile = labels.shape, self._result_rows
-        padding = -count % tile
-        rows = np.zeros((batches, count + padding, indices.shape[-1] + 2), np.float32)
-        rows[:, :count, :-2] = indices
-        rows[:, :count, -2] = labels.take(order)
-        rows[:, :count, -1] = 1 / count
-        places = inverse_order(order) + padding * np.arange(batches)[:, None]
-        return self._batches(
-            rows.reshape(batches, -1, tile, rows.shape[-1]), places.reshape(columns[-1].shape)
-        )
+    def _record(self, tape: Tape) -> tuple[Matrix, Matrix]:
+        """A tile has each position's symbol, then each position's order for `head_tables`."""
+        model, tokens, positions = self._add_weights(tape), self._tokens, self._width
+        check_range(np.concatenate(tokens), model.embed.rows)
+        inputs = self._table_inputs(self._batch_size, 3 * positions)
+        symbols = inputs.part(columns=slice(positions)).split(positions)
+        if not self._is_folded:
+            return inputs, TablePass(tape, model, tokens, self._batch_size).logits(symbols)
+        orders = inputs.part(columns=slice(positions, -2)).split(positions)
+        return inputs, FoldedPass(tape, model).one_layer_logits(symbols, orders, tokens)
 
-    def _record(self, model: ForwardPass) -> tuple[Matrix, Matrix]:
-        keys = len(self._tokens) - 1
-        inputs = Buffer(_TILE_EXAMPLES, keys * self._heads + 2, "tile", has_gradient=False).whole
-        return inputs, model.one_layer_logits(inputs.part(columns=slice(-2)), self._tokens)
-
-    def _indices(self, symbols: np.ndarray) -> np.ndarray:
-        """Return the table rows that each example needs, given its symbol at each position."""
-        sizes = [len(tokens) for tokens in self._tokens[:-1]] * self._heads
-        rows: np.ndarray = np.tile(symbols[..., :-1], self._heads) + np.cumsum(sizes) - sizes
-        return rows
-
-
-class _DeepTransformer(SequenceTransformer):
-    def __init__(self, *arguments: Any, sequence: Tokens, **options: Any) -> None:
-        self._sequence = sequence
-        super().__init__(*arguments, width=len(sequence), count=1, **options)
-
-    def examples(self, *columns: np.ndarray) -> Batches:
-        sizes = [np.size(tokens) for tokens in self._sequence if np.ndim(tokens)]
-        *inputs, labels = as_batches(columns, [*sizes, self._classes])
-        tokens = [
-            np.take(one, inputs.pop(0)) if np.ndim(one) else np.full(labels.shape, one)
-            for one in self._sequence
-        ]
-        batches = self.batches(np.stack(tokens, -1), labels[..., None])
-        return batches._replace(places=batches.places.reshape(columns[-1].shape))
+    @property
+    def _is_folded(self) -> bool:
+        """Whether to use `FoldedPass`, whose tables save time only if they have few rows."""
+        model, (*before, last) = self._model, self._tokens
+        if model.layers != 1 or model.norm_after or len(last) > 1 or not before:
+            return False
+        return _EXAMPLES_A_ROW * sum(map(len, before)) <= self._batch_size
 
 
 def table_transformer(
@@ -150,28 +161,20 @@ def table_transformer(
     sequence: Tokens,
     batch_size: int,
     loss: Loss = "cross_entropy",
-) -> TableTransformer | _DeepTransformer:
-    """Return the fastest transformer for examples of this form, with a label at the last position.
+    norm_after: bool = False,
+    fixed_positions: Floats | None = None,
+) -> TableTransformer:
+    """Return a transformer for examples of this form, with a label at the last position.
 
     `batch_size` is the number of examples in a training step. Batches of other sizes work too.
+    With `norm_after`, each block's ln1 and ln2 come after its two residual sums, as Power et al.
+    have them. `fixed_positions` [position, d_model] is added in place of W_pos, and not trained.
     """
-    layers = sum(name.endswith(".W_Q") for name in state)
-    kind = TableTransformer if layers == 1 and not np.ndim(sequence[-1]) else _DeepTransformer
-    return kind(
-        state, activation, adamw, threads, sequence=sequence, batch_size=batch_size, loss=loss
+    return TableTransformer(
+        *(state, activation, adamw, threads),
+        sequence=sequence,
+        batch_size=batch_size,
+        loss=loss,
+        norm_after=norm_after,
+        fixed_positions=fixed_positions,
     )
-
-
-class PairTransformer(TableTransformer):
-    """One layer on `a b =`, where a, b and the label have the same symbols and `=` is the next."""
-
-    def __init__(self, state: Mapping[str, Floats], *arguments: Any) -> None:
-        order = state["unembed.W_U"].shape[2]
-        sequence = range(order), range(order), order
-        super().__init__(state, *arguments, sequence=sequence, batch_size=order**2)
-
-    batches = TableTransformer.examples
-
-    def results(self, batches: Batches, examples: int) -> Floats:
-        """Return the results as `SequenceTransformer` does, but with the examples reordered."""
-        return batches.results.reshape(1, -1, 1, 2)[:, :examples]

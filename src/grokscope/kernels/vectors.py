@@ -29,7 +29,7 @@ Masks: TypeAlias = NDArray[np.uint64]
 Indices: TypeAlias = NDArray[np.uint32]
 Vector: TypeAlias = Any  # exists only in compiled code
 
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FLOAT, _INT, _LONG = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
 
 class VectorType(types.Type):  # type: ignore[misc]
@@ -156,10 +156,9 @@ def view(call: Call) -> ir.Value:
         context.make_array(kind)(context, builder, value).data
         for kind, value in zip(call.types, call.values, strict=True)
     )
-    long = ir.IntType(64)
-    offset, *numbers = (builder.load(builder.gep(fields, [long(i)])) for i in range(5))
+    offset, *numbers = (builder.load(builder.gep(fields, [_LONG(i)])) for i in range(5))
     matrix = context.make_array(call.result)(context, builder)
-    strides = [builder.mul(stride, long(4)) for stride in numbers[2:]]
+    strides = [builder.mul(stride, _LONG(4)) for stride in numbers[2:]]
     populate_array(matrix, builder.gep(memory, [offset]), numbers[:2], strides, 4, meminfo=None)
     return matrix._getvalue()
 
@@ -174,6 +173,38 @@ def load_one(call: Call) -> ir.Value:
 def store(call: Call) -> None:
     """`store(matrix, i, j, x)` writes a vector or a block."""
     call.builder.store(call.values[-1], call.address(call.values[-1].type), align=4)
+
+
+@instruction(types.none)
+def prefetch(call: Call) -> None:
+    """`prefetch(matrix, i, j)` starts to bring that entry's cache line into the L2 cache."""
+    address, to_read, into_l2, is_data = call.address(_FLOAT), _INT(0), _INT(2), _INT(1)
+    call.external("llvm.prefetch.p0", ir.VoidType(), address, to_read, into_l2, is_data)
+
+
+@instruction(types.none)
+def transpose_square(call: Call) -> None:
+    """`transpose_square(out, x, keep)` writes or adds `x[:16, :16].T` to `out[:16, :16]`."""
+    builder, line = call.builder, ir.VectorType(_FLOAT, LINE)
+
+    def row_pointers(argument: int) -> list[ir.Value]:
+        kind = call.types[argument]
+        array = call.context.make_array(kind)(call.context, builder, call.values[argument])
+        starts = ([_LONG(i), _LONG(0)] for i in range(LINE))
+        rows = (cgutils.get_item_pointer(call.context, builder, kind, array, i) for i in starts)
+        return [builder.bitcast(row, line.as_pointer()) for row in rows]
+
+    lines = [builder.load(row, align=4, typ=line) for row in row_pointers(1)]
+    # Interleaving the first eight rows with the last eight, four times over, transposes them.
+    interleaved = [lane for i in range(LINE) for lane in (i, i + LINE)]
+    halves = [ir.VectorType(_INT, LINE)(interleaved[i : i + LINE]) for i in (0, LINE)]
+    for _ in range(4):
+        pairs = zip(lines[:8], lines[8:], strict=True)
+        lines = [builder.shuffle_vector(x, y, half) for x, y in pairs for half in halves]
+    keep = call.cast(2, types.boolean)
+    for row, new in zip(row_pointers(0), lines, strict=True):
+        total = builder.fadd(builder.load(row, align=4, typ=line), new)
+        builder.store(builder.select(keep, total, new), row, align=4)
 
 
 @instruction(None)

@@ -5,7 +5,7 @@ from typing import Protocol, TypeAlias, get_args
 
 import numpy as np
 
-from grokscope.models.build import model_with, variant_for
+from grokscope.models.build import model_with
 from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import CUSTOM, Architecture, OwnParts, Recurrence, RunSpec
 from grokscope.training.autograd import Ensemble, EnsembleMember
@@ -37,7 +37,7 @@ class Engine(Protocol):
 
 def fused_obstacle(spec: RunSpec) -> str | None:
     """Name the first setting that the fused engines do not support, if there is one."""
-    is_mlp, variant = spec.model == "mlp", variant_for(spec)
+    is_mlp = spec.model == "mlp"
     unsupported = {
         "a model of your own": spec.model == CUSTOM,
         "recurrent models": spec.model in get_args(Recurrence),
@@ -48,8 +48,7 @@ def fused_obstacle(spec: RunSpec) -> str | None:
         "embed_weight_decay": spec.embed_weight_decay is not None,
         "an MLP with several layers": is_mlp and (spec.layers or 1) > 1,
         "an MLP with a shared embedding": is_mlp and spec.shared_embedding,
-        "attention_rate": variant.attention_rate != 1,
-        "LayerNorm after the residual sum": not is_mlp and not variant.norm_first,
+        "attention_rate": spec.attention_rate not in (None, 1),
     }
     return next((name for name, is_used in unsupported.items() if is_used), None)
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.loss import Loss
-from grokscope.kernels.mlp import FusedMLP
+from grokscope.kernels.mlp import table_mlp
 from grokscope.kernels.program.interpreter import Batches
 from grokscope.kernels.transformer import SequenceTransformer, table_transformer
-from grokscope.models.build import prompt_for
+from grokscope.models.build import prompt_for, variant_for
 from grokscope.models.folded import INPUT_NAMES
+from grokscope.models.transformer import sinusoids
 from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import RunSpec
 from grokscope.training.data import DrawnBatches, FixedExamples, Sequences
@@ -67,13 +68,23 @@ class TableEngine:
 
 def _table_model(spec: RunSpec, data: FixedExamples, state: Weights, threads: int) -> Any:
     shared, loss = (state, spec.activation, _adamw(spec), threads), cast(Loss, spec.loss)
+    count = len(data.train.labels)
+    batch_size = min(data.batch_size or count, count)
     if spec.model == "mlp":
-        return FusedMLP(*shared, loss=loss)
+        return table_mlp(*shared, batch_size=batch_size, loss=loss)
     prompt = prompt_for(spec, data.table.shape, data.classes)
     sizes = dict(zip(INPUT_NAMES, prompt.sizes, strict=False))
     sequence = [range(sizes[token]) if isinstance(token, str) else token for token in prompt.tokens]
-    batch_size = min(data.batch_size or math.inf, len(data.train.labels))
-    return table_transformer(*shared, sequence=sequence, batch_size=int(batch_size), loss=loss)
+    variant = variant_for(spec)
+    positions = sinusoids(len(sequence), spec.d_model).float().numpy()
+    return table_transformer(
+        *shared,
+        sequence=sequence,
+        batch_size=batch_size,
+        loss=loss,
+        norm_after=not variant.norm_first,
+        fixed_positions=positions if variant.sinusoidal else None,
+    )
 
 
 class SequenceEngine:

@@ -7,29 +7,31 @@ import numpy as np
 
 from grokscope.kernels import threads
 from grokscope.kernels.adamw import AdamW, update_rows
-from grokscope.kernels.compiler import entry_point, kernel
-from grokscope.kernels.products import multiply
+from grokscope.kernels.compiler import entry_point, kernel, single_use
+from grokscope.kernels.products import multiply, transpose
+from grokscope.kernels.program import head_tables, layer_norm, softmaxes
 from grokscope.kernels.program import operations as ops
 from grokscope.kernels.vectors import Floats, Masks, view
 
-OPERANDS = 6
+OPERANDS = 7
 
 
 class Op(IntEnum):
-    PRODUCT = auto()
     ADD_PRODUCT = auto()
     CLEAR = auto()
     ADD = auto()
     ADD_AND_CLEAR = auto()
-    ADD_STRIDED = auto()
+    ADD_TRANSPOSED = auto()
     ADD_SCALED_ROWS = auto()
     ADD_ROW_DOTS = auto()
     ADD_LOOKUP = auto()
     LOOKUP_BACKWARD = auto()
-    ADD_ROW_SUM = auto()
-    ROW_SUM_BACKWARD = auto()
+    ADD_WEIGHTED_ROWS = auto()
+    WEIGHTED_ROWS_BACKWARD = auto()
     INVERSE_STD = auto()
     INVERSE_STD_BACKWARD = auto()
+    LAYER_NORM = auto()
+    LAYER_NORM_BACKWARD = auto()
     RELU = auto()
     SQUARE = auto()
     RELU_BACKWARD = auto()
@@ -38,8 +40,8 @@ class Op(IntEnum):
     ADD_SPARSE_TRANSPOSED = auto()
     CAUSAL_SOFTMAX = auto()
     SOFTMAX_BACKWARD = auto()
-    LOOKUP_SOFTMAX = auto()
-    LOOKUP_SOFTMAX_BACKWARD = auto()
+    BLOCK_SOFTMAX = auto()
+    BLOCK_SOFTMAX_BACKWARD = auto()
     CROSS_ENTROPY = auto()
     SQUARED_ERROR = auto()
     UPDATE = auto()
@@ -47,7 +49,7 @@ class Op(IntEnum):
 
 
 class Program(NamedTuple):
-    """Encoded jobs. A job has a row for its `Op` and worker, then a `view` row for each operand."""
+    """Encoded jobs. Each has a row of (op, worker, keep), then a `view` row for each operand."""
 
     memory: Floats
     jobs: np.ndarray  # [job, 1 + OPERANDS, 5]: one step
@@ -81,29 +83,34 @@ def run(
         if number < 0:
             break
         step, index = divmod(number, len(program.jobs))
-        job = program.jobs[index]
-        if job[0, 0] == Op.TILES:
-            batch = step % len(inputs)
-            _run_tiles(program, job, inputs[batch], results[batch])
-        elif job[0, 0] == Op.UPDATE:
+        job, batch = program.jobs[index], step % len(inputs)
+        if job[0, 0] == Op.UPDATE:
             weights, gradient = view(memory, job[1]), view(memory, job[4])
             means, squares = view(memory, job[2]), view(memory, job[3])
             lr = rates[step]
             update_rows(weights, means, squares, gradient, adamw, lr, steps_before + step + 1)
         else:
-            _execute(memory, job, program.masks[0])
+            _run_job(program, index, inputs[batch], results[batch])
         threads.finish_job(counters)
     threads.set_float_mode(mode)
 
 
-@kernel
-def _run_tiles(program: Program, job: np.ndarray, inputs: Floats, results: Floats) -> None:
-    memory, worker, workers = program.memory, job[0, 1], len(program.tile_jobs)
-    for tile in range(len(inputs) * worker // workers, len(inputs) * (worker + 1) // workers):
-        _copy(view(memory, job[1]), inputs[tile])
-        for index in range(program.tile_jobs.shape[1]):
-            _execute(memory, program.tile_jobs[worker, index], program.masks[worker])
-        _copy(results[tile], view(memory, job[2]))
+@single_use
+def _run_job(program: Program, index: int, inputs: Floats, results: Floats) -> None:
+    """Run a job once or, if it is `Op.TILES`, run the tile's jobs on each of a worker's tiles."""
+    memory, job, workers = program.memory, program.jobs[index], len(program.tile_jobs)
+    is_tiles, worker = job[0, 0] == Op.TILES, job[0, 1]
+    jobs, first, last = program.jobs[index : index + 1], 0, 1
+    if is_tiles:
+        jobs = program.tile_jobs[worker]
+        first, last = len(inputs) * worker // workers, len(inputs) * (worker + 1) // workers
+    for tile in range(first, last):
+        if is_tiles:
+            _copy(view(memory, job[1]), inputs[tile])
+        for i in range(len(jobs)):
+            _execute(memory, jobs[i], program.masks[worker])
+        if is_tiles:
+            _copy(results[tile], view(memory, job[2]))
 
 
 @kernel
@@ -113,36 +120,41 @@ def _copy(out: Floats, x: Floats) -> None:
             out[i, j] = x[i, j]
 
 
-@kernel
+@single_use
 def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
-    op, a, b, c = job[0, 0], view(memory, job[1]), view(memory, job[2]), view(memory, job[3])
-    d = view(memory, job[4])
-    if op == Op.PRODUCT or op == Op.ADD_PRODUCT:
-        multiply(a, b, c, op == Op.ADD_PRODUCT)
+    op, keep = job[0, 0], job[0, 2] != 0
+    a, b, c = view(memory, job[1]), view(memory, job[2]), view(memory, job[3])
+    d, e, f = view(memory, job[4]), view(memory, job[5]), view(memory, job[6])
+    if op == Op.ADD_PRODUCT:
+        multiply(a, b, c, keep)
     elif op == Op.CLEAR:
         ops.clear(a)
     elif op == Op.ADD:
-        ops.add_matrix(a, b)
+        ops.add_matrix(a, b, keep)
     elif op == Op.ADD_AND_CLEAR:
-        ops.add_and_clear(a, b)
-    elif op == Op.ADD_STRIDED:
-        ops.add_strided(a, b)
+        ops.add_and_clear(a, b, keep)
+    elif op == Op.ADD_TRANSPOSED:
+        transpose(a, b.T, keep)
     elif op == Op.ADD_SCALED_ROWS:
-        ops.add_scaled_rows(a, b, c)
+        ops.add_scaled_rows(a, b, c, keep)
     elif op == Op.ADD_ROW_DOTS:
         ops.add_row_dots(a, b, c)
     elif op == Op.ADD_LOOKUP:
-        ops.add_lookup(a, b, c)
+        ops.add_lookup(a, b, c, keep)
     elif op == Op.LOOKUP_BACKWARD:
         ops.lookup_backward(a, b, c)
-    elif op == Op.ADD_ROW_SUM:
-        ops.add_row_sum(a, b, c, d)
-    elif op == Op.ROW_SUM_BACKWARD:
-        ops.row_sum_backward(a, b, c, d, view(memory, job[5]), view(memory, job[6]))
+    elif op == Op.ADD_WEIGHTED_ROWS:
+        head_tables.add_weighted_rows(a, b, c, d)
+    elif op == Op.WEIGHTED_ROWS_BACKWARD:
+        head_tables.weighted_rows_backward(a, b, c, d, e, f)
     elif op == Op.INVERSE_STD:
-        ops.inverse_std(a, b)
+        layer_norm.inverse_std(a, b)
     elif op == Op.INVERSE_STD_BACKWARD:
-        ops.inverse_std_backward(a, b, c, d)
+        layer_norm.inverse_std_backward(a, b, c, d)
+    elif op == Op.LAYER_NORM:
+        layer_norm.forward(a, b, c, d, e)
+    elif op == Op.LAYER_NORM_BACKWARD:
+        layer_norm.backward(a, b, c, d, e, f, view(memory, job[7]), keep)
     elif op == Op.RELU or op == Op.SQUARE:
         ops.activate(a, b, op == Op.SQUARE)
     elif op == Op.RELU_BACKWARD or op == Op.SQUARE_BACKWARD:
@@ -150,12 +162,12 @@ def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
     elif op == Op.ADD_SPARSE or op == Op.ADD_SPARSE_TRANSPOSED:
         ops.add_sparse(a, b, c, masks, op == Op.ADD_SPARSE_TRANSPOSED)
     elif op == Op.CAUSAL_SOFTMAX:
-        ops.causal_softmax(a, b, c[0, 0])
+        softmaxes.causal_softmax(a, b, c[0, 0])
     elif op == Op.SOFTMAX_BACKWARD:
-        ops.softmax_backward(a, b, c, d[0, 0])
-    elif op == Op.LOOKUP_SOFTMAX:
-        ops.lookup_softmax(a, b, c, int(d[0, 0]))
-    elif op == Op.LOOKUP_SOFTMAX_BACKWARD:
-        ops.lookup_softmax_backward(a, b, c, d, int(view(memory, job[5])[0, 0]))
+        softmaxes.softmax_backward(a, b, c, d[0, 0])
+    elif op == Op.BLOCK_SOFTMAX:
+        softmaxes.block_softmax(a, b, int(c[0, 0]), c[0, 1])
+    elif op == Op.BLOCK_SOFTMAX_BACKWARD:
+        softmaxes.block_softmax_backward(a, b, c, int(d[0, 0]), d[0, 1])
     elif op == Op.CROSS_ENTROPY or op == Op.SQUARED_ERROR:
-        ops.loss(a, b, c, d, op == Op.SQUARED_ERROR)
+        softmaxes.loss(a, b, c, d, op == Op.SQUARED_ERROR)

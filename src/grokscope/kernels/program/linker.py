@@ -10,22 +10,30 @@ from grokscope.kernels.layout import aligned
 from grokscope.kernels.program.interpreter import OPERANDS, Op, Program
 from grokscope.kernels.program.matrix import Buffer, Job, Matrix
 from grokscope.kernels.program.tape import Tape
-from grokscope.kernels.vectors import BLOCK, Floats
+from grokscope.kernels.vectors import BLOCK, LINE, Floats
 
 _OVERWRITING = {
-    *(Op.PRODUCT, Op.INVERSE_STD, Op.RELU, Op.SQUARE),
-    *(Op.CAUSAL_SOFTMAX, Op.LOOKUP_SOFTMAX, Op.CROSS_ENTROPY, Op.SQUARED_ERROR),
+    *(Op.INVERSE_STD, Op.LAYER_NORM, Op.SQUARE, Op.SQUARE_BACKWARD, Op.CAUSAL_SOFTMAX),
+    *(Op.BLOCK_SOFTMAX, Op.BLOCK_SOFTMAX_BACKWARD),
+    *(Op.CROSS_ENTROPY, Op.SQUARED_ERROR),
+}
+_TAKING_KEEP = {
+    *(Op.ADD_PRODUCT, Op.ADD, Op.ADD_AND_CLEAR, Op.ADD_TRANSPOSED, Op.ADD_SCALED_ROWS),
+    *(Op.ADD_LOOKUP, Op.LAYER_NORM_BACKWARD),
 }
 # The operations that can be split by rows, with the number of leading operands that are split.
 _ROW_BY_ROW = {
-    Op.PRODUCT: 2,
     Op.ADD_PRODUCT: 2,
     Op.CLEAR: 1,
     Op.ADD: 2,
     Op.ADD_AND_CLEAR: 2,
-    Op.ADD_STRIDED: 2,
+    Op.ADD_TRANSPOSED: 2,
     Op.ADD_SCALED_ROWS: 3,
     Op.ADD_ROW_DOTS: 3,
+    Op.ADD_LOOKUP: 2,
+    Op.LAYER_NORM: 3,
+    Op.RELU: 2,
+    Op.RELU_BACKWARD: 3,
     Op.UPDATE: 4,
 }
 _PIECE = 8192  # the fewest floats that are worth a job of their own: some microseconds
@@ -96,7 +104,8 @@ class LinkedTape:
         if job.op not in _ROW_BY_ROW:
             return [job]
         rows, count = job.operands[0].rows, _ROW_BY_ROW[job.op]
-        size = -(-rows // min(self._pieces, _cost(job) // _PIECE + 1) // _ROWS) * _ROWS
+        unit = LINE if job.op == Op.ADD_TRANSPOSED else _ROWS
+        size = -(-rows // min(self._pieces, _cost(job) // _PIECE + 1) // unit) * unit
         return [
             job._replace(
                 operands=(
@@ -126,8 +135,8 @@ class LinkedTape:
 
     def _encoded(self, jobs: Iterable[Job]) -> np.ndarray:
         rows: list[tuple[int, ...]] = []
-        for op, operands, worker in jobs:
-            rows.append((op, worker, 0, 0, 0))
+        for op, operands, worker, keep in jobs:
+            rows.append((op, worker, keep, 0, 0))
             for buffer, offset, *shape in operands:
                 copy = worker % self._copies(buffer) * buffer.rows * buffer.stride
                 rows.append((self._starts[buffer] + copy + offset, *shape))
@@ -149,13 +158,13 @@ def _with_clears(jobs: Iterable[Job]) -> Iterator[Job]:
             if out.buffer in seen or out.buffer.scope == "worker":  # ADD_AND_CLEAR clears those
                 continue
             seen.add(out.buffer)
-            if job.op == Op.ADD_PRODUCT and out == out.buffer.whole:
-                job = job._replace(op=Op.PRODUCT)
-            if job.op not in _OVERWRITING:
+            if job.op in _TAKING_KEEP and job.operands[0] == out.buffer.whole:
+                job = job._replace(keep=False)
+            elif job.op not in _OVERWRITING:
                 yield Job(Op.CLEAR, (out.buffer.whole,))
         yield job
 
 
 def _cost(job: Job) -> int:
-    out, is_product = job.operands[0], job.op in (Op.PRODUCT, Op.ADD_PRODUCT)
+    out, is_product = job.operands[0], job.op == Op.ADD_PRODUCT
     return out.rows * out.columns * (job.operands[1].columns // _DEPTH + 1 if is_product else 1)

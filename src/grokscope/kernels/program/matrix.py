@@ -1,12 +1,22 @@
 """Matrices that have no memory yet, and the jobs that work on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from grokscope.kernels.program.interpreter import Op
 from grokscope.kernels.vectors import BLOCK, LINE
+
+_OUTPUTS = {
+    Op.WEIGHTED_ROWS_BACKWARD: 2,
+    Op.LAYER_NORM: 2,
+    Op.LAYER_NORM_BACKWARD: 3,
+    Op.CROSS_ENTROPY: 2,
+    Op.SQUARED_ERROR: 2,
+}
 
 
 @dataclass(eq=False)
@@ -56,6 +66,15 @@ class Matrix(NamedTuple):
         width = self.columns // count
         return [self.part(columns=slice(i * width, (i + 1) * width)) for i in range(count)]
 
+    def split_rows(self, count: int) -> list[Self]:
+        """Split the rows into `count` equal blocks."""
+        height = self.rows // count
+        return [self.part(slice(i * height, (i + 1) * height)) for i in range(count)]
+
+    def split_rows_by(self, sizes: Sequence[int]) -> list[Self]:
+        """Split the rows into blocks of these sizes."""
+        return [self.part(slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
+
     @property
     def T(self) -> "Matrix":
         buffer, offset, rows, columns, row_stride, column_stride = self
@@ -71,8 +90,9 @@ class Job(NamedTuple):
     operands: tuple[Matrix, ...]
     """The outputs, followed by the inputs."""
     worker: int = 0
+    keep: bool = True
+    """Whether to add to the first output, where the operation can also overwrite it."""
 
     @property
     def outputs(self) -> tuple[Matrix, ...]:
-        has_two = self.op in (Op.ROW_SUM_BACKWARD, Op.CROSS_ENTROPY, Op.SQUARED_ERROR)
-        return self.operands[: 2 if has_two else 1]
+        return self.operands[: _OUTPUTS.get(self.op, 1)]

@@ -1,55 +1,56 @@
-"""The operations of a program, besides the matrix product. Those named `add_` accumulate.
+"""The operations of a program, that are linear or act on each entry.
+
+Those named `add_` add to their output or, if they take `keep` and it is false, overwrite it.
 
 They work a cache line at a time, so rows must be contiguous, and zero up to a multiple of 16. Index
 matrices hold floats, which keeps all of a program's memory in one array.
 """
 
-import math
-
 import numpy as np
 
 from grokscope.kernels.compiler import inline, kernel
-from grokscope.kernels.loss import squared_error_rows
-from grokscope.kernels.products import add_sparse_piece, transpose_bits
-from grokscope.kernels.softmax import MASKED, exp, gradient_scale, softmax_rows
+from grokscope.kernels.host import WIDTH
+from grokscope.kernels.products import add_sparse_piece, add_wide_sparse_piece, transpose_bits
 from grokscope.kernels.vectors import (
     BLOCK,
     LINE,
     Floats,
     Masks,
     Vector,
-    full_block,
     full_line,
-    lane_max,
     lane_sum,
     load_block,
     load_line,
-    load_one,
     maximum,
     nonzero_mask,
     store,
     where_positive,
 )
 
-_LN_EPS = 1e-5
+
+@inline
+def unsigned_range(stop: int) -> range:
+    """Count without a sign, as Numba would test a signed index for being negative."""
+    return range(np.uint64(stop))
 
 
 @inline
-def _add(out: Floats, i: int, j: int, line: Vector) -> None:
-    store(out, i, j, load_line(out, i, j) + line)
+def add_line(out: Floats, i: int, j: int, line: Vector, keep: bool) -> None:
+    store(out, i, j, load_line(out, i, j) + line if keep else line)
 
 
 @inline
-def _dot(x: Floats, y: Floats, i: int) -> float:
+def row_dot(x: Floats, y: Floats, i: int, start: int, stop: int) -> float:
     total = full_line(0)
-    for j in range(0, x.shape[1], LINE):
+    for j in range(start, stop, LINE):
         total += load_line(x, i, j) * load_line(y, i, j)
     result: float = lane_sum(total)
     return result
 
 
 @inline
-def _pad(out: Floats, i: int, start: int, multiple: int, value: float) -> None:
+def pad_row(out: Floats, i: int, start: int, multiple: int, value: float) -> None:
+    """Fill row i from `start` to the end of its padding, at a multiple of `multiple`."""
     for j in range(np.uint64(start), np.uint64(out.shape[1] + -out.shape[1] % multiple)):
         out[i, j] = value
 
@@ -62,48 +63,51 @@ def clear(out: Floats) -> None:
 
 
 @kernel
-def add_matrix(out: Floats, x: Floats) -> None:
+def add_matrix(out: Floats, x: Floats, keep: bool) -> None:
     for i in range(len(out)):
         for j in range(0, out.shape[1], LINE):
-            _add(out, i, j, load_line(x, i, j))
+            add_line(out, i, j, load_line(x, i, j), keep)
 
 
 @kernel
-def add_and_clear(out: Floats, x: Floats) -> None:
+def add_and_clear(out: Floats, x: Floats, keep: bool) -> None:
     """out += x, and x = 0."""
     for i in range(len(out)):
         for j in range(0, out.shape[1], LINE):
-            _add(out, i, j, load_line(x, i, j))
+            add_line(out, i, j, load_line(x, i, j), keep)
             store(x, i, j, full_line(0))
 
 
 @kernel
-def add_strided(out: Floats, x: Floats) -> None:
-    """out += x, with any strides."""
-    for i in range(np.uint64(len(out))):
-        for j in range(np.uint64(out.shape[1])):
-            out[i, j] += x[i, j]
-
-
-@kernel
-def add_scaled_rows(out: Floats, x: Floats, scales: Floats) -> None:
-    for i in range(len(out)):
-        for j in range(0, out.shape[1], LINE):
-            _add(out, i, j, load_line(x, i, j) * scales[i, 0])
+def add_scaled_rows(out: Floats, x: Floats, scales: Floats, keep: bool) -> None:
+    """Cut each row of x into a block for each column of `scales`, and add the scaled blocks."""
+    width = x.shape[1] // scales.shape[1]
+    for i in unsigned_range(len(out)):
+        start = 0
+        for block in unsigned_range(scales.shape[1]):
+            scale = scales[i, block]
+            for j in range(start, start + width, LINE):
+                add_line(out, i, j, load_line(x, i, j) * scale, keep)
+            start += width
 
 
 @kernel
 def add_row_dots(out: Floats, x: Floats, y: Floats) -> None:
-    for i in range(len(out)):
-        out[i, 0] += _dot(x, y, i)
+    """Cut the rows into a block for each column of `out`, and add the blocks' dot products."""
+    width = x.shape[1] // out.shape[1]
+    for i in unsigned_range(len(out)):
+        start = 0
+        for block in unsigned_range(out.shape[1]):
+            out[i, block] += row_dot(x, y, i, start, start + width)
+            start += width
 
 
 @kernel
-def add_lookup(out: Floats, rows: Floats, table: Floats) -> None:
+def add_lookup(out: Floats, rows: Floats, table: Floats, keep: bool) -> None:
     for i in range(len(out)):
         row = int(rows[i, 0])
         for j in range(0, out.shape[1], LINE):
-            _add(out, i, j, load_line(table, row, j))
+            add_line(out, i, j, load_line(table, row, j), keep)
 
 
 @kernel
@@ -111,58 +115,7 @@ def lookup_backward(d_table: Floats, rows: Floats, d_out: Floats) -> None:
     for i in range(len(d_out)):
         row = int(rows[i, 0])
         for j in range(0, d_out.shape[1], LINE):
-            _add(d_table, row, j, load_line(d_out, i, j))
-
-
-@kernel
-def add_row_sum(out: Floats, rows: Floats, weights: Floats, table: Floats) -> None:
-    """out[i] += the sum over k of weights[i, k] * table[rows[i, k]]."""
-    for i in range(len(out)):
-        for j in range(0, out.shape[1], BLOCK):
-            total = load_block(out, i, j)
-            for k in range(rows.shape[1]):
-                total += load_one(weights, i, k) * load_block(table, int(load_one(rows, i, k)), j)
-            store(out, i, j, total)
-
-
-@kernel
-def row_sum_backward(
-    d_table: Floats, d_weights: Floats, rows: Floats, weights: Floats, table: Floats, d_out: Floats
-) -> None:
-    for k in range(rows.shape[1]):  # outermost, so that neighbours find their row in the cache
-        for i in range(len(d_out)):
-            row, weight, total = int(rows[i, k]), weights[i, k], full_block(0)
-            for j in range(0, d_out.shape[1], BLOCK):
-                gradient = load_block(d_out, i, j)
-                total += gradient * load_block(table, row, j)
-                store(d_table, row, j, load_block(d_table, row, j) + weight * gradient)
-            d_weights[i, k] += lane_sum(total)
-
-
-@kernel
-def inverse_std(out: Floats, x: Floats) -> None:
-    """Write LayerNorm's 1 / std of each row to column 0, and the row's mean to column 1."""
-    count = x.shape[1]
-    for i in range(len(x)):
-        total = squares = full_line(0)
-        for j in range(0, count, LINE):
-            total += load_line(x, i, j)
-        mean = lane_sum(total) / count
-        for j in range(0, count, LINE):
-            centred = load_line(x, i, j) - mean
-            squares += centred * centred
-        variance = (lane_sum(squares) - -count % LINE * mean**2) / count  # less the padding's
-        out[i, 0], out[i, 1] = 1 / math.sqrt(abs(variance) + _LN_EPS), mean
-
-
-@kernel
-def inverse_std_backward(d_x: Floats, x: Floats, out: Floats, d_out: Floats) -> None:
-    count = x.shape[1]
-    for i in range(len(x)):
-        slope, mean = -d_out[i, 0] * out[i, 0] ** 3 / count, out[i, 1]
-        for j in range(0, count, LINE):
-            _add(d_x, i, j, (load_line(x, i, j) - mean) * slope)
-        _pad(d_x, i, count, LINE, 0.0)
+            add_line(d_table, row, j, load_line(d_out, i, j), True)
 
 
 @kernel
@@ -178,7 +131,7 @@ def activate_backward(d_x: Floats, x: Floats, d_out: Floats, square: bool) -> No
     for i in range(len(x)):
         for j in range(0, x.shape[1], LINE):
             pre, gradient = load_line(x, i, j), load_line(d_out, i, j)
-            _add(d_x, i, j, 2 * pre * gradient if square else where_positive(pre, gradient))
+            store(d_x, i, j, 2 * pre * gradient if square else where_positive(pre, gradient))
 
 
 @kernel
@@ -192,84 +145,12 @@ def add_sparse(out: Floats, left: Floats, right: Floats, masks: Masks, transpose
                 masks[row] = nonzero_mask(load_block(square, row, 0)) if is_inside else np.uint64(0)
             if transposed:
                 transpose_bits(masks)
-            for j in range(0, out.shape[1], BLOCK):
-                if transposed:
-                    add_sparse_piece(out[k : k + BLOCK, j:], square, masks, right[i:, j:], True)
+            target = out[k : k + BLOCK] if transposed else out[i : i + BLOCK]
+            rows, j = right[i:] if transposed else right[k:], 0
+            while j < out.shape[1]:
+                if WIDTH == BLOCK and out.shape[1] - j > BLOCK:
+                    add_wide_sparse_piece(target[:, j:], square, masks, rows[:, j:], transposed)
+                    j += 2 * BLOCK
                 else:
-                    add_sparse_piece(out[i : i + BLOCK, j:], square, masks, right[k:, j:], False)
-
-
-@kernel
-def causal_softmax(out: Floats, scores: Floats, scale: float) -> None:
-    """Take the softmax of the last positions' scores over all positions. Overwrites the scores."""
-    count, width = scores.shape
-    for i in range(count):
-        _pad(scores, i, width - count + i + 1, LINE, MASKED)
-    for i in range(count):
-        visible, largest, total = width - count + i + 1, full_line(MASKED), full_line(0)
-        for j in range(0, visible, LINE):
-            largest = maximum(largest, load_line(scores, i, j))
-        top = lane_max(largest)
-        for j in range(0, visible, LINE):
-            weights = exp((load_line(scores, i, j) - top) * scale)
-            store(out, i, j, weights)
-            total += weights
-        inverse = 1 / lane_sum(total)
-        for j in range(0, visible, LINE):
-            store(out, i, j, load_line(out, i, j) * inverse)
-
-
-@kernel
-def softmax_backward(d_scores: Floats, out: Floats, d_out: Floats, scale: float) -> None:
-    for i in range(len(out)):
-        mean = _dot(out, d_out, i)
-        for j in range(0, out.shape[1], LINE):
-            _add(d_scores, i, j, load_line(out, i, j) * (load_line(d_out, i, j) - mean) * scale)
-
-
-@kernel
-def lookup_softmax(out: Floats, rows: Floats, scores: Floats, keys: int) -> None:
-    """Look up each head's `keys` scores, and take their softmax with one more score of 0."""
-    for i in range(len(out)):
-        for first in range(0, rows.shape[1], keys):
-            top = total = np.float32(0)
-            for k in range(first, first + keys):
-                out[i, k] = scores[int(rows[i, k]), 0]
-                top = max(out[i, k], top)
-            for k in range(first, first + keys):
-                out[i, k] = math.exp(out[i, k] - top)
-                total += out[i, k]
-            total += math.exp(-top)
-            for k in range(first, first + keys):
-                out[i, k] /= total
-
-
-@kernel
-def lookup_softmax_backward(
-    d_scores: Floats, rows: Floats, out: Floats, d_out: Floats, keys: int
-) -> None:
-    for i in range(len(out)):
-        for first in range(0, rows.shape[1], keys):
-            mean = np.float32(0)
-            for k in range(first, first + keys):
-                mean += out[i, k] * d_out[i, k]
-            for k in range(first, first + keys):
-                d_scores[int(rows[i, k]), 0] += out[i, k] * (d_out[i, k] - mean)
-
-
-@kernel
-def loss(
-    d_logits: Floats, results: Floats, logits: Floats, targets: Floats, squared_error: bool
-) -> None:
-    """Compute each row's gradient and results. `targets` has its label and its weight."""
-    for i in range(len(logits)):
-        _pad(logits, i, logits.shape[1], BLOCK, MASKED)
-    labels, margins, sums = targets[:, 0], results[:, 0], results[:, 1]
-    if squared_error:
-        squared_error_rows(d_logits, logits, labels, margins, sums)
-    else:
-        softmax_rows(d_logits, logits, labels, margins, sums)
-    for i in range(len(logits)):
-        scale = 2 / logits.shape[1] if squared_error else gradient_scale(margins[i], sums[i])
-        for j in range(0, logits.shape[1], LINE):
-            store(d_logits, i, j, load_line(d_logits, i, j) * (scale * targets[i, 1]))
+                    add_sparse_piece(target[:, j:], square, masks, rows[:, j:], transposed)
+                    j += BLOCK

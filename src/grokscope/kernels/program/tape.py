@@ -44,10 +44,26 @@ class Tape:
         self.add_product(out := self.zeros(left.rows, right.columns, left, right), left, right)
         return out
 
-    def add_product(self, out: Matrix, left: Matrix, right: Matrix, sparse: bool = False) -> None:
-        """out += left @ right. ForwardPass `sparse` if about half of `left` is zeros."""
+    def add_product(
+        self,
+        out: Matrix,
+        left: Matrix,
+        right: Matrix,
+        sparse: bool = False,
+        sparse_gradient: bool = False,
+    ) -> None:
+        """out += left @ right.
+
+        In a tile, pass `sparse` if half of `left` is zeros, or `sparse_gradient` if half of the
+        gradient of `out` is. The latter needs a `right` whose transpose has no other gradient.
+        """
+        right_t = self.transpose(right) if sparse_gradient else None
 
         def rule(d: Callable[[Matrix], Matrix]) -> None:
+            if right_t:
+                self._emit(Op.ADD_SPARSE, d(left), d(out), right_t)
+                self._emit(Op.ADD_SPARSE_TRANSPOSED, d(right_t), d(out), left)
+                return
             if left.buffer.has_gradient:
                 self._emit(Op.ADD_PRODUCT, d(left), d(out), self._transposed(right))
             if sparse:
@@ -60,17 +76,17 @@ class Tape:
 
     def transpose(self, x: Matrix) -> Matrix:
         out = self._transposed(x)
-        self._rule(out, lambda d: self._emit(Op.ADD_STRIDED, d(x), d(out).T))
+        self._rule(out, lambda d: self._emit(Op.ADD_TRANSPOSED, d(x), d(out).T))
         return out
 
     def scale_rows(self, x: Matrix, scales: Matrix) -> Matrix:
-        def rule(d: Callable[[Matrix], Matrix]) -> None:
-            self._emit(Op.ADD_SCALED_ROWS, d(x), d(out), scales)
-            self._emit(Op.ADD_ROW_DOTS, d(scales), d(out), x)
-
-        self._emit(Op.ADD_SCALED_ROWS, out := self.zeros(x.rows, x.columns, x), x, scales)
-        self._rule(out, rule)
+        self.add_scaled_rows(out := self.zeros(x.rows, x.columns, x), x, scales)
         return out
+
+    def add_scaled_rows(self, out: Matrix, x: Matrix, scales: Matrix) -> None:
+        self._emit(Op.ADD_SCALED_ROWS, out, x, scales)
+        self._rule(out, lambda d: self._emit(Op.ADD_ROW_DOTS, d(scales), d(out), x))
+        self._rule(out, lambda d: self._emit(Op.ADD_SCALED_ROWS, d(x), d(out), scales))
 
     def add_row_dots(self, out: Matrix, x: Matrix, y: Matrix) -> None:
         self._emit(Op.ADD_ROW_DOTS, out, x, y)
@@ -79,41 +95,52 @@ class Tape:
 
     def add_lookup(self, out: Matrix, rows: Matrix, table: Matrix) -> None:
         self._emit(Op.ADD_LOOKUP, out, rows, table)
-        self._rule(out, lambda d: self._emit(Op.LOOKUP_BACKWARD, d(table), rows, d(out)))
+        if table.buffer.has_gradient:
+            self._rule(out, lambda d: self._emit(Op.LOOKUP_BACKWARD, d(table), rows, d(out)))
 
     def add_to_rows(self, out: Matrix, row: Matrix) -> None:
         self.add_lookup(out, self.constant(np.zeros((out.rows, 1))), row)
 
-    def add_row_sum(self, out: Matrix, rows: Matrix, weights: Matrix, table: Matrix) -> None:
-        operands = rows, weights, table
-        self._emit(Op.ADD_ROW_SUM, out, *operands)
-        self._rule(
-            out, lambda d: self._emit(Op.ROW_SUM_BACKWARD, d(table), d(weights), *operands, d(out))
-        )
+    def add_weighted_rows(self, out: Matrix, order: Matrix, weights: Matrix, table: Matrix) -> None:
+        operands, backward = (order, weights, table), Op.WEIGHTED_ROWS_BACKWARD
+        self._emit(Op.ADD_WEIGHTED_ROWS, out, *operands)
+        self._rule(out, lambda d: self._emit(backward, d(table), d(weights), *operands, d(out)))
 
     def inverse_std(self, x: Matrix) -> Matrix:
         self._emit(Op.INVERSE_STD, out := self.zeros(x.rows, 1, x), x)
         self._rule(out, lambda d: self._emit(Op.INVERSE_STD_BACKWARD, d(x), x, out, d(out)))
         return out
 
+    def layer_norm(self, x: Matrix, gain: Matrix, shift: Matrix) -> Matrix:
+        out, stats = self.zeros(x.rows, x.columns, x), self.zeros(x.rows, 2, x)
+
+        def rule(d: Callable[[Matrix], Matrix]) -> None:
+            self._emit(Op.LAYER_NORM_BACKWARD, d(x), d(gain), d(shift), x, stats, gain, d(out))
+
+        self._emit(Op.LAYER_NORM, out, stats, x, gain, shift)
+        self._rule(out, rule)
+        return out
+
     def activate(self, x: Matrix, activation: str) -> Matrix:
+        """Apply the activation to x, which nothing else may read. A ReLU works in place."""
         ops = {"relu": (Op.RELU, Op.RELU_BACKWARD), "square": (Op.SQUARE, Op.SQUARE_BACKWARD)}
         forward, backward = ops[activation]
-        self._emit(forward, out := self.zeros(x.rows, x.columns, x), x)
+        out = x if activation == "relu" else self.zeros(x.rows, x.columns, x)
+        self._emit(forward, out, x)
         self._rule(out, lambda d: self._emit(backward, d(x), x, d(out)))
+        return out
+
+    def block_softmax(self, scores: Matrix, blocks: int, scale: float) -> Matrix:
+        out = self.zeros(scores.rows, scores.columns, scores)
+        numbers, backward = self.constant(np.array([[blocks, scale]])), Op.BLOCK_SOFTMAX_BACKWARD
+        self._emit(Op.BLOCK_SOFTMAX, out, scores, numbers)
+        self._rule(out, lambda d: self._emit(backward, d(scores), out, d(out), numbers))
         return out
 
     def causal_softmax(self, scores: Matrix, scale: Matrix) -> Matrix:
         out = self.zeros(scores.rows, scores.columns, scores)
         self._emit(Op.CAUSAL_SOFTMAX, out, scores, scale)
         self._rule(out, lambda d: self._emit(Op.SOFTMAX_BACKWARD, d(scores), out, d(out), scale))
-        return out
-
-    def lookup_softmax(self, rows: Matrix, scores: Matrix, keys: int) -> Matrix:
-        out, count = self.zeros(rows.rows, rows.columns, rows), self.constant(np.full((1, 1), keys))
-        self._emit(Op.LOOKUP_SOFTMAX, out, rows, scores, count)
-        backward = Op.LOOKUP_SOFTMAX_BACKWARD
-        self._rule(out, lambda d: self._emit(backward, d(scores), rows, out, d(out), count))
         return out
 
     def add_loss(self, logits: Matrix, targets: Matrix, squared_error: bool) -> Matrix:
@@ -143,6 +170,6 @@ class Tape:
         """Return a transposed copy, as a product's right operand needs contiguous rows."""
         if x not in self._transposes:
             out = self.zeros(x.columns, x.rows, x)
-            (self._jobs if x.in_tile else self.forward).append(Job(Op.ADD_STRIDED, (out, x.T)))
+            (self._jobs if x.in_tile else self.forward).append(Job(Op.ADD_TRANSPOSED, (out, x.T)))
             self._transposes |= {x: out, out: x}
         return self._transposes[x]

@@ -1,9 +1,8 @@
-"""What the fused transformers share: their state, and the calls that train and evaluate."""
+"""What the models that run as programs share: their state, and training and evaluating."""
 
 import math
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,52 +10,43 @@ from numpy.typing import ArrayLike
 
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.compiler import prepare
+from grokscope.kernels.layout import as_batches, inverse_order, sort_order
 from grokscope.kernels.loss import Loss, Scores, is_squared_error, to_scores
 from grokscope.kernels.program import interpreter
 from grokscope.kernels.program.interpreter import Batches, Program
 from grokscope.kernels.program.linker import LinkedTape
-from grokscope.kernels.program.matrix import Matrix
+from grokscope.kernels.program.matrix import Buffer, Matrix
 from grokscope.kernels.program.tape import Tape
 from grokscope.kernels.threads import new_counters, run_on_threads
-from grokscope.kernels.transformer_pass import ForwardPass
-from grokscope.kernels.vectors import LINE, Floats
+from grokscope.kernels.vectors import Floats
+
+_TILE_EXAMPLES = 192  # larger tiles leave the L2 cache, and smaller ones read the weights too often
 
 
-class FusedTransformer(ABC):
-    """A transformer and its optimiser. A state maps names to stacks of weights and two moments."""
+class ProgramModel(ABC):
+    """A model and its optimiser. A state maps names to stacks of weights and two moments."""
 
-    def __init__(
-        self,
-        state: Mapping[str, Floats],
-        activation: str,
-        adamw: AdamW,
-        threads: int,
-        *,
-        loss: Loss = "cross_entropy",
-    ) -> None:
-        self._squared_error = is_squared_error(loss)
+    def __init__(self, state: Mapping[str, Floats], adamw: AdamW, threads: int, loss: Loss) -> None:
         self._adamw, self._threads = AdamW(*map(float, adamw)), threads
+        self._squared_error = is_squared_error(loss)
         self._shapes = {name: stack.shape[1:] for name, stack in state.items()}
-        self._heads, _, self._d_head = self._shapes.get("blocks.0.attn.W_Q", (1, 0, 0))
-        self._vocabulary = self._shapes["embed.W_E"][0]
-        self._classes = self._shapes["unembed.W_U"][1]
         tape = Tape()
-        shapes = {_merged_name(name): self._matrix_shape(name) for name in state}
-        self._weights = {name: tape.parameter(*shape) for name, shape in shapes.items()}
-        inputs, logits = self._record(
-            ForwardPass(tape, self._weights, self._heads, self._d_head, activation)
-        )
-        self._result_rows = logits.rows
-        targets = inputs.last(logits.rows).part(columns=slice(-2, None))
+        self._inputs, logits = self._record(tape)
+        self._result_rows, self._classes = logits.rows, logits.columns
+        targets = self._inputs.last(logits.rows).part(columns=slice(-2, None))
         results = tape.add_loss(logits, targets, self._squared_error)
-        self._linked = LinkedTape(tape, inputs, results, threads)
+        self._linked = LinkedTape(tape, self._inputs, results, threads)
         for name, stack in state.items():
             for view, values in zip(self._views(name), stack, strict=True):
                 view[:] = values
 
     @abstractmethod
-    def _record(self, model: ForwardPass) -> tuple[Matrix, Matrix]:
+    def _record(self, tape: Tape) -> tuple[Matrix, Matrix]:
         """Record the forward pass. Return a tile's inputs (label and weight last) and logits."""
+
+    @abstractmethod
+    def _views(self, name: str) -> list[Floats]:
+        """Return views of a weight and its moments in the program's memory, in PyTorch's shape."""
 
     def read(self) -> dict[str, Floats]:
         """Return a copy of the state."""
@@ -100,26 +90,27 @@ class FusedTransformer(ABC):
         results = np.zeros((*inputs.shape[:2], self._result_rows, 2), np.float32)
         return Batches(np.ascontiguousarray(inputs, np.float32), results, places)
 
-    def _matrix_shape(self, name: str) -> tuple[int, int]:
-        """Return a weight's shape in the program, where zeros pad each head to a cache line."""
-        shape, width = self._shapes[name], self._heads * (self._d_head + -self._d_head % LINE)
-        if _merged_name(name) != name:
-            return shape[1] if len(shape) == 3 else 1, 3 * width
-        if name.endswith("W_O"):
-            return width, shape[-1]
-        return (shape[0], 1) if name.endswith(".w") else (math.prod(shape[:-1]), shape[-1])
+    def _table_inputs(self, batch_size: int, columns: int) -> Matrix:
+        """Return a tile with a row for each example: these columns, then its label and weight."""
+        # Each thread gets the same number of tiles, and the last tile is nearly full.
+        tiles = self._threads * math.ceil(batch_size / self._threads / _TILE_EXAMPLES)
+        return Buffer(math.ceil(batch_size / tiles), columns + 2, "tile", has_gradient=False).whole
 
-    def _views(self, name: str) -> list[Floats]:
-        """Return views of a weight and its moments in the program's memory, in PyTorch's shape."""
-        shape, views = self._shapes[name], self._linked.state(self._weights[_merged_name(name)])
-        if _merged_name(name) != name:
-            by_head = (x.reshape(len(x), 3, self._heads, -1)[..., : self._d_head] for x in views)
-            own = (x[:, "QKV".index(name[-1])].swapaxes(0, 1) for x in by_head)
-            return [x if len(shape) == 3 else x[:, 0] for x in own]
-        if name.endswith("W_O"):
-            return [x.reshape(self._heads, -1, shape[-1])[:, : self._d_head] for x in views]
-        return [x.reshape(shape) for x in views]
-
-
-def _merged_name(name: str) -> str:
-    return re.sub("_[QKV]$", "_QKV", name)
+    def _table_batches(self, columns: Sequence[np.ndarray], sizes: Mapping[int, int]) -> Batches:
+        """Lay out inputs and labels. `sizes` maps each input's column in a tile to its size."""
+        *inputs, labels = as_batches(columns, [*sizes.values(), self._classes])
+        (batches, count), tile = labels.shape, self._result_rows
+        # A tile is then about a square of the table, so it needs few rows of the weights' tables.
+        density = min(1, count / math.prod(sizes.values()))
+        side = math.ceil((tile / density) ** (1 / len(inputs)))
+        order = sort_order(inputs[0] // side, *inputs[::-1])
+        padding = -count % tile
+        rows = np.zeros((batches, count + padding, self._inputs.columns), np.float32)
+        for column, x in zip(sizes, inputs, strict=True):
+            rows[:, :count, column] = x.take(order)
+        rows[:, :count, -2] = labels.take(order)
+        rows[:, :count, -1] = 1 / count
+        places = inverse_order(order) + padding * np.arange(batches)[:, None]
+        return self._batches(
+            rows.reshape(batches, -1, tile, rows.shape[-1]), places.reshape(columns[-1].shape)
+        )

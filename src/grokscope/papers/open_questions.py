@@ -1,0 +1,132 @@
+"""The experiments behind docs/findings.md. No paper prints values to compare them with."""
+
+import statistics
+from dataclasses import replace
+
+import numpy as np
+
+from grokscope.papers.agreement import claim, in_row, unprinted
+from grokscope.papers.context import NotRunError, RecipeContext
+from grokscope.papers.recipe import Findings, recipe
+from grokscope.papers.request import SORT, RunRequest
+from grokscope.report import charts
+from grokscope.report.figure import Figure
+from grokscope.results import Estimate, Rate, at_least, percent
+
+_SWEEP = "findings"
+
+_PAPERS_MLPS = [
+    RunRequest(name, {"model": "mlp", "seed": seed})
+    for name in ("C113", "C118", "D59", "D61", "S5", "S6", "A5")
+    for seed in (1, 2)
+]
+_TICKETS = {
+    (group, irrep, scale): [
+        RunRequest(
+            group,
+            {
+                "init_irrep": irrep,
+                "init_irrep_scale": scale,
+                "seed": seed,
+                "steps": 600,
+                "cycle": 600,
+            },
+            _SWEEP,
+        )
+        for seed in range(1, 13)
+    ]
+    for group, irrep in (("C53", "freq_7"), ("A5", "3d_a"))
+    for scale in (0, 1, 4)
+}
+_GRU = RunRequest("running S4", {"model": "gru", "seed": 1}, _SWEEP)
+_TRANSFORMER = RunRequest(
+    "running S3",
+    {
+        "model": "transformer",
+        "layers": 1,
+        "d_model": 32,
+        "d_head": 8,
+        "d_mlp": 128,
+        "length": 32,
+        "lr": 0.003,
+        "steps": 1500,
+        "seed": 1,
+    },
+    _SWEEP,
+)
+_WORDS = [RunRequest(task, {"seed": 1}, _SWEEP) for task in ("a+b+c mod 23", "a*b*a^-1 in S5")]
+_TWO_HEADS = RunRequest(SORT, {"heads": 2, "length": 10, "values": 51}, _SWEEP)
+
+
+@recipe("Findings: the logits that each account predicts", *_PAPERS_MLPS, deep=True)
+def findings_neurons(context: RecipeContext) -> Findings:
+    if not (summaries := context.summaries(_PAPERS_MLPS)):
+        raise NotRunError
+    shares = {}
+    for row in (one.row for one in summaries):
+        name = f"{row['task']}, seed {row['seed']}"
+        for account in "characters", "rho_sets", "cosets", "neurons":
+            if (share := row.get(f"{account}_share")) is not None:
+                yield in_row(name, unprinted(account, percent(max(share, 0))))
+        if (share := row.get("neurons_share")) is not None:
+            shares[name] = Estimate(value=share, interval=None, count=1)
+    plot = charts.dots(shares, ("Model", "Share of the logits"), "%")
+    yield Figure("shares", plot, "The share of the logits that rank-one neurons predict.")
+
+
+@recipe("Findings: products of three factors", *_WORDS, curves=True)
+def findings_words(context: RecipeContext) -> Findings:
+    for number, request in enumerate(_WORDS, 1):
+        result = context.model(request).analysis
+        for sentence in result.headline, *result.findings[3:]:
+            yield unprinted(request.task, sentence)
+        for figure in context.figures(request, "accuracy"):
+            yield replace(figure, name=f"accuracy-{number}", caption=request.task)
+
+
+@recipe("Findings: running products", _GRU, _TRANSFORMER, curves=True)
+def findings_running(context: RecipeContext) -> Findings:
+    result = context.model(_GRU).analysis
+    for sentence in result.headline, *result.findings:
+        yield unprinted("A GRU on S4", sentence)
+    yield from context.figures(_GRU, "state_irreps")
+    accuracy = context.model(_TRANSFORMER).analysis.accuracy
+    late = statistics.mean(accuracy.by_position[-8:])
+    yield claim(
+        "A transformer on S3, at its last 8 positions",
+        f"at most {percent(accuracy.ceiling)}",
+        percent(late),
+        late < 1.15 * accuracy.ceiling,
+        "at most 15% above it",
+    )
+    yield from context.figures(_TRANSFORMER, "by_position")
+
+
+@recipe("Findings: lottery tickets", *(run for runs in _TICKETS.values() for run in runs))
+def findings_lottery(context: RecipeContext) -> Findings:
+    rates = {}
+    for (group, irrep, scale), requests in _TICKETS.items():
+        rows = [one.row for one in context.summaries(requests) if one.row["explained"]]
+        if rows:
+            name = f"{irrep} of {group}, scaled by {scale}"
+            rates[name] = rate = Rate.of(
+                np.array([irrep in r["used_irreps"].split() for r in rows])
+            )
+            low, high = map(percent, rate.interval)
+            ours = f"{round(rate.value * rate.count)} of {rate.count} ({low} to {high})"
+            yield unprinted(f"Explained runs that use {name}", ours)
+    if not rates:
+        raise NotRunError
+    plot = charts.dots(rates, ("Initial weights", "Runs that use the irrep"), "%")
+    yield Figure("rates", plot, "A scale of 1 is the control. The bars are 95% intervals.")
+
+
+@recipe("Findings: sorting with two heads", _TWO_HEADS, deep=True)
+def findings_heads(context: RecipeContext) -> Findings:
+    result = context.model(_TWO_HEADS).analysis
+    yield unprinted("Lists sorted", percent(result.accuracy.list))
+    if (bound := result.certificate.lower_bound) is not None:
+        yield unprinted("Lists that it provably sorts", at_least(bound))
+    if result.sharing:
+        yield unprinted("How the heads share the values", result.sharing.kind)
+    yield from context.figures(_TWO_HEADS, "ov-")
