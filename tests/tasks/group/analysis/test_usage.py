@@ -80,6 +80,10 @@ def test_one_irrep_explains_a_tiny_group_if_the_neurons_show_it(name, irrep):
     assert built(name, irrep).used_irreps == [gs.group(name).irrep(irrep).name]
 
 
+def test_a_faint_irrep_is_used_if_the_strong_one_does_not_suffice():
+    assert from_logits("C12", freq_4=100, freq_3=5).used_irreps == ["freq_3", "freq_4"]
+
+
 def test_a_key_irrep_that_no_neuron_reads_is_a_by_product():
     """A ReLU of frequency 3 holds frequency 6, and these neurons write it too."""
     phases = 2 * np.pi * np.arange(8) / 8

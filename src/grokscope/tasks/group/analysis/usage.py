@@ -5,7 +5,7 @@ product. So the paper's ablations alone would call it explained. docs/methods.md
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -28,6 +28,7 @@ from grokscope.tasks.group.analysis.result import AblationScore, Obstacle, Score
 _SPECIALISED = 0.85  # the mean purity from which the neurons show what is read
 _EMBEDDED = 1e-3  # of an embedding
 _FAINT = 0.1  # of the largest logit similarity, where nothing else shows what is read
+_MOST_ADDED = 4
 _NEEDED = 0.005  # of the way from the network's loss to a guess's
 _LEFT_OUT = 0.25  # the unused irreps' strength, over the used ones'
 _LOOKUP, _FAR_FROM_LOOKUP = 0.9, 0.6  # shares of the logits
@@ -49,9 +50,10 @@ def find_usage(
     purity, read = _read(means, neurons)
     tested = _needed(means, read, ablations)
     kept, keeps_mean = _score_kept(means, tested)
-    if kept.accuracy.all < SOLVED and tested != read:  # faint irreps can be needed together
-        tested = read
-        kept, keeps_mean = _score_kept(means, tested)
+    for more in _larger_sets(means, read, purity) if kept.accuracy.all < SOLVED else ():
+        if (score := _score_kept(means, more))[0].accuracy.all >= SOLVED:
+            tested, read, (kept, keeps_mean) = more, more, score
+            break
     removed = _score_removed(means, tested, ablations)
     lookup_fve = float(_similarities(means) @ _lookup_similarities(means)) ** 2
     return Usage(
@@ -96,6 +98,18 @@ def _needed(
     intact, guess = means.score.loss.all, math.log(means.order)
     least = max(intact, intact ** (1 - _NEEDED) * guess**_NEEDED)
     return [name for name, loss in losses.items() if loss and loss > least]
+
+
+def _larger_sets(
+    means: ActivationMeans, read: list[str], purity: float | None
+) -> Iterator[list[str]]:
+    """Yield the sets to try if the needed irreps do not suffice: faint ones can matter together."""
+    yield read
+    if (purity or 0) < _SPECIALISED:  # then `read` was judged by the logits alone
+        faint = [name for name in means.key_irreps if name not in read and is_embedded(means, name)]
+        faint.sort(key=lambda name: -means.logit_similarity[name])
+        for count in range(1, min(len(faint), _MOST_ADDED) + 1):
+            yield [name for name in means.key_irreps if name in (*read, *faint[:count])]
 
 
 def _score_kept(means: ActivationMeans, irreps: list[str]) -> tuple[Score, bool]:
