@@ -28,6 +28,7 @@ from grokscope.tasks.group.analysis.result import AblationScore, Obstacle, Score
 _SPECIALISED = 0.85  # the mean purity from which the neurons show what is read
 _EMBEDDED = 1e-3  # of an embedding
 _FAINT = 0.1  # of the largest logit similarity, where nothing else shows what is read
+_ABOVE_CHANCE = 1.5
 _MOST_ADDED = 4
 _NEEDED = 0.005  # of the way from the network's loss to a guess's
 _LEFT_OUT = 0.25  # the unused irreps' strength, over the used ones'
@@ -82,7 +83,15 @@ def _read(means: ActivationMeans, neurons: Neurons | None) -> tuple[float | None
             read = {means.spectrum.names[i] for i in own[is_live & (above_chance > 0.5)]}
             return purity, [name for name in key if name in read]
     least = _FAINT * max(means.logit_similarity.values())
-    return purity, [name for name in key if means.logit_similarity[name] >= least]
+    return purity, [
+        name for name in key if means.logit_similarity[name] >= least or _stands_out(means, name)
+    ]
+
+
+def _stands_out(means: ActivationMeans, irrep: str) -> bool:
+    """Whether the irrep has well over its chance share of an embedding."""
+    sides = means.fve.keys() & {"W_a", "W_b"}
+    return any(means.fve[side][irrep] > _ABOVE_CHANCE * means.chance[side][irrep] for side in sides)
 
 
 def _needed(
@@ -105,7 +114,7 @@ def _larger_sets(
 ) -> Iterator[list[str]]:
     """Yield the sets to try if the needed irreps do not suffice: faint ones can matter together."""
     yield read
-    if (purity or 0) < _SPECIALISED:  # then `read` was judged by the logits alone
+    if (purity or 0) < _SPECIALISED:  # then `read` was not judged by the neurons
         faint = [name for name in means.key_irreps if name not in read and is_embedded(means, name)]
         faint.sort(key=lambda name: -means.logit_similarity[name])
         for count in range(1, min(len(faint), _MOST_ADDED) + 1):
