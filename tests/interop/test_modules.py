@@ -167,7 +167,10 @@ class Adder(nn.Module):
 
 
 @pytest.mark.parametrize("group", [None, "C17"])
-@pytest.mark.parametrize("layout", [(0, 2, 0, 1), (0, 2, 1, 1), (2, 0, 1, 0), (6, 9, 0, 0)])
+@pytest.mark.parametrize(
+    "layout",
+    [(0, 2, 0, 1), (0, 2, 1, 1), (2, 0, 1, 0), pytest.param((6, 9, 0, 0), marks=pytest.mark.slow)],
+)
 def test_axes_offsets_and_spare_tokens_need_no_hints(layout, group):
     result = gs.analyze(Adder(*layout), group=group)
     assert (result.group, result.accuracy.all, result.key_irreps) == ("C17", 1, ["freq_3"])

@@ -10,6 +10,7 @@ from interop.support import KNOWN, S4
 import grokscope as gs
 
 
+@pytest.mark.slow
 def test_a_runs_snapshots_as_foreign_checkpoints_give_its_curves(grokked, tmp_path):
     steps = grokked.snapshot_steps[::8]
     for step in steps:

@@ -48,14 +48,14 @@ def layer_findings(
     """`used` names the used irreps, as in "frequencies 3 and 17"."""
     if layers and layers.first_answer is not None and layers.answer_layer is not None:
         first, layer = layers.layers[layers.first_answer], layers.layers[layers.answer_layer]
-        where = "there" if first is layer else f"from {layer.label}"
+        earlier = "" if first is layer else f" A part of it matters already in {first.label}."
         others = ""
         if layer.without_others is not None:
             others = f", and removing all other irreps leaves {percent(layer.without_others)}"
         yield (
-            f"The answer appears in {first.label}, as {percent(first.answer)} of its variance. "
-            f"Removing the answer's part in {used} {where} cuts the accuracy to "
-            f"{percent(layer.without_used or 0)}{others}."
+            f"The answer appears in {layer.label}, as {percent(layer.answer)} of its variance. "
+            f"Removing the answer's part in {used} there cuts the accuracy to "
+            f"{percent(layer.without_used or 0)}{others}.{earlier}"
         )
     if measures and measures.call:
         irrelevance = measures.distance_irrelevance
