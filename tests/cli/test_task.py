@@ -32,3 +32,8 @@ def test_it_loads_neither_torch_nor_numba():
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )
     assert "It is a monoid" in python("-c", script).stdout
+
+
+def test_a_task_with_no_table_is_refused(cli):
+    status, _, errors = cli("task", "sort")
+    assert (status, "no table to describe" in errors) == (2, True)

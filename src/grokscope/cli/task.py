@@ -6,6 +6,7 @@ from typing import Any
 import grokscope as gs
 from grokscope.cli.commands import Json, app
 from grokscope.cli.output import console, print_json
+from grokscope.tasks.registry import named_kind, task_type
 
 
 @app.command(sort_key=3)
@@ -16,6 +17,11 @@ def task(spec: str, /, *, json: Json = False) -> None:
         spec: A formula such as `"a/b mod 97"` or `"a*b*a^-1 in S5"`, a file with a table or a list
             of examples, or a group.
     """
+    if (kind := named_kind(spec)) and (drawn := task_type(kind).parse(spec)):
+        raise gs.GrokscopeError(
+            f"{drawn.name} draws fresh examples, so it has no table to describe. Give a formula, "
+            "a table file or a group."
+        )
     table = gs.task(spec)
     if json:
         print_json(_describe(table))

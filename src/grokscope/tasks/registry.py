@@ -46,13 +46,17 @@ def task_types() -> Iterator[type[Task]]:
     return map(task_type, _CLASSES)
 
 
+def named_kind(given: Any) -> str | None:
+    """Return the kind that a task's first word names, as "sort" does. Tables have no such word."""
+    words = given.lower().split()[:1] if isinstance(given, str) else []
+    return next((word for word in words if word in _CLASSES and word not in _UNNAMED), None)
+
+
 def parse_task(given: Any) -> Task:
     if Task in type(given).__mro__:
         return cast(Task, given)
-    words = given.lower().split()[:1] if isinstance(given, str) else []
-    named = [word for word in words if word in _CLASSES and word not in _UNNAMED]
-    for kind in (*named, _UNNAMED[-1]):
-        if task := task_type(kind).parse(given):
+    for kind in (named_kind(given), _UNNAMED[-1]):
+        if kind and (task := task_type(kind).parse(given)):
             return task
     raise GrokscopeError(f"{given!r} is not a task.")
 

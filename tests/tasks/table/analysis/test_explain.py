@@ -68,6 +68,14 @@ def test_characters_beside_a_lookup_table_are_no_explanation():
     assert (result.explained, result.groups[0].logits.obstacle) == (False, "unnecessary")
 
 
+def test_characters_that_are_a_small_part_of_the_logits_are_no_explanation():
+    task = "a*b*a^-1 in S4"
+    noise = np.random.default_rng(0).exponential(100, (24, 24, 24))
+    noise *= 1 - np.eye(24)[gs.task(task).values]
+    result = analyse(characters(task, ["standard"]) - noise, task)
+    assert (result.outcome, result.groups[0].logits.obstacle) == ("fitted", "insufficient")
+
+
 def test_a_table_with_no_structure_is_never_explained():
     task = "a^2+a*b+b^2 mod 13"
     values = gs.task(task).values

@@ -24,6 +24,8 @@ from grokscope.tasks.table.analysis.result import CharacterFit
 from grokscope.tasks.table.analysis.scores import logit_blocks
 
 _FAINT = 0.1  # of the largest similarity
+_FITS = 0.5  # the least share of the logits that all characters must explain
+_UNUSED = 1 / 3  # the least share of one-hot logits that the other irreps must make up
 _LEFT_OUT = 0.25  # the other irreps' strength, over the tested ones'
 _NEAR_LOOKUP = 0.75  # of the share that all characters explain
 _NECESSARY = 0.5  # of a guess's loss
@@ -101,7 +103,7 @@ class Regression:
     def _obstacle(self, fit: CharacterFit, kept: Tensor) -> Obstacle | None:
         if len(self.similarities) < 2:
             return "one_irrep"
-        if not fit.tested:
+        if not fit.tested or fit.characters_fve < _FITS:
             return "insufficient"
         if not self._omits(fit.tested) or fit.lookup_fve >= _NEAR_LOOKUP * fit.characters_fve:
             return "lookup"
@@ -116,11 +118,11 @@ class Regression:
         return None
 
     def _omits(self, tested: Sequence[str]) -> bool:
-        """Whether the other irreps are far weaker. In a lookup table all have the same strength."""
+        """Whether many irreps are far weaker than these. In a lookup table all are as strong."""
         strengths, sizes = ratio(self._products, self._gram.sum(1)), self._gram.diagonal()
         used = [self._irreps.index(name) for name in tested]
         others = [self._irreps.index(name) for name in self.similarities if name not in tested]
-        if not others:
+        if sizes[others].sum() < _UNUSED * sizes[others + used].sum():
             return False
         typical = (strengths[others].square() @ sizes[others] / sizes[others].sum()).sqrt()
         return bool(typical < _LEFT_OUT * strengths[used].median())

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from grokscope.groups import Group
 from grokscope.tasks.table.formula.evaluate import evaluate
+from grokscope.tasks.table.formula.expression import INPUT_NAMES
 from grokscope.tasks.table.formula.parser import parse
 from grokscope.tasks.table.structure import MonoidClass, Structure
 from grokscope.tasks.table.symmetry import positions
@@ -116,12 +117,12 @@ def _of_structure(table: Table, structure: Structure) -> Part | None:
     if group is None or outputs is None:
         return None
     if structure.action is not None:
-        points = np.append(np.full(table.n_values, -1), -1)  # the last is for undefined cells
+        points = np.full(table.n_values + 1, -1)  # the last is for undefined cells
         points[outputs] = np.arange(len(outputs))
         point_input = 0 if structure.acting_input else 1
         results = points[table.values]
         return Part(group.name, group, inputs, results, structure.action, outputs, point_input)
-    word = parse(structure.word or "")[0]
-    results = np.where(table.values >= 0, evaluate(word, group, inputs), -1)
-    is_product = sum(node.operator == "input" for node in word.walk()) == len(inputs)
+    word = structure.word or ""
+    results = np.where(table.values >= 0, evaluate(parse(word)[0], group, inputs), -1)
+    is_product = sorted(word.split("*")) == [*INPUT_NAMES[: len(inputs)]]
     return Part(group.name, group, inputs, results, group.table, outputs, is_product=is_product)

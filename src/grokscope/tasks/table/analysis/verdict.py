@@ -27,12 +27,14 @@ OBSTACLES = {
 
 def wording_of(table: Table, group: Group) -> Wording:
     """Return the words for a group's irreps in the user's own terms."""
+    structure = table.structure
+    disguise = " in disguise" if structure.kind == "disguised_group" else ""
     return replace(
         Wording.of(group),
         task=table.name,
-        operation=table.name,
-        kind=table.structure.kind,
-        variable=table.structure.frequencies_of or "",
+        operation=f"{table.name} ({group.name}{disguise})",
+        kind=structure.kind,
+        variable=structure.frequencies_of or "",
     )
 
 
@@ -69,7 +71,7 @@ def conclude(result: TableAnalysis, table: Table, history: pd.DataFrame | None) 
     else:
         ending = _ending(result, wordings)
         more = (s for pair in zip(result.groups, wordings, strict=True) for s in _evidence(*pair))
-    did = "generalised on" if result.outcome == "generalised" else "has learned"
+    did = "generalised on" if result.outcome == "generalised" else "fits"
     return result.model_copy(
         update={
             "explained": explained,
@@ -183,7 +185,12 @@ def _evidence(evidence: GroupEvidence, wording: Wording) -> Iterator[str]:
             f"All irreps' characters explain {percent(fit.characters_fve)} of the variance of the "
             f"logits. {lookup}, and its one-hot logits are a sum of those characters too."
         )
-    elif fit.tested:
+    elif fit.obstacle == "insufficient" and (fit.kept_accuracy >= SOLVED or not fit.tested):
+        yield (
+            f"All irreps' characters explain only {percent(fit.characters_fve)} of the variance "
+            "of the logits."
+        )
+    else:
         yield (
             f"The characters of {wording.phrase(fit.tested)} explain {percent(fit.logit_fve)} of "
             f"the variance of the logits. {lookup}. That part alone gets "

@@ -58,7 +58,7 @@ class DisguisedAnalyser(GroupAnalyser):
         return result.model_copy(
             update={
                 "loss": of_group.loss.model_copy(update=dict(scores.loss)),
-                "findings": [about(table), *result.findings, *located, *findings(result)],
+                "findings": [*result.findings, *located, *findings(result), about(table)],
                 "warnings": [*result.warnings, *few],
             }
         )
