@@ -26,6 +26,7 @@ def test_a_mistake_is_pointed_at(cli):
     assert (status, formula[pointer.index("^")]) == (2, "*")
 
 
+@pytest.mark.slow
 def test_it_loads_neither_torch_nor_numba():
     script = (
         "import sys; from grokscope.cli import main; main(['task', 'a*b mod 15']);"

@@ -33,7 +33,7 @@ def test_a_named_task_takes_a_split_and_checkpoints():
     study = gs.study(logits, task=task, train_split=train, checkpoints={0: earlier, 9: logits})
     assert [*study.history.test_accuracy] == [0, 1]
     assert study.analysis.outcome == "generalised"
-    with pytest.raises(gs.GrokscopeError, match="does not fit this task"):
+    with pytest.raises(gs.GrokscopeError, match="as_is"):
         gs.analyze(np.roll(logits, 1, axis=2), task=task)
 
 

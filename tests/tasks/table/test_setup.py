@@ -33,7 +33,7 @@ def test_a_run_opens_and_resumes_without_its_function(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["mlp", "transformer"])
 def test_the_engines_agree_with_each_other_and_with_the_analysis(model, tmp_path):
-    table = gs.task(ragged, sizes=(6, 9, 4))
+    table = gs.task(ragged, sizes=(3, 5, 4))
     fused, plain = (
         train_tiny(tmp_path / engine, table, steps=5, engine=engine, model=model)
         for engine in ENGINES

@@ -23,6 +23,6 @@ def test_a_table_with_no_structure_gets_curves_errors_embeddings_and_spectra(tmp
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", ["a/b mod 7", "a*b mod 15", "a+b+c mod 5", "a^3 mod 7"])
+@pytest.mark.parametrize("task", ["a/b mod 7", "a*b mod 15", "a^3+a*b+c mod 5"])
 def test_the_page_draws_in_a_browser(task, tmp_path):
     check_in_a_browser(train_tiny(tmp_path, task, steps=20, engine="torch").path / "report.html")
