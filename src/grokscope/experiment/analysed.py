@@ -1,4 +1,4 @@
-"""The path that every model takes from its weights to its page, whoever trained it."""
+"""A trained or imported model, with its analysis and curves computed on first use."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence

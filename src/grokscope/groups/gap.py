@@ -52,6 +52,7 @@ def small_group(n: int, i: int) -> Cayley:
 
 
 def _run_gap(script: str, name: str) -> str:
+    """Run a GAP script, and return what it prints after "answer: "."""
     if not (program := shutil.which("gap")):
         raise GrokscopeError(f"{name} needs the GAP program, which is not installed. {_INSTALL}")
     command = [program, "-q", "-b", "-r", "--quitonbreak"]

@@ -1,4 +1,4 @@
-"""Tell the tensors that training cannot have produced, which a reading may leave unused."""
+"""Detect constant buffers in a state dict, which a rebuilt model need not use."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""A way to run a model, with the details that only its answers can settle left open."""
+"""A template for an imported model's forward pass, with options to search over."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Judge readings that are all accurate by their margins.
+"""Use logit margins to choose among guessed forward passes that are all accurate.
 
 Training raises the lowest margins, until those of the training examples are nearly level. A
 forward pass that is slightly wrong adds noise to them, even where it changes no answer.

@@ -1,4 +1,4 @@
-"""Numbers across runs, as text that claims no more than they do."""
+"""A sweep's values, intervals and phase counts, formatted as text."""
 
 from collections.abc import Mapping
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import RunSpec
 from grokscope.training.objectives import Objective
-from grokscope.training.rates import Rate
+from grokscope.training.rates import LearningRate
 
 _FLUSH_EVERY = 50  # steps: too few for a decaying moment to get from _TINY to the denormals
 _TINY = 1e-30
@@ -30,7 +30,7 @@ class Ensemble:
         self._objective, self._spec = objective, spec
         self._shapes = {name: w.shape for name, w in starts[0].weights.items()}
         self._steps = [start.step for start in starts]
-        self._rates = [Rate(spec, start.state) for start in starts]
+        self._rates = [LearningRate(spec, start.state) for start in starts]
         flat = [
             np.hstack([one.state[name].reshape(3, -1) for name in self._shapes]) for one in starts
         ]

@@ -18,7 +18,7 @@ from grokscope.models.transformer import sinusoids
 from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import RunSpec
 from grokscope.training.data import DrawnBatches, FixedExamples, Sequences
-from grokscope.training.rates import Rate
+from grokscope.training.rates import LearningRate
 
 Say: TypeAlias = Callable[[str], None]
 
@@ -33,7 +33,7 @@ class TableEngine:
         self, spec: RunSpec, data: FixedExamples, start: Checkpoint, threads: int, say: Say
     ) -> None:
         self._model: Any = _table_model(spec, data, start.state, threads)
-        self._data, self._step, self._rate = data, start.step, Rate(spec, start.state)
+        self._data, self._step, self._rate = data, start.step, LearningRate(spec, start.state)
         parts = {name: data.part(name) for name in ("train", "test", *data.subsets)}
         self._parts = {
             name: self._model.examples(*one.inputs, one.labels)
@@ -97,7 +97,7 @@ class SequenceEngine:
         self, spec: RunSpec, data: DrawnBatches, start: Checkpoint, threads: int, say: Say
     ) -> None:
         self._data, self._step = data, start.step
-        self._rate = Rate(spec, start.state)
+        self._rate = LearningRate(spec, start.state)
         self._count = data.width - data.first_label
         self._model = SequenceTransformer(
             {name: start.state[name] for name in start.weights},

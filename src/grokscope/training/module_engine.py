@@ -16,7 +16,7 @@ from grokscope.training.losses import choose_loss
 from grokscope.training.objectives import make_objective
 from grokscope.training.optimizers import load_arrays, make_optimizers, to_arrays
 from grokscope.training.own import load_model, probe, seeded
-from grokscope.training.rates import Rate
+from grokscope.training.rates import LearningRate
 
 _GROKFAST_DECAY = 0.98  # of the moving average, as in Lee et al. (2024)
 _AVERAGE = "grokfast."
@@ -27,7 +27,7 @@ class ModuleEngine:
         self, spec: RunSpec, data: Data, start: Checkpoint, device: str, parts: OwnParts
     ) -> None:
         self._spec, self._data, self._parts, self._device = spec, data, parts, device
-        self._step, self._rate = start.step, Rate(spec, start.state)
+        self._step, self._rate = start.step, LearningRate(spec, start.state)
         self._model = load_model(spec, parts, start.weights).to(device)
         self._weights = dict(self._model.named_parameters())
         self._objective = make_objective(

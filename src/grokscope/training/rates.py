@@ -14,7 +14,7 @@ _FULL_SHARE, _FINAL_FACTOR = 0.5, 0.1  # of a cycle at the full rate; of that ra
 _PATIENCE, _IMPROVEMENT, _SMALLEST = 100, 1e-4, 1e-8  # as in Bagiński and Kolly's code
 
 
-class Rate:
+class LearningRate:
     """Gives the learning rate of each step, by the run's warm-up and `Schedule`."""
 
     def __init__(self, spec: RunSpec, saved: Weights) -> None:

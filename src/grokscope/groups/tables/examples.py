@@ -128,7 +128,7 @@ def _are_names(header: list[str], rest: list[Row]) -> bool:
 
 
 def _has_row_labels(rows: list[Row]) -> bool:
-    """Return whether the first column is a corner above distinct labels."""
+    """Return whether the first column has distinct labels under a corner mark or a column name."""
     (corner, *columns), left = rows[0].cells, [row.cells[0] for row in rows]
     are_names = is_series(columns) or not is_number(left[1])
     is_named = not is_number(corner) and len(columns) > 1 and are_names

@@ -27,7 +27,9 @@ def test_the_hand_built_rho_set_is_recovered_exactly_and_proven():
 
 def test_missing_neurons_break_the_symmetry():
     vectors = np.eye(5) - 1 / 5
-    whole = rho_sets.Ideal(permutation_matrices(), np.arange(-2.0, 3), vectors, vectors, 1)
+    whole = rho_sets.IdealisedNeurons(
+        permutation_matrices(), np.arange(-2.0, 3), vectors, vectors, 1
+    )
     assert rho_sets.symmetry_error(whole, S5) < 1e-12
     assert rho_sets.symmetry_error(whole._replace(bs=vectors[1:]), S5) > 0.01
     assert rho_sets.symmetry_error(whole._replace(others=vectors[1:]), S5) > 0.01
@@ -35,7 +37,10 @@ def test_missing_neurons_break_the_symmetry():
 
 def test_an_ideal_network_is_its_neurons_written_out():
     a, vectors = np.array([-2.0, -1, 0, 0.5, 2.5]), np.eye(5) - 1 / 5
-    ideal, weights = rho_sets.Ideal(permutation_matrices(), a, vectors, vectors, 1), wus_network(a)
+    ideal, weights = (
+        rho_sets.IdealisedNeurons(permutation_matrices(), a, vectors, vectors, 1),
+        wus_network(a),
+    )
     left, right, out = weights.values()
     fired = (left + right)[S5.identity].clip(0)
     np.testing.assert_allclose(ideal.logits(), fired @ out, atol=1e-12)

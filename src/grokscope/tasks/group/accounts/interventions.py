@@ -1,4 +1,4 @@
-"""Stander et al.'s interventions, beside a network that cannot be using cosets.
+"""Stander et al.'s interventions, on the network and on a control that uses no cosets.
 
 If the control responds in the same way, then the response is no evidence for cosets.
 """

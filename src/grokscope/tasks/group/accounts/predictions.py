@@ -43,7 +43,7 @@ class NeuronEvidence:
         return cosets.fit_sides(self.means, self.neurons) if self._with_cosets else None
 
     @cached_property
-    def rho_sets(self) -> list[tuple[RhoSet, list[rho_sets.Ideal]]] | None:
+    def rho_sets(self) -> list[tuple[RhoSet, list[rho_sets.IdealisedNeurons]]] | None:
         """Each key irrep's ρ-set, or None where that account does not apply."""
         if not (self.model and self.sides and self.model.activation == "relu"):
             return None

@@ -34,7 +34,7 @@ class _Neuron(NamedTuple):
     """c, for inputs of unit size."""
 
 
-class Ideal(NamedTuple):
+class IdealisedNeurons(NamedTuple):
     """One neuron for each pair (b, b'). They are too many to write out."""
 
     rho: Float[np.ndarray, "n d d"]
@@ -83,7 +83,7 @@ class _Orbits:
 
 def recover(
     layer: FoldedWeights, group: Group, irrep: Irrep, members: list[int], sides: Sides
-) -> tuple[RhoSet, list[Ideal]]:
+) -> tuple[RhoSet, list[IdealisedNeurons]]:
     """Recover an irrep's ρ-set and its idealised network from the neurons in `members`."""
     orbits, subgroups, neurons = _Orbits(irrep), group.subgroups, []
     parts = (
@@ -97,7 +97,9 @@ def recover(
 
     vectors = orbits.vectors
     ideal = [
-        Ideal(irrep.matrices, a, vectors[i], vectors[j], c / len(vectors[i]) / len(vectors[j]))
+        IdealisedNeurons(
+            irrep.matrices, a, vectors[i], vectors[j], c / len(vectors[i]) / len(vectors[j])
+        )
         for (i, j), a, c in _circuits(neurons)
     ]
     commonest = [pair for pair, _ in Counter(neuron.orbits for neuron in neurons).most_common()]
@@ -167,7 +169,7 @@ def _circuits(neurons: list[_Neuron]) -> list[tuple[tuple[int, int], np.ndarray,
     return [(pair, a / size, size) for pair, a, size in sizes]
 
 
-def symmetry_error(ideal: Ideal, group: Group) -> float:
+def symmetry_error(ideal: IdealisedNeurons, group: Group) -> float:
     """Measure how far x → gx or y → yg, with z moved alike, is from permuting the neurons.
 
     If it does for all generators g, the logits depend on x⁻¹zy⁻¹ alone. Sets of neurons are

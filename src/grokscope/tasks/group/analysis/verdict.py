@@ -181,6 +181,7 @@ def _unused_key_irreps(result: Analysis, wording: Wording) -> Iterator[str]:
 
 
 def _neuron_counts(result: Analysis) -> Iterator[str]:
+    """Yield a sentence with the numbers of single-irrep, mixed and dead neurons."""
     if sizes := {cluster.name: len(cluster.neurons) for cluster in result.clusters}:
         mixed, dead = sizes.pop("mixed", 0), sizes.pop("dead", 0)
         yield (

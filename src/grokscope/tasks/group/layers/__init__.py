@@ -1,1 +1,1 @@
-"""Look inside any module through hooks: where the answer appears, and whether it is a clock."""
+"""Per-layer analysis through hooks: where ab is computed, and the Clock or Pizza test."""

@@ -1,4 +1,4 @@
-"""Recover an abelian group from any part of its table, if h is one-to-one.
+"""Fit T[a, b] = h(f(a) + g(b)) in an abelian group to a partial table, with h one-to-one.
 
 Each cell gives an equation f(a) + g(b) = u(value) over the integers. Most unknowns follow from a
 few by substitution. The remaining equations are relations among those few, and diagonalising them,

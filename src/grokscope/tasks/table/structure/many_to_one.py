@@ -1,4 +1,4 @@
-"""Recover a group from a full table whose h gives several elements the same value.
+"""Fit T[a, b] = h(f(a) g(b)) in a group to a full table, with h many-to-one.
 
 If the rows run over a whole group, every column is the first one, shifted. If the columns do too,
 the shifts are among the permutations of rows and columns that leave the table unchanged. Those are

@@ -1,4 +1,4 @@
-"""Recover any group from a table in which one input runs over all of it and h is one-to-one.
+"""Fit T[a, b] = h(f(a) g(b)) in any group, if f or g is onto and h is one-to-one.
 
 If T[a, b] = h(f(a) g(b)), multiplying on the left by one element permutes the rows and the values
 together. Sending one row to another determines that permutation, cell by cell. A few such
