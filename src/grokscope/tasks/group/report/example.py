@@ -16,8 +16,9 @@ from grokscope.tasks.group.accounts.folded_weights import FoldedWeights
 from grokscope.tasks.group.analysis.result import Analysis
 from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.report import irreps
+from grokscope.tasks.group.report.embeddings import LARGEST_MATRIX
 from grokscope.tasks.group.report.notation import Notation, frequency, positions
-from grokscope.tasks.group.report.story import LARGEST_MATRIX, summands
+from grokscope.tasks.group.report.outputs import summands
 
 _MOST_NUMBERS = 260_000  # about 700 kB of the page
 _DIALS = 4

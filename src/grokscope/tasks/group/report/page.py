@@ -18,14 +18,21 @@ from grokscope.tasks.group.analysis.curves import Curves
 from grokscope.tasks.group.analysis.embeddings import EmbeddingMap, Method
 from grokscope.tasks.group.analysis.result import Analysis
 from grokscope.tasks.group.circuit import Circuit
-from grokscope.tasks.group.report import irreps, neuron_browser, scatter, story
+from grokscope.tasks.group.layers.figures import layer_figures
+from grokscope.tasks.group.report import (
+    embeddings,
+    irreps,
+    neuron_browser,
+    one_neuron,
+    outputs,
+    scatter,
+)
 from grokscope.tasks.group.report.example import example
+from grokscope.tasks.group.report.facts import story_facts
 from grokscope.tasks.group.report.notation import Notation, positions
-from grokscope.tasks.group.report.story import CORNER
+from grokscope.tasks.group.report.one_neuron import CORNER
 
 _DRAWN = 3  # irreps, the strongest first
-_BEFORE_THE_JUMP = 0.25  # test accuracy
-_GROKKING = 3  # times the steps that memorising took
 
 _OVER_TIME = {
     "logit_similarity": "A line that rises is being learned. The measure is a cosine.",
@@ -64,17 +71,18 @@ def contents(
     methods: list[Method] = ["pca", "tsne"] if analysis.deep and has_tsne() else ["pca"]
     is_cyclic = positions(circuit.group) is not None
     noun = "frequencies" if is_cyclic else "irreps"
-    neuron = story.typical_neuron(circuit, analysis) if analysis.explained else None
+    neuron = one_neuron.typical_neuron(circuit, analysis) if analysis.explained else None
     was_tested = analysis.outcome in ("generalised", "fitted") and analysis.usage.tested
     was_tested = was_tested and analysis.usage.obstacle not in ("lookup", "one_irrep")
     sections = {
         "training": [*_training(curves, analysis)] if curves else [],
         "irreps": [*_irreps(curves, analysis, circuit)],
-        "circles": [*story.circles(circuit, analysis, notation)],
-        "gallery": [*story.embedded_matrices(circuit, analysis, notation)],
-        "neuron": [*story.neuron(circuit, neuron)] if neuron else [],
-        "scores": [story.scores(circuit, analysis)] if analysis.explained else [],
-        "ablation": [story.ablation(analysis, noun)] if was_tested else [],
+        "circles": [*embeddings.circles(circuit, analysis, notation)],
+        "gallery": [*embeddings.embedded_matrices(circuit, analysis, notation)],
+        "neuron": [*one_neuron.neuron(circuit, neuron)] if neuron else [],
+        "scores": [outputs.scores(circuit, analysis)] if analysis.explained else [],
+        "ablation": [outputs.ablation(analysis, noun)] if was_tested else [],
+        "layers": [*layer_figures(analysis.layers)] if analysis.layers else [],
         "logits": [*_logits(circuit, analysis)],
         "neurons": [*_neurons(circuit, analysis)],
         "matrices": [*_matrices(circuit, analysis)],
@@ -87,12 +95,13 @@ def contents(
         "attention": [*_attention(circuit, analysis)],
         "progress": [*_progress(curves, analysis, circuit)] if curves else [],
     }
-    values = _story_values(analysis, circuit, curves) | {
+    values = story_facts(analysis, circuit, curves) | {
         "result": analysis,
         "notation": notation,
         "is_cyclic": is_cyclic,
         "noun": noun,
         "neuron": neuron,
+        "product_share": neuron and one_neuron.product_share(sections["neuron"][1], neuron),
         "example": example(circuit, analysis, notation),
         "label": circuit._wording.label,
         "styles": irreps.used_styles(analysis),
@@ -103,53 +112,6 @@ def contents(
         "has_tsne": "tsne" in methods,
     }
     return sections, values
-
-
-def _story_values(analysis: Analysis, circuit: Circuit, curves: Curves | None) -> dict[str, Any]:
-    """Return the facts that decide which sentences are true of this network."""
-    phrase, events, mask = circuit._wording.phrase, analysis.dynamics, circuit._train_mask
-    used = [irrep for irrep in analysis.irreps if irrep.name in analysis.used_irreps]
-    has_grokked, embedded = False, None
-    if events and events.memorised is not None and events.generalised:
-        has_grokked = events.generalised >= _GROKKING * events.memorised
-    if used and used[0].fve.W_a is not None:
-        embedded = {
-            "share": sum(irrep.fve.W_a or 0 for irrep in used),
-            "chance": sum(irrep.chance.W_a or 0 for irrep in used),
-        }
-    finer = [
-        account
-        for account in analysis.accounts
-        if account.fits and account.name not in ("characters", "symmetry")
-        if account.logit_share > analysis.usage.logit_fve
-    ]
-    return {
-        "trained_pairs": None if mask is None else int(mask.sum()),
-        "has_grokked": has_grokked,
-        "early": _early_irreps(analysis, circuit, curves) if curves and has_grokked else None,
-        "embedded": embedded,
-        "best_account": max(finer, key=lambda account: account.logit_share, default=None),
-        "used_phrase": phrase(analysis.used_irreps),
-        "tested_phrase": phrase(analysis.usage.tested),
-    }
-
-
-def _early_irreps(analysis: Analysis, circuit: Circuit, curves: Curves) -> dict[str, Any] | None:
-    """Return the used irreps that were being learned while most unseen pairs were still wrong."""
-    history, learned = curves.history, analysis.dynamics.learned if analysis.dynamics else {}
-    best_so_far = history["test_accuracy"].cummax()
-    steps = {name: step for name in analysis.used_irreps if (step := learned.get(name))}
-    accuracies = {
-        name: np.interp(step, history["step"], best_so_far) for name, step in steps.items()
-    }
-    if not (early := [name for name in steps if accuracies[name] < _BEFORE_THE_JUMP]):
-        return None
-    last = max(early, key=steps.__getitem__)
-    return {
-        "step": steps[last],
-        "accuracy": accuracies[last],
-        "phrase": circuit._wording.phrase(early),
-    }
 
 
 def _training(curves: Curves, analysis: Analysis) -> Iterator[Figure]:

@@ -1,0 +1,61 @@
+"""The facts that decide which sentences of the story are true of a network."""
+
+from typing import Any
+
+import numpy as np
+
+from grokscope.tasks.group.analysis.curves import Curves
+from grokscope.tasks.group.analysis.result import Analysis
+from grokscope.tasks.group.circuit import Circuit
+from grokscope.tasks.group.layers.explain import layer_findings
+
+_BEFORE_THE_JUMP = 0.25  # test accuracy
+_GROKKING = 3  # times the steps that memorising took
+
+
+def story_facts(analysis: Analysis, circuit: Circuit, curves: Curves | None) -> dict[str, Any]:
+    """Return the values that `opening.html` and `story.html` test and quote."""
+    phrase, events, mask = circuit._wording.phrase, analysis.dynamics, circuit._train_mask
+    used = [irrep for irrep in analysis.irreps if irrep.name in analysis.used_irreps]
+    has_grokked, embedded = False, None
+    if events and events.memorised is not None and events.generalised:
+        has_grokked = events.generalised >= _GROKKING * events.memorised
+    if used and used[0].fve.W_a is not None:
+        embedded = {
+            "share": sum(irrep.fve.W_a or 0 for irrep in used),
+            "chance": sum(irrep.chance.W_a or 0 for irrep in used),
+        }
+    finer = [
+        account
+        for account in analysis.accounts
+        if account.fits and account.name not in ("characters", "symmetry")
+        if account.logit_share > analysis.usage.logit_fve
+    ]
+    return {
+        "trained_pairs": None if mask is None else int(mask.sum()),
+        "has_grokked": has_grokked,
+        "early": _early_irreps(analysis, circuit, curves) if curves and has_grokked else None,
+        "embedded": embedded,
+        "best_account": max(finer, key=lambda account: account.logit_share, default=None),
+        "layer_findings": [*layer_findings(analysis.layers, None, phrase(analysis.usage.tested))],
+        "used_phrase": phrase(analysis.used_irreps),
+        "tested_phrase": phrase(analysis.usage.tested),
+    }
+
+
+def _early_irreps(analysis: Analysis, circuit: Circuit, curves: Curves) -> dict[str, Any] | None:
+    """Return the used irreps that were being learned while most unseen pairs were still wrong."""
+    history, learned = curves.history, analysis.dynamics.learned if analysis.dynamics else {}
+    best_so_far = history["test_accuracy"].cummax()
+    steps = {name: step for name in analysis.used_irreps if (step := learned.get(name))}
+    accuracies = {
+        name: np.interp(step, history["step"], best_so_far) for name, step in steps.items()
+    }
+    if not (early := [name for name in steps if accuracies[name] < _BEFORE_THE_JUMP]):
+        return None
+    last = max(early, key=steps.__getitem__)
+    return {
+        "step": steps[last],
+        "accuracy": accuracies[last],
+        "phrase": circuit._wording.phrase(early),
+    }
