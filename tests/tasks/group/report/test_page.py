@@ -10,6 +10,7 @@ from helpers import all_pairs, relabelled, train_tiny
 import grokscope as gs
 from grokscope.report.style import styles
 from grokscope.results import percent
+from grokscope.tasks.group.report.embeddings import is_round
 from grokscope.tasks.group.report.notation import positions
 
 
@@ -73,6 +74,12 @@ def test_the_pictures_of_a_hand_built_adder_are_exact(adder):
         "share"
     ]
     assert shares.to_dict() == pytest.approx({(3, 3): 0.8, (0, 6): 0.1, (6, 0): 0.1})
+
+
+def test_an_embedding_with_only_cosines_is_not_called_a_circle(adder):
+    circle = adder.figures["circle-freq_7"].data
+    assert is_round(circle)
+    assert not is_round(circle.assign(y=circle["x"]))
 
 
 def test_a_hand_built_embedding_holds_whole_matrices():

@@ -20,7 +20,8 @@ LARGEST_MATRIX = 6
 """The dimension up to which an irrep's matrices are drawn."""
 
 _CIRCLES, _GALLERY = 12, 5  # at most so many frequencies, and elements
-_NUMBERED = 4  # points on a circle
+_CROWDED = 0.06  # of a turn, between labels
+_ROUND = 0.9  # of the points' variance
 _KEPT = 0.001  # of an irrep's part of the embedding
 
 
@@ -37,9 +38,20 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
         angles = 2 * np.pi * k * numbers / group.order
         directions = rows.T @ np.stack([np.cos(angles), np.sin(angles)], 1)
         x, y = (rows @ directions / np.linalg.norm(directions, axis=0).clip(1e-30)).T
-        data = pd.DataFrame({"label": notation.labels[0], "number": numbers, "x": x, "y": y})
+        data = pd.DataFrame(
+            {
+                "label": notation.labels[0],
+                "number": numbers,
+                "angle": angles % (2 * np.pi),
+                "x": x,
+                "y": y,
+            }
+        )
         reach = 1.25 * max(np.abs(x).max(), np.abs(y).max())
-        axis = {"scale": {"domain": [-reach, reach], "nice": False}, "axis": {"values": [0]}}
+        axis = {
+            "scale": {"domain": [-reach, reach], "nice": False},
+            "axis": {"values": [0], "format": "d"},
+        }
         plot = charts.scatter(
             data,
             {
@@ -49,7 +61,8 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
             },
             is_square=True,
         )
-        first = {"transform": [{"filter": f"datum.number < {_NUMBERED}"}]}
+        labelled = 4 if k / group.order > _CROWDED else 2
+        first = {"transform": [{"filter": f"datum.number < {labelled}"}]}
         inward = {
             "dx": {"expr": f"-{18 / reach} * datum.x"},
             "dy": {"expr": f"{18 / reach} * datum.y"},
@@ -61,10 +74,18 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
             first | {"mark": {"type": "text", **inward}, "encoding": {"text": category("label")}},
         ]
         share = circuit._means.fve["W_a"][name]
-        caption = f"Adding 1 turns by {k}/{group.order}."
-        yield Figure(
-            f"circle-{name}", plot, f"{caption} It holds {percent(share)} of the embedding."
-        )
+        caption = f"The labelled points are {k}/{group.order} of a turn apart."
+        if not is_round(data):
+            caption = "These points lie on no clean circle."
+        caption += f" This frequency holds {percent(share)} of the embedding."
+        yield Figure(f"circle-{name}", plot, caption)
+
+
+def is_round(points: pd.DataFrame) -> bool:
+    """Whether a circle, with each point at its ideal angle, explains most of their variance."""
+    places = (points["x"] + 1j * points["y"]).to_numpy()
+    circle = np.exp(1j * points["angle"].to_numpy())
+    return bool(abs(np.mean(places / circle)) ** 2 > _ROUND * np.mean(abs(places) ** 2))
 
 
 def embedded_matrices(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterator[Figure]:

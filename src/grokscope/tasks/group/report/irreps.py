@@ -49,7 +49,7 @@ def irrep_axis(circuit: Circuit, field: str, of: str = "") -> Spec:
     """Return an axis for a column of irreps' names. In a cyclic group, see `with_frequencies`."""
     if positions(circuit.group) is None:
         return category(field, f"Irrep{of}", sort=None, axis={"labelOverlap": "greedy"})
-    limits = {"domain": [0, circuit.group.order // 2], "nice": False, "padding": 8}
+    limits = {"domain": [-0.5, circuit.group.order // 2 + 0.5], "nice": False, "padding": 8}
     axis = {"tickMinStep": 1, "format": "d", "tickCount": 6}
     return number(f"{field}_frequency", f"Frequency{of}", scale=limits, axis=axis)
 
@@ -97,7 +97,7 @@ def spectrum(history: pd.DataFrame, analysis: Analysis, circuit: Circuit, measur
         "description": f"Bar chart of {MEASURES[measure]}. The tallest: {', '.join(tallest)}.",
         "data": inline(data),
         "width": 400,
-        "height": 200,
+        "height": 220,
         "mark": "bar",
         "encoding": {
             "x": x,

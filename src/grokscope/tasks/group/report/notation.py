@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from grokscope.groups import Group
+from grokscope.models.network import Network
 from grokscope.models.renumbered import Renumbered
 from grokscope.tasks.group.circuit import Circuit
 
@@ -30,19 +31,21 @@ class Notation:
 
     @classmethod
     def of(cls, circuit: Circuit) -> Self:
-        group, n = circuit.group, circuit.group.order
-        labels = (group.labels,) * 3
-        if circuit._wording.operation.startswith("addition mod"):
-            task = f"Given two numbers a and b from 0 to {n - 1}, answer a + b mod {n}: add them, "
-            task += f"and wrap around at {n}, as a clock does at 12."
-            return cls(f"addition mod {n}", task, ("", " + ", f" mod {n}"), labels)
-        task, disguise = _task(group), ""
-        if isinstance(circuit._network, Renumbered):
-            task += (
-                " The model numbers the elements in its own way, and this page uses the group's."
+        group, n, numbers = circuit.group, circuit.group.order, positions(circuit.group)
+        labels, renumbered = (group.labels,) * 3, ""
+        if _is_renumbered(circuit._network):
+            renumbered = " The model's own tokens stand for these in another order."
+        if numbers is not None and group.labels == tuple(map(str, numbers)):
+            task = (
+                f"Given two numbers a and b from 0 to {n - 1}, answer a + b mod {n}: add them, and "
+                f"wrap around at {n}, as a clock does at 12.{renumbered}"
             )
-        if positions(group) is not None:
-            disguise = f"Its elements can be numbered so that the task is addition mod {n}."
+            title = f"addition mod {n}, in another numbering" if renumbered else f"addition mod {n}"
+            return cls(title, task, ("", " + ", f" mod {n}"), labels)
+        disguise = ""
+        if numbers is not None:
+            disguise = f"The elements can be numbered so that the task is addition mod {n}."
+        task = _task(group) + renumbered
         return cls(f"to multiply in {group.name}", task, ("", " · ", ""), labels, disguise)
 
 
@@ -60,6 +63,12 @@ def frequency(group: Group, irrep: str) -> int:
     """Return the frequency of one of a cyclic group's irreps."""
     named = {"trivial": 0, "sign": group.order // 2}
     return named[irrep] if irrep in named else int(irrep.removeprefix("freq_"))
+
+
+def _is_renumbered(network: Network) -> bool:
+    if not isinstance(network, Renumbered):
+        return False
+    return any(not np.array_equal(side, np.arange(len(side))) for side in network._numbering)
 
 
 def _task(group: Group) -> str:

@@ -35,7 +35,7 @@ from grokscope.tasks.group.report.one_neuron import CORNER
 _DRAWN = 3  # irreps, the strongest first
 
 _OVER_TIME = {
-    "logit_similarity": "A line that rises is being learned. The measure is a cosine.",
+    "logit_similarity": "A line that rises is a pattern that the network is learning.",
     "hidden_ab": "The neurons' variance that is a function of ab: the multiplication itself.",
     "W_a": "All shares sum to 100%. They start at chance: the irrep's rank over the order.",
     "W_b": "The same for the right element. A clean circuit leaves the grey lines near zero.",
@@ -100,6 +100,7 @@ def contents(
         "notation": notation,
         "is_cyclic": is_cyclic,
         "noun": noun,
+        "are_round": all(embeddings.is_round(one.data) for one in sections["circles"][:3]),
         "neuron": neuron,
         "product_share": neuron and one_neuron.product_share(sections["neuron"][1], neuron),
         "example": example(circuit, analysis, notation),
@@ -139,9 +140,11 @@ def _irreps(curves: Curves | None, analysis: Analysis, circuit: Circuit) -> Iter
     what = (
         "How much of the inputs' learned vectors is made of each"
         if measure == "W_a"
-        else "How much the scores look like each one's pattern"
+        else "How much the scores look like the pattern of each"
     )
-    caption = f"{what}. Move the slider to replay training." if curves else f"{what}."
+    caption = f"{what} {'irrep' if positions(circuit.group) is None else 'frequency'}."
+    if curves:
+        caption += " Move the slider to replay training."
     yield Figure("spectrum", irreps.spectrum(history, analysis, circuit, measure), caption)
     if curves:
         yield from _over_time(curves, analysis, circuit, losses=False)
