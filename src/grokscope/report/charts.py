@@ -1,7 +1,6 @@
 """Charts of tidy tables: lines across training, dots with intervals, bars and scatter plots."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
@@ -70,9 +69,8 @@ def curve(table: pd.DataFrame, column: str, y: Spec) -> Plot:
     return lines(data, y, {name: Style(SOFT)})
 
 
-def lines(data: pd.DataFrame, y: Any, styles: Styles, line: str = "series") -> Plot:
+def lines(data: pd.DataFrame, y: Spec, styles: Styles, line: str = "series") -> Plot:
     """Draw a line of `value` against `step` for each `line`, in the style of its `series`."""
-    y = y if isinstance(y, dict) else y.to_dict(validate=False)
     last = int(data["step"].max()) if len(data) else 0
     data = data.sort_values("series", key=lambda series: series != OTHERS, kind="stable")
     looks = styled(data, "series", styles, strokeDash="dash")
