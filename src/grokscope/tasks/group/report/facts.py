@@ -6,6 +6,7 @@ import numpy as np
 
 from grokscope.tasks.group.analysis.curves import Curves
 from grokscope.tasks.group.analysis.result import Analysis
+from grokscope.tasks.group.analysis.wording import listing
 from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.layers.explain import layer_findings
 
@@ -38,6 +39,7 @@ def story_facts(analysis: Analysis, circuit: Circuit, curves: Curves | None) -> 
         "embedded": embedded,
         "best_account": max(finer, key=lambda account: account.logit_share, default=None),
         "layer_findings": [*layer_findings(analysis.layers, None, phrase(analysis.usage.tested))],
+        "used_names": listing([circuit._wording.label(one.name) for one in used]) if used else "",
         "used_phrase": phrase(analysis.used_irreps),
         "tested_phrase": phrase(analysis.usage.tested),
     }

@@ -48,7 +48,8 @@ def used_styles(analysis: Analysis) -> Styles:
 def irrep_axis(circuit: Circuit, field: str, of: str = "") -> Spec:
     """Return an axis for a column of irreps' names. In a cyclic group, see `with_frequencies`."""
     if positions(circuit.group) is None:
-        return category(field, f"Irrep{of}", sort=None, axis={"labelOverlap": "greedy"})
+        is_crowded = len(circuit.group.irreps) > 12
+        return category(field, f"Irrep{of}", sort=None, axis={"labelOverlap": is_crowded})
     limits = {"domain": [-0.5, circuit.group.order // 2 + 0.5], "nice": False, "padding": 8}
     axis = {"tickMinStep": 1, "format": "d", "tickCount": 6}
     return number(f"{field}_frequency", f"Frequency{of}", scale=limits, axis=axis)
@@ -81,7 +82,10 @@ def over_time(history: pd.DataFrame, analysis: Analysis, circuit: Circuit, measu
     if measure.endswith("_loss"):
         data, y = data[data["value"] > 0], charts.log_axis(MEASURES[measure])
     plot = charts.lines(data, y, looks, line="irrep")
-    name_frequencies(plot.spec["layer"][0]["encoding"], circuit)
+    encoding = plot.spec["layer"][0]["encoding"]
+    if not analysis.used_irreps:  # all lines are grey
+        encoding["color"]["legend"] = encoding["strokeDash"]["legend"] = None
+    name_frequencies(encoding, circuit)
     return plot
 
 

@@ -35,7 +35,7 @@ from grokscope.tasks.group.report.one_neuron import CORNER
 _DRAWN = 3  # irreps, the strongest first
 
 _OVER_TIME = {
-    "logit_similarity": "A line that rises is a pattern that the network is learning.",
+    "logit_similarity": "Each line is one pattern that the scores could follow.",
     "hidden_ab": "The neurons' variance that is a function of ab: the multiplication itself.",
     "W_a": "All shares sum to 100%. They start at chance: the irrep's rank over the order.",
     "W_b": "The same for the right element. A clean circuit leaves the grey lines near zero.",
@@ -161,8 +161,9 @@ def _over_time(
     for name, caption in _OVER_TIME.items():
         if name.endswith("_loss") == losses and curves.irrep_history[name].notna().any():
             plot = irreps.over_time(curves.irrep_history, analysis, circuit, name)
-            if name == "logit_similarity" and analysis.dynamics:
-                plot = charts.with_events(plot, {"generalised": analysis.dynamics.generalised})
+            if name == "logit_similarity" and analysis.dynamics and analysis.dynamics.generalised:
+                plot = charts.with_events(plot, {"": analysis.dynamics.generalised})
+                caption += " The upright line marks 99% test accuracy."
             yield Figure(name, plot, caption)
 
 
