@@ -53,7 +53,7 @@ def inline(data: pd.DataFrame) -> Spec:
     return {"values": text, "format": {"type": "csv", "parse": numbers}}
 
 
-def _five_digits(value: float) -> str:
+def _five_digits(value: Any) -> str:
     text = f"{value:.5g}"
     is_exact = text == "1" or value.is_integer()  # nearly 100% must stay short of it
     return repr(float(value)).removesuffix(".0") if is_exact else text

@@ -5,7 +5,7 @@ import pandas as pd
 
 from grokscope.report import charts
 from grokscope.report.figure import Figure
-from grokscope.report.plot import WIDE, Plot, category, inline, number
+from grokscope.report.plot import WIDE, Plot, Spec, category, inline, number
 from grokscope.report.style import BLACK, BLUE, GREY, RED, SOFT, Style
 from grokscope.tasks.group.analysis.result import Analysis
 from grokscope.tasks.group.circuit import Circuit
@@ -35,7 +35,7 @@ def scores(circuit: Circuit, analysis: Analysis) -> Figure:
     if numbers is None:
         members = [list(one) for one in group.conjugacy_classes]  # the identity's comes first
         places = np.array(["right answer", *(group.labels[one[0]] for one in members[1:])])
-        axis = {"labelAngle": -25, "labelOverlap": len(members) > 12}
+        axis: Spec = {"labelAngle": -25, "labelOverlap": len(members) > 12}
         x = category(
             "error", "The error abc⁻¹ of an answer c, by conjugacy class", sort=None, axis=axis
         )

@@ -72,8 +72,11 @@ def contents(
     is_cyclic = positions(circuit.group) is not None
     noun = "frequencies" if is_cyclic else "irreps"
     neuron = one_neuron.typical_neuron(circuit, analysis) if analysis.explained else None
-    was_tested = analysis.outcome in ("generalised", "fitted") and analysis.usage.tested
-    was_tested = was_tested and analysis.usage.obstacle not in ("lookup", "one_irrep")
+    was_tested = analysis.explained or (
+        analysis.outcome in ("generalised", "fitted")
+        and analysis.usage.obstacle in ("insufficient", "unnecessary")
+        and bool(analysis.usage.tested)
+    )
     sections = {
         "training": [*_training(curves, analysis)] if curves else [],
         "irreps": [*_irreps(curves, analysis, circuit)],

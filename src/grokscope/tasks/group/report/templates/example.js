@@ -66,7 +66,10 @@ function showExample(example) {
     const range = rangeOf(...rows.map(({ values }) => values));
     const height = rows.length > 4 ? 26 : 40;
     const strips = rows.map(({ name, colour, values }) => strip(name, values, () => colour, { range, height, marked: answer, note: signed(values[answer]) }));
-    const stack = rows.map(({ colour, values }) => ({ colour, value: values[answer] })).filter(({ value }) => value > 0);
+    // The right answer's bar is divided among the terms that raise it.
+    const raising = rows.filter(({ values }) => values[answer] > 0);
+    const scale = Math.max(total[answer], 0) / raising.reduce((sum, { values }) => sum + values[answer], 0);
+    const stack = raising.map(({ colour, values }) => ({ colour, value: scale * values[answer] }));
     const sum = strip(rows.length ? "their sum" : "scores", total, () => "#5b626d", { range: rangeOf(total), height: 110, marked: answer, note: signed(total[answer]), stack });
     sum.classList.add("sum");
     part("scores").replaceChildren(...strips, sum);
