@@ -28,6 +28,8 @@ class Layout:
     """Details whose first value comes from the model's own settings."""
     is_guess: bool = False
     """Whether the forward pass is inferred, so that wrong answers may be our fault."""
+    is_known: bool = False
+    """Whether the names are of a project that uses the first of each option."""
     is_unfamiliar: bool = False
     """Whether the names are of no known project, whose forward pass may be none of the options."""
 

@@ -21,9 +21,9 @@ from grokscope.results import SOLVED, percent
 _ROUNDS = 8
 _GLANCE = 32  # inputs that suffice to drop a reading that is far off
 # By how much a less likely choice must lower `unevenness`. In published ReLU networks, a wrong
-# smooth activation lowers it by up to 0.03, and a square or a missing activation by up to 0.23.
+# smooth activation can lower it by over 0.06, and a square or a missing activation by 0.23.
 _SLIGHTLY, _CLEARLY, _AGAINST_SETTINGS = 0.06, 0.45, 0.7
-_SMOOTH = {"gelu": _SLIGHTLY, "silu": _SLIGHTLY, "gelu_new": 2 * _SLIGHTLY}
+_SMOOTH = {"gelu": 0.15, "silu": 0.15, "gelu_new": 0.2}
 _SAME = 0.01  # the relative difference under which two readings count as one
 _UNEVEN = 0.18  # the published networks' margins spread by at most 0.14 of their median
 _HINTED = ("activation", "heads", "causal", "norm_first")
@@ -114,7 +114,7 @@ def _prior(candidate: Candidate, name: str, value: Any) -> float:
     if name in candidate.layout.recorded:
         return _AGAINST_SETTINGS
     if name == "activation":
-        return _SMOOTH.get(value, _CLEARLY)
+        return _CLEARLY if candidate.layout.is_known else _SMOOTH.get(value, _CLEARLY)
     is_rare = name == "is_last_linear" or (name == "attention_rate" and value > 0)
     return _CLEARLY if is_rare else _SLIGHTLY
 

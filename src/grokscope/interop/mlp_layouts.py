@@ -61,6 +61,7 @@ def mlp_layouts(
             decisive={"activation": 2, "is_last_linear": 2},
             recorded=recorded,
             is_guess=not is_certain,
+            is_known=bool(known),
             is_unfamiliar=len(roles.later) > 1 and "W_mid" not in weights,
         )
 

@@ -85,7 +85,14 @@ def read_own_table(model: Any, hints: Options) -> tuple[Reading, np.ndarray]:
     near = [
         t for t in usual_tables(candidate.tokens.shape).values() if np.mean(t == found) > _NEARLY
     ]
-    reading = reader.settle(candidate, near[0], None) if near else reader.finish(candidate)
+    if near:
+        reading = reader.settle(candidate, near[0], None)
+    elif not candidate.layout.is_guess:
+        reading = reader.finish(candidate)
+    elif error(candidate.build()) <= 1 - SOLVED:
+        reading = reader.settle(candidate, found, None)
+    else:
+        raise reader.failure("Its answers are only nearly a Latin square. Name its task.")
     return reading, answers(reading.network)
 
 
