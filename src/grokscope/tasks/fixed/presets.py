@@ -93,7 +93,7 @@ def defaults(settings: Options, examples: int, fraction: float, steps: int) -> d
     if preset == "quick":
         values |= _quick(settings, model, examples)
         if model == "transformer" and values.get("preset_version") == 2:
-            values["train_fraction"] = max(fraction, 0.4)
+            values["train_fraction"] = max(fraction, 0.5)
     elif preset == "nanda":
         values |= {"train_fraction": 0.3, "warmup": 10, "steps": 40_000}
     elif preset == "power":
