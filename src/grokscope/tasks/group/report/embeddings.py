@@ -1,5 +1,6 @@
 """Pictures of what the embeddings hold: circles, or the entries of matrices."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -75,6 +76,8 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
         ]
         share = circuit._means.fve["W_a"][name]
         caption = f"The labelled points are {k}/{group.order} of a turn apart."
+        if (overlap := math.gcd(k, group.order)) > 1:
+            caption += f" {overlap} numbers share each place."
         if not is_round(data):
             caption = "These points lie on no clean circle."
         caption += f" This frequency holds {percent(share)} of the embedding."

@@ -75,7 +75,10 @@ def neuron(circuit: Circuit, facts: NeuronFacts) -> Iterator[Figure]:
         "tooltip": [category("a"), category("b"), number("share", format="%")],
     }
     plot = charts.scatter(shares, encoding)
-    caption = "Its 2-D spectrum: a dot's area is the share of that picture's variance."
+    caption = (
+        "A dot's area is its share of that picture's variance. "
+        "Those on the edges depend on a alone or on b alone."
+    )
     yield Figure("neuron_spectrum", plot._replace(zoom=()), caption)
 
 

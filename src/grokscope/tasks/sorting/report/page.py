@@ -203,12 +203,12 @@ def _weights(circuit: SortingCircuit, heads: list[SortingHead]) -> Iterator[Figu
             yield Figure(
                 f"qk-{place}{suffix}",
                 _tokens(circuit.qk(layer=head.layer, head=head.head, raw=raw), "Query", "Key"),
-                f"QK of head {place}, {how}. Red draws attention.",
+                f"Where head {place} looks (its QK circuit, {how}). Red draws attention.",
             )
             yield Figure(
                 f"ov-{place}{suffix}",
                 _tokens(circuit.ov(layer=head.layer, head=head.head, raw=raw), "Attended", "Logit"),
-                f"OV of head {place}, {how}. Red raises a logit.",
+                f"What head {place} writes (its OV circuit, {how}). Red raises a logit.",
             )
         direct = _tokens(circuit.direct(raw=raw), "Last token", "Logit")
         yield Figure(f"direct{suffix}", direct, f"Direct path, {how}. Red raises a logit.")

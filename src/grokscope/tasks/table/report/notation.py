@@ -19,6 +19,8 @@ def statement(table: Table) -> str:
     inputs = listing([*INPUT_NAMES[: len(table.shape)]])
     if table._expression and table.modulus:
         text = f"Given {inputs} from 0 to {table.modulus - 1}, answer {table.name}."
+        if table.name.startswith("a/b mod"):
+            text += f" That is the c for which b × c leaves the remainder a mod {table.modulus}."
     elif table._expression and table._group:
         group = table._group
         text = (
