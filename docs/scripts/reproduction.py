@@ -4,6 +4,7 @@ Rows whose runs are missing are left as they are, so that the work can be spread
 """
 
 import re
+from functools import partial
 from pathlib import Path
 
 import altair as alt
@@ -40,7 +41,9 @@ def points(old, done, names, *, cells=False):
 
 
 def cell(claim):
-    ours, printed = claim.ours, claim.printed
+    ours, printed = claim.ours or "not run", claim.printed
+    if printed == "not given":
+        return ours
     if claim.what == "Key irreps":
         ours, printed = (set(text.split(", ")) for text in (ours, printed))
         ours, printed = len(ours), f"{len(printed)}, of which {len(ours & printed)} shared"
@@ -61,6 +64,26 @@ def rows(old, done, name, columns):
     return table(["Run", *columns], lines) if lines else ""
 
 
+def everything(old, done, name):
+    """A recipe's note, its table if it has one, and its other points."""
+    (recipe,) = (one for one in done.analysis.recipes if one.name == name)
+    if not recipe.runs:
+        return old
+    parts = [" ".join(recipe.notes) + "\n"]
+    if cells := grid(recipe.claims):
+        columns = [*dict.fromkeys(what for row in cells.values() for what in row)]
+        lines = [
+            [f"`{label}`" if "*" in label or "mod" in label else label]
+            + [cell(row[what]) if what in row else "" for what in columns]
+            for label, row in cells.items()
+        ]
+        parts.append(table(["", *columns], lines))
+    if others := [claim for claim in recipe.claims if not claim.row]:
+        lines = [[one.what, one.printed, one.ours or "", MARKS[one.status]] for one in others]
+        parts.append(table(["Point", "Printed", "Ours", "Agrees"], lines))
+    return "\n".join(parts)
+
+
 def draw(name, done, *figures):
     if not all(one in done.figures for one in figures):
         return
@@ -70,7 +93,7 @@ def draw(name, done, *figures):
 
 
 paper = gs.reproduce("all", preset="paper", train=False)
-quick = gs.reproduce("groups", preset="quick", train=False)
+quick = gs.reproduce("all", preset="quick", train=False)
 shares = ["W_a", "W_U", "Hidden", "ρ(ab)", "Test loss", "Excluded", "Restricted"]
 mainline = "groups-(mainline|table-[12]|figure-([3-69]|1[012356]))"
 blocks = {
@@ -81,6 +104,9 @@ blocks = {
     "table-3": lambda old: rows(old, quick, "groups-table-3", shares),
     "sorting": lambda old: points(old, paper, "sorting-.*"),
 }
+for name in gs.recipes().index:
+    if not name.startswith(("groups", "sorting")):
+        blocks[name] = partial(everything, done=quick, name=name)
 text = re.sub(
     r"<!-- (\S+) -->\n(.*?)\n?<!-- end -->",
     lambda match: f"<!-- {match[1]} -->\n{blocks[match[1]](match[2])}\n<!-- end -->",

@@ -56,16 +56,19 @@ def test_the_delay_against_scale_and_decay(power, status):
 def test_the_smallest_share_says_how_far_it_was_tried():
     def outcome(task, settings):
         share = settings["train_fraction"]
-        if task == "x^2+x*y+y^2 mod 97" and share > 0.5:
+        if task == "x^2+x*y+y^2 mod 37" and share > 0.5:
             return None
-        return 100, 200 if share >= 0.5 and task in ("x+y mod 97", "x^3+x*y mod 97") else NEVER
+        if task == "x*y+y mod 37" and share < 0.5:
+            return None
+        return 100, 200 if share >= 0.5 and task in ("x+y mod 37", "x^3+x*y mod 37") else NEVER
 
     found = claims("furuta", outcome)
-    assert found["x+y mod 97", "Smallest share"] == ("50%", "not comparable")
-    assert found["x^2+x*y+y^2 mod 97", "Smallest share"][0].startswith("none up to 50%")
-    assert found["x^2+x*y+y^2 mod 97", "Generalises"] == ("no, by 50%", "agrees")
-    assert found["x^3+x*y mod 97", "Generalises"] == ("yes, by 80%", "differs")
-    assert found["2*x-y mod 97", "Generalises"] == ("no, by 80%", "differs")
+    assert found["x+y mod 37", "Smallest share"] == ("50%", "not comparable")
+    assert found["x^2+x*y+y^2 mod 37", "Smallest share"][0].startswith("none up to 50%")
+    assert found["x^2+x*y+y^2 mod 37", "Generalises"] == ("no, by 50%", "agrees")
+    assert found["x^3+x*y mod 37", "Generalises"] == ("yes, by 80%", "differs")
+    assert found["x*y+y mod 37", "Smallest share"][0].endswith("; 30% not run")
+    assert found["2*x-y mod 37", "Generalises"] == ("no, by 80%", "differs")
 
 
 def test_label_noise_is_judged_by_the_last_accuracies():
@@ -78,6 +81,6 @@ def test_structures_need_no_training():
     found = claims("power-operations", lambda *_: None)
     structures = {row: ours for (row, what), (ours, _) in found.items() if what == "Structure"}
     assert len(structures) == 12
-    assert structures["x/y mod 97"] == "C96 in disguise"
+    assert structures["x/y mod 37"] == "C36 in disguise"
     assert structures["x*y*x^-1 in S5"] == "a word in S5"
-    assert found["x/y mod 97", "Smallest share that generalises"] == (None, "not run")
+    assert found["x/y mod 37", "Smallest share that generalises"] == (None, "not run")

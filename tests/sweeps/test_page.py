@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from browser import opened
+from browser import check_in_a_browser, opened
 from sweeps.made_up_runs import NEVER, grid, run
 
 import grokscope as gs
@@ -55,15 +55,23 @@ def test_only_pages_that_exist_are_linked(tmp_path):
 
 
 @pytest.mark.slow
+def test_every_chart_draws_and_the_runs_sort_with_never_last(tmp_path):
+    (report := tmp_path / "report.html").write_text(page(Summary("", grid())).html(), "utf-8")
+    check_in_a_browser(report)
+    with opened(report) as browser:
+        browser.get_by_role("button", name="Steps to 99%", exact=True).click()
+        cells = browser.locator("table:has-text('Status') td[data-sort]").all_inner_texts()
+    rising = ["200", "400", "1,500", "2,500", "3,000", *["never"] * 5]
+    assert cells in (rising, rising[::-1])
+
+
+@pytest.mark.slow
 def test_links_work_both_ways_after_the_folder_is_moved(tmp_path):
     settings = {"lr": [0.01, 0.02], "weight_decay": [0, 1], "steps": 10, "d_model": 8, "d_mlp": 8}
     gs.sweep("S3", out=tmp_path / "made", workers=1, quiet=True, **settings)
     moved = shutil.move(tmp_path / "made", tmp_path / "moved here")
     target = moved / "runs" / "S3-mlp-lr_0.02-weight_decay_0.0-1" / "report.html"
-    with opened(moved / "report.html") as first:
-        browser = first.context.browser.new_page(offline=True)  # the first may request nothing
-        browser.goto(first.url)
-        browser.wait_for_selector("body[data-drawn]")
+    with opened(moved / "report.html") as browser:
         stripes = browser.locator("#phases .mark-rect path")
         boxes = [stripe.bounding_box() for stripe in stripes.all()]
         lower_right = max(range(4), key=lambda i: boxes[i]["x"] + boxes[i]["y"])

@@ -4,9 +4,10 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 from pydantic import ValidationError
@@ -16,11 +17,15 @@ from grokscope.experiment.analysed import AnalysedModel
 from grokscope.runs import Checkpoint, RunFolder, Weights, files
 from grokscope.runs.folder import not_of_this_run
 from grokscope.runs.records import Origin
+from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.spec import CUSTOM, RunSpec
 from grokscope.tasks.base import Setup
 from grokscope.tasks.registry import task_type
 from grokscope.training import loop
 from grokscope.training.schedule import snapshot_steps
+
+if TYPE_CHECKING:
+    from grokscope.report.page import Page
 
 _LOG = logging.getLogger(__name__)
 
@@ -145,6 +150,13 @@ class StoredRun(AnalysedModel):
         length = f"{self.checkpoint.step:,} steps{'' if self.is_trained else ', unfinished'}"
         context = [spec.model.replace("mlp", "MLP"), f"{spec.preset} preset", f"seed {spec.seed}"]
         return Origin([*context, length], spec.model_dump(exclude_none=True), self.environments)
+
+    def page(self, examples: Sequence[Sequence[int]] = ()) -> "Page":
+        """Build the page for the run's own folder. In a sweep, it links back to the sweep's."""
+        path = self.folder.path.resolve()
+        sweep = SweepFolder(path.parent.parent)
+        is_in_sweep = sweep.run(path.name).path == path and sweep.exists
+        return replace(super().page(examples), back="../../report.html" if is_in_sweep else None)
 
     @cached_property
     def circuit(self) -> Any:

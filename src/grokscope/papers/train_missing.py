@@ -13,6 +13,9 @@ from grokscope.runs import files
 from grokscope.runs.sweep_folder import SweepFolder
 from grokscope.sweeps import forecast as forecasts
 from grokscope.sweeps.dispatch import Watcher, check_workers, dispatch, is_finished
+from grokscope.sweeps.page import page
+from grokscope.sweeps.run_summaries import read_summaries
+from grokscope.sweeps.summary import Summary
 from grokscope.sweeps.work import SweepOptions
 
 
@@ -45,6 +48,14 @@ def train(
     for folder, options, runs in sweeps:
         with files.locked(folder.path):
             dispatch(options, store.cells(folder, runs), workers, scheduler, watcher)
+            if tables:
+                _write_page(folder)
+
+
+def _write_page(folder: SweepFolder) -> None:
+    """Write the sweep's own page, to which the pages of its runs link."""
+    summary = Summary(folder.path.name, read_summaries(folder.path))
+    files.write(folder.report, page(summary, folder.path).html())
 
 
 def _sweeps(

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from grokscope.papers.context import NotRunError, RecipeContext
@@ -11,6 +11,10 @@ from grokscope.results import percent
 from grokscope.sweeps.axes import points
 from grokscope.sweeps.diagrams import Diagrams
 from grokscope.sweeps.run_summaries import RunSummary
+
+SHARES = (0.3, 0.5, 0.8)
+PAPER_MODULUS = 97
+SMALL_MODULUS = 37  # like 97 it is 1 mod 12, so the same shares of residues are squares and cubes
 
 
 def runs(*tasks: str, **settings: Any) -> list[RunRequest]:
@@ -42,24 +46,35 @@ def diagrams(summaries: Sequence[RunSummary]) -> Diagrams:
 
 class SmallestShare(NamedTuple):
     share: float | None
-    """The smallest share of the table at which most seeds generalise, if there is one."""
+    """The smallest share tried at which most seeds generalise, if there is one."""
     largest_tried: float
     words: str
 
 
 def smallest_share(context: RecipeContext, task: str) -> SmallestShare | None:
-    """Try the shares in increasing order, up to the first that is not run. None if that is all."""
+    """Go through the shares in increasing order until one generalises. None if none was run."""
     requests = [one for one in context.runs if one.task == task]
-    found = None
+    found, missing = None, []
     for share in sorted({one.settings["train_fraction"] for one in requests}):
         seeds = [one for one in requests if one.settings["train_fraction"] == share]
         if not (rows := [one.row for one in context.summaries(seeds)]):
-            break
+            missing.append(f"{share:.0%}")
+            continue
+        gaps = f"; {', '.join(missing)} not run" if missing else ""
         if 2 * sum(row["generalised"] for row in rows) > len(rows):
-            return SmallestShare(share, share, f"{share:.0%}")
+            return SmallestShare(share, share, f"{share:.0%}{gaps}")
         best = max(rows, key=lambda row: row["test_accuracy"])
         score = f"test accuracy {percent(best['test_accuracy'])}"
         if best["unleaked_accuracy"] not in (None, best["test_accuracy"]):
             score += f", unleaked {percent(best['unleaked_accuracy'])}"
-        found = SmallestShare(None, share, f"none up to {share:.0%} ({score})")
+        found = SmallestShare(None, share, f"none up to {share:.0%} ({score}){gaps}")
     return found
+
+
+def with_modulus(formulas: Iterable[str], modulus: int) -> list[str]:
+    return [f"{formula} mod {modulus}" for formula in formulas]
+
+
+def modulus_of(context: RecipeContext) -> int:
+    """Return the modulus of the current recipe's formulas."""
+    return PAPER_MODULUS if context.agreement.same_settings else SMALL_MODULUS

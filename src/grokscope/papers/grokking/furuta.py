@@ -2,32 +2,40 @@
 
 from grokscope.papers.agreement import claim, in_row
 from grokscope.papers.context import RecipeContext
-from grokscope.papers.grokking.common import runs, smallest_share
-from grokscope.papers.grokking.power import SHARES
+from grokscope.papers.grokking.common import (
+    PAPER_MODULUS,
+    SHARES,
+    SMALL_MODULUS,
+    modulus_of,
+    runs,
+    smallest_share,
+    with_modulus,
+)
 from grokscope.papers.recipe import Findings, PaperSize, recipe
 
 # From their table A.5, which tries shares from 0.3 to 0.9. None means that none of them groks.
 _PRINTED = {
-    "x+y mod 97": 0.3,
-    "x^2+y^2 mod 97": 0.3,
-    "2*x-y mod 97": 0.4,
-    "x*y+y mod 97": 0.5,
-    "x^2+x*y+y^2 mod 97": 0.8,
-    "x^3+x*y mod 97": 0.9,
-    "x^3+x*y^2+y mod 97": None,
+    "x+y": 0.3,
+    "x^2+y^2": 0.3,
+    "2*x-y": 0.4,
+    "x*y+y": 0.5,
+    "x^2+x*y+y^2": 0.8,
+    "x^3+x*y": 0.9,
+    "x^3+x*y^2+y": None,
 }
 
 
 @recipe(
     "Furuta et al.: the smallest share of the table at which polynomials generalise",
-    *runs(*_PRINTED, train_fraction=SHARES),
+    *runs(*with_modulus(_PRINTED, SMALL_MODULUS), train_fraction=SHARES),
     curves=True,
-    note="Ours is the quick preset's MLP, from one seed, at shares of 30%, 50% and 80%. The paper "
-    "trains a transformer for 300,000 steps. The MLP has an embedding for each input, so to it "
-    "2x - y is the same task as x + y. We leave out test pairs that a training pair gives away.",
+    note=f"Ours is the quick preset's MLP mod {SMALL_MODULUS}, from one seed, at shares of 30%, "
+    f"50% and 80%. The paper trains a transformer mod {PAPER_MODULUS} for 300,000 steps, and a "
+    "smaller table needs a larger share. The MLP has an embedding for each input, so to it 2x - y "
+    "is the same task as x + y. We leave out test pairs that a training pair gives away.",
     paper=PaperSize(
         runs(
-            *_PRINTED,
+            *with_modulus(_PRINTED, PAPER_MODULUS),
             model="transformer",
             steps=300_000,
             train_fraction=(0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9),
@@ -39,7 +47,8 @@ _PRINTED = {
     credit="Furuta et al. (arXiv:2402.16726)",
 )
 def furuta_polynomials(context: RecipeContext) -> Findings:
-    for polynomial, printed in _PRINTED.items():
+    for formula, printed in _PRINTED.items():
+        polynomial = f"{formula} mod {modulus_of(context)}"
         found = smallest_share(context, polynomial)
         smallest = context.agreement.if_same_settings(
             "Smallest share",

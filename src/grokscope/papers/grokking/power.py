@@ -5,42 +5,55 @@ import math
 
 from grokscope.papers.agreement import claim, in_row, unprinted
 from grokscope.papers.context import RecipeContext
-from grokscope.papers.grokking.common import diagrams, finished, rows_by, runs, smallest_share
+from grokscope.papers.grokking.common import (
+    PAPER_MODULUS,
+    SHARES,
+    SMALL_MODULUS,
+    diagrams,
+    finished,
+    modulus_of,
+    rows_by,
+    runs,
+    smallest_share,
+    with_modulus,
+)
 from grokscope.papers.recipe import Findings, PaperSize, recipe
+from grokscope.papers.request import RunRequest
 from grokscope.report.figure import Figure
 from grokscope.sweeps.phases import steps_to_generalise
 from grokscope.sweeps.wording import median_steps
 from grokscope.tasks.table.read import task
 
-SHARES = (0.3, 0.5, 0.8)
-
 _CREDIT = "Power et al. (arXiv:2201.02177)"
-_HARDEST = "x^3+x*y^2+y mod 97"
+_HARDEST = "x^3+x*y^2+y"
 _SMALL = "Ours is the quick preset's MLP. The paper trains a two-layer transformer on minibatches"
+_TRIED = (
+    "The shares tried are 30%, 50% and 80%, from one seed. To generalise is to get 99% of the test "
+    "pairs right, also among those that no training pair gives away."
+)
 _FULL = "This is the paper's transformer and optimiser, with a loss on the answer alone."
 
 
-_OPERATIONS = [
-    "x+y mod 97",
-    "x-y mod 97",
-    "x/y mod 97",
-    "x/y if y is odd else x-y mod 97",
-    "x^2+y^2 mod 97",
-    "x^2+x*y+y^2 mod 97",
-    "x^2+x*y+y^2+x mod 97",
-    "x^3+x*y mod 97",
-    _HARDEST,
-    "x*y in S5",
-    "x*y*x^-1 in S5",
-    "x*y*x in S5",
-]
+_MODULAR = ["x+y", "x-y", "x/y", "x/y if y is odd else x-y", "x^2+y^2", "x^2+x*y+y^2"]
+_MODULAR += ["x^2+x*y+y^2+x", "x^3+x*y", _HARDEST]
+
+
+def _operations(modulus: int) -> list[str]:
+    return [*with_modulus(_MODULAR, modulus), "x*y in S5", "x*y*x^-1 in S5", "x*y*x in S5"]
+
+
+def _operation_runs(modulus: int, **settings: str) -> list[RunRequest]:
+    return [
+        *runs(*_operations(modulus), train_fraction=SHARES, **settings),
+        *runs(f"{_HARDEST} mod {modulus}", train_fraction=0.95, **settings),
+    ]
 
 
 @recipe(
     "Power et al.: steps to generalise against the share of S5's table",
     *runs("S5", train_fraction=(0.25, 0.3, 0.35, 0.4, 0.5), seed=(1, 2, 3)),
     curves=True,
-    note=f"{_SMALL}, for 100,000 steps or more.",
+    note=f"{_SMALL}, for 100,000 steps.",
     paper=PaperSize(
         runs("S5", preset="power", train_fraction=(0.25, 0.27, 0.3, 0.4, 0.5), seed=(1, 2, 3)),
         _FULL,
@@ -83,24 +96,19 @@ def power_data(context: RecipeContext) -> Findings:
 
 @recipe(
     "Power et al.: twelve operations, their structure, and the data that they need",
-    *runs(*_OPERATIONS, train_fraction=SHARES),
-    *runs(_HARDEST, train_fraction=0.95),
+    *_operation_runs(SMALL_MODULUS),
     curves=True,
-    note=f"{_SMALL}. The shares tried are 30%, 50% and 80%, from one seed. To generalise is to "
-    "get 99% of the test pairs right, and of those that no training pair gives away.",
-    paper=PaperSize(
-        runs(*_OPERATIONS, preset="power", train_fraction=SHARES)
-        + runs(_HARDEST, preset="power", train_fraction=0.95),
-        f"{_FULL} The shares tried are 30%, 50% and 80%, from one seed.",
-    ),
+    note=f"{_SMALL}, mod {PAPER_MODULUS} where we take {SMALL_MODULUS}. A smaller table needs a "
+    f"larger share. {_TRIED}",
+    paper=PaperSize(_operation_runs(PAPER_MODULUS, preset="power"), f"{_FULL} {_TRIED}"),
     credit=_CREDIT,
 )
 def power_operations(context: RecipeContext) -> Findings:
-    for operation in _OPERATIONS:
+    for operation in _operations(modulus_of(context)):
         found = smallest_share(context, operation)
         yield in_row(operation, unprinted("Structure", _structure(operation)))
         yield in_row(operation, unprinted("Smallest share that generalises", found and found.words))
-    hardest = smallest_share(context, _HARDEST)
+    hardest = smallest_share(context, f"{_HARDEST} mod {modulus_of(context)}")
     is_settled = hardest and (hardest.share or hardest.largest_tried >= 0.95)
     yield claim(
         f"Smallest share at which {_HARDEST} generalises",
