@@ -1,6 +1,7 @@
 """A model under analysis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, cast
 
@@ -76,7 +77,8 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
         self._examples(lists)
         formats, folder = check_formats(figures), as_path(out)
         RunFolder(folder).check_report_only()
-        return write_page(self._analysed.page(lists), folder, formats)
+        page = replace(self._analysed.page(lists), back=None)  # no sweep surrounds this folder
+        return write_page(page, folder, formats)
 
     def _page(self) -> Page:
         return self._analysed.page()

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from grokscope.errors import GrokscopeError
+from grokscope.papers import open_questions
 from grokscope.papers.grokking import doshi, furuta, nanda, omnigrok, power
 from grokscope.papers.groups import dynamics, mainline, seeds, tables
 from grokscope.papers.recipe import Recipe
@@ -28,7 +29,7 @@ def _recipes_in(*modules: ModuleType) -> list[Recipe]:
 
 RECIPES = [
     *sorted(_recipes_in(mainline, dynamics, seeds, tables, heads, zero_layer), key=_sort_key),
-    *_recipes_in(nanda, power, omnigrok, doshi, furuta),
+    *_recipes_in(nanda, power, omnigrok, doshi, furuta, open_questions),
 ]
 
 
@@ -60,7 +61,7 @@ def _matching(given: str) -> list[Recipe]:
 def label(recipes: Sequence[Recipe]) -> str:
     """Return a name for the folder of these recipes' page."""
     names = [recipe.name for recipe in recipes]
-    for whole in "all", "groups", "sorting", "power":
+    for whole in "all", "groups", "sorting", "power", "findings":
         if names == [recipe.name for recipe in _matching(whole)]:
             return whole
     return "+".join(names) if len(names) <= 3 else f"{names[0]}+{len(names) - 1}-more"
