@@ -4,6 +4,7 @@ import statistics
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from grokscope.papers.agreement import claim, in_row, unprinted
 from grokscope.papers.context import NotRunError, RecipeContext
@@ -12,6 +13,7 @@ from grokscope.papers.request import SORT, RunRequest
 from grokscope.report import charts
 from grokscope.report.figure import Figure
 from grokscope.results import Estimate, Rate, at_least, percent
+from grokscope.tasks.table.circuit import TableCircuit
 
 _SWEEP = "findings"
 
@@ -82,6 +84,36 @@ def findings_words(context: RecipeContext) -> Findings:
             yield unprinted(request.task, sentence)
         for figure in context.figures(request, "accuracy"):
             yield replace(figure, name=f"accuracy-{number}", caption=request.task)
+    shares = _conjugation_shares(context.model(_WORDS[1]).circuit)
+    for name, share in shares.items():
+        yield unprinted(f"Conjugation: the best function of {name}", percent(share.value))
+    plot = charts.dots(shares, ("The best function of", "Share of the logits"), "%")
+    yield Figure("conjugation", plot, "For the result r = aba⁻¹ and the answer c.")
+
+
+def _conjugation_shares(circuit: TableCircuit) -> dict[str, Estimate]:
+    """Return the share of the logits that the best function of each set of variables explains."""
+    group, results = circuit.group, circuit.table.values
+    assert group
+    a, b, c = np.indices((group.order,) * 3)
+    inputs = (torch.tensor(one[..., 0].ravel()) for one in (a, b))
+    logits = circuit._network.run(*inputs).logits.double().numpy()
+    logits = (logits - logits.mean(1, keepdims=True)).ravel()
+    r, classes = results[a, b], results.min(0)  # a class is named by its first element
+    error = classes[group.table[r, group.inverses[c]]]
+    variables = {
+        "whether c is r": [r == c],
+        "the class of rc⁻¹": [error],
+        "the classes of b and c": [classes[b], classes[c]],
+        "those three classes": [error, classes[b], classes[c]],
+        "r and c": [r, c],
+    }
+    shares = {}
+    for name, columns in variables.items():
+        cells = np.ravel_multi_index(columns, [group.order] * len(columns)).ravel()
+        explained = np.bincount(cells, logits) ** 2 / np.bincount(cells).clip(1)
+        shares[name] = Estimate(value=explained.sum() / (logits @ logits), interval=None, count=1)
+    return shares
 
 
 @recipe("Findings: running products", _GRU, _TRANSFORMER, curves=True)
