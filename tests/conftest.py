@@ -3,12 +3,15 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 import grokscope as gs
 from grokscope.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever modules are loaded, which varies with test order.
+providers.is_local_module_file = lambda _: False
 
 
 @pytest.hookimpl(tryfirst=True)

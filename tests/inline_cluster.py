@@ -1,6 +1,7 @@
 """Sweeps that run in the test's own process, with no Dask and no pages."""
 
 from contextlib import nullcontext
+from dataclasses import dataclass
 
 import grokscope as gs
 from grokscope.runs.folder import REPORT_MARK
@@ -33,7 +34,10 @@ class InlineCluster:
         pass
 
 
+@dataclass
 class BlankPage:
+    back: str | None = None
+
     def html(self):
         return REPORT_MARK
 

@@ -63,6 +63,11 @@ def test_tables_with_headers(form, folder, shape, styles, seed):
     assert table.values.shape == shape
 
 
+def test_a_rare_word_among_words_is_no_typo(folder):
+    text = "*,x,y\n0,x,y\n1,y,x\n2,x,z\n3,y,y\n"
+    assert as_dict(read_operation(saved(text, folder)))["2", "y"] == "z"
+
+
 @pytest.mark.parametrize("names", ["{} {} {}", "r{} c{} v{}"])
 def test_a5_with_rows_columns_and_values_shuffled(names, folder):
     rng, product = np.random.default_rng(0), gs.group("A5").table

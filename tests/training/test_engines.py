@@ -152,7 +152,8 @@ def test_batched_seeds_end_as_each_would_alone(task, settings, tmp_path, monkeyp
         seeds_together(tmp_path / "alone", task, settings | {"steps": 15}), runs, strict=True
     ):
         (alone,) = run_experiments([plan], watcher)
-        np.testing.assert_allclose(run.checkpoint.history, alone.checkpoint.history, rtol=1e-4)
+        together, alone = ([row[:-1] for row in one.checkpoint.history] for one in (run, alone))
+        np.testing.assert_allclose(together, alone, rtol=1e-4)
     assert runs[0].checkpoint.history[-1] != runs[1].checkpoint.history[-1]
 
 

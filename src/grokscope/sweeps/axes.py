@@ -25,7 +25,7 @@ def points(members: Sequence[RunSummary]) -> dict[str, Point]:
         part: short_names(text for one in known if (text := one.settings.get(f"own_{part}")))
         for part in _OWN_PARTS
     }
-    found = {}
+    found: dict[str, Mapping[str, Any]] = {}
     for one in known:
         point = {name: value for name, value in one.settings.items() if name not in SEEDS}
         for part in _OWN_PARTS:

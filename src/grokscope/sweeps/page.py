@@ -127,9 +127,9 @@ def _overlays(summary: Summary) -> Iterator[Figure]:
     chosen = np.random.default_rng(0).permutation(len(runs))[:_MOST_CURVES]
     diagrams = Diagrams([runs[i] for i in sorted(chosen)], summary.points, {})
     which = "each run" if len(runs) <= _MOST_CURVES else f"{_MOST_CURVES} runs drawn at random"
-    for axis in summary.axes[:3] or [None]:
+    for axis in summary.axes[:3] or [""]:
         for what in "accuracy", "loss":
-            if plot := diagrams.overlay(f"test_{what}", axis):
+            if plot := diagrams.overlay(f"test_{what}", axis or None):
                 caption = f"The test {what} of {which}" + (f", by {axis}." if axis else ".")
                 yield Figure(f"{what}_by_{axis or 'run'}", plot, caption)
 

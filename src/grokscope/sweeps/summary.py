@@ -126,7 +126,9 @@ def _headline(runs: Sequence[RunStatus], cohorts: Sequence[Cohort]) -> str:
 
 
 def _phase_findings(cohorts: Sequence[Cohort], gap: int) -> Iterator[str]:
-    totals = sum((Counter(one.phases) for one in cohorts), Counter[str]())
+    totals: Counter[str] = Counter()
+    for cohort in cohorts:
+        totals.update({str(phase): count for phase, count in cohort.phases.items()})
     if len(cohorts) < 2 or not totals:
         return
     meanings = {

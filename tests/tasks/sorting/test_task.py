@@ -13,7 +13,7 @@ from grokscope.runs import Metrics
 from grokscope.tasks.sorting import presets
 from grokscope.tasks.sorting.lists import TOO_FEW
 from grokscope.tasks.sorting.stopping import has_settled
-from grokscope.training.rates import Rate
+from grokscope.training.rates import LearningRate
 
 SMALL = {"length": 3, "values": 9, "d_mlp": 0, "d_head": 4, "batch_size": 20}
 
@@ -47,7 +47,7 @@ def test_an_extended_run_equals_a_straight_one_through_a_cut_in_the_rate(engine,
 
 
 def test_the_papers_rate_is_reduce_lr_on_plateau():
-    rate = Rate(presets.complete({"preset": "paper"}, "torch"), {})
+    rate = LearningRate(presets.complete({"preset": "paper"}, "torch"), {})
     optimizer = torch.optim.Adam([torch.zeros(1)], 1e-3)
     theirs = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=100)
     promised = []

@@ -111,7 +111,9 @@ def check_no_typo(
     """
     counts = Counter(entries)
     words = [c for c in counts if not (is_number(c) or means_empty(c) or c in headers)]
-    if 0 < len(words) <= min(2, counts.total() // 8) and all(counts[w] == 1 for w in words):
+    numbers = sum(count for entry, count in counts.items() if is_number(entry))
+    is_rare = 0 < len(words) <= min(2, counts.total() // 8) and all(counts[w] == 1 for w in words)
+    if is_rare and 2 * numbers > counts.total():
         place = next(row.place for row in body if words[0] in row.cells)
         raise GrokscopeError(
             f"In {what}, {place} holds {words[0]!r} among numbers. Correct it, or leave it empty."

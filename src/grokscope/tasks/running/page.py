@@ -53,7 +53,8 @@ def page(
 
 
 def _by_position(analysis: RunningAnalysis) -> Plot:
-    data = pd.DataFrame(enumerate(analysis.accuracy.by_position, 1), columns=["position", "value"])
+    rows = [*enumerate(analysis.accuracy.by_position, 1)]
+    data = pd.DataFrame(rows, columns=["position", "value"])
     x = number("position", "Position", axis={"tickMinStep": 1})
     return charts.scatter(data, {"x": x, "y": charts.value_axis("Accuracy", "%", (0, 1))})
 

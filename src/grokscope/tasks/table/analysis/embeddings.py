@@ -84,7 +84,7 @@ class _Embedding:
     def _entries(self, irrep: Irrep) -> Float[np.ndarray, "tokens k"]:
         """Return columns that span the functions of this input that belong to the irrep."""
         if self._axis != self._part.point_input:
-            return irrep.matrices[self._elements].reshape(len(self._elements), -1)
+            return np.reshape(irrep.matrices[self._elements], (len(self._elements), -1))
         images = self._part.moves[:, self._elements].T
         return np.stack([np.bincount(row, irrep.character, len(images)) for row in images])
 
