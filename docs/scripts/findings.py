@@ -12,7 +12,7 @@ PICTURES = {
     "words": "conjugation",
     "running": "state_irreps",
     "lottery": "rates",
-    "heads": "values",
+    "heads": "accuracy_without_head",
 }
 
 done = gs.reproduce(*(f"findings-{name}" for name in PICTURES), train=False)

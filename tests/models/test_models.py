@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import all_pairs, perturbed, python
+from helpers import all_pairs, perturbed, python, similarities
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -105,7 +105,10 @@ class TestTransformerLens:
         ours = gs.analyze(model, group="S3", as_is=True)
         for theirs, hints in (exported, {}), (tmp_path / "theirs.pt", {"heads": 2}):
             result = gs.analyze(theirs, group="S3", as_is=True, **hints)
-            assert (result.irreps, result.heads) == (ours.irreps, ours.heads)
+            # A module's logits are its own, with its own rounding.
+            assert similarities(result) == pytest.approx(similarities(ours), abs=1e-6)
+            assert [one.fve for one in result.irreps] == [one.fve for one in ours.irreps]
+            assert result.heads == ours.heads
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 """The experiments behind docs/findings.md. No paper prints values to compare them with."""
 
 import statistics
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import SORT, RunRequest
 from grokscope.report import charts
 from grokscope.report.figure import Figure
+from grokscope.report.style import BLUE, GREY
 from grokscope.results import Estimate, Rate, at_least, percent
 from grokscope.tasks.table.circuit import TableCircuit
 
@@ -56,7 +56,12 @@ _TRANSFORMER = RunRequest(
     },
     _SWEEP,
 )
-_WORDS = [RunRequest(task, {"seed": 1}, _SWEEP) for task in ("a+b+c mod 23", "a*b*a^-1 in S5")]
+_WORDS = [
+    RunRequest(task, {"seed": seed}, _SWEEP)
+    for task in ("a+b+c mod 23", "a*b*a^-1 in A5")
+    for seed in (1, 2, 3)
+]
+_CONJUGATIONS = [RunRequest("a*b*a^-1 in S5", {"seed": seed}, _SWEEP) for seed in (1, 2, 3)]
 _TWO_HEADS = RunRequest(SORT, {"heads": 2, "length": 10, "values": 51}, _SWEEP)
 
 
@@ -76,22 +81,25 @@ def findings_neurons(context: RecipeContext) -> Findings:
     yield Figure("shares", plot, "The share of the logits that rank-one neurons predict.")
 
 
-@recipe("Findings: products of three factors", *_WORDS, curves=True)
+@recipe("Findings: products of three factors, and actions", *_WORDS, *_CONJUGATIONS, curves=True)
 def findings_words(context: RecipeContext) -> Findings:
-    for number, request in enumerate(_WORDS, 1):
-        result = context.model(request).analysis
-        for sentence in result.headline, *result.findings[3:]:
-            yield unprinted(request.task, sentence)
-        for figure in context.figures(request, "accuracy"):
-            yield replace(figure, name=f"accuracy-{number}", caption=request.task)
-    shares = _conjugation_shares(context.model(_WORDS[1]).circuit)
+    for request in *_WORDS, *_CONJUGATIONS:
+        if model := context.find(request):
+            result, name = model.analysis, f"{request.task}, seed {request.settings['seed']}"
+            for sentence in result.headline, *result.findings[3:]:
+                yield unprinted(name, sentence)
+    model = context.model(_CONJUGATIONS[0])
+    shares = _conjugation_shares(model.circuit)
+    shares["neurons that each hold one entry"] = model.analysis.action.logit_fve
     for name, share in shares.items():
-        yield unprinted(f"Conjugation: the best function of {name}", percent(share.value))
-    plot = charts.dots(shares, ("The best function of", "Share of the logits"), "%")
+        yield unprinted(f"Conjugation: {name}", percent(share))
+    bars = {name: (share, GREY if "function" in name else BLUE) for name, share in shares.items()}
+    plot = charts.share_bars(bars, "Share of the logits")
     yield Figure("conjugation", plot, "For the result r = aba⁻¹ and the answer c.")
+    yield from context.figures(_CONJUGATIONS[0], "neurons_by_irrep", "action_ablations")
 
 
-def _conjugation_shares(circuit: TableCircuit) -> dict[str, Estimate]:
+def _conjugation_shares(circuit: TableCircuit) -> dict[str, float]:
     """Return the share of the logits that the best function of each set of variables explains."""
     group, results = circuit.group, circuit.table.values
     assert group
@@ -100,19 +108,17 @@ def _conjugation_shares(circuit: TableCircuit) -> dict[str, Estimate]:
     logits = circuit._network.run(*inputs).logits.double().numpy()
     logits = (logits - logits.mean(1, keepdims=True)).ravel()
     r, classes = results[a, b], results.min(0)  # a class is named by its first element
-    error = classes[group.table[r, group.inverses[c]]]
     variables = {
         "whether c is r": [r == c],
-        "the class of rc⁻¹": [error],
+        "the class of rc⁻¹": [classes[group.table[r, group.inverses[c]]]],
         "the classes of b and c": [classes[b], classes[c]],
-        "those three classes": [error, classes[b], classes[c]],
         "r and c": [r, c],
     }
     shares = {}
     for name, columns in variables.items():
         cells = np.ravel_multi_index(columns, [group.order] * len(columns)).ravel()
         explained = np.bincount(cells, logits) ** 2 / np.bincount(cells).clip(1)
-        shares[name] = Estimate(value=explained.sum() / (logits @ logits), interval=None, count=1)
+        shares[f"the best function of {name}"] = explained.sum() / (logits @ logits)
     return shares
 
 
@@ -161,4 +167,4 @@ def findings_heads(context: RecipeContext) -> Findings:
         yield unprinted("Lists that it provably sorts", at_least(bound))
     if result.sharing:
         yield unprinted("How the heads share the values", result.sharing.kind)
-    yield from context.figures(_TWO_HEADS, "ov-")
+    yield from context.figures(_TWO_HEADS, "copying_by_value", "accuracy_without_head")

@@ -135,7 +135,8 @@ def test_the_irreps_in_each_embedding_of_an_action_are_found():
     assert (element.shares["standard"], element.kept_accuracy) == pytest.approx((1, 1))
     assert element.removed_accuracy < 0.5
     assert point.shares == pytest.approx({"standard": 1})
-    assert not result.explained  # its logits hold one irrep, as any lookup table's would
+    assert result.groups[0].logits.obstacle == "one_irrep"  # so only its neurons can explain it
+    assert (result.explained, result.used_irreps) == (True, ["standard"])
 
 
 def test_the_circuit_lists_errors_and_the_analysis_has_fourier_spectra():

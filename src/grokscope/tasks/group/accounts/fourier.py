@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from grokscope.groups import Irrep
@@ -21,6 +21,22 @@ def blocks(irrep: Irrep, functions: Float[Tensor, "n k"]) -> Float[Tensor, "k d 
     """Return each column's Fourier block F, so that ⟨F, ρ(g)⟩ is its part in the irrep."""
     scale = irrep.rank / (len(functions) * irrep.dim)
     return torch.einsum("gk,gij->kij", functions.double(), as_float64(irrep.matrices)) * scale
+
+
+def rank_one_parts(
+    functions: Float[Tensor, "n neurons"],
+    irreps: tuple[Irrep, ...],
+    is_kept: Bool[Tensor, "irreps neurons"],
+) -> Float[Tensor, "n neurons"]:
+    """Return the sum of each column's rank-one parts in the irreps that are kept for it."""
+    total = torch.zeros_like(functions)
+    for irrep, chosen in zip(irreps, is_kept, strict=True):
+        if chosen.any():
+            u, s, vh = torch.linalg.svd(blocks(irrep, functions[:, chosen]))
+            top = COPIES[irrep.type]
+            block = u[..., :top] * s[:, None, :top] @ vh[:, :top]
+            total[:, chosen] += as_float64(irrep.matrices).flatten(1) @ block.flatten(1).T
+    return total
 
 
 class Shapes(NamedTuple):

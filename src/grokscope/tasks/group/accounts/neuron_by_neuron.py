@@ -11,16 +11,17 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from grokscope.groups import Irrep
 from grokscope.models.mlp import MLP
 from grokscope.tasks.group.accounts.folded_weights import FoldedWeights
-from grokscope.tasks.group.accounts.fourier import COPIES, blocks
+from grokscope.tasks.group.accounts.fourier import COPIES, rank_one_parts
 from grokscope.tasks.group.analysis.activation_means import ActivationMeans
 from grokscope.tasks.group.analysis.neurons import Neurons
 from grokscope.tasks.group.analysis.scoring import pair_blocks
 from grokscope.tasks.group.analysis.spectrum import as_float64
 
-_LEAST_FIT = 0.7  # the share of a neuron's input variance that must have this form
+LEAST_FIT = 0.7
+"""The share of a neuron's input variance that must have the account's form."""
+
 _SAMPLE = 8  # values of the other input at which harmonics are looked for
 _MOST_HARMONICS = 3
 _LEAST_SHARE = 0.005  # of a neuron's output
@@ -32,9 +33,9 @@ def idealise(model: MLP, means: ActivationMeans, neurons: Neurons) -> tuple[Fold
     layer, irreps = FoldedWeights.of(model), means.spectrum.group.irreps
     own = torch.from_numpy(neurons.input_shares.argmax(0))
     is_own = own == torch.arange(len(irreps), device="cpu")[:, None]
-    left, right = (_rank_one(side, irreps, is_own) for side in means.inputs)
+    left, right = (rank_one_parts(side, irreps, is_own) for side in means.inputs)
     held = left.square().sum(0) + right.square().sum(0)
-    fits = held > _LEAST_FIT * means.inputs.square().sum((0, 1))
+    fits = held > LEAST_FIT * means.inputs.square().sum((0, 1))
     fits &= torch.from_numpy(np.array(neurons.inputs) != "dead")
 
     is_own, unembed = is_own[:, fits], layer.unembed[fits]
@@ -43,28 +44,12 @@ def idealise(model: MLP, means: ActivationMeans, neurons: Neurons) -> tuple[Fold
     )
     mean, made = _activation_spectra(ideal, means)
     is_written = is_own | _harmonics(made, means.spectrum.energy(unembed.T), is_own)
-    unembed = _rank_one(unembed.T, irreps, is_written).T
+    unembed = rank_one_parts(unembed.T, irreps, is_written).T
 
     # A rank-one block is two vectors of length d, less the scalar that can move between them.
     sizes = as_float64([2 * irrep.dim - COPIES[irrep.type] for irrep in irreps])
     count = fits.sum() + sizes @ (2 * is_own.sum(1) + is_written.sum(1)).double()
     return ideal._replace(unembed=unembed, bias=-mean @ unembed), int(count)
-
-
-def _rank_one(
-    functions: Float[Tensor, "n neurons"],
-    irreps: tuple[Irrep, ...],
-    is_kept: Bool[Tensor, "irreps neurons"],
-) -> Float[Tensor, "n neurons"]:
-    """Return the sum of each column's rank-one parts in the irreps that are kept for it."""
-    total = torch.zeros_like(functions)
-    for irrep, chosen in zip(irreps, is_kept, strict=True):
-        if chosen.any():
-            u, s, vh = torch.linalg.svd(blocks(irrep, functions[:, chosen]))
-            top = COPIES[irrep.type]
-            block = u[..., :top] * s[:, None, :top] @ vh[:, :top]
-            total[:, chosen] += as_float64(irrep.matrices).flatten(1) @ block.flatten(1).T
-    return total
 
 
 def _activation_spectra(

@@ -6,6 +6,7 @@ import numpy as np
 
 from grokscope.results import Certificate
 from grokscope.tasks.group.analysis.result import Structure
+from grokscope.tasks.table.analysis.action import fit_action
 from grokscope.tasks.table.analysis.characters import Regression
 from grokscope.tasks.table.analysis.curves import TableCurves
 from grokscope.tasks.table.analysis.embeddings import embedding_irreps, fourier_shares
@@ -35,6 +36,7 @@ def explain(
         examples=count_examples(circuit),
         key_irreps=groups[0].logits.key_irreps if groups else [],
         groups=groups,
+        action=fit_action(circuit._network, table),
         fourier=fourier_shares(circuit._network) if table.modulus else {},
         certificate=Certificate(reason="The proof needs the whole table of one group."),
         notes=[*notes, *_limits(circuit)],

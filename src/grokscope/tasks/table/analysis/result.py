@@ -72,6 +72,53 @@ class GroupEvidence(Result):
     embeddings: list[EmbeddingIrreps]
 
 
+class ActionIrrep(Result):
+    """The neurons that read one irrep of the acting element."""
+
+    name: str
+    neurons: int
+    removed_accuracy: float
+    """When they no longer read it."""
+    is_needed: bool
+    """Whether the loss then rises by over 1%."""
+
+
+class Removals(Result):
+    """The accuracy when every neuron loses one of the three parts that lie in its irrep."""
+
+    element: float
+    point: float
+    output: float
+
+
+class ActionFit(Result):
+    """How well neurons that each hold one matrix entry account for a group moving points."""
+
+    element: str
+    """The input that acts."""
+    point: str
+    irreps: list[ActionIrrep]
+    neurons: int
+    """All of them. Those that `irreps` does not count have another form, and are left out."""
+    parameters: int
+    logit_fve: float
+    shuffled_fve: float
+    """The same share if the account is fitted with the elements in a random order.
+
+    The constants of the orbits are left, so it need not be 0.
+    """
+    kept_accuracy: float
+    """Of the account's own logits."""
+    removed_accuracy: Removals
+    orbit_accuracy: float
+    """Of a guess within the point's orbit."""
+    passes: bool
+
+    @property
+    def used_irreps(self) -> list[str]:
+        return [irrep.name for irrep in self.irreps if irrep.is_needed]
+
+
 class TableAnalysis(Verdict):
     """Whether a network learned a table, and what can be shown about how. See docs/tasks.md."""
 
@@ -90,6 +137,8 @@ class TableAnalysis(Verdict):
     """Of the first of `groups`. Empty unless `explained`."""
     groups: list[GroupEvidence]
     """The group of `structure` comes first."""
+    action: ActionFit | None = None
+    """For an MLP with one hidden layer on an action, or on a word that is one."""
     fourier: dict[str, list[float]]
     """If the inputs are residues, each embedding's share of variance at frequency 1, 2, ..."""
     certificate: Certificate

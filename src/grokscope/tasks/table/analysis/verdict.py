@@ -10,7 +10,7 @@ from grokscope.results import SOLVED, at_least, percent, wilson
 from grokscope.tasks.group.analysis.result import Accuracy, Outcome
 from grokscope.tasks.group.analysis.wording import Wording, listing
 from grokscope.tasks.table.analysis.parts import find_parts
-from grokscope.tasks.table.analysis.result import Examples, GroupEvidence, TableAnalysis
+from grokscope.tasks.table.analysis.result import ActionFit, Examples, GroupEvidence, TableAnalysis
 from grokscope.tasks.table.table import Table
 
 _LARGEST_SPLIT = 0.9  # with no split known, a higher accuracy is unlikely to be memory alone
@@ -65,19 +65,26 @@ def conclude(result: TableAnalysis, table: Table, history: pd.DataFrame | None) 
     if result.outcome == "fitted":
         warnings += ["No example is known to be new to it, so generalisation was not tested."]
     wordings = [wording_of(table, part.group) for part in find_parts(table)]
-    explained = _is_explained(result)
+    used = result.groups[0].logits.tested if _characters_explain(result) else []
     if result.structure.kind == "monoid":
-        ending, more = _monoid_ending(result, explained), _monoid_evidence(result)
+        ending = _monoid_ending(result, explained=bool(used))
+        findings += _monoid_evidence(result)
+    elif (action := result.action) and action.passes and action.used_irreps:
+        used = action.used_irreps
+        ending = f", and moves {action.point} by the matrices of {wordings[0].phrase(used)}."
+        findings += action_sentences(action)
     else:
         ending = _ending(result, wordings)
-        more = (s for pair in zip(result.groups, wordings, strict=True) for s in _evidence(*pair))
+        for evidence, wording in zip(result.groups, wordings, strict=True):
+            findings += _evidence(evidence, wording)
+        findings += action_sentences(action) if action else ()
     did = "generalised on" if result.outcome == "generalised" else "fits"
     return result.model_copy(
         update={
-            "explained": explained,
-            "used_irreps": result.groups[0].logits.tested if explained else [],
+            "explained": bool(used),
+            "used_irreps": used,
             "headline": f"The network {did} {table.name}{ending}",
-            "findings": [*findings, *more],
+            "findings": findings,
             "warnings": warnings,
         }
     )
@@ -101,7 +108,7 @@ def few_unleaked(accuracy: Accuracy, examples: Examples) -> Iterator[str]:
         )
 
 
-def _is_explained(result: TableAnalysis) -> bool:
+def _characters_explain(result: TableAnalysis) -> bool:
     """The group of the structure must pass, and all that pass must cover half of the table."""
     passed = [one for one in result.groups if not one.logits.obstacle]
     is_first = bool(passed) and passed[0] is result.groups[0]
@@ -215,6 +222,29 @@ def embedding_sentences(evidence: GroupEvidence, wording: Wording) -> Iterator[s
             f"{one.dimensions[1]} dimensions), it gets {percent(one.kept_accuracy or 0)} right. "
             f"With only the rest, it gets {percent(one.removed_accuracy or 0)}."
         )
+
+
+def action_sentences(fit: ActionFit) -> Iterator[str]:
+    """State the account of the neurons on an action, its fit and its ablations."""
+    g, x, removed = fit.element, fit.point, fit.removed_accuracy
+    count = sum(irrep.neurons for irrep in fit.irreps)
+    if not count:
+        yield f"No neuron reads {g} as one entry of an irrep's matrix."
+        return
+    yield (
+        f"{count:,} of its {fit.neurons:,} neurons read {g} mainly as one entry uᵀρ({g})v of one "
+        f"irrep's matrix. Suppose that each reads {x} along v and writes along u, with a constant "
+        f"for each orbit. That has {fit.parameters:,} parameters, explains "
+        f"{percent(max(fit.logit_fve, 0))} of the variance of the logits, and gets "
+        f"{_accuracy(fit.kept_accuracy)} right. With the elements shuffled, it explains "
+        f"{percent(max(fit.shuffled_fve, 0))}."
+    )
+    yield (
+        f"Removing those parts leaves the network with {percent(removed.element)} right for {g}, "
+        f"{percent(removed.point)} for {x} and {percent(removed.output)} for the output. Guessing "
+        f"within the orbit of {x} gets {percent(fit.orbit_accuracy)}."
+        + ("" if fit.passes else " That is not enough to call it the mechanism.")
+    )
 
 
 def _monoid_ending(result: TableAnalysis, explained: bool) -> str:

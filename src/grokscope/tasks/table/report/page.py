@@ -16,7 +16,7 @@ from grokscope.report.style import BLACK, BLUE, GREY, Style, styles
 from grokscope.runs.records import Origin
 from grokscope.tasks.table.analysis.curves import TableCurves
 from grokscope.tasks.table.analysis.parts import find_parts
-from grokscope.tasks.table.analysis.result import TableAnalysis
+from grokscope.tasks.table.analysis.result import ActionFit, TableAnalysis
 from grokscope.tasks.table.analysis.verdict import OBSTACLES, embedding_sentences, wording_of
 from grokscope.tasks.table.circuit import TableCircuit
 from grokscope.tasks.table.report import notation
@@ -28,9 +28,11 @@ _MOST_POINTS, _MOST_BARS, _MOST_COLOURS = 1024, 128, 7
 def page(
     analysis: TableAnalysis, circuit: TableCircuit, curves: TableCurves | None, origin: Origin
 ) -> Page:
+    is_learned = analysis.outcome in ("generalised", "fitted")
     sections = {
         "training": [*_training(curves)] if curves else [],
         "errors": [*_errors(circuit, analysis)],
+        "action": [*_action(analysis.action)] if analysis.action and is_learned else [],
         "logits": [*_logits(analysis, curves)],
         "embedding_irreps": [*_embedding_irreps(analysis)],
         "fourier": [*_fourier(analysis)],
@@ -41,7 +43,7 @@ def page(
         "table": table,
         "title": notation.title(table),
         "statement": notation.statement(table),
-        "is_learned": analysis.outcome in ("generalised", "fitted"),
+        "is_learned": is_learned,
         "passed": [one for one in analysis.groups if not one.logits.obstacle],
     }
     if analysis.groups:
@@ -89,6 +91,29 @@ def _errors(circuit: TableCircuit, analysis: TableAnalysis) -> Iterator[Figure]:
     frame = pd.DataFrame(shown, rows[:_CORNER], columns[:_CORNER])
     plot = heatmap(frame, "a", "b" if wrong.ndim > 1 else "", limit=np.abs(shown).max())
     yield Figure("errors", plot, caption)
+
+
+def _action(fit: ActionFit) -> Iterator[Figure]:
+    if not fit.irreps:
+        return
+    yield Figure(
+        "neurons_by_irrep",
+        _bars({one.name: one.neurons for one in fit.irreps}, "Irrep", "Neurons", "~g"),
+        f"The neurons that read {fit.element} as one entry of each irrep's matrix.",
+    )
+    removed = fit.removed_accuracy
+    bars = {
+        "Only the three parts and the constants": (fit.kept_accuracy, BLUE),
+        f"Without the part that reads {fit.element}": (removed.element, GREY),
+        f"Without the part that reads {fit.point}": (removed.point, GREY),
+        "Without the part that writes": (removed.output, GREY),
+        f"A guess within the orbit of {fit.point}": (fit.orbit_accuracy, BLACK),
+    }
+    yield Figure(
+        "action_ablations",
+        charts.share_bars(bars, "Accuracy"),
+        "The same change is made in every neuron.",
+    )
 
 
 def _logits(analysis: TableAnalysis, curves: TableCurves | None) -> Iterator[Figure]:
