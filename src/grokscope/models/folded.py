@@ -4,7 +4,7 @@ Whatever depends on one input alone is folded into a table, with a row for each 
 rest calls the modules' own methods. All is differentiable, and tested against `forward`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple, Self, TypeAlias
 
@@ -68,11 +68,14 @@ def freeze(model: Model, prompt: Prompt | None = None) -> Network:
     classes = prompt.classes if prompt else model.W_U.shape[1]
     # A rebuilt model has none of the user's hooks. To the CPU first: some devices have no float64.
     weights = {name: w.cpu() for name, w in model.state_dict().items()}
-    could_overflow = any(w.abs().max() > 100 for w in weights.values())
-    dtype = torch.float64 if classes <= FLOAT64_ORDER or could_overflow else torch.float32
+    dtype = torch.float64 if classes <= FLOAT64_ORDER or _could_overflow(weights) else torch.float32
     network = fold(model._with_weights(weights).to(dtype).requires_grad_(False), prompt)
     network.squared_weights = squared_norm(weights.values())
     return network
+
+
+def _could_overflow(weights: Mapping[str, Tensor]) -> bool:
+    return any(w.numel() and w.abs().max() > 100 for w in weights.values())
 
 
 class FoldedMLP(Network):
@@ -91,8 +94,18 @@ class FoldedMLP(Network):
         return Activations(self.model._unembed(layers[-1].post), layers)
 
     def neurons(self, *inputs: Int[Tensor, "batch"]) -> NeuronLayer:
-        """Return the last hidden layer, without computing the logits."""
         return self._layers(inputs)[-1]
+
+    def plain_float32(self) -> Network | None:
+        if self.tables[0].dtype == torch.float32:
+            return self
+        weights = self.model.state_dict()
+        if _could_overflow(weights):
+            return None
+        model = self.model._with_weights({name: w.float() for name, w in weights.items()})
+        network = FoldedMLP(model.requires_grad_(False), tuple(w.float() for w in self.embeddings))
+        network.squared_weights = self.squared_weights
+        return network
 
     def _layers(self, inputs: Sequence[Tensor]) -> tuple[NeuronLayer, ...]:
         return self.model._hidden_layers(reduce(torch.add, map(embedding, inputs, self.tables)))

@@ -52,6 +52,15 @@ class Network(ABC):
     @abstractmethod
     def run(self, *inputs: Int[Tensor, "batch"]) -> Activations: ...
 
+    def neurons(self, *inputs: Int[Tensor, "batch"]) -> NeuronLayer:
+        """Return the last hidden layer, without computing the logits where that is possible."""
+        activations = self.run(*inputs)
+        return NeuronLayer(activations.pre, activations.hidden)
+
+    def plain_float32(self) -> "Network | None":
+        """Return it in float32, if its logits are exactly the readout of its neurons."""
+        return None
+
     def readout(self) -> Readout | None:
         """Return the map from the last hidden layer to the logits, if it is known to be linear."""
         return None

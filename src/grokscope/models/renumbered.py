@@ -9,6 +9,7 @@ from torch import Tensor
 from grokscope.groups.latin import Numbering
 from grokscope.models.mlp import MLP
 from grokscope.models.network import Activations, Network, Readout
+from grokscope.models.parts import NeuronLayer
 
 
 class Renumbered(Network):
@@ -26,9 +27,15 @@ class Renumbered(Network):
             self.embeddings = self._pick(inner.embeddings)
 
     def run(self, *inputs: Int[Tensor, "pairs"]) -> Activations:
-        tokens = (own[elements] for own, elements in zip(self._tokens, inputs, strict=True))
-        activations = self._inner.run(*tokens)
+        activations = self._inner.run(*self._as_tokens(inputs))
         return activations._replace(logits=activations.logits[:, self._out])
+
+    def neurons(self, *inputs: Int[Tensor, "pairs"]) -> NeuronLayer:
+        return self._inner.neurons(*self._as_tokens(inputs))
+
+    def plain_float32(self) -> Network | None:
+        inner = self._inner.plain_float32()
+        return self if inner is self._inner else inner and Renumbered(inner, self._numbering)
 
     def readout(self) -> Readout | None:
         inner = self._inner.readout()
@@ -47,6 +54,9 @@ class Renumbered(Network):
         for whole, tokens, rows in zip(edited, self._tokens, embeddings, strict=False):
             whole[tokens] = rows.to(whole)
         return Renumbered(self._inner.with_embeddings(*edited), self._numbering)
+
+    def _as_tokens(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return [own[elements] for own, elements in zip(self._tokens, inputs, strict=True)]
 
     def _pick(self, embeddings: Sequence[Tensor]) -> tuple[Tensor, ...]:
         return tuple(one[tokens] for one, tokens in zip(embeddings, self._tokens, strict=True))

@@ -9,8 +9,8 @@ where the tables are n x n, and the first term, if there is one, is linear in th
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.models.network import Activations
 from grokscope.tasks.group.analysis.ablation import Ablation, Selection
 from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
+from grokscope.tasks.group.analysis.compiled import CompiledScorer, with_bias
 from grokscope.tasks.group.analysis.result import Score
 from grokscope.tasks.group.analysis.scoring import (
     PairsByProduct,
@@ -48,6 +49,12 @@ class AblatedLogits(NamedTuple):
     """By the part of the hidden layer that names the row: a, b or ab."""
 
 
+_ByTerm: TypeAlias = dict[LinearTerm | None, dict[int, dict[str, Tensor]]]
+"""The tables of each edit, by its linear term and then by its number."""
+_BlockScorer: TypeAlias = Callable[[ProductBlock], Tensor]
+"""Gives [wanted pairs, edits, 3], with the edits in the order of `_ByTerm`."""
+
+
 def score_ablations(
     means: ActivationMeans,
     ablations: Sequence[Ablation],
@@ -60,7 +67,10 @@ def score_ablations(
         kept = tuple(_kept(means, ablation._selections, (side,)) for side in ("W_a", "W_b"))
         if kept not in means_by_embedding:
             means_by_embedding[kept] = _with_embeddings(means, kept)
-        batches[kept][i] = _plan(means_by_embedding[kept], ablation._selections)
+        linear, tables = _plan(means_by_embedding[kept], ablation._selections)
+        if linear and means.is_compiled:  # halves the memory
+            tables = {part: table.float() for part, table in tables.items()}
+        batches[kept][i] = AblatedLogits(linear, tables)
     scores: dict[int, Score] = {}
     for kept, edits in batches.items():
         scores |= zip(
@@ -77,27 +87,66 @@ def score_edits(
     n, totals = means.order, ScoreTotals(means.train_mask, len(edits))
     pairs = PairsByProduct(means.spectrum.group, mask)
     # Logits that depend on ab alone need scoring only once for each product.
-    by_pair: dict[LinearTerm | None, dict[int, dict[str, Tensor]]] = defaultdict(dict)
+    by_pair: _ByTerm = defaultdict(dict)
     for i, (linear, tables) in enumerate(edits):
         if linear or len(tables) > 1:
-            by_pair[linear][i] = {part: table.to(means.dtype) for part, table in tables.items()}
+            by_pair[linear][i] = tables
         else:
             scored = score_logits(tables["hidden_ab"].clone(), torch.arange(n, device="cpu"))
             totals.add_by_product(pairs, scored, i)
 
-    terms = {linear: _LinearLogits(means, linear, means.dtype) for linear in by_pair if linear}
-    for block in pairs.blocks(max(n, means.neuron_count)) if by_pair else ():
+    if by_pair:
+        score = (_compiled_scorer if means.is_compiled else _plain_scorer)(means, by_pair)
+        for block in pairs.blocks(means.numbers_per_pair):
+            kept, order = block.is_wanted, [i for own in by_pair.values() for i in own]
+            totals.add(block.a[kept], block.b[kept], score(block), order)
+    return totals.scores()
+
+
+def _plain_scorer(means: ActivationMeans, edits: _ByTerm) -> _BlockScorer:
+    terms = {linear: _LinearLogits(means, linear, means.dtype) for linear in edits if linear}
+    edits = {
+        linear: {i: {part: t.to(means.dtype) for part, t in own[i].items()} for i in own}
+        for linear, own in edits.items()
+    }
+
+    def score(block: ProductBlock) -> Tensor:
         activations = means.network.run(block.a.flatten(), block.b.flatten()) if terms else None
         projections: dict[LinearTerm, Tensor] = {}
-        scores: dict[int, Tensor] = {}
-        for linear, own in by_pair.items():
+        scores = []
+        for linear, own in edits.items():
             logits = terms[linear](activations, projections) if linear and activations else None
-            scores |= _score_block(block, logits, own)
-        kept = block.is_wanted
-        totals.add(
-            block.a[kept], block.b[kept], torch.stack([*scores.values()], 2)[kept], [*scores]
-        )
-    return totals.scores()
+            found = _score_block(block, logits, own)
+            scores += [found[i] for i in own]
+        return torch.stack(scores, 2)[block.is_wanted]
+
+    return score
+
+
+def _compiled_scorer(means: ActivationMeans, edits: _ByTerm) -> _BlockScorer:
+    assert means.readout
+    whole, terms = with_bias(means.readout), [*filter(None, edits)]
+    matrices: dict[LinearTerm, Tensor] = {}
+    sources: dict[LinearTerm | None, tuple[int | None, int | None]] = {None: (None, None)}
+    for term in sorted(terms, key=lambda term: -len(edits[term])):
+        others = frozenset(means.spectrum.names) - (term.outputs or frozenset())
+        unprojected, complement = term._replace(outputs=None), term._replace(outputs=others)
+        if term.outputs is not None and unprojected in matrices and complement in matrices:
+            sources[term] = [*matrices].index(unprojected), [*matrices].index(complement)
+            continue
+        sources[term] = len(matrices), None
+        matrix = whole * (term.share + whole.new_tensor([*term.neurons, 0]))[:, None]
+        if term.outputs is not None:
+            matrix = means.spectrum.project(matrix.T, term.outputs).T
+        matrices[term] = matrix
+    variants = [(*sources[term], tables) for term, own in edits.items() for tables in own.values()]
+    scorer = CompiledScorer([*matrices.values()], variants, (len(whole), means.order))
+
+    def score(block: ProductBlock) -> Tensor:
+        a, b = block.a[block.is_wanted], block.b[block.is_wanted]
+        return scorer(means.network.neurons(a, b).post, a, b, means.spectrum.table[a, b])[0]
+
+    return score
 
 
 def _score_block(
@@ -157,13 +206,15 @@ class _LinearLogits:
 
 def _plan(means: ActivationMeans, selections: Sequence[Selection]) -> AblatedLogits:
     spectrum, everything = means.spectrum, frozenset(means.spectrum.names)
-    linear, tables, by_product = _plan_neurons(means, selections)
+    linear, tables, product_means = _plan_neurons(means, selections)
     if (outputs := _kept(means, selections, ("W_U",))) != everything:
         linear = linear and linear._replace(outputs=outputs)
-        tables = {part: spectrum.project(t.T, outputs).T for part, t in tables.items()}
-        by_product = spectrum.project(by_product.T, outputs).T
+        tables = {k: spectrum.project(t.T, outputs).T if t.any() else t for k, t in tables.items()}
     if not any("logits" in selection.places for selection in selections):
         return AblatedLogits(linear, tables)
+    by_product = product_means()
+    if outputs != everything:
+        by_product = spectrum.project(by_product.T, outputs).T
     characters = _kept(means, selections, ("logits",))
     if any(selection.keeps and "logits" in selection.places for selection in selections):
         return AblatedLogits(None, {"hidden_ab": spectrum.character_part(by_product, characters)})
@@ -173,12 +224,12 @@ def _plan(means: ActivationMeans, selections: Sequence[Selection]) -> AblatedLog
 
 def _plan_neurons(
     means: ActivationMeans, selections: Sequence[Selection]
-) -> tuple[LinearTerm | None, dict[str, Tensor], Float[Tensor, "ab c"]]:
-    """Apply the edits of the hidden layer. Also return the mean logits for each product."""
+) -> tuple[LinearTerm | None, dict[str, Tensor], Callable[[], Float[Tensor, "ab c"]]]:
+    """Apply the edits of the hidden layer. The function gives each product's mean logits."""
     if not any(
         {*HIDDEN, "neurons", "skip"}.intersection(selection.places) for selection in selections
     ):
-        return LinearTerm(1), {"hidden_ab": 0 * means.logit_means}, means.logit_means
+        return LinearTerm(1), {"hidden_ab": 0 * means.logit_means}, lambda: means.logit_means
     if not means.readout:
         raise GrokscopeError(
             "This model's logits are not known to be linear in a hidden layer, so its neurons "
@@ -201,15 +252,17 @@ def _plan_neurons(
         changed = set(means.spectrum.names) - irreps if residual else irreps
         if changed - {"trivial"} or part == "hidden_ab":
             projected = means.spectrum.project(means.parts[part], changed)
-            tables[part] = (1 - 2 * residual) * (projected * is_kept) @ w_u
+            tables[part] = (projected * ((1 - 2 * residual) * is_kept)) @ w_u
     mean = int("trivial" in _kept(means, selections, HIDDEN))
-    tables["hidden_ab"] += (mean - residual) * (means.mean * is_kept) @ w_u
-    tables["hidden_ab"] += (mean - share) * means.readout.b_U
+    constant = (mean - residual) * (means.mean * is_kept) @ w_u
+    tables["hidden_ab"] += constant + (mean - share) * means.readout.b_U
 
-    hidden = means.mean + means.parts["hidden_ab"]
-    by_product = share * means.logit_means + (hidden * missing) @ w_u + tables["hidden_ab"]
+    def product_means() -> Tensor:
+        hidden = means.mean + means.parts["hidden_ab"]
+        return share * means.logit_means + (hidden * missing) @ w_u + tables["hidden_ab"]
+
     neurons = tuple(missing.tolist()) if missing.any() else ()
-    return LinearTerm(share, neurons) if share or neurons else None, tables, by_product
+    return LinearTerm(share, neurons) if share or neurons else None, tables, product_means
 
 
 def _kept(

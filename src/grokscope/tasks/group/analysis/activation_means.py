@@ -13,7 +13,9 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from grokscope.errors import GrokscopeError
-from grokscope.models.network import Activations, Network
+from grokscope.models.network import Network
+from grokscope.models.parts import NeuronLayer
+from grokscope.tasks.group.analysis.compiled import CompiledScorer, is_compiled, with_bias
 from grokscope.tasks.group.analysis.scoring import ScoreTotals, row_blocks, score_logits
 from grokscope.tasks.group.analysis.spectrum import Spectrum, ratio
 
@@ -38,29 +40,30 @@ class ActivationMeans:
         self.neuron_count = h = first.hidden.shape[1]
         self.dtype = first.logits.dtype
 
+        self.is_compiled = is_compiled(network)
+        logits = (_CompiledLogits if self.is_compiled else _Logits)(network)
         hidden, pre = table.new_zeros(3, n, h).double(), table.new_zeros(2, n, h).double()
-        squares, logits = hidden.new_zeros(h), hidden.new_zeros(n, n)
-        energy, totals = hidden.new_zeros(()), ScoreTotals(train_mask)
+        squares, totals = hidden.new_zeros(h), ScoreTotals(train_mask)
         self.is_right: Bool[np.ndarray, "n n"] = np.zeros((n, n), bool)
-        for rows, a, b, activations in self._blocks():
+        self.right_logits: Float[Tensor, "a b"] = first.logits.new_zeros(n, n)
+        for rows, a, b in self._blocks():
             ab = table[a, b]
-            for sums, values in (hidden, activations.hidden), (pre, activations.pre):
+            neurons, scored, right = logits.add(a, b, ab)
+            for sums, values in (hidden, neurons.post), (pre, neurons.pre):
                 sums[0, rows] = torch.unflatten(values, 0, (-1, n)).sum(1)
                 sums[1] += torch.unflatten(values, 0, (-1, n)).sum(0)
-            hidden[2].index_add_(0, ab, activations.hidden.double())
-            squares += activations.hidden.square().sum(0)
-            centred = activations.logits - activations.logits.mean(1, keepdim=True)
-            logits.index_add_(0, ab, centred.double())
-            energy += torch.linalg.vector_norm(centred, dim=1).double().square().sum()
-            scored = score_logits(centred, ab)
+            # Within a block, few enough terms share a product to add them in float32.
+            hidden[2] += neurons.post.new_zeros(n, h).index_add_(0, ab, neurons.post)
+            squares += neurons.post.square().sum(0)
             totals.add(a, b, scored[:, None], [0])
             self.is_right[rows] = scored[:, 1].reshape(-1, n).numpy()
-        if not energy.isfinite():
+            self.right_logits[rows] = right.reshape(-1, n)
+        if not logits.energy.isfinite():
             raise GrokscopeError("The model's logits hold NaN or infinity, so it has no analysis.")
 
         (self.score,) = totals.scores()
-        self.logit_means: Float[Tensor, "ab c"] = logits / n
-        self.logit_energy = energy
+        self.logit_means: Float[Tensor, "ab c"] = logits.means(hidden[2] / n)
+        self.logit_energy = logits.energy
         self.mean: Float[Tensor, "h"] = hidden[0].mean(0) / n
         self.parts: dict[str, Float[Tensor, "n h"]] = dict(
             zip(HIDDEN, hidden / n - self.mean, strict=True)
@@ -69,6 +72,13 @@ class ActivationMeans:
         self.mean_input: Float[Tensor, "h"] = pre[0].mean(0) / n
         self.inputs: Float[Tensor, "2 n h"] = (pre - pre.mean(1, keepdim=True)) / n
         self.variation: Float[Tensor, "h"] = (squares - n**2 * self.mean.square()).clamp(min=0)
+
+    @property
+    def numbers_per_pair(self) -> int:
+        """How many numbers of the widest layer are stored for each pair of a block."""
+        return (
+            self.neuron_count // 2 + 1 if self.is_compiled else max(self.order, self.neuron_count)
+        )
 
     @cached_property
     def logit_similarity(self) -> dict[str, float]:
@@ -120,12 +130,56 @@ class ActivationMeans:
             shares |= {name: total * spread for name, total in zip(HIDDEN, totals, strict=True)}
         return {name: self._by_irrep(share) for name, share in shares.items()}
 
-    def _blocks(self) -> Iterator[tuple[slice, Tensor, Tensor, Activations]]:
+    def _blocks(self) -> Iterator[tuple[slice, Tensor, Tensor]]:
         n = self.order
         elements = torch.arange(n, device="cpu")
-        for rows in row_blocks(n, max(n, self.neuron_count)):
-            a, b = elements[rows].repeat_interleave(n), elements.repeat(len(elements[rows]))
-            yield rows, a, b, self.network.run(a, b)
+        for rows in row_blocks(n, self.numbers_per_pair):
+            yield rows, elements[rows].repeat_interleave(n), elements.repeat(len(elements[rows]))
 
     def _by_irrep(self, values: Float[Tensor, "irreps"]) -> dict[str, float]:
         return dict(zip(self.spectrum.names, values.tolist(), strict=True))
+
+
+class _Logits:
+    """Running sums of a network's centred logits."""
+
+    def __init__(self, network: Network) -> None:
+        self._network, n = network, network.classes
+        self._sums = torch.zeros(n, n, dtype=torch.float64, device="cpu")
+        self.energy = self._sums.new_zeros(())
+
+    def add(self, a: Tensor, b: Tensor, ab: Tensor) -> tuple[NeuronLayer, Tensor, Tensor]:
+        """Return the pairs' neurons, their scores, and their right logits."""
+        activations = self._network.run(a, b)
+        centred = activations.logits - activations.logits.mean(1, keepdim=True)
+        self._sums.index_add_(0, ab, centred.double())
+        self.energy += torch.linalg.vector_norm(centred, dim=1).double().square().sum()
+        neurons = NeuronLayer(activations.pre, activations.hidden)
+        return neurons, score_logits(centred, ab), activations.logits.gather(1, ab[:, None])
+
+    def means(self, hidden: Float[Tensor, "ab h"]) -> Float[Tensor, "ab c"]:
+        return self._sums / len(self._sums)
+
+
+class _CompiledLogits(_Logits):
+    """The same, where the logits are linear in the neurons, and so are their means."""
+
+    def __init__(self, network: Network) -> None:
+        readout = network.readout()
+        assert readout
+        self._network, self._matrix = network, with_bias(readout)
+        self._scorer = CompiledScorer(
+            [self._matrix], [(0, None, {})], (len(self._matrix), network.classes)
+        )
+        self._mean_logit, self.energy = self._matrix.mean(1).float(), self._matrix.new_zeros(())
+
+    def add(self, a: Tensor, b: Tensor, ab: Tensor) -> tuple[NeuronLayer, Tensor, Tensor]:
+        neurons = self._network.neurons(a, b)
+        scored, right, squares = self._scorer(neurons.post, a, b, ab)
+        self.energy += squares.double().sum()
+        mean = neurons.post @ self._mean_logit[:-1] + self._mean_logit[-1]
+        return neurons, scored[:, 0], right + mean
+
+    def means(self, hidden: Float[Tensor, "ab h"]) -> Float[Tensor, "ab c"]:
+        centred = self._matrix - self._matrix.mean(1, keepdim=True)
+        return hidden @ centred[:-1] + centred[-1]

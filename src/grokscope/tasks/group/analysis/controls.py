@@ -39,7 +39,7 @@ class Controls:
         self._shuffled = hidden.new_zeros(n, len(hidden))
         for side, sample in enumerate(self.samples):
             for a, b in pair_blocks(sample):
-                varying = means.network.run(a, b).hidden - means.mean
+                varying = means.network.neurons(a, b).post - means.mean
                 self._grams[side].addmm_(varying.T, varying)
                 self._sums[side].index_add_(0, table[a, b], varying)
                 self._counts[side] += torch.bincount(table[a, b], minlength=n)

@@ -10,6 +10,7 @@ import pandas as pd
 from grokscope.models.network import Network
 from grokscope.tasks.group.analysis.ablate import score_ablations
 from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
+from grokscope.tasks.group.analysis.compiled import LEAST_ORDER
 from grokscope.tasks.group.analysis.paper_ablations import excluded, restricted, strongest
 from grokscope.tasks.group.circuit import Circuit
 
@@ -30,8 +31,11 @@ def measure_curves(networks: Iterable[tuple[int, Network]], circuit: Circuit) ->
     """As in the paper, the progress measures apply the final model's key irreps to every step."""
     final, rows = circuit._means, []
     for step, network in networks:
-        is_final = network is final.network
-        means = final if is_final else ActivationMeans(network, final.spectrum, final.train_mask)
+        means = final
+        if network is not final.network:
+            if final.order >= LEAST_ORDER:  # a curve needs no more digits than float32 has
+                network = network.plain_float32() or network
+            means = ActivationMeans(network, final.spectrum, final.train_mask)
         rows.append(_measure(step, means, final))
     return Curves(*(_table([*chain(*by_step)]) for by_step in zip(*rows, strict=True)))
 

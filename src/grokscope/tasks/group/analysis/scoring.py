@@ -52,9 +52,14 @@ def score_logits(logits: Float[Tensor, "k n"], labels: Int[Tensor, "k"]) -> Floa
     best = logits.scatter_(1, index, info.min / 2).amax(1)
     # Smaller terms do not count, and would be slow as denormals. `exp2` is twice as fast as `exp`.
     wrong = logits.sub_(best[:, None]).clamp_(min=-60).mul_(1 / math.log(2)).exp2_().sum(1)
-    margin = right.double() - best
-    loss = torch.logaddexp(wrong.double().log() - margin, margin.new_zeros(()))
-    return torch.stack([loss, margin > _TIE * info.eps * right.abs(), torch.ones_like(loss)], 1)
+    return score_margins(right, best, wrong)
+
+
+def score_margins(right: Tensor, best_wrong: Tensor, wrong_sum: Tensor) -> Float[Tensor, "*k 3"]:
+    """Finish `score_logits`, given the sum of exp(logit - best_wrong) over the wrong classes."""
+    margin, tie = right.double() - best_wrong, _TIE * torch.finfo(right.dtype).eps
+    loss = torch.logaddexp(wrong_sum.double().log() - margin, margin.new_zeros(()))
+    return torch.stack([loss, margin > tie * right.abs(), torch.ones_like(loss)], -1)
 
 
 class ProductBlock(NamedTuple):

@@ -4,7 +4,6 @@ A clock multiplies the embeddings of a and b, and so treats them differently. A 
 first, so its logits are symmetric in them, and weaker where a and b lie opposite on the circle.
 """
 
-import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -12,7 +11,6 @@ from torch import Tensor
 from grokscope.models.folded import random_inputs
 from grokscope.results import SOLVED
 from grokscope.tasks.group.analysis.activation_means import ActivationMeans
-from grokscope.tasks.group.analysis.scoring import pair_blocks
 from grokscope.tasks.group.analysis.spectrum import Spectrum, ratio
 from grokscope.tasks.group.layers.hooked import HookedNetwork
 from grokscope.tasks.group.layers.result import ClockOrPizza
@@ -74,12 +72,7 @@ def gradient_symmetricity(network: HookedNetwork) -> float | None:
 def distance_irrelevance(means: ActivationMeans) -> float | None:
     """Return None if the right logit is the same on all pairs."""
     n, spectrum = means.order, means.spectrum
-    right = torch.cat(
-        [
-            means.network.run(a, b).logits.gather(1, spectrum.table[a, b][:, None])[:, 0].double()
-            for a, b in pair_blocks(np.ones((n, n), bool))
-        ]
-    )
+    right = means.right_logits.flatten().double()
     by_distance = right[spectrum.quotients.flatten().argsort()].reshape(n, n)
     if (spread := right.std(correction=0)) <= 1e-5 * right.abs().max():
         return None

@@ -95,7 +95,7 @@ def _activation(circuit: Circuit, neuron: int) -> Float[np.ndarray, "a b"]:
         inputs = weights.left[:, neuron, None] + weights.right[:, neuron]
         return np.asarray(ACTIVATIONS[weights.activation](inputs))
     blocks = pair_blocks(np.ones((n, n), bool))
-    columns = [network.run(a, b).hidden[:, neuron].clone() for a, b in blocks]
+    columns = [network.neurons(a, b).post[:, neuron].clone() for a, b in blocks]
     return torch.cat(columns).reshape(n, n).double().numpy()
 
 

@@ -1,0 +1,217 @@
+"""The loss and margin of many variants of a network's last layer, for the analyses.
+
+A variant's logits are `hidden @ W` for one of a few matrices W, or the difference of two such
+products, plus a row from each of up to three tables. Tiles of examples stay in the cache.
+
+Most variants only add the row t of their label to the first product l. The softmax's denominator is
+then the dot product of exp(l) and exp(t), and those are shared by variants and by examples.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from grokscope.kernels import threads
+from grokscope.kernels.compiler import entry_point, inline, kernel, prepare
+from grokscope.kernels.host import WIDTH
+from grokscope.kernels.layout import aligned, check_range, padded, to_panels
+from grokscope.kernels.products import multiply
+from grokscope.kernels.softmax import MASKED, exp
+from grokscope.kernels.vectors import BLOCK, Floats, full, lane_max, lane_sum, load, maximum, store
+
+_TILE = 48
+_RELIABLE = 1e-28  # a dot product to which the terms that underflowed would add nothing
+_CLEAR = 1e-3  # a margin that is no tie, as a share of the right logit, or of 1
+
+
+class Variant(NamedTuple):
+    plus: int | None
+    minus: int | None = None
+    tables: Sequence[np.ndarray | None] = (None, None, None)
+    """Each is [classes, classes]. An example's three indices choose their rows."""
+
+
+class Scores(NamedTuple):
+    """Each is [variant, example], but for the last."""
+
+    right: Floats
+    """The logit of the label."""
+    top: Floats
+    """The largest wrong logit, or a bound above it that is clearly below `right`."""
+    wrong_sum: Floats
+    """The sum of exp(logit - top) over the wrong classes."""
+    squares: Floats
+    """For each example, the sum of the squares of the first product."""
+
+
+class Scorer:
+    def __init__(
+        self,
+        matrices: Sequence[np.ndarray],
+        variants: Sequence[Variant],
+        shape: tuple[int, int],
+        thread_count: int,
+    ) -> None:
+        """`shape` is that of each matrix, whose last row is a bias."""
+        (depth, classes), self._shape, self._thread_count = shape, shape, thread_count
+        width = classes + -classes % BLOCK
+        self._panels = aligned(len(matrices), width // BLOCK, depth, BLOCK)
+        for panels, matrix in zip(self._panels, matrices, strict=True):
+            panels[:] = to_panels(matrix)
+        # After a tile for each matrix come one of zeros, one for exp(l), and one of spare rows.
+        self._tiles = padded(thread_count * threads.ROUNDS, len(matrices) + 3, _TILE, width)
+
+        # Row 0 stands for no table. All rows mask the padding.
+        count = sum(table is not None for one in variants for table in one.tables)
+        self._rows, start = aligned(1 + count * classes, width), 1
+        self._rows[:, classes:] = MASKED
+        self._variants = np.zeros((len(variants), 5), np.int64)
+        for numbers, variant in zip(self._variants, variants, strict=True):
+            numbers[:2] = [len(matrices) if i is None else i for i in variant[:2]]
+            for place, table in enumerate(variant.tables, 2):
+                if table is not None:
+                    self._rows[start : start + classes, :classes] = table
+                    numbers[place], start = start, start + classes
+
+    def __call__(self, hidden: Floats, indices: np.ndarray) -> Scores:
+        """`indices` is [example, 3]. The last is the label, by which examples are best sorted."""
+        check_range(indices, self._shape[1])
+        if hidden.shape != (len(indices), self._shape[0] - 1) or indices.shape[1] != 3:
+            raise ValueError("Expected a row of activations and three indices for each example.")
+        scores = np.empty((len(self._variants), len(indices), 3), np.float32)
+        squares = np.empty(len(indices), np.float32)
+        arguments = (
+            np.zeros(len(self._tiles), np.int64),  # no job needs another
+            np.ascontiguousarray(hidden, np.float32),
+            np.ascontiguousarray(indices, np.int64),
+            *(self._panels, self._rows, self._variants, self._tiles, scores, squares),
+        )
+        if not _run.signatures:  # type: ignore[attr-defined]
+            prepare(_run, (threads.new_counters(), *arguments), lambda: None)
+        threads.run_on_threads(_run, self._thread_count, *arguments)
+        return Scores(scores[..., 0], scores[..., 1], scores[..., 2], squares)
+
+
+@entry_point
+def _run(
+    counters: threads.Counters,
+    needs: threads.Counters,
+    hidden: Floats,
+    indices: np.ndarray,
+    panels: Floats,
+    rows: Floats,
+    variants: np.ndarray,
+    tiles: Floats,
+    scores: Floats,
+    squares: Floats,
+) -> None:
+    mode = threads.flush_denormals()
+    while True:
+        job = threads.claim_job(counters, needs, np.int64(1))
+        if job < 0:
+            break
+        first, last = threads.part_range(len(hidden), job, len(needs))
+        for start in range(first, last, _TILE):
+            own, stop, has_exponentials = tiles[job], min(start + _TILE, last), False
+            for matrix in range(len(panels)):
+                _multiply(own[matrix], hidden[start:stop], panels[matrix])
+            _sum_squares(squares[start:stop], own[0])
+            for k in range(len(variants)):
+                plus, minus, by_first, by_second, by_label = variants[k]
+                out, chosen = scores[k, start:stop], indices[start:stop]
+                is_shift = plus == 0 and minus == len(panels) and by_first == by_second == 0
+                if is_shift and by_label and not has_exponentials:
+                    _exponentiate_tile(own, rows, chosen)
+                    has_exponentials = True
+                _score(out, own, rows, variants[k], chosen, is_shift and by_label > 0)
+        threads.finish_job(counters)
+    threads.set_float_mode(mode)
+
+
+@inline
+def _multiply(out: Floats, hidden: Floats, panels: Floats) -> None:
+    """out = hidden @ W + bias."""
+    count, depth = hidden.shape
+    for p in range(len(panels)):
+        strip = out[:count, p * BLOCK : (p + 1) * BLOCK]
+        for j in range(0, BLOCK, WIDTH):
+            for i in range(count):
+                store(strip, i, j, load(panels[p], depth, j))
+        multiply(strip, hidden, panels[p], True)
+
+
+@inline
+def _sum_squares(out: Floats, tile: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = _dot(tile, i, tile, i)
+
+
+@inline
+def _exponentiate_tile(tiles: Floats, rows: Floats, indices: np.ndarray) -> None:
+    """Store exp(l - top) for the first product, and each top in the second spare row."""
+    terms, spare = tiles[-2], tiles[-1]
+    for i in range(len(indices)):
+        for j in range(0, terms.shape[1], WIDTH):
+            store(terms, i, j, load(tiles[0], i, j) + load(rows, 0, j))
+        spare[1, i], _ = _exponentiate(terms, i, indices[i, 2])
+
+
+@inline
+def _score(
+    out: Floats,
+    tiles: Floats,
+    rows: Floats,
+    variant: np.ndarray,
+    indices: np.ndarray,
+    is_shift: bool,
+) -> None:
+    plus, minus, terms, spare = tiles[variant[0]], tiles[variant[1]], tiles[-2], tiles[-1]
+    shift_label, shift_top = -1, np.float32(0)
+    for i in range(len(indices)):
+        label = indices[i, 2]
+        first = variant[2] + indices[i, 0] if variant[2] else 0
+        second = variant[3] + indices[i, 1] if variant[3] else 0
+        third = variant[4] + label if variant[4] else 0
+        right = plus[i, label] - minus[i, label]
+        right += rows[first, label] + rows[second, label] + rows[third, label]
+        out[i, 0] = right
+        if is_shift:
+            if label != shift_label:
+                for j in range(0, spare.shape[1], WIDTH):
+                    store(spare, 2, j, load(rows, third, j))
+                shift_label, (shift_top, _) = label, _exponentiate(spare, np.int64(2), label)
+            total = _dot(terms, i, spare, np.int64(2))
+            if total > _RELIABLE:
+                top = spare[1, i] + shift_top + math.log(total)
+                if top < right - _CLEAR * max(abs(right), 1):
+                    out[i, 1], out[i, 2] = top, 1
+                    continue
+        for j in range(0, spare.shape[1], WIDTH):
+            added = load(rows, first, j) + load(rows, second, j) + load(rows, third, j)
+            store(spare, 0, j, load(plus, i, j) - load(minus, i, j) + added)
+        out[i, 1], out[i, 2] = _exponentiate(spare, np.int64(0), label)
+
+
+@kernel
+def _exponentiate(logits: Floats, i: int, label: int) -> tuple[float, float]:
+    """Replace a row by exp(logit - top), with 0 for the label. Return the top, and the sum."""
+    largest, total, logits[i, label] = full(MASKED), full(0), MASKED
+    for j in range(0, logits.shape[1], WIDTH):
+        largest = maximum(largest, load(logits, i, j))
+    top = lane_max(largest)
+    for j in range(0, logits.shape[1], WIDTH):
+        terms = exp(load(logits, i, j) - top)
+        store(logits, i, j, terms)
+        total += terms
+    return top, lane_sum(total)
+
+
+@inline
+def _dot(left: Floats, i: int, right: Floats, k: int) -> float:
+    total = full(0)
+    for j in range(0, left.shape[1], WIDTH):
+        total += load(left, i, j) * load(right, k, j)
+    result: float = lane_sum(total)
+    return result

@@ -1,0 +1,50 @@
+"""The fast paths for large groups, against the plain ones."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import perturbed, relabelled
+
+import grokscope as gs
+from grokscope.groups.latin import Numbering
+from grokscope.models.folded import freeze
+from grokscope.models.renumbered import Renumbered
+from grokscope.tasks.group.analysis import spectrum
+
+
+@pytest.mark.parametrize("shape", [{}, {"layers": 2, "bias": True}])
+def test_the_kernel_gives_the_measures_and_ablations_of_pytorch(shape):
+    group, rng = gs.group("D33"), np.random.default_rng(0)
+    model = gs.MLP(66, d_model=8, d_mlp=9, **shape) if shape else gs.build_mlp(group, "freq_1")
+    network = Renumbered(freeze(perturbed(model, 0.02)), Numbering(*[np.arange(66)] * 3))
+    mask = rng.random((66, 66)) < 0.4
+    plain, fast = (gs.Circuit(one, group, mask) for one in (network, network.plain_float32()))
+    assert (plain._means.is_compiled, fast._means.is_compiled) == (False, True)
+    for name in "logit_means", "logit_energy", "right_logits", "variation", "inputs":
+        ours, theirs = (getattr(one._means, name).double() for one in (fast, plain))
+        assert (ours - theirs).norm() <= 1e-4 * theirs.norm(), name
+    more = [
+        gs.remove(neurons=[0, 3]) + gs.keep("freq_1", "freq_2", at="W_U"),
+        gs.keep(neurons=range(1, 9)),
+        gs.remove("freq_2", at="W_a") + gs.remove("freq_1", at="logits"),
+    ]
+    for ablations in [], more:
+        ours, theirs = (one.ablate(*ablations) for one in (fast, plain))
+        np.testing.assert_allclose(ours.filter(like="loss"), theirs.filter(like="loss"), rtol=1e-3)
+        np.testing.assert_allclose(ours, theirs, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["C2", "C12", "C13", "D3", "D8", "D9"])
+@pytest.mark.parametrize("few", [0, 64])
+def test_the_fft_splits_functions_as_the_eigenvectors_do(name, few, monkeypatch):
+    group, _ = relabelled(gs.group(name), 0)
+    dense = spectrum.Spectrum(group)
+    monkeypatch.setattr(spectrum, "_DENSE_ORDER", 0)
+    monkeypatch.setattr(spectrum, "_FEW", few)
+    fast = spectrum.Spectrum(group)
+    assert type(fast._transform) is not type(dense._transform)
+    columns = torch.from_numpy(np.random.default_rng(0).normal(size=(group.order, 3)))
+    torch.testing.assert_close(fast.energy(columns), dense.energy(columns))
+    for irreps in [], dense.names[1::2], *([one] for one in dense.names):
+        torch.testing.assert_close(fast.project(columns, irreps), dense.project(columns, irreps))
+        torch.testing.assert_close(*(s.basis(irreps) @ s.basis(irreps).T for s in (fast, dense)))
