@@ -24,8 +24,8 @@ test-quick: .venv/has-test
 test-slow: .venv/has-test .venv/has-slow  ## Browser, installation and long runs. Needs chromium
 	$(PYTEST) -m slow
 
-benchmark: .venv/has-slow  ## The tables of docs/results/performance.md. Needs quiet cores for 20 minutes
-	for name in step power scaling overheads sweeps; do $(BIN)/python benchmarks/$$name.py || exit; done
+benchmark: .venv/has-slow  ## The tables of docs/results/performance.md. Needs quiet cores for an hour
+	for name in step power explained against_release scaling overheads sweeps quick monitor; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 format: .venv/has-test
 	$(BIN)/ruff check --fix-only

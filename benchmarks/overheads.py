@@ -8,7 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from step import prepared, seconds_a_step
@@ -39,8 +41,23 @@ def launch(task, cache):
         return time.perf_counter() - began
 
 
-def share_outside_steps(task, first, last, **settings):
-    """Measuring, saving and showing progress, between two steps of a paper-preset run."""
+MEASURED = {
+    "S5 MLP": ("S5", {}),
+    "S5 MLP, paper preset": ("S5", {"preset": "paper", "steps": 5000}),
+    "S5 MLP, torch engine": ("S5", {"engine": "torch"}),
+    "C113 transformer": ("C113", {"model": "transformer"}),
+    "Power et al.'s transformer": ("a/b mod 97", {"preset": "power", "steps": 1500}),
+    "Sorter": ("sort", {}),
+    "GRU": ("running S3", {"model": "gru"}),
+}
+
+
+class Trained(Exception):
+    """Ends a run before its analysis."""
+
+
+def share_outside_steps(task, settings):
+    """Measuring, saving and showing progress, as a share of the time that training takes."""
     seconds, train = {"steps": 0}, run.train
 
     def timed_train(loops, advance, show):
@@ -52,12 +69,14 @@ def share_outside_steps(task, first, last, **settings):
         began = time.perf_counter()
         train(loops, timed_advance, show)
         seconds["all"] = time.perf_counter() - began
+        raise Trained
 
-    with tempfile.TemporaryDirectory() as out:
-        gs.train(task, preset="paper", steps=first, out=Path(out), quiet=True, **settings)
-        run.train = timed_train
-        gs.train(task, preset="paper", steps=last, out=Path(out), **settings)
-        run.train = train
+    with (
+        tempfile.TemporaryDirectory() as out,
+        patch.object(run, "train", timed_train),
+        suppress(Trained),
+    ):
+        gs.train(task, out=Path(out), **settings)
     return 1 - seconds["steps"] / seconds["all"]
 
 
@@ -97,14 +116,15 @@ def main():
             [min(launch(t, cache) for _ in range(3)) for t in ("S5", "sort")],
             ".1f",
         )
-    shares = share_outside_steps("S5", 3200, 7200), share_outside_steps("sort", 0, 2000)
-    row("Measuring, saving and the progress bar", shares, ".1%")
     for busy in 1, 2:
         row(
             f"Slowdown beside {busy} busy process{'es' * (busy > 1)}",
             [slowdown(t, busy) for t in ("S5", "sort")],
             ".1f",
         )
+    print("\n| Model | Measuring, saving and the progress bar |\n|---|---|")
+    for name, arguments in MEASURED.items():
+        row(name, [share_outside_steps(*arguments)], ".1%")
 
 
 if __name__ == "__main__":

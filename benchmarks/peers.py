@@ -30,7 +30,7 @@ def plain_torch(spec, data, weights):
             logits = model(tokens[:, :2]) if spec.model == "mlp" else model(tokens)[:, -1]
             return torch.nn.functional.cross_entropy(logits.double(), labels)
 
-        return _torch_steps(model, loss, spec), lambda: loss().item()
+        return torch_steps(model, loss, spec), lambda: loss().item()
 
     return make
 
@@ -50,12 +50,12 @@ def transformer_lens(spec, data, weights):
     def make():
         for w, values in zip(model.parameters(), initial, strict=True):
             w.data.copy_(values)
-        return _torch_steps(model, lambda step: loss(step % 25), spec), lambda: loss(-1).item()
+        return torch_steps(model, lambda step: loss(step % 25), spec), lambda: loss(-1).item()
 
     return make
 
 
-def _torch_steps(model, loss, spec):
+def torch_steps(model, loss, spec):
     betas = spec.beta1, spec.beta2
     optimizer = torch.optim.AdamW(model.parameters(), spec.lr, betas, spec.eps, spec.weight_decay)
 
