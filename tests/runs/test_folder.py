@@ -32,6 +32,13 @@ def assert_same_run(one, other):
     assert one.analysis == other.analysis
 
 
+def test_a_run_that_is_measured_less_often_misses_no_snapshot(tmp_path, caplog):
+    run = train_tiny(tmp_path, steps=260, batch_size=4)
+    assert 225 not in run.snapshot_steps
+    (tmp_path / "irrep_history.csv").unlink()
+    assert "snapshots" not in "".join([*gs.load(tmp_path).analysis.warnings, caplog.text])
+
+
 def latest_checkpoint(folder):
     return max(folder.glob("checkpoints/*.safetensors"), default=None)
 
@@ -56,8 +63,8 @@ def test_a_finished_run_is_left_alone(grokked):
 
 @pytest.mark.slow
 def test_quick_stops_at_the_same_step_after_a_pause_but_steps_means_exactly(grokked, tmp_path):
-    gs.train("A5", out=tmp_path, steps=grokked.step - 110, threads=2, quiet=True)
-    assert_same_run(gs.train("A5", out=tmp_path, threads=2, quiet=True), grokked)
+    gs.train("A5", out=tmp_path, steps=grokked.step - 110, threads=1, quiet=True)
+    assert_same_run(gs.train("A5", out=tmp_path, threads=1, quiet=True), grokked)
     assert (
         gs.train("A5", out=tmp_path, steps=grokked.step + 150, quiet=True).step
         == grokked.step + 150

@@ -21,7 +21,8 @@ import grokscope as gs
 from grokscope.training import loop
 
 TINY = {"d_model": 8, "d_mlp": 12}
-LONG = {"seeds": "1-3", "steps": 50_000, "d_model": 64, "lr": 0.001}  # several checkpoints long
+# Several checkpoints long.
+LONG = {"seeds": "1-3", "steps": 50_000, "d_model": 64, "d_mlp": 128, "lr": 0.001}
 GROKSCOPE = (  # a shell may have started the tests with Ctrl-C ignored
     "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
     "from grokscope.cli import main; main()"

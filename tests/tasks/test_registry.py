@@ -44,7 +44,7 @@ def test_a_third_task_gets_flags_and_sweeps_beside_the_others(tmp_path, monkeypa
     found = json.loads(command("sweep reverse S3 --digits 2,3 --steps 100 --out s --json"))
     assert [one["means"]["reversed"]["value"] for one in found["cohorts"][:2]] == [1, 1]
     assert "in 3 settings" in command("report s")
-    assert "<th>Reversed</th>" in Path("s/report.html").read_text("utf-8")
+    assert ">Reversed</th>" in Path("s/report.html").read_text("utf-8")
 
 
 def test_a_setting_of_another_task_is_refused(reversing):

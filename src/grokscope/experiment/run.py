@@ -16,7 +16,7 @@ from grokscope.models.parts import to_numpy
 from grokscope.runs import Checkpoint, Environment, Manifest, Metrics, RunFolder, files
 from grokscope.spec import OwnParts, RunSpec
 from grokscope.tasks.base import Setup
-from grokscope.training.data import Data, DrawnBatches, FixedExamples
+from grokscope.training.data import Data, FixedExamples, has_cheap_steps
 from grokscope.training.engine import (
     Advance,
     Engine,
@@ -84,10 +84,7 @@ def _train(plans: Sequence[Plan], progress: Progress) -> dict[RunFolder, Diverge
     for (folder, setup, *_), data, start, engine in zip(
         plans, datasets, starts, engines, strict=True
     ):
-        stop, sparse = (
-            partial(has_ended, setup),
-            isinstance(data, DrawnBatches) or data.has_minibatches,
-        )
+        stop, sparse = partial(has_ended, setup), has_cheap_steps(data)
         goal = Goal(spec.steps, stop, sparse, data.subsets, setup.parts.callback)
         loops[folder] = Loop(engine, folder, start, goal)
     train([*loops.values()], advance, lambda step, latest: progress.show(step, spec, latest))

@@ -22,7 +22,8 @@ from grokscope.spec import CUSTOM, RunSpec
 from grokscope.tasks.base import Setup
 from grokscope.tasks.registry import task_type
 from grokscope.training import loop
-from grokscope.training.schedule import snapshot_steps
+from grokscope.training.data import has_cheap_steps
+from grokscope.training.schedule import is_measured, snapshot_steps
 
 if TYPE_CHECKING:
     from grokscope.report.page import Page
@@ -46,10 +47,11 @@ def has_ended(setup: Setup, checkpoint: Checkpoint) -> bool:
     return checkpoint.step >= spec.steps or (spec.stops_early and setup.is_done(checkpoint))
 
 
-def planned_snapshots(step: int, weights: Weights) -> list[int]:
+def planned_snapshots(setup: Setup, step: int, weights: Weights) -> list[int]:
     """Return the steps before this one at which training leaves snapshots of such weights."""
     room = loop.FOLDER_BYTES // sum(w.nbytes for w in weights.values()) - 6
-    return [one for one in snapshot_steps(step, room) if one < step]
+    sparse = has_cheap_steps(setup.data)
+    return [one for one in snapshot_steps(step, room) if one < step and is_measured(one, sparse)]
 
 
 class StoredRun(AnalysedModel):
@@ -126,7 +128,7 @@ class StoredRun(AnalysedModel):
         table = self._saved_tables[name]
         if table is not None and (self._saved.checksums or table.empty):
             return False
-        planned = planned_snapshots(self.checkpoint.step, self.checkpoint.weights)
+        planned = planned_snapshots(self.setup, self.checkpoint.step, self.checkpoint.weights)
         steps = set(planned) - set(() if table is None else table["step"])
         return any(self._find_snapshot(step) is None for step in steps)
 
@@ -230,7 +232,7 @@ class StoredRun(AnalysedModel):
         if old is None or old.empty or new.empty:
             return new
         steps, last = old["step"], self.checkpoint.step
-        planned = planned_snapshots(last, self.checkpoint.weights)
+        planned = planned_snapshots(self.setup, last, self.checkpoint.weights)
         wanted = (steps < new["step"].min()) | steps.isin(planned) | (steps.max() == last)
         if (kept := old[wanted & ~steps.isin(new["step"])]).empty:
             return new

@@ -144,17 +144,20 @@ def findings_running(context: RecipeContext) -> Findings:
 def findings_lottery(context: RecipeContext) -> Findings:
     rates = {}
     for (group, irrep, scale), requests in _TICKETS.items():
-        rows = [one.row for one in context.summaries(requests) if one.row["explained"]]
-        if rows:
-            name = f"{irrep} of {group}, scaled by {scale}"
-            rates[name] = rate = Rate.of(
-                np.array([irrep in r["used_irreps"].split() for r in rows])
-            )
-            low, high = map(percent, rate.interval)
-            ours = f"{round(rate.value * rate.count)} of {rate.count} ({low} to {high})"
+        name = f"{irrep} of {group}, scaled by {scale}"
+        rows = [one.row for one in context.summaries(requests)]
+        uses = [irrep in row["used_irreps"].split() for row in rows if row["explained"]]
+        if uses:
+            rates[name] = Rate.of(np.array(uses))
+            low, high = map(percent, rates[name].interval)
+            ours = f"{sum(uses)} of {len(uses)} ({low} to {high})"
             yield unprinted(f"Explained runs that use {name}", ours)
-    if not rates:
+        if len(uses) < len(rows):
+            yield unprinted(f"Unexplained runs with {name}", f"{len(rows) - len(uses)}")
+    if not context.used:
         raise NotRunError
+    if not rates:
+        return
     plot = charts.dots(rates, ("Initial weights", "Runs that use the irrep"), "%")
     yield Figure("rates", plot, "A scale of 1 is the control. The bars are 95% intervals.")
 

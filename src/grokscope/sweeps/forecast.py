@@ -56,6 +56,6 @@ def _cost(plan: Plan, keep_snapshots: bool) -> tuple[float, float]:
     """Return a run's seconds per step and its megabytes on disk."""
     setup, spec, pace = plan.setup, plan.setup.spec, seconds_per_step(plan, plan.hardware)
     weights = initial_checkpoint(setup).weights
-    copies = 6 + len(planned_snapshots(spec.steps, weights)) if keep_snapshots else 3
+    copies = 6 + len(planned_snapshots(setup, spec.steps, weights)) if keep_snapshots else 3
     records = sum(array.nbytes for array in setup.arrays().values()) + 100_000
     return pace, (copies * sum(w.nbytes for w in weights.values()) + records) / 1e6

@@ -89,3 +89,8 @@ class DrawnBatches:
 
 
 Data: TypeAlias = FixedExamples | DrawnBatches
+
+
+def has_cheap_steps(data: Data) -> bool:
+    """Whether a step costs much less than measuring, so that a run is measured less often."""
+    return isinstance(data, DrawnBatches) or data.has_minibatches

@@ -67,12 +67,13 @@ class RunningTask(Task):
             raise GrokscopeError("Running products have only the quick preset.")
         if strays := [name for name in settings if name in self.ignored(settings)]:
             raise GrokscopeError(f"A recurrent model has no setting {strays[0]}. Leave it out.")
-        values = {"model": "gru", "d_model": 128, "d_mlp": 0, "layers": 1, "lr": 3e-3}
+        values = {"model": "gru", "d_model": 128, "d_mlp": 0, "layers": 1}
+        values |= {"lr": 5e-3, "weight_decay": 0.1}
         if settings.get("model") == "transformer":
-            values |= _ATTENTION | {"lr": 1e-3, "warmup": 100}
+            values |= _ATTENTION | {"lr": 1e-3, "weight_decay": 0.01, "warmup": 100}
         elif settings.get("layers") == 0:
             raise GrokscopeError("layers cannot be 0: a recurrent model needs at least one.")
-        values |= {"weight_decay": 0.01, "beta2": 0.999, "batch_size": 128, "length": 16}
+        values |= {"beta2": 0.999, "batch_size": 128, "length": 16}
         values |= {"steps": 10_000, "stops_early": True, "group": self.group.name, "engine": engine}
         return RunningSpec.from_preset(values, settings)
 
