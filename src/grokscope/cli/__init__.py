@@ -1,5 +1,7 @@
 """The command line: parse, call, print."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -22,6 +24,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # By default PyTorch's threads spin for milliseconds, which is ruinous beside other work.
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         os.environ.setdefault("KMP_BLOCKTIME", "0")
+        # The libraries' millions of objects are no garbage. Searching them takes a second or two.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         try:
             _run(sys.argv[1:] if arguments is None else arguments)

@@ -126,11 +126,8 @@ def _normaliser(group: Cayley, members: Mask, generators: tuple[int, ...]) -> El
 
 
 def _cosets(table: Table, elements: Elements) -> Int[np.ndarray, "index order"]:
-    cosets, seen = [], np.zeros(len(table), bool)
-    while not seen[g := seen.argmin()]:
-        cosets.append(np.sort(table[g, elements]))
-        seen[cosets[-1]] = True
-    return np.array(cosets)
+    cosets = table[:, elements]
+    return np.sort(cosets[cosets.min(1) == np.arange(len(table))])
 
 
 def _mask(group: Cayley, elements: Elements) -> Mask:
