@@ -144,7 +144,7 @@ def findings_running(context: RecipeContext) -> Findings:
 def findings_lottery(context: RecipeContext) -> Findings:
     rates = {}
     for (group, irrep, scale), requests in _TICKETS.items():
-        name = f"{irrep} of {group}, scaled by {scale}"
+        name = f"{group} {irrep} × {scale}"
         rows = [one.row for one in context.summaries(requests)]
         uses = [irrep in row["used_irreps"].split() for row in rows if row["explained"]]
         if uses:

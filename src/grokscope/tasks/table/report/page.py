@@ -98,7 +98,7 @@ def _action(fit: ActionFit) -> Iterator[Figure]:
         return
     yield Figure(
         "neurons_by_irrep",
-        _bars({one.name: one.neurons for one in fit.irreps}, "Irrep", "Neurons", "~g"),
+        _bars({one.name: one.neurons for one in fit.irreps}, "Irrep", "Neurons", "d"),
         f"The neurons that read {fit.element} as one entry of each irrep's matrix.",
     )
     removed = fit.removed_accuracy
