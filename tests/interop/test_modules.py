@@ -179,13 +179,15 @@ def test_axes_offsets_and_spare_tokens_need_no_hints(layout, group):
 
 @pytest.mark.parametrize("gather", [list, lambda logits: torch.stack(logits, 1), torch.stack])
 @pytest.mark.parametrize("frequencies", [(2, 5), (2, 5, 7)])
-def test_several_networks_ask_which(gather, frequencies):
+def test_several_networks_ask_which(gather, frequencies, caplog):
     def model(pairs):
         a, b = pairs.T
         return gather([cosines(a + b, 17, k) for k in frequencies])
 
-    with pytest.raises(gs.GrokscopeError, match=f"holds? {len(frequencies)} networks"):
-        gs.analyze(model, group="C17")
+    result = gs.analyze(model, group="C17")
+    assert result.key_irreps == [f"freq_{frequencies[-1]}"]
+    assert f"hold {len(frequencies)} networks. Say which" in result.warnings[0]
+    assert result.warnings[0] in caplog.text
     assert gs.analyze(model, group="C17", instance=1).key_irreps == ["freq_5"]
 
 

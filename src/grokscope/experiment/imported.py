@@ -1,5 +1,6 @@
 """Someone else's model, as a run without training."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,16 @@ from grokscope.tasks.fixed.task import FixedTask
 
 class ImportedModel(AnalysedModel):
     def __init__(
-        self, foreign: ForeignModel, match: Match, checkpoints: Any, *, deep: bool
+        self,
+        foreign: ForeignModel,
+        match: Match,
+        checkpoints: Any,
+        warnings: Sequence[str] = (),
+        *,
+        deep: bool,
     ) -> None:
         super().__init__(match.task, match.notes, deep=deep)
-        self._foreign, self.match = foreign, match
+        self._foreign, self.match, self._warnings = foreign, match, warnings
         self._checkpoints = series.by_step(checkpoints, foreign.model)
 
     @property
@@ -39,6 +46,10 @@ class ImportedModel(AnalysedModel):
     @property
     def tables(self) -> Mapping[str, pd.DataFrame]:
         return self.match.folder.read_log() if self.match.folder else super().tables
+
+    def _explain(self) -> Any:
+        verdict = super()._explain()
+        return verdict.model_copy(update={"warnings": [*self._warnings, *verdict.warnings]})
 
     def _circuits_by_step(self) -> Iterator[tuple[int, Any]] | None:
         if not self._checkpoints:
@@ -68,7 +79,16 @@ def import_model(
             raise GrokscopeError(f"{name} is a checkpoint of a run. Name its folder, {run.path}.")
         model = read_model(model)
     foreign = ForeignModel(name, model, hints, task, train_split)
-    return ImportedModel(foreign, _best_match(foreign), checkpoints, deep=deep)
+    try:
+        return ImportedModel(foreign, _best_match(foreign), checkpoints, deep=deep)
+    except SeveralNetworksError as error:
+        if error.last is None or not callable(model):
+            raise
+        # A module's extra axis may also hold positions, where the last is the usual one.
+        foreign = foreign._replace(hints={**hints, "instance": error.last})
+        warning = f"Only the last of the model's outputs is analysed. {error}"
+        logging.getLogger("grokscope").warning("Warning: %s", warning)
+        return ImportedModel(foreign, _best_match(foreign), checkpoints, [warning], deep=deep)
 
 
 def is_foreign_folder(path: Path) -> bool:

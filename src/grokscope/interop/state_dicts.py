@@ -18,7 +18,11 @@ _WRAPPERS = r"(?<![^.])(module|_orig_mod|_original_component)\."
 
 
 class SeveralNetworksError(GrokscopeError):
-    """The user has to choose one, whatever the task is."""
+    """A model holds several networks, and the user has not chosen one of them."""
+
+    def __init__(self, message: str, last: int | None = None) -> None:
+        super().__init__(message)
+        self.last = last
 
 
 def is_array(value: object) -> bool:
@@ -101,7 +105,8 @@ def chosen_instance(count: int, hints: Options, why: str) -> int:
     if index is None:
         raise SeveralNetworksError(
             f"This model seems to hold {count} networks. Say which to analyse, with instance=0 to "
-            f"instance={count - 1}.{why}"
+            f"instance={count - 1}.{why}",
+            count - 1,
         )
     if index >= count:
         raise SeveralNetworksError(f"instance cannot be {index}: the last is {count - 1}.")
