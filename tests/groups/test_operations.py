@@ -63,6 +63,19 @@ def test_tables_with_headers(form, folder, shape, styles, seed):
     assert table.values.shape == shape
 
 
+def test_inputs_named_a_and_b_are_read_in_that_order(folder):
+    text = "result,B,a\n1,0,0\n2,1,0\n0,0,1\n"
+    expected = {("0", "0"): "1", ("0", "1"): "2", ("1", "0"): "0"}
+    assert as_dict(read_operation(saved(text, folder))) == expected
+
+
+def test_a_row_beside_a_groups_table_is_not_dropped(folder):
+    array = np.outer(np.arange(7), np.arange(1, 7)) % 7
+    for rows in array, array[::-1]:
+        text = "\n".join(",".join(map(str, row)) for row in rows)
+        assert as_dict(read_operation(saved(text, folder))) == of_array(rows)
+
+
 def test_a_rare_word_among_words_is_no_typo(folder):
     text = "*,x,y\n0,x,y\n1,y,x\n2,x,z\n3,y,y\n"
     assert as_dict(read_operation(saved(text, folder)))["2", "y"] == "z"

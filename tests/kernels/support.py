@@ -1,9 +1,5 @@
 """What the tests of the kernels share."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -34,19 +30,6 @@ def perturbed(model, size):
     for weights in model.parameters():
         weights.data += size * torch.randn(weights.shape, generator=generator)
     return model
-
-
-def python(*arguments, **environment):
-    """Run Python afresh with these variables set, and return what it prints."""
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
-        env=os.environ | {name: str(value) for name, value in environment.items()},
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def plain_losses(logits, labels, loss):

@@ -2,7 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from kernels.support import python
+from helpers import python
 
 import grokscope
 
@@ -45,7 +45,7 @@ def test_cache_follows_sources_and_width_and_stays_out_of_the_package(tmp_path):
     def run(width=16, cache=cache):
         environment = {"GROKSCOPE_VECTOR_WIDTH": width, "GROKSCOPE_CACHE_DIR": cache}
         environment |= {"PYTHONPATH": package.parent, "XDG_CACHE_HOME": tmp_path / "spare"}
-        return python("-B", "-c", SCRIPT, **environment).strip()
+        return python("-B", "-c", SCRIPT, **environment).stdout.strip()
 
     assert run() == "compiled 5"
     assert run() == "5"

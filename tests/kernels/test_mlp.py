@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from helpers import python
 from hypothesis import given
 from hypothesis import strategies as st
 from kernels.support import (
@@ -12,7 +13,6 @@ from kernels.support import (
     OBSERVE,
     check_against_autograd,
     initial_state,
-    python,
     random_columns,
     state_after_minibatches,
     weights_of,
@@ -214,6 +214,8 @@ def test_elements_out_of_range_never_reach_the_kernel():
 @pytest.mark.slow
 def test_the_other_vector_width():
     other = {16: 64, 64: 16}[WIDTH]
-    files = __file__, __file__.replace("test_mlp", "test_transformer")
-    printed = python("-m", "pytest", *files, "-q", GROKSCOPE_VECTOR_WIDTH=other)
+    files = [
+        __file__.replace("test_mlp", f"test_{one}") for one in ("mlp", "transformer", "scoring")
+    ]
+    printed = python("-m", "pytest", *files, "-q", GROKSCOPE_VECTOR_WIDTH=other).stdout
     assert "1 deselected" in printed

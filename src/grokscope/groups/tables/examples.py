@@ -39,6 +39,8 @@ def find_examples(grid: Grid, what: str) -> list[Row] | None:
                 f"{what} has {len(inputs)} inputs, and the limit is {MAX_INPUTS}. Keep only the "
                 "columns of the inputs and the result."
             )
+        if {first.cells[j].lower() for j in inputs} == set("abcd"[: len(inputs)]):
+            inputs.sort(key=lambda j: first.cells[j].lower())
         order = [*inputs, result]
         return [Row(row.place, [row.cells[j] for j in order]) for row in rest]
     if len(columns) > MAX_INPUTS + 1 or len(rows) <= len(columns) or _has_row_labels(rows):

@@ -43,8 +43,18 @@ def read_operation(source: Any) -> LabelledTable:
         with suppress(GrokscopeError):
             group = read_square(content, what)
             check_group(group.table, group.labels, what)
-            return assemble(group.table, [group.labels] * 2, group.labels, what)
+            found = _taller_table(content, what, group.order)
+            return found or assemble(group.table, [group.labels] * 2, group.labels, what)
     return read_any_table(content, what)
+
+
+def _taller_table(content: Content, what: str, order: int) -> LabelledTable | None:
+    """Return the whole table, if reading it as a group took some of its rows for notes."""
+    with suppress(GrokscopeError):
+        table = read_any_table(content, what)
+        if table.values.shape[1:] == (order,) and len(table.values) > order:
+            return table
+    return None
 
 
 def read_any_table(content: Content, what: str) -> LabelledTable:
