@@ -82,7 +82,9 @@ def inapplicable(settings: Options) -> set[str]:
     return by_model.get(model_of(settings), of_transformers | of_ours)
 
 
-def defaults(settings: Options, examples: int, fraction: float, steps: int) -> dict[str, Any]:
+def defaults(
+    settings: Options, examples: int, fraction: float, steps: int, *, is_abelian: bool
+) -> dict[str, Any]:
     """Return the preset's values for a table with this many examples.
 
     `fraction` is the task's own default share to train on, and `steps` the paper preset's length.
@@ -94,6 +96,8 @@ def defaults(settings: Options, examples: int, fraction: float, steps: int) -> d
         values |= _quick(settings, model, examples)
         if model == "transformer" and values.get("preset_version") == 2:
             values["train_fraction"] = max(fraction, 0.5)
+            if is_abelian:  # more decay often leaves only two frequencies, too few to be stable
+                values["weight_decay"] = 0.7
     elif preset == "nanda":
         values |= {"train_fraction": 0.3, "warmup": 10, "steps": 40_000}
     elif preset == "power":

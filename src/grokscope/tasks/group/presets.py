@@ -32,7 +32,9 @@ def complete(group: Group, settings: Options, engine: EngineName) -> GroupRunSpe
         settings = {"init_irrep_scale": 4.0, **settings, "init_irrep": name}
     elif "init_irrep_scale" in settings:
         raise GrokscopeError("init_irrep_scale needs an irrep to scale. Add init_irrep.")
-    values = presets.defaults(settings, group.order**2, fraction, steps)
+    values = presets.defaults(
+        settings, group.order**2, fraction, steps, is_abelian=group.is_abelian
+    )
     return GroupRunSpec.from_preset(values | {"group": group.name, "engine": engine}, settings)
 
 

@@ -25,7 +25,8 @@ def complete(table: Table, settings: Options, engine: EngineName) -> TableRunSpe
     examples, model = table.values.size - table.n_undefined, presets.model_of(settings)
     is_quick = settings.get("preset", "quick") == "quick"
     fraction = _quick_fraction(table, examples, model) if is_quick else _PAPER_FRACTION
-    values = presets.defaults(settings, examples, fraction, _PAPER_STEPS)
+    is_abelian = table.structure.group is not None and table.structure.group.is_abelian
+    values = presets.defaults(settings, examples, fraction, _PAPER_STEPS, is_abelian=is_abelian)
     is_tuned = is_quick and model == "mlp" and settings.get("optimizer", "adamw") == "adamw"
     if is_tuned and table.structure.kind == "word":
         values["d_mlp"] = 512  # a product of three factors needs more neurons for each irrep
