@@ -1,6 +1,7 @@
 """The fast paths for large groups, against the plain ones."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import perturbed, relabelled
@@ -9,7 +10,9 @@ import grokscope as gs
 from grokscope.groups.latin import Numbering
 from grokscope.models.folded import freeze
 from grokscope.models.renumbered import Renumbered
+from grokscope.tasks.group.analyser import GroupAnalyser
 from grokscope.tasks.group.analysis import spectrum
+from grokscope.training.hardware import torch_threads
 
 
 @pytest.mark.parametrize("shape", [{}, {"layers": 2, "bias": True}])
@@ -48,3 +51,18 @@ def test_the_fft_splits_functions_as_the_eigenvectors_do(name, few, monkeypatch)
     for irreps in [], dense.names[1::2], *([one] for one in dense.names):
         torch.testing.assert_close(fast.project(columns, irreps), dense.project(columns, irreps))
         torch.testing.assert_close(*(s.basis(irreps) @ s.basis(irreps).T for s in (fast, dense)))
+
+
+def test_analyses_that_run_side_by_side_give_the_same_results():
+    models = {step: gs.MLP(12, d_model=4, d_mlp=6, seed=step) for step in range(5)}
+    results = []
+    for threads in 1, 3:
+        with torch_threads(threads):
+            circuits = {step: gs.Circuit(freeze(m), gs.group("A4")) for step, m in models.items()}
+            curves = GroupAnalyser().curves(circuits.items(), circuits[4])
+            results.append((curves, GroupAnalyser().explain(circuits[4], curves, [], deep=True)))
+            assert torch.get_num_threads() == threads
+    (curves, analysis), (parallel_curves, parallel_analysis) = results
+    assert parallel_analysis.certificate == analysis.certificate
+    for ours, theirs in zip(parallel_curves, curves, strict=True):
+        pd.testing.assert_frame_equal(ours, theirs)

@@ -11,15 +11,12 @@ from grokscope.tasks.group.accounts.interventions import intervene
 from grokscope.tasks.group.accounts.predictions import NeuronEvidence, score_accounts
 from grokscope.tasks.group.accounts.result import NeuronFacts
 from grokscope.tasks.group.analysis.activation_means import ActivationMeans
-from grokscope.tasks.group.certificate.certify import certify
 
 _QUICK_ORDER = 200
 _QUICK_GENERATORS = 4  # a group that needs more can have subgroups by the thousand
 
 
-def compare(
-    means: ActivationMeans, *, deep: bool, no_proof: str | None
-) -> tuple[dict[str, Any], list[str]]:
+def compare(means: ActivationMeans, *, deep: bool) -> tuple[dict[str, Any], list[str]]:
     """Return the analysis's fields on the accounts, and notes on the tests that were skipped."""
     group = means.spectrum.group
     is_small = group.order <= _QUICK_ORDER and len(group.generators) <= _QUICK_GENERATORS
@@ -27,7 +24,7 @@ def compare(
     runs_ablations = deep or not means.network.positions  # a pass through a transformer is slow
     notes = [*_subgroup_notes(group)] if lists_subgroups and means.neuron_count else []
     evidence = NeuronEvidence(means, with_cosets=lists_subgroups and not notes)
-    fields: dict[str, Any] = {"certificate": certify(means, deep=deep, no_proof=no_proof)}
+    fields: dict[str, Any] = {}
     if means.neuron_count:
         fields |= _neurons(evidence, ablate=runs_ablations and means.readout is not None)
     if lists_subgroups and runs_ablations:

@@ -1,6 +1,7 @@
 """The measurements across training (5.6, D.1)."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,6 +13,7 @@ from grokscope.tasks.group.analysis.ablate import score_ablations
 from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
 from grokscope.tasks.group.analysis.compiled import LEAST_ORDER
 from grokscope.tasks.group.analysis.paper_ablations import excluded, restricted, strongest
+from grokscope.tasks.group.analysis.parallel import side_by_side
 from grokscope.tasks.group.circuit import Circuit
 
 Row: TypeAlias = dict[str, Any]
@@ -29,14 +31,17 @@ class Curves(NamedTuple):
 
 def measure_curves(networks: Iterable[tuple[int, Network]], circuit: Circuit) -> Curves:
     """As in the paper, the progress measures apply the final model's key irreps to every step."""
-    final, rows = circuit._means, []
-    for step, network in networks:
-        means = final
-        if network is not final.network:
-            if final.order >= LEAST_ORDER:  # a curve needs no more digits than float32 has
-                network = network.plain_float32() or network
-            means = ActivationMeans(network, final.spectrum, final.train_mask)
-        rows.append(_measure(step, means, final))
+    final = circuit._means
+
+    def measure(step: int, network: Network) -> tuple[list[Row], ...]:
+        if network is final.network:
+            return _measure(step, final, final)
+        if final.order >= LEAST_ORDER:  # a curve needs no more digits than float32 has
+            network = network.plain_float32() or network
+        return _measure(step, ActivationMeans(network, final.spectrum, final.train_mask), final)
+
+    with side_by_side(final.network) as start:
+        rows = [wait() for wait in [start(partial(measure, *one)) for one in networks]]
     return Curves(*(_table([*chain(*by_step)]) for by_step in zip(*rows, strict=True)))
 
 

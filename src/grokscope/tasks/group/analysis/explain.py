@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from grokscope.groups import Irrep
@@ -19,6 +20,7 @@ from grokscope.tasks.group.analysis.paper_ablations import (
     RESTRICTED,
     score_paper_ablations,
 )
+from grokscope.tasks.group.analysis.parallel import side_by_side
 from grokscope.tasks.group.analysis.result import (
     Accuracy,
     Analysis,
@@ -33,6 +35,7 @@ from grokscope.tasks.group.analysis.result import (
 from grokscope.tasks.group.analysis.usage import find_usage, is_embedded
 from grokscope.tasks.group.analysis.verdict import conclude
 from grokscope.tasks.group.analysis.wording import known_name
+from grokscope.tasks.group.certificate.certify import certify
 from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.layers.explain import layer_findings, look_inside
 
@@ -43,12 +46,15 @@ def explain(
     circuit: Circuit, curves: Curves | None = None, notes: Sequence[str] = (), *, deep: bool = False
 ) -> Analysis:
     means, group, n = circuit._means, circuit.group, circuit.group.order
-    key, controls = means.key_irreps, Controls(means)
-    ablations = score_paper_ablations(means)
+    key, wording = means.key_irreps, circuit._wording
+    with side_by_side(means.network) as start:
+        certificate = start(partial(certify, means, deep=deep, no_proof=circuit._no_proof))
+        controls, ablations = Controls(means), score_paper_ablations(means)
+        neurons = circuit.neurons() if means.neuron_count else None
+        accounts, missing = compare(means, deep=deep)
+        usage = find_usage(means, neurons, ablations)
+        accounts["certificate"] = certificate()
     losses = {one.name: one.loss for one in ablations}
-    neurons, wording = circuit.neurons() if means.neuron_count else None, circuit._wording
-    accounts, missing = compare(means, deep=deep, no_proof=circuit._no_proof)
-    usage = find_usage(means, neurons, ablations)
     inside, unseen = look_inside(means, usage.tested, deep=deep)
     measured = Analysis(
         task=wording.task,
