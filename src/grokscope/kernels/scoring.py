@@ -109,7 +109,7 @@ def _run(
 ) -> None:
     mode = threads.flush_denormals()
     while True:
-        job = threads.claim_job(counters, needs, np.int64(1))
+        job = threads.claim_job(counters, needs, int(np.int64(1)))  # Numba cannot type a literal
         if job < 0:
             break
         first, last = threads.part_range(len(hidden), job, len(needs))
@@ -168,7 +168,8 @@ def _score(
     is_shift: bool,
 ) -> None:
     plus, minus, terms, spare = tiles[variant[0]], tiles[variant[1]], tiles[-2], tiles[-1]
-    shift_label, shift_top = -1, np.float32(0)
+    shift_label, shift_top = -1, 0.0
+    own_row, shift_row = int(np.int64(0)), int(np.int64(2))  # a literal would be compiled anew
     for i in range(len(indices)):
         label = indices[i, 2]
         first = variant[2] + indices[i, 0] if variant[2] else 0
@@ -180,9 +181,9 @@ def _score(
         if is_shift:
             if label != shift_label:
                 for j in range(0, spare.shape[1], WIDTH):
-                    store(spare, 2, j, load(rows, third, j))
-                shift_label, (shift_top, _) = label, _exponentiate(spare, np.int64(2), label)
-            total = _dot(terms, i, spare, np.int64(2))
+                    store(spare, shift_row, j, load(rows, third, j))
+                shift_label, (shift_top, _) = label, _exponentiate(spare, shift_row, label)
+            total = _dot(terms, i, spare, shift_row)
             if total > _RELIABLE:
                 top = spare[1, i] + shift_top + math.log(total)
                 if top < right - _CLEAR * max(abs(right), 1):
@@ -190,8 +191,8 @@ def _score(
                     continue
         for j in range(0, spare.shape[1], WIDTH):
             added = load(rows, first, j) + load(rows, second, j) + load(rows, third, j)
-            store(spare, 0, j, load(plus, i, j) - load(minus, i, j) + added)
-        out[i, 1], out[i, 2] = _exponentiate(spare, np.int64(0), label)
+            store(spare, own_row, j, load(plus, i, j) - load(minus, i, j) + added)
+        out[i, 1], out[i, 2] = _exponentiate(spare, own_row, label)
 
 
 @kernel

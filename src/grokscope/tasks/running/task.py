@@ -22,8 +22,8 @@ _ATTENTION = {"d_mlp": 512, "layers": 2, "heads": 4, "d_head": 32, "layer_norm":
 
 
 class RunningSettings(TypedDict, total=False):
-    length: Annotated[Size, Field(le=1024)]
-    """Running products: the elements in a sequence. Default: 16."""
+    length: Size
+    """Running products: the elements in a sequence, up to 1,024. Default: 16."""
 
 
 class RunningSpec(RunSpec):

@@ -98,7 +98,7 @@ def fit_action(network: Network, table: Table) -> ActionFit | None:
         name: scorer(real._replace(**{name: whole - part})).accuracy
         for name, whole, part in zip(_Weights._fields, real, in_irreps, strict=True)
     }
-    guess = len(action.orbits[0].unique()) / action.values.shape[1]
+    guess = len(np.unique(action.orbits[0])) / action.values.shape[1]
     is_needed = max(removed.values()) <= guess + _NECESSARY * (1 - guess)
     beats_control = share - control >= max(_GAIN * (1 - control), _LEAST_GAIN)
     return ActionFit(
@@ -174,7 +174,7 @@ def _parameter_count(action: Action, is_own: Bool[Tensor, "irreps neurons"]) -> 
     """Count u and v, the weights of the irrep's copies in φ and ψ, and the orbits' constants."""
     group = action.group
     rows = action.values.numpy()[np.unique(action.elements, return_index=True)[1]]
-    fixed_points, orbits = (rows == rows[group.identity]).sum(1), len(action.orbits[0].unique())
+    fixed_points, orbits = (rows == rows[group.identity]).sum(1), len(np.unique(action.orbits[0]))
     sizes = [
         2 * (one.dim + round(one.character @ fixed_points / group.order) + orbits)
         - COPIES[one.type]
