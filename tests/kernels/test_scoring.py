@@ -19,7 +19,7 @@ def test_losses_and_answers_are_those_of_the_plain_logits(seed, classes, width, 
     indices[:, 2] = np.sort(indices[:, 2] % 4)
     variants = [Variant(0), Variant(0, 1), Variant(None, None, tables), Variant(1, None, tables)]
     variants += [Variant(i, None, (None, None, t)) for i in (0, 1) for t in (tables[2], helpful)]
-    found = Scorer(matrices, variants, matrices.shape[1:], 1 + seed % 3)(hidden, indices)
+    found = Scorer(matrices, variants, matrices.shape[1:])(hidden, indices)
 
     products = {i: hidden.astype(float) @ w[:-1] + w[-1] for i, w in enumerate(matrices)} | {
         None: 0
@@ -37,6 +37,6 @@ def test_losses_and_answers_are_those_of_the_plain_logits(seed, classes, width, 
 
 
 def test_an_index_out_of_range_is_refused():
-    scorer = Scorer([np.ones((2, 3))], [Variant(0)], (2, 3), 1)
+    scorer = Scorer([np.ones((2, 3))], [Variant(0)], (2, 3))
     with pytest.raises(ValueError, match=r"0\.\.2"):
         scorer(np.ones((1, 1)), np.array([[0, 3, 0]]))

@@ -8,6 +8,7 @@ then the dot product of exp(l) and exp(t), and those are shared by variants and 
 """
 
 import math
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -47,21 +48,17 @@ class Scores(NamedTuple):
 
 
 class Scorer:
+    """A call runs on one thread. Several threads may call at once."""
+
     def __init__(
-        self,
-        matrices: Sequence[np.ndarray],
-        variants: Sequence[Variant],
-        shape: tuple[int, int],
-        thread_count: int,
+        self, matrices: Sequence[np.ndarray], variants: Sequence[Variant], shape: tuple[int, int]
     ) -> None:
         """`shape` is that of each matrix, whose last row is a bias."""
-        (depth, classes), self._shape, self._thread_count = shape, shape, thread_count
+        (depth, classes), self._shape, self._local = shape, shape, threading.local()
         width = classes + -classes % BLOCK
         self._panels = aligned(len(matrices), width // BLOCK, depth, BLOCK)
         for panels, matrix in zip(self._panels, matrices, strict=True):
             panels[:] = to_panels(matrix)
-        # After a tile for each matrix come one of zeros, one for exp(l), and one of spare rows.
-        self._tiles = padded(thread_count * threads.ROUNDS, len(matrices) + 3, _TILE, width)
 
         # Row 0 stands for no table. All rows mask the padding.
         count = sum(table is not None for one in variants for table in one.tables)
@@ -82,22 +79,22 @@ class Scorer:
             raise ValueError("Expected a row of activations and three indices for each example.")
         scores = np.empty((len(self._variants), len(indices), 3), np.float32)
         squares = np.empty(len(indices), np.float32)
+        if not hasattr(self._local, "tiles"):
+            # After a tile for each matrix come one of zeros, one for exp(l), and one of spare rows.
+            self._local.tiles = padded(len(self._panels) + 3, _TILE, self._rows.shape[1])
         arguments = (
-            np.zeros(len(self._tiles), np.int64),  # no job needs another
             np.ascontiguousarray(hidden, np.float32),
             np.ascontiguousarray(indices, np.int64),
-            *(self._panels, self._rows, self._variants, self._tiles, scores, squares),
+            *(self._panels, self._rows, self._variants, self._local.tiles, scores, squares),
         )
         if not _run.signatures:  # type: ignore[attr-defined]
-            prepare(_run, (threads.new_counters(), *arguments), lambda: None)
-        threads.run_on_threads(_run, self._thread_count, *arguments)
+            prepare(_run, arguments, lambda: None)
+        _run(*arguments)
         return Scores(scores[..., 0], scores[..., 1], scores[..., 2], squares)
 
 
 @entry_point
 def _run(
-    counters: threads.Counters,
-    needs: threads.Counters,
     hidden: Floats,
     indices: np.ndarray,
     panels: Floats,
@@ -108,25 +105,19 @@ def _run(
     squares: Floats,
 ) -> None:
     mode = threads.flush_denormals()
-    while True:
-        job = threads.claim_job(counters, needs, int(np.int64(1)))  # Numba cannot type a literal
-        if job < 0:
-            break
-        first, last = threads.part_range(len(hidden), job, len(needs))
-        for start in range(first, last, _TILE):
-            own, stop, has_exponentials = tiles[job], min(start + _TILE, last), False
-            for matrix in range(len(panels)):
-                _multiply(own[matrix], hidden[start:stop], panels[matrix])
-            _sum_squares(squares[start:stop], own[0])
-            for k in range(len(variants)):
-                plus, minus, by_first, by_second, by_label = variants[k]
-                out, chosen = scores[k, start:stop], indices[start:stop]
-                is_shift = plus == 0 and minus == len(panels) and by_first == by_second == 0
-                if is_shift and by_label and not has_exponentials:
-                    _exponentiate_tile(own, rows, chosen)
-                    has_exponentials = True
-                _score(out, own, rows, variants[k], chosen, is_shift and by_label > 0)
-        threads.finish_job(counters)
+    for start in range(0, len(hidden), _TILE):
+        stop, has_exponentials = min(start + _TILE, len(hidden)), False
+        for matrix in range(len(panels)):
+            _multiply(tiles[matrix], hidden[start:stop], panels[matrix])
+        _sum_squares(squares[start:stop], tiles[0])
+        for k in range(len(variants)):
+            plus, minus, by_first, by_second, by_label = variants[k]
+            out, chosen = scores[k, start:stop], indices[start:stop]
+            is_shift = plus == 0 and minus == len(panels) and by_first == by_second == 0
+            if is_shift and by_label and not has_exponentials:
+                _exponentiate_tile(tiles, rows, chosen)
+                has_exponentials = True
+            _score(out, tiles, rows, variants[k], chosen, is_shift and by_label > 0)
     threads.set_float_mode(mode)
 
 

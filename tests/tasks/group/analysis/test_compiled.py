@@ -11,7 +11,7 @@ from grokscope.groups.latin import Numbering
 from grokscope.models.folded import freeze
 from grokscope.models.renumbered import Renumbered
 from grokscope.tasks.group.analyser import GroupAnalyser
-from grokscope.tasks.group.analysis import spectrum
+from grokscope.tasks.group.analysis import scoring, spectrum
 from grokscope.training.hardware import torch_threads
 
 
@@ -66,3 +66,21 @@ def test_analyses_that_run_side_by_side_give_the_same_results():
     assert parallel_analysis.certificate == analysis.certificate
     for ours, theirs in zip(parallel_curves, curves, strict=True):
         pd.testing.assert_frame_equal(ours, theirs)
+
+
+def test_blocks_that_run_side_by_side_give_the_same_bits(monkeypatch):
+    monkeypatch.setattr(scoring, "_BLOCK", 2**12)
+    group = gs.group("D33")
+    network = freeze(perturbed(gs.build_mlp(group, "freq_1"), 0.02)).plain_float32()
+    results = []
+    for threads in 1, 3:
+        with torch_threads(threads):
+            circuit = gs.Circuit(network, group, np.eye(66) == 0)
+            results.append((circuit._means, circuit.ablate(gs.remove(neurons=[0, 3]))))
+            assert torch.get_num_threads() == threads
+    (means, scores), (parallel_means, parallel_scores) = results
+    assert means.is_compiled
+    assert len([*scoring.row_blocks(66, means.numbers_per_pair)]) > 5
+    for name in "logit_energy", "right_logits", "variation", "inputs":
+        assert torch.equal(getattr(parallel_means, name), getattr(means, name)), name
+    pd.testing.assert_frame_equal(parallel_scores, scores)

@@ -23,6 +23,7 @@ from grokscope.models.network import Activations
 from grokscope.tasks.group.analysis.ablation import Ablation, Selection
 from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
 from grokscope.tasks.group.analysis.compiled import CompiledScorer, with_bias
+from grokscope.tasks.group.analysis.parallel import map_blocks
 from grokscope.tasks.group.analysis.result import Score
 from grokscope.tasks.group.analysis.scoring import (
     PairsByProduct,
@@ -97,9 +98,9 @@ def score_edits(
 
     if by_pair:
         score = (_compiled_scorer if means.is_compiled else _plain_scorer)(means, by_pair)
-        for block in pairs.blocks(means.numbers_per_pair):
-            kept, order = block.is_wanted, [i for own in by_pair.values() for i in own]
-            totals.add(block.a[kept], block.b[kept], score(block), order)
+        order = [i for own in by_pair.values() for i in own]
+        for block, scored in map_blocks(means.network, score, pairs.blocks(means.numbers_per_pair)):
+            totals.add(block.a[block.is_wanted], block.b[block.is_wanted], scored, order)
     return totals.scores()
 
 

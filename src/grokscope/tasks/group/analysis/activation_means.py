@@ -4,8 +4,8 @@ The pass reduces the hidden layer to three n x h means, over the pairs that shar
 the logits to their mean by ab. So memory never grows as the cube of the order.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.models.network import Network
 from grokscope.models.parts import NeuronLayer
 from grokscope.tasks.group.analysis.compiled import CompiledScorer, is_compiled, with_bias
+from grokscope.tasks.group.analysis.parallel import map_blocks
 from grokscope.tasks.group.analysis.scoring import ScoreTotals, row_blocks, score_logits
 from grokscope.tasks.group.analysis.spectrum import Spectrum, ratio
 
@@ -23,6 +24,22 @@ KEY_SIMILARITY = 0.005
 """The paper calls an irrep *key* if its logit similarity is above this."""
 
 HIDDEN = ("hidden_a", "hidden_b", "hidden_ab")
+
+
+class _BlockLogits(NamedTuple):
+    scored: Float[Tensor, "pairs 3"]
+    right: Float[Tensor, "pairs"]
+    energy: Float[Tensor, ""]
+
+
+class _BlockSums(NamedTuple):
+    """Sums over a block of pairs. The lists hold the neurons' outputs, and then their inputs."""
+
+    by_a: list[Float[Tensor, "rows h"]]
+    by_b: list[Float[Tensor, "n h"]]
+    by_ab: Float[Tensor, "n h"]
+    squares: Float[Tensor, "h"]
+    logits: _BlockLogits
 
 
 class ActivationMeans:
@@ -46,24 +63,23 @@ class ActivationMeans:
         squares, totals = hidden.new_zeros(h), ScoreTotals(train_mask)
         self.is_right: Bool[np.ndarray, "n n"] = np.zeros((n, n), bool)
         self.right_logits: Float[Tensor, "a b"] = first.logits.new_zeros(n, n)
-        for rows, a, b in self._blocks():
-            ab = table[a, b]
-            neurons, scored, right = logits.add(a, b, ab)
-            for sums, values in (hidden, neurons.post), (pre, neurons.pre):
-                sums[0, rows] = torch.unflatten(values, 0, (-1, n)).sum(1)
-                sums[1] += torch.unflatten(values, 0, (-1, n)).sum(0)
-            # Within a block, few enough terms share a product to add them in float32.
-            hidden[2] += neurons.post.new_zeros(n, h).index_add_(0, ab, neurons.post)
-            squares += neurons.post.square().sum(0)
-            totals.add(a, b, scored[:, None], [0])
-            self.is_right[rows] = scored[:, 1].reshape(-1, n).numpy()
-            self.right_logits[rows] = right.reshape(-1, n)
-        if not logits.energy.isfinite():
+        self.logit_energy = hidden.new_zeros(())
+        blocks = row_blocks(n, self.numbers_per_pair)
+        for rows, block in map_blocks(network, partial(self._sum_block, logits), blocks):
+            hidden[0, rows], pre[0, rows] = block.by_a
+            for total, part in zip((hidden[1], pre[1]), block.by_b, strict=True):
+                total += part
+            hidden[2] += block.by_ab
+            squares += block.squares
+            self.logit_energy += block.logits.energy
+            totals.add(*self._pairs(rows), block.logits.scored[:, None], [0])
+            self.is_right[rows] = block.logits.scored[:, 1].reshape(-1, n).numpy()
+            self.right_logits[rows] = block.logits.right.reshape(-1, n)
+        if not self.logit_energy.isfinite():
             raise GrokscopeError("The model's logits hold NaN or infinity, so it has no analysis.")
 
         (self.score,) = totals.scores()
         self.logit_means: Float[Tensor, "ab c"] = logits.means(hidden[2] / n)
-        self.logit_energy = logits.energy
         self.mean: Float[Tensor, "h"] = hidden[0].mean(0) / n
         self.parts: dict[str, Float[Tensor, "n h"]] = dict(
             zip(HIDDEN, hidden / n - self.mean, strict=True)
@@ -130,11 +146,23 @@ class ActivationMeans:
             shares |= {name: total * spread for name, total in zip(HIDDEN, totals, strict=True)}
         return {name: self._by_irrep(share) for name, share in shares.items()}
 
-    def _blocks(self) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        n = self.order
-        elements = torch.arange(n, device="cpu")
-        for rows in row_blocks(n, self.numbers_per_pair):
-            yield rows, elements[rows].repeat_interleave(n), elements.repeat(len(elements[rows]))
+    def _pairs(self, rows: slice) -> tuple[Tensor, Tensor]:
+        elements = torch.arange(self.order, device="cpu")
+        return elements[rows].repeat_interleave(self.order), elements.repeat(len(elements[rows]))
+
+    def _sum_block(self, logits: "_Logits", rows: slice) -> _BlockSums:
+        (a, b), n = self._pairs(rows), self.order
+        ab = self.spectrum.table[a, b]
+        (pre, post), measured = logits.measure(a, b, ab)
+        grids = [torch.unflatten(values, 0, (-1, n)) for values in (post, pre)]
+        return _BlockSums(
+            by_a=[grid.sum(1) for grid in grids],
+            by_b=[grid.sum(0) for grid in grids],
+            # Within a block, few enough terms share a product to add them in float32.
+            by_ab=post.new_zeros(n, self.neuron_count).index_add_(0, ab, post),
+            squares=post.square().sum(0),
+            logits=measured,
+        )
 
     def _by_irrep(self, values: Float[Tensor, "irreps"]) -> dict[str, float]:
         return dict(zip(self.spectrum.names, values.tolist(), strict=True))
@@ -146,23 +174,25 @@ class _Logits:
     def __init__(self, network: Network) -> None:
         self._network, n = network, network.classes
         self._sums = torch.zeros(n, n, dtype=torch.float64, device="cpu")
-        self.energy = self._sums.new_zeros(())
 
-    def add(self, a: Tensor, b: Tensor, ab: Tensor) -> tuple[NeuronLayer, Tensor, Tensor]:
-        """Return the pairs' neurons, their scores, and their right logits."""
+    def measure(self, a: Tensor, b: Tensor, ab: Tensor) -> tuple[NeuronLayer, _BlockLogits]:
         activations = self._network.run(a, b)
         centred = activations.logits - activations.logits.mean(1, keepdim=True)
         self._sums.index_add_(0, ab, centred.double())
-        self.energy += torch.linalg.vector_norm(centred, dim=1).double().square().sum()
+        energy = torch.linalg.vector_norm(centred, dim=1).double().square().sum()
         neurons = NeuronLayer(activations.pre, activations.hidden)
-        return neurons, score_logits(centred, ab), activations.logits.gather(1, ab[:, None])
+        right = activations.logits.gather(1, ab[:, None])[:, 0]
+        return neurons, _BlockLogits(score_logits(centred, ab), right, energy)
 
     def means(self, hidden: Float[Tensor, "ab h"]) -> Float[Tensor, "ab c"]:
         return self._sums / len(self._sums)
 
 
 class _CompiledLogits(_Logits):
-    """The same, where the logits are linear in the neurons, and so are their means."""
+    """The same, where the logits are linear in the neurons, and so are their means.
+
+    It keeps no running sum, so blocks can be measured side by side.
+    """
 
     def __init__(self, network: Network) -> None:
         readout = network.readout()
@@ -171,14 +201,13 @@ class _CompiledLogits(_Logits):
         self._scorer = CompiledScorer(
             [self._matrix], [(0, None, {})], (len(self._matrix), network.classes)
         )
-        self._mean_logit, self.energy = self._matrix.mean(1).float(), self._matrix.new_zeros(())
+        self._mean_logit = self._matrix.mean(1).float()
 
-    def add(self, a: Tensor, b: Tensor, ab: Tensor) -> tuple[NeuronLayer, Tensor, Tensor]:
+    def measure(self, a: Tensor, b: Tensor, ab: Tensor) -> tuple[NeuronLayer, _BlockLogits]:
         neurons = self._network.neurons(a, b)
         scored, right, squares = self._scorer(neurons.post, a, b, ab)
-        self.energy += squares.double().sum()
         mean = neurons.post @ self._mean_logit[:-1] + self._mean_logit[-1]
-        return neurons, scored[:, 0], right + mean
+        return neurons, _BlockLogits(scored[:, 0], right + mean, squares.double().sum())
 
     def means(self, hidden: Float[Tensor, "ab h"]) -> Float[Tensor, "ab c"]:
         centred = self._matrix - self._matrix.mean(1, keepdim=True)

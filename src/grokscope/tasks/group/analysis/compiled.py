@@ -41,7 +41,6 @@ class CompiledScorer:
                 for plus, minus, tables in variants
             ],
             shape,
-            torch.get_num_threads(),
         )
 
     def __call__(
