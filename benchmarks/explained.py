@@ -17,7 +17,7 @@ from grokscope.models.build import model_with, prompt_for
 # The task, our settings, the paper's preset, and the step by which the paper's clean-up ends.
 CASES = [
     ("C113", {}, "nanda", 14_000),
-    ("a/b mod 97", {"preset": "power", "steps": 3000}, None, None),
+    ("a/b mod 97", {"preset": "power", "steps": 4000}, None, None),
     ("S5", {}, "paper", 120_000),
 ]
 

@@ -4,10 +4,12 @@ Whatever depends on one input alone is folded into a table, with a row for each 
 rest calls the modules' own methods. All is differentiable, and tested against `forward`.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple, Self, TypeAlias
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
@@ -28,6 +30,8 @@ FLOAT64_ORDER = 200
 """Models with more classes are run in float32, which takes half the time. Sums stay in float64."""
 
 INPUT_NAMES = "abcd"
+
+_CACHED = 2**23  # numbers of the residual stream that a frozen transformer may keep
 
 
 class Prompt(NamedTuple):
@@ -70,6 +74,9 @@ def freeze(model: Model, prompt: Prompt | None = None) -> Network:
     weights = {name: w.cpu() for name, w in model.state_dict().items()}
     dtype = torch.float64 if classes <= FLOAT64_ORDER or _could_overflow(weights) else torch.float32
     network = fold(model._with_weights(weights).to(dtype).requires_grad_(False), prompt)
+    is_small = math.prod(network.sizes) * len(model.W_U) <= _CACHED
+    if is_small and type(network) is PromptedTransformer:
+        network = CachedTransformer(network.model, network._prompt, network.embeddings)
     network.squared_weights = squared_norm(weights.values())
     return network
 
@@ -129,6 +136,8 @@ class FoldedMLP(Network):
 class PromptedTransformer(Network):
     """Any transformer. Its known neurons are those of its last block, at the last position."""
 
+    embeddings: tuple[Tensor, ...]
+
     def __init__(self, model: Transformer, prompt: Prompt, embeddings: tuple[Tensor, ...]) -> None:
         self.model, self.embeddings, self._prompt = model, embeddings, prompt
         self.sizes, self.classes = prompt.sizes, prompt.classes
@@ -175,20 +184,23 @@ class PromptedTransformer(Network):
         self, inputs: Sequence[Tensor]
     ) -> tuple[Tensor, tuple[NeuronLayer, ...], Tensor | None]:
         """Return the last residual sum, the neurons and the attention pattern."""
-        named: dict[str | int, Tensor] = dict(zip(INPUT_NAMES, inputs, strict=False))
-        places = zip(self._prompt.tokens, self._starts, strict=True)
-        rows = torch.stack([start + named.get(token, 0 * inputs[0]) for token, start in places], 1)
         if not (blocks := self.model.layers):
-            return embedding(rows[:, -1], self._table), (), None
-        resid, pattern = self._attend(rows)
+            return embedding(self._rows(inputs)[:, -1], self._table), (), None
+        resid, pattern = self._attend(inputs)
         if not (mlp := blocks[-1].mlp):
             return resid, (), pattern
         layer = mlp.neurons(blocks[-1].ln2(resid) if blocks[-1].norm_first else resid)
         return plus(resid + layer.post @ mlp.W_out, mlp.b_out), (layer,), pattern
 
-    def _attend(self, rows: Int[Tensor, "batch pos"]) -> tuple[Tensor, Tensor]:
+    def _rows(self, inputs: Sequence[Tensor]) -> Int[Tensor, "batch pos"]:
+        """Return each position's row in the table of embeddings."""
+        named: dict[str | int, Tensor] = dict(zip(INPUT_NAMES, inputs, strict=False))
+        places = zip(self._prompt.tokens, self._starts, strict=True)
+        return torch.stack([start + named.get(token, 0 * inputs[0]) for token, start in places], 1)
+
+    def _attend(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Return the last position's residual stream before the last MLP, and its attention."""
-        resid, blocks, patterns = embedding(rows, self._table), self.model.layers, []
+        resid, blocks, patterns = embedding(self._rows(inputs), self._table), self.model.layers, []
 
         def keep(pattern: Tensor, hook: HookPoint) -> None:
             patterns.append(pattern[:, :, -1])
@@ -197,6 +209,30 @@ class PromptedTransformer(Network):
             for block in blocks[:-1]:
                 resid = block(resid)
             return blocks[-1].attend(resid)[:, -1], torch.stack(patterns, dim=1)
+
+
+class CachedTransformer(PromptedTransformer):
+    """A frozen transformer that runs its attention once for each input, as analyses repeat them."""
+
+    def __init__(self, model: Transformer, prompt: Prompt, embeddings: tuple[Tensor, ...]) -> None:
+        super().__init__(model, prompt, embeddings)
+        self._is_known = np.zeros(math.prod(self.sizes), bool)
+        self._known: list[Tensor] = []
+
+    def _attend(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        cells = np.ravel_multi_index([one.numpy() for one in inputs], self.sizes)
+        distinct, first = np.unique(cells, return_index=True)
+        is_new = ~self._is_known[distinct]
+        if is_new.any() or not self._known:
+            found = super()._attend([one[first[is_new]] for one in inputs])
+            self._known = self._known or [
+                one.new_empty(len(self._is_known), *one.shape[1:]) for one in found
+            ]
+            for known, one in zip(self._known, found, strict=True):
+                known[distinct[is_new]] = one
+            self._is_known[distinct] = True
+        resid, pattern = (known[cells] for known in self._known)
+        return resid, pattern
 
 
 class FoldedTransformer(PromptedTransformer):
@@ -209,9 +245,10 @@ class FoldedTransformer(PromptedTransformer):
         self._scores = (attn.query(x[-1]) * attn.key(x)).sum(-1) * attn.scale
         self._values = attn.value(x)
 
-    def _attend(self, rows: Int[Tensor, "batch pos"]) -> tuple[Tensor, Tensor]:
-        pattern: Float[Tensor, "pos batch head"] = embedding(rows.T, self._scores).softmax(0)
-        values = embedding(rows.T, self._values.flatten(1))
+    def _attend(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        rows = self._rows(inputs).T
+        pattern: Float[Tensor, "pos batch head"] = embedding(rows, self._scores).softmax(0)
+        values = embedding(rows, self._values.flatten(1))
         mixed = (pattern[..., None] * torch.unflatten(values, -1, self._values.shape[1:])).sum(0)
         return self._table[-1] + self._block.attn.output(mixed), pattern.permute(1, 2, 0)[:, None]
 
