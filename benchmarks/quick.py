@@ -13,6 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from grokscope.results import percent
+
 
 def train(task, *flags):
     with tempfile.TemporaryDirectory() as out:
@@ -25,7 +27,7 @@ def train(task, *flags):
 
 
 def span(values, style):
-    low, high = format(min(values), style), format(max(values), style)
+    low, high = style(min(values)), style(max(values))
     return low if low == high else f"{low} to {high}"
 
 
@@ -48,10 +50,10 @@ def main():
         cells = [
             f"`{task}`",
             f"{sum(result['explained'] for result in results)} of {len(results)}",
-            span([*map(accuracy, results)], ".2%"),
-            span([result["step"] for result in results], ","),
-            span(seconds, ".0f"),
-            span([size / 1e6 for size in sizes], ".0f"),
+            span([*map(accuracy, results)], percent),
+            span([result["step"] for result in results], "{:,}".format),
+            span(seconds, "{:.0f}".format),
+            span([size / 1e6 for size in sizes], "{:.0f}".format),
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -47,10 +47,10 @@ def tiny(count=1000):
             SweepOptions(Path(out), token, False, False),
             expand([parse_task("C3")], settings | {"seeds": range(31)}, []),
         )
-        work(order, cells[:1], print)
+        work(order, cells[:1], lambda _: None, lambda: True)
         began = time.perf_counter()
         for cell in cells[1:]:
-            work(order, [cell], print)
+            work(order, [cell], lambda _: None, lambda: True)
         alone = (time.perf_counter() - began) / 30
 
     def watch():

@@ -92,9 +92,7 @@ class ActivationMeans:
     @property
     def numbers_per_pair(self) -> int:
         """How many numbers of the widest layer are stored for each pair of a block."""
-        return (
-            self.neuron_count // 2 + 1 if self.is_compiled else max(self.order, self.neuron_count)
-        )
+        return max(1 if self.is_compiled else self.order, self.neuron_count)
 
     @cached_property
     def logit_similarity(self) -> dict[str, float]:
