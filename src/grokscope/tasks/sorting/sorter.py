@@ -55,7 +55,12 @@ class Sorter:
         if self.module and self.forward_pass == "different":  # it may look at later tokens
             stops = range(tokens.shape[1] - count + 1, tokens.shape[1] + 1)
             return torch.stack([self.module(tokens[:, :stop])[:, -1] for stop in stops], 1)
-        return (self.module or self.model)(tokens)[:, -count:]
+        if self.module:
+            return self.module(tokens)[:, -count:]
+        # Decoding wants one position, and unembedding the others would be most of its work.
+        with self.model.ln_final.register_forward_pre_hook(lambda _, x: x[0][:, -count:]):
+            logits: Tensor = self.model(tokens)
+        return logits
 
     def is_right(self, lists: Int[Tensor, "lists length"]) -> Bool[Tensor, "lists length"]:
         """Return whether each value of the answer is predicted, given the right ones before it."""
