@@ -23,7 +23,9 @@ from grokscope.cli import main
 SMALL = ["A5", "--d-model=32", "--d-mlp=64"]
 
 processes = multiprocessing.get_context("forkserver")  # which spares each command its imports
-processes.set_forkserver_preload(["grokscope.api", "grokscope.sweeps.dispatch"])
+processes.set_forkserver_preload(
+    ["grokscope.api.runs", "grokscope.api.sweeps", "grokscope.sweeps.dispatch"]
+)
 
 
 def command(arguments, log, largest_file):

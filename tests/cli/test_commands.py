@@ -65,7 +65,7 @@ def test_numbers_as_people_type_them(cli, monkeypatch, text, steps):
     def train(_, **settings):
         raise SystemExit(settings["steps"] * settings["lr"])
 
-    monkeypatch.setattr("grokscope.api.train", train)
+    monkeypatch.setattr("grokscope.api.runs.train", train)
     Path("c.toml").write_text(f'steps = "{text}"\nlr = 1e-3')
     assert cli("train", "C5", "--steps", text, "--lr=1e-3")[0] == steps / 1000
     assert cli("train", "C5", "--config=c.toml")[0] == steps / 1000
