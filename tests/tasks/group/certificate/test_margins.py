@@ -63,12 +63,17 @@ def test_the_bound_by_class_is_tight(name, irrep, monkeypatch):
     assert gaps.abs().amin(1).max() < 1e-9
 
 
-@pytest.mark.parametrize("dim", [1, 2, 3])
+@pytest.mark.parametrize("dim", range(1, 7))
 def test_the_closed_forms_of_small_spectra(dim):
-    matrices = normal(20, dim, dim)
+    bases = torch.linalg.qr(normal(500, dim, dim)).Q
+    turn = torch.block_diag(*[torch.tensor([[0.0, 1], [-1, 0]])] * 3)[:dim, :dim].double()
+    one_plane = turn * (torch.arange(dim) < 2) * (torch.arange(dim)[:, None] < 2)
+    hardest = [bases @ skew @ bases.mT for skew in (turn, one_plane, 0 * turn)]
+    matrices = torch.cat([normal(20, dim, dim), *hardest])
     eigenvalues, singular_values = margins._spectra(matrices)
     assert torch.allclose(eigenvalues, torch.linalg.eigvalsh(matrices + matrices.mT) / 2)
-    assert torch.allclose(singular_values, torch.linalg.svdvals(matrices - matrices.mT).flip(1) / 2)
+    excess = singular_values - torch.linalg.svdvals(matrices - matrices.mT).flip(1) / 2
+    assert -1e-14 < excess.min() <= excess.max() < 1e-6
 
 
 def test_the_bound_on_far_rivals_is_that_of_cauchy_and_schwarz(monkeypatch):

@@ -39,7 +39,10 @@ def check(model, group):
     model = model.float().double()
     means, truth = means_of(model, group), lead_in_float32(model, group)
     for prover in provers(model, means):
-        assert not (prover.bounds(*all_pairs(group.order).T).lead > truth).any()
+        full, lazy = (prover.bounds(*all_pairs(group.order).T, is_lazy=x) for x in (False, True))
+        assert not (full.lead > truth).any()
+        for debit in full.omitted, full.rounding, full.omitted + full.rounding:
+            assert torch.equal(lazy.margin > debit, full.margin > debit)
     proven, is_right = prove(model, means).proven.flatten(), (truth > 0).numpy()
     assert not (proven & ~is_right).any()
     return proven.mean(), is_right.mean()

@@ -21,6 +21,7 @@ from grokscope.tasks.group.analysis.spectrum import ratio
 
 _RIVALS = 48
 _CLASSES = 16
+_SLACK = 1e-7  # more than the square root of a few roundings in float64
 
 
 class Margins:
@@ -45,21 +46,33 @@ class Margins:
         self._spectra = [_spectra(step[[members[0] for members in near]]) for step in steps]
         self._far = (safety[far].min(), lengths[far].min(), lengths[far].max()) if far else None
 
-    def least(self, phis: list[Float[Tensor, "pairs d d"]]) -> Float[Tensor, "pairs"]:
+    def least(
+        self, phis: list[Float[Tensor, "pairs d d"]], needed: Float[Tensor, "k pairs"] | None = None
+    ) -> Float[Tensor, "pairs"]:
+        """Bound each pair's lead.
+
+        With `needed`, a bound is tightened only while that could take it above one of those leads.
+        """
         phi = _joined(phis)
         scale = ratio(phi @ self._template, self._template.square().sum()).clamp(min=0)[:, None]
-        bounds = [phi @ self._closest]
-        if len(self._class_margins):  # T = 0 does better if Φ varies, but stays positive definite
-            rests = [
-                one - scale[..., None] * t for one, t in zip(phis, self._templates, strict=True)
-            ]
-            with_template = scale * self._class_margins + self._by_class(rests)
-            bounds.append(torch.maximum(with_template, self._by_class(phis)))
+        bounds = [phi @ self._closest, torch.full_like(scale, torch.inf)]
         if self._far:
             safety, shortest, longest = self._far
             distance = ((phi - scale * self._template) / self._weights).norm(dim=1, keepdim=True)
             bounds += [(scale * safety - distance) * length for length in (shortest, longest)]
-        return torch.cat(bounds, 1).amin(1)
+        others = torch.cat(bounds, 1).amin(1)
+        if not len(self._class_margins):
+            return others
+        near = phi.new_full((len(phi), len(self._class_margins)), -torch.inf)
+        # T = 0 does better if Φ varies, but stays positive definite.
+        for share in scale, 0 * scale:
+            is_open = torch.ones_like(others, dtype=torch.bool)
+            if needed is not None:
+                is_open = ((near.amin(1) <= needed) & (needed < others)).any(0)
+            own, pairs = share[is_open], zip(phis, self._templates, strict=True)
+            rests = [one[is_open] - own[..., None] * template for one, template in pairs]
+            near[is_open] = near[is_open].maximum(own * self._class_margins + self._by_class(rests))
+        return others.minimum(near.amin(1))
 
     def _by_class(self, matrices: list[Tensor]) -> Float[Tensor, "pairs classes"]:
         """Return a lower bound on the sum of ⟨M, I - ρ(w)⟩ for w in each class."""
@@ -98,9 +111,24 @@ def _spectra(matrices: Float[Tensor, "k d d"]) -> tuple[Tensor, Tensor]:
     """Return the symmetric parts' eigenvalues and the skew parts' singular values, ascending."""
     symmetric, skew = (matrices + matrices.mT) / 2, (matrices - matrices.mT) / 2
     if matrices.shape[1] > 2:
-        return torch.linalg.eigvalsh(symmetric), torch.linalg.svdvals(skew).flip(1)
+        return torch.linalg.eigvalsh(symmetric), _singular_values(skew)
     first, last = symmetric[:, 0, 0], symmetric[:, -1, -1]  # LAPACK is slow on tiny matrices
     if matrices.shape[1] == 1:
         return first[:, None], skew[:, 0]
     middle, radius = (first + last) / 2, torch.hypot((first - last) / 2, symmetric[:, 0, 1])
     return torch.stack([middle - radius, middle + radius], 1), skew[:, 0, 1:].abs().expand(-1, 2)
+
+
+def _singular_values(skew: Float[Tensor, "k d d"]) -> Float[Tensor, "k d"]:
+    """Return them in ascending order. They may be too large by a few parts in 10⁷, which is safe.
+
+    They come in equal pairs. Up to d = 5 there are two pairs, which two sums of powers determine.
+    """
+    if (d := skew.shape[1]) > 5:
+        values: Tensor = torch.linalg.svdvals(skew).flip(1)
+        return values
+    squares = skew.square().sum((1, 2))[:, None] / 2
+    unit = skew * ratio(torch.ones_like(squares), squares.sqrt())[..., None]
+    gap = ((unit @ unit).square().sum((1, 2))[:, None] - 1).clamp(0, 1).sqrt()
+    low, high = ((((1 + sign * gap) / 2).sqrt() + _SLACK) * squares.sqrt() for sign in (-1, 1))
+    return torch.cat([0 * low, low, low, high, high][-d:], 1)

@@ -60,14 +60,15 @@ class Prover:
         typical = (means.mean.square() + means.variation / means.order**2).sqrt()
         self._own_error = _OWN_ERROR * typical @ model.W_U.abs().amax(1)
 
-    def bounds(self, x: Tensor, y: Tensor) -> Bounds:
+    def bounds(self, x: Tensor, y: Tensor, *, is_lazy: bool = False) -> Bounds:
+        """A lazy margin may be lower, but exceeds the same debits, alone and together."""
         hidden = self._network.neurons(x, y).post
-        return Bounds(
-            self._margins.least(self._ideal.phis(hidden, x, y)),
-            self._ideal.omitted(hidden, x, y),
-            # The right logit can fall, and a wrong one rise.
-            2 * self._rounding.bound(hidden, x, y) + self._own_error,
-        )
+        omitted = self._ideal.omitted(hidden, x, y)
+        # The right logit can fall, and a wrong one rise.
+        rounding = 2 * self._rounding.bound(hidden, x, y) + self._own_error
+        needed = torch.stack([rounding, omitted, omitted + rounding]) if is_lazy else None
+        margin = self._margins.least(self._ideal.phis(hidden, x, y), needed)
+        return Bounds(margin, omitted, rounding)
 
 
 def prove(model: MLP, means: ActivationMeans) -> Proof:
@@ -78,7 +79,7 @@ def prove(model: MLP, means: ActivationMeans) -> Proof:
         if attempt and not _proves_any_of_a_sample(prover, ~proven):
             continue
         for x, y in pair_blocks(~proven):
-            bounds = prover.bounds(x, y)
+            bounds = prover.bounds(x, y, is_lazy=True)
             proven[x, y] = is_proven = bounds.lead > 0
             if not attempt:
                 idealised += int((bounds.margin > bounds.rounding).sum())
