@@ -36,7 +36,7 @@ from grokscope.kernels.loss import Loss, Scores, is_squared_error, to_scores
 from grokscope.kernels.mlp_examples import Examples, lay_out
 from grokscope.kernels.mlp_program import SmallBatchMLP
 from grokscope.kernels.mlp_step import Scratch, Shared, Weights
-from grokscope.kernels.threads import ROUNDS, new_counters, run_on_threads
+from grokscope.kernels.threads import ROUNDS, Team, new_counters
 from grokscope.kernels.vectors import BLOCK, Floats
 
 EMBEDDINGS = "W_left", "W_right", "W_third", "W_fourth"
@@ -70,7 +70,7 @@ class FusedMLP:
         self._names = EMBEDDINGS[: sum(name in state for name in EMBEDDINGS)]
         self._symbols = [state[name].shape[1] for name in self._names]
         _, self._d_mlp, self._classes = state["W_U"].shape
-        self._adamw, self._threads = AdamW(*map(float, adamw)), threads
+        self._adamw, self._threads, self._team = AdamW(*map(float, adamw)), threads, Team(threads)
         h, width, longest = self._d_mlp, state["W_in"].shape[1], max(self._symbols)
         panels, parts = math.ceil(self._classes / BLOCK), ROUNDS * threads
         self._weights = Weights(
@@ -124,7 +124,7 @@ class FusedMLP:
 
     def train(self, batches: MLPBatches, steps_before: int, rates: ArrayLike) -> None:
         """Take a step at each of the learning rates. Step i takes batch i, cyclically."""
-        run_on_threads(mlp_step.run, self._threads, *self._arguments(batches, steps_before, rates))
+        self._team.run(mlp_step.run, *self._arguments(batches, steps_before, rates))
 
     def evaluate(self, batches: MLPBatches) -> tuple[float, float]:
         """Run every batch forward, and return the mean loss and the accuracy."""

@@ -34,14 +34,21 @@ _FLUSH_DENORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR register
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
-def run_on_threads(entry: Callable[..., None], threads: int, *arguments: Any) -> None:
-    """Call `entry(counters, *arguments)` on that many threads, this one included."""
-    counters = new_counters()
-    with ThreadPoolExecutor(threads, "grokscope") as pool:
-        others = [pool.submit(entry, counters, *arguments) for _ in range(threads - 1)]
-        entry(counters, *arguments)
-    for other in others:
-        other.result()
+class Team:
+    """The calling thread and its helpers, which sleep between calls and end with the team."""
+
+    def __init__(self, threads: int) -> None:
+        self._helpers, self._pool = threads - 1, ThreadPoolExecutor(threads, "grokscope")
+
+    def run(self, entry: Callable[..., None], *arguments: Any) -> None:
+        """Call `entry(counters, *arguments)` on every thread."""
+        counters = new_counters()
+        others = [self._pool.submit(entry, counters, *arguments) for _ in range(self._helpers)]
+        try:
+            entry(counters, *arguments)
+        finally:
+            for other in others:
+                other.result()
 
 
 def new_counters() -> Counters:

@@ -17,7 +17,7 @@ from grokscope.kernels.program.interpreter import Batches, Program
 from grokscope.kernels.program.linker import LinkedTape
 from grokscope.kernels.program.matrix import Buffer, Matrix
 from grokscope.kernels.program.tape import Tape
-from grokscope.kernels.threads import new_counters, run_on_threads
+from grokscope.kernels.threads import Team, new_counters
 from grokscope.kernels.vectors import Floats
 
 _TILE_EXAMPLES = 192  # larger tiles leave the L2 cache, and smaller ones read the weights too often
@@ -27,7 +27,7 @@ class ProgramModel(ABC):
     """A model and its optimiser. A state maps names to stacks of weights and two moments."""
 
     def __init__(self, state: Mapping[str, Floats], adamw: AdamW, threads: int, loss: Loss) -> None:
-        self._adamw, self._threads = AdamW(*map(float, adamw)), threads
+        self._adamw, self._threads, self._team = AdamW(*map(float, adamw)), threads, Team(threads)
         self._squared_error = is_squared_error(loss)
         self._shapes = {name: stack.shape[1:] for name, stack in state.items()}
         tape = Tape()
@@ -60,13 +60,13 @@ class ProgramModel(ABC):
     def train(self, batches: Batches, steps_before: int, rates: ArrayLike) -> None:
         """Take a step at each of the learning rates. Step i takes batch i, cyclically."""
         arguments = self._arguments(self._linked.training, batches, rates, steps_before)
-        run_on_threads(interpreter.run, self._threads, *arguments)
+        self._team.run(interpreter.run, *arguments)
 
     def forward(self, batches: Batches) -> None:
         """Run every batch forward, and store its results. Training stores them too."""
         rates = np.zeros(len(batches.inputs))
         arguments = self._arguments(self._linked.evaluating, batches, rates, 0)
-        run_on_threads(interpreter.run, self._threads, *arguments)
+        self._team.run(interpreter.run, *arguments)
 
     def evaluate(self, batches: Batches) -> tuple[float, float]:
         """Run every batch forward, and return the mean loss and the accuracy over its labels."""
