@@ -4,5 +4,5 @@ Python calls `mlp` and `transformer`, whose docstrings describe the interface. T
 is written out in `mlp_step`. The others are derived by `program` from a forward pass: `mlp_program`
 for small batches, and `plain_pass`, `table_pass` and `folded_pass` for transformers. All use
 `products`, `softmax`, `loss` and `adamw`, which compute with the SIMD values of `vectors`, and
-divide their work with `threads`. The analyses of large MLPs call `scoring`.
+divide their work with `threads`. The analyses of MLPs call `hidden_layer` and `scoring`.
 """

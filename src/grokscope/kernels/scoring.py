@@ -2,6 +2,7 @@
 
 A variant's logits are `hidden @ W` for one of a few matrices W, or the difference of two such
 products, plus a row from each of up to three tables. Tiles of examples stay in the cache.
+Adding a constant to the logits changes no score, so the products are centred over the classes.
 
 Most variants only add the row t of their label to the first product l. The softmax's denominator is
 then the dot product of exp(l) and exp(t), and those are shared by variants and by examples.
@@ -10,12 +11,13 @@ then the dot product of exp(l) and exp(t), and those are shared by variants and 
 import math
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from grokscope.kernels import threads
 from grokscope.kernels.compiler import entry_point, inline, kernel, prepare
+from grokscope.kernels.hidden_layer import HiddenLayer, activate
 from grokscope.kernels.host import WIDTH
 from grokscope.kernels.layout import aligned, check_range, padded, to_panels
 from grokscope.kernels.products import multiply
@@ -35,7 +37,7 @@ class Variant(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Each is [variant, example], but for the last."""
+    """Each is [variant, example], but for the last two."""
 
     right: Floats
     """The logit of the label."""
@@ -45,20 +47,25 @@ class Scores(NamedTuple):
     """The sum of exp(logit - top) over the wrong classes."""
     squares: Floats
     """For each example, the sum of the squares of the first product."""
+    means: Floats
+    """For each example, what centring took from the first product."""
 
 
 class Scorer:
     """A call runs on one thread. Several threads may call at once."""
 
     def __init__(
-        self, matrices: Sequence[np.ndarray], variants: Sequence[Variant], shape: tuple[int, int]
+        self, layer: HiddenLayer, matrices: Sequence[np.ndarray], variants: Sequence[Variant]
     ) -> None:
-        """`shape` is that of each matrix, whose last row is a bias."""
-        (depth, classes), self._shape, self._local = shape, shape, threading.local()
+        """Each matrix is [neurons + 1, classes], and its last row is a bias."""
+        self._layer, self._local, classes = layer, threading.local(), layer.tables.shape[1]
         width = classes + -classes % BLOCK
-        self._panels = aligned(len(matrices), width // BLOCK, depth, BLOCK)
+        self._panels = aligned(len(matrices), width // BLOCK, layer.width + 1, BLOCK)
         for panels, matrix in zip(self._panels, matrices, strict=True):
-            panels[:] = to_panels(matrix)
+            panels[:] = to_panels(matrix - matrix.mean(1, keepdims=True))
+        first = matrices[0].mean(1) if len(matrices) else np.zeros(layer.width + 1)
+        self._mean_weights, self._mean_bias = aligned(1, layer.tables.shape[2]), float(first[-1])
+        self._mean_weights[0, : layer.width] = first[:-1]
 
         # Row 0 stands for no table. All rows mask the padding.
         count = sum(table is not None for one in variants for table in one.tables)
@@ -72,51 +79,59 @@ class Scorer:
                     self._rows[start : start + classes, :classes] = table
                     numbers[place], start = start, start + classes
 
-    def __call__(self, hidden: Floats, indices: np.ndarray) -> Scores:
-        """`indices` is [example, 3]. The last is the label, by which examples are best sorted."""
-        check_range(indices, self._shape[1])
-        if hidden.shape != (len(indices), self._shape[0] - 1) or indices.shape[1] != 3:
-            raise ValueError("Expected a row of activations and three indices for each example.")
-        scores = np.empty((len(self._variants), len(indices), 3), np.float32)
-        squares = np.empty(len(indices), np.float32)
-        if not hasattr(self._local, "tiles"):
+    def __call__(self, indices: np.ndarray) -> Scores:
+        """`indices` is [example, 3]: a, b and the label, by which examples are best sorted."""
+        (count, _), (_, classes, neurons) = indices.shape, self._layer.tables.shape
+        check_range(indices, classes)
+        scores = np.empty((len(self._variants), 3, count), np.float32)
+        moments = np.empty((2, count), np.float32)
+        if not hasattr(self._local, "buffers"):
             # After a tile for each matrix come one of zeros, one for exp(l), and one of spare rows.
-            self._local.tiles = padded(len(self._panels) + 3, _TILE, self._rows.shape[1])
-        arguments = (
-            np.ascontiguousarray(hidden, np.float32),
-            np.ascontiguousarray(indices, np.int64),
-            *(self._panels, self._rows, self._variants, self._local.tiles, scores, squares),
+            tiles = padded(len(self._panels) + 3, _TILE, self._rows.shape[1])
+            self._local.buffers = padded(_TILE, neurons), tiles
+        arguments: tuple[Any, ...] = (
+            np.ascontiguousarray(indices.reshape(count, 3), np.int64),
+            *(self._layer, self._mean_weights, self._panels, self._rows, self._variants),
+            *(*self._local.buffers, scores, moments),
         )
         if not _run.signatures:  # type: ignore[attr-defined]
             prepare(_run, arguments, lambda: None)
         _run(*arguments)
-        return Scores(scores[..., 0], scores[..., 1], scores[..., 2], squares)
+        right, top, wrong_sum = scores.swapaxes(0, 1)
+        return Scores(right, top, wrong_sum, moments[0], moments[1] + self._mean_bias)
 
 
 @entry_point
 def _run(
-    hidden: Floats,
     indices: np.ndarray,
+    layer: HiddenLayer,
+    mean_weights: Floats,
     panels: Floats,
     rows: Floats,
     variants: np.ndarray,
+    hidden: Floats,
     tiles: Floats,
     scores: Floats,
-    squares: Floats,
+    moments: Floats,
 ) -> None:
     mode = threads.flush_denormals()
-    for start in range(0, len(hidden), _TILE):
-        stop, has_exponentials = min(start + _TILE, len(hidden)), False
+    for start in range(0, len(indices), _TILE):
+        stop, has_exponentials = min(start + _TILE, len(indices)), False
+        chosen = indices[start:stop]
+        for i in range(len(chosen)):
+            activate(hidden, i, layer, chosen[i, 0], chosen[i, 1])
         for matrix in range(len(panels)):
-            _multiply(tiles[matrix], hidden[start:stop], panels[matrix])
-        _sum_squares(squares[start:stop], tiles[0])
+            _multiply(tiles[matrix], hidden[: len(chosen), : layer.width], panels[matrix])
+        for i in range(len(chosen)):
+            moments[0, start + i] = _dot(tiles[0], i, tiles[0], i)
+            moments[1, start + i] = _dot(hidden, i, mean_weights, 0)
         for k in range(len(variants)):
             plus, minus, by_first, by_second, by_label = variants[k]
-            out, chosen = scores[k, start:stop], indices[start:stop]
             is_shift = plus == 0 and minus == len(panels) and by_first == by_second == 0
             if is_shift and by_label and not has_exponentials:
                 _exponentiate_tile(tiles, rows, chosen)
                 has_exponentials = True
+            out = scores[k, :, start:stop]
             _score(out, tiles, rows, variants[k], chosen, is_shift and by_label > 0)
     threads.set_float_mode(mode)
 
@@ -131,12 +146,6 @@ def _multiply(out: Floats, hidden: Floats, panels: Floats) -> None:
             for i in range(count):
                 store(strip, i, j, load(panels[p], depth, j))
         multiply(strip, hidden, panels[p], True)
-
-
-@inline
-def _sum_squares(out: Floats, tile: Floats) -> None:
-    for i in range(len(out)):
-        out[i] = _dot(tile, i, tile, i)
 
 
 @inline
@@ -168,7 +177,7 @@ def _score(
         third = variant[4] + label if variant[4] else 0
         right = plus[i, label] - minus[i, label]
         right += rows[first, label] + rows[second, label] + rows[third, label]
-        out[i, 0] = right
+        out[0, i] = right
         if is_shift:
             if label != shift_label:
                 for j in range(0, spare.shape[1], WIDTH):
@@ -178,12 +187,12 @@ def _score(
             if total > _RELIABLE:
                 top = spare[1, i] + shift_top + math.log(total)
                 if top < right - _CLEAR * max(abs(right), 1):
-                    out[i, 1], out[i, 2] = top, 1
+                    out[1, i], out[2, i] = top, 1
                     continue
         for j in range(0, spare.shape[1], WIDTH):
             added = load(rows, first, j) + load(rows, second, j) + load(rows, third, j)
             store(spare, own_row, j, load(plus, i, j) - load(minus, i, j) + added)
-        out[i, 1], out[i, 2] = _exponentiate(spare, own_row, label)
+        out[1, i], out[2, i] = _exponentiate(spare, own_row, label)
 
 
 @kernel

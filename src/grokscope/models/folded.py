@@ -20,7 +20,7 @@ from torch.nn.functional import embedding
 from grokscope.models.hooks import HookPoint
 from grokscope.models.layers import LN_EPS, LayerNorm
 from grokscope.models.mlp import EMBEDDINGS, MLP
-from grokscope.models.network import Activations, Network, Readout
+from grokscope.models.network import Activations, FoldedLayer, Network, Readout
 from grokscope.models.parts import NeuronLayer, plus, squared_norm
 from grokscope.models.transformer import Transformer
 
@@ -113,6 +113,11 @@ class FoldedMLP(Network):
         network = FoldedMLP(model.requires_grad_(False), tuple(w.float() for w in self.embeddings))
         network.squared_weights = self.squared_weights
         return network
+
+    def folded_layer(self) -> FoldedLayer | None:
+        if self.model.W_mid is not None or len(self.tables) != 2:
+            return None
+        return FoldedLayer(self.tables[0], self.tables[1], self.model.activation)
 
     def _layers(self, inputs: Sequence[Tensor]) -> tuple[NeuronLayer, ...]:
         return self.model._hidden_layers(reduce(torch.add, map(embedding, inputs, self.tables)))

@@ -37,6 +37,14 @@ class Readout(NamedTuple):
     has_skip: bool
 
 
+class FoldedLayer(NamedTuple):
+    """neurons = activation(left[a] + right[b])."""
+
+    left: Float[Tensor, "size neurons"]
+    right: Float[Tensor, "size neurons"]
+    activation: str
+
+
 class Network(ABC):
     """A function from indices to logits and neurons. What is not known about it is None."""
 
@@ -59,6 +67,10 @@ class Network(ABC):
 
     def plain_float32(self) -> "Network | None":
         """Return it in float32, if its logits are exactly the readout of its neurons."""
+        return None
+
+    def folded_layer(self) -> FoldedLayer | None:
+        """Return the hidden layer, if it is the only one of an MLP with two inputs."""
         return None
 
     def readout(self) -> Readout | None:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from grokscope.groups.latin import Numbering
 from grokscope.models.mlp import MLP
-from grokscope.models.network import Activations, Network, Readout
+from grokscope.models.network import Activations, FoldedLayer, Network, Readout
 from grokscope.models.parts import NeuronLayer
 
 
@@ -36,6 +36,12 @@ class Renumbered(Network):
     def plain_float32(self) -> Network | None:
         inner = self._inner.plain_float32()
         return self if inner is self._inner else inner and Renumbered(inner, self._numbering)
+
+    def folded_layer(self) -> FoldedLayer | None:
+        if not (inner := self._inner.folded_layer()):
+            return None
+        left, right = self._pick(inner[:2])
+        return FoldedLayer(left, right, inner.activation)
 
     def readout(self) -> Readout | None:
         inner = self._inner.readout()

@@ -11,24 +11,27 @@ from grokscope.groups.latin import Numbering
 from grokscope.models.folded import freeze
 from grokscope.models.renumbered import Renumbered
 from grokscope.tasks.group.analyser import GroupAnalyser
-from grokscope.tasks.group.analysis import scoring, spectrum
+from grokscope.tasks.group.analysis import compiled, scoring, spectrum
 from grokscope.training.hardware import torch_threads
 
 
-@pytest.mark.parametrize("shape", [{}, {"layers": 2, "bias": True}])
+@pytest.mark.parametrize("shape", [{}, {"bias": True, "output_bias": True}])
 def test_the_kernel_gives_the_measures_and_ablations_of_pytorch(shape):
     group, rng = gs.group("D33"), np.random.default_rng(0)
     model = gs.MLP(66, d_model=8, d_mlp=9, **shape) if shape else gs.build_mlp(group, "freq_1")
     network = Renumbered(freeze(perturbed(model, 0.02)), Numbering(*[np.arange(66)] * 3))
+    if shape:
+        network = Renumbered(network, Numbering(*(rng.permutation(66) for _ in range(3))))
     mask = rng.random((66, 66)) < 0.4
     plain, fast = (gs.Circuit(one, group, mask) for one in (network, network.plain_float32()))
     assert (plain._means.is_compiled, fast._means.is_compiled) == (False, True)
-    for name in "logit_means", "logit_energy", "right_logits", "variation", "inputs":
+    for name in "logit_means", "logit_energy", "right_logits", "variation", "inputs", "mean_input":
         ours, theirs = (getattr(one._means, name).double() for one in (fast, plain))
         assert (ours - theirs).norm() <= 1e-4 * theirs.norm(), name
     more = [
         gs.remove(neurons=[0, 3]) + gs.keep("freq_1", "freq_2", at="W_U"),
         gs.keep(neurons=range(1, 9)),
+        gs.keep(neurons=[2, 4]),
         gs.remove("freq_2", at="W_a") + gs.remove("freq_1", at="logits"),
     ]
     for ablations in [], more:
@@ -80,7 +83,7 @@ def test_blocks_that_run_side_by_side_give_the_same_bits(monkeypatch):
             assert torch.get_num_threads() == threads
     (means, scores), (parallel_means, parallel_scores) = results
     assert means.is_compiled
-    assert len([*scoring.row_blocks(66, means.numbers_per_pair)]) > 5
+    assert len([*scoring.row_blocks(66, compiled.numbers_per_pair(1))]) > 5
     for name in "logit_energy", "right_logits", "variation", "inputs":
         assert torch.equal(getattr(parallel_means, name), getattr(means, name)), name
     pd.testing.assert_frame_equal(parallel_scores, scores)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from grokscope.models.folded import freeze
 from grokscope.models.mlp import MLP
+from grokscope.models.network import Network
 from grokscope.tasks.group.accounts import cosets, neuron_by_neuron, rho_sets
 from grokscope.tasks.group.accounts.folded_weights import FoldedWeights
 from grokscope.tasks.group.accounts.result import Account, Prediction, RhoSet
@@ -22,6 +23,7 @@ FITS_SHARE, FITS_ACCURACY = 0.9, 0.99
 
 _SYMMETRIC = 1e-6
 _CONTROL_PAIRS = 4096
+_BLOCK = 512  # pairs, whose activations stay in the cache
 
 
 class NeuronEvidence:
@@ -99,15 +101,19 @@ class NeuronEvidence:
 
     @cached_property
     def _logits(self) -> Float[Tensor, "pairs w"]:
-        return self._relative_to_answer(self.means.network.run(*self._pairs).logits.double())
+        return self._relative_logits(self.means.network)
 
-    def _relative_to_answer(self, logits: Float[Tensor, "pairs z"]) -> Float[Tensor, "pairs w"]:
+    def _relative_logits(self, network: Network) -> Float[Tensor, "pairs w"]:
         """Centre the logits and index them by w, where z = x w y. The right answer is then e."""
-        (x, y), table = self._pairs, self.means.spectrum.table
-        return (logits - logits.mean(1, keepdim=True)).gather(1, table[table[x], y[:, None]])
+        table, blocks = self.means.spectrum.table, []
+        for x, y in zip(*(torch.split(side, _BLOCK) for side in self._pairs), strict=True):
+            logits = network.run(x, y).logits.double()
+            centred = logits - logits.mean(1, keepdim=True)
+            blocks.append(centred.gather(1, table[table[x], y[:, None]]))
+        return torch.cat(blocks)
 
     def _score_network(self, layer: FoldedWeights) -> Prediction:
-        return self._score(self._relative_to_answer(layer.network().run(*self._pairs).logits))
+        return self._score(self._relative_logits(layer.network()))
 
     def _score(self, predicted: Tensor) -> Prediction:
         """Score predicted logits. A single row is taken as the prediction for every pair."""

@@ -22,7 +22,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.models.network import Activations
 from grokscope.tasks.group.analysis.ablation import Ablation, Selection
 from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
-from grokscope.tasks.group.analysis.compiled import CompiledScorer, with_bias
+from grokscope.tasks.group.analysis.compiled import CompiledScorer, numbers_per_pair, with_bias
 from grokscope.tasks.group.analysis.parallel import map_blocks
 from grokscope.tasks.group.analysis.result import Score
 from grokscope.tasks.group.analysis.scoring import (
@@ -32,6 +32,7 @@ from grokscope.tasks.group.analysis.scoring import (
     score_logits,
 )
 from grokscope.tasks.group.analysis.shifts import score_shifts
+from grokscope.tasks.group.analysis.spectrum import as_float64
 
 _FEWEST_SHIFTS = 4  # fewer are quicker to score one at a time
 
@@ -53,7 +54,7 @@ class AblatedLogits(NamedTuple):
 _ByTerm: TypeAlias = dict[LinearTerm | None, dict[int, dict[str, Tensor]]]
 """The tables of each edit, by its linear term and then by its number."""
 _BlockScorer: TypeAlias = Callable[[ProductBlock], Tensor]
-"""Gives [wanted pairs, edits, 3], with the edits in the order of `_ByTerm`."""
+"""Gives [edits, wanted pairs, 3], with the edits in the order of `_ByTerm`."""
 
 
 def score_ablations(
@@ -99,7 +100,8 @@ def score_edits(
     if by_pair:
         score = (_compiled_scorer if means.is_compiled else _plain_scorer)(means, by_pair)
         order = [i for own in by_pair.values() for i in own]
-        for block, scored in map_blocks(means.network, score, pairs.blocks(means.numbers_per_pair)):
+        size = numbers_per_pair(len(order)) if means.is_compiled else max(n, means.neuron_count)
+        for block, scored in map_blocks(means.network, score, pairs.blocks(size)):
             totals.add(block.a[block.is_wanted], block.b[block.is_wanted], scored, order)
     return totals.scores()
 
@@ -119,7 +121,7 @@ def _plain_scorer(means: ActivationMeans, edits: _ByTerm) -> _BlockScorer:
             logits = terms[linear](activations, projections) if linear and activations else None
             found = _score_block(block, logits, own)
             scores += [found[i] for i in own]
-        return torch.stack(scores, 2)[block.is_wanted]
+        return torch.stack(scores)[:, block.is_wanted]
 
     return score
 
@@ -141,11 +143,11 @@ def _compiled_scorer(means: ActivationMeans, edits: _ByTerm) -> _BlockScorer:
             matrix = means.spectrum.project(matrix.T, term.outputs).T
         matrices[term] = matrix
     variants = [(*sources[term], tables) for term, own in edits.items() for tables in own.values()]
-    scorer = CompiledScorer([*matrices.values()], variants, (len(whole), means.order))
+    scorer = CompiledScorer(means.network, [*matrices.values()], variants)
 
     def score(block: ProductBlock) -> Tensor:
         a, b = block.a[block.is_wanted], block.b[block.is_wanted]
-        return scorer(means.network.neurons(a, b).post, a, b, means.spectrum.table[a, b])[0]
+        return scorer(a, b, means.spectrum.table[a, b]).scored
 
     return score
 
@@ -178,8 +180,9 @@ class _LinearLogits:
     def __init__(self, means: ActivationMeans, linear: LinearTerm, dtype: torch.dtype) -> None:
         self._share, self._w_u, self._basis = linear.share, None, None
         if linear.neurons:
-            w_u = means.weights["W_U"]
-            self._w_u = (w_u * w_u.new_tensor(linear.neurons)).T.to(dtype)
+            factors = as_float64(linear.neurons)
+            self._neurons = factors.nonzero()[:, 0]
+            self._w_u = (means.weights["W_U"] * factors).T[self._neurons].to(dtype)
         if linear.outputs is not None:
             # Whichever of the subspace and its complement is smaller.
             others = set(means.spectrum.names) - linear.outputs
@@ -196,7 +199,10 @@ class _LinearLogits:
         """Return the term's logits. `projections` caches what keeping and removing both need."""
         logits = activations.logits
         if self._w_u is not None:
-            logits = torch.addmm(logits, activations.hidden, self._w_u, beta=self._share)
+            hidden = activations.hidden
+            if len(self._neurons) < hidden.shape[1]:
+                hidden = hidden.index_select(1, self._neurons)
+            logits = torch.addmm(logits, hidden, self._w_u, beta=self._share)
         if self._basis is None:
             return logits
         if self._key not in projections:
@@ -243,8 +249,9 @@ def _plan_neurons(
         )
     )
     has_skip = not any("skip" in selection.places for selection in selections)
-    share = int(has_skip) if means.readout.has_skip else residual
     is_kept, w_u = _neuron_mask(means, selections), means.weights["W_U"].T
+    # With no skip connection, a few neurons are added up, and not the rest subtracted.
+    share = int(has_skip if means.readout.has_skip else residual and is_kept.mean() > 0.5)
     missing = residual * is_kept - share  # how much of each neuron the intact logits lack
 
     tables, kept = {}, {part: _kept(means, selections, (part,), HIDDEN) for part in HIDDEN}

@@ -1,6 +1,7 @@
-"""Scoring a large float32 MLP with the compiled kernel, which never stores its logits."""
+"""Measuring a large float32 MLP with compiled kernels, which store neither neurons nor logits."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float, Int
@@ -10,17 +11,33 @@ from grokscope.models.network import Network, Readout
 from grokscope.tasks.group.analysis.scoring import score_margins
 
 LEAST_ORDER = 64
-"""In smaller groups the kernel saves less time than it takes to load."""
+"""In smaller groups the kernels save less time than they take to load."""
 
 _PARTS = ("hidden_a", "hidden_b", "hidden_ab")
 
 
 def is_compiled(network: Network) -> bool:
-    return network.classes >= LEAST_ORDER and network.plain_float32() is network
+    if network.classes < LEAST_ORDER or not (layer := network.folded_layer()):
+        return False
+    return layer.left.dtype == torch.float32 and layer.activation in ("relu", "square")
+
+
+def numbers_per_pair(variants: int) -> int:
+    """Return about how many numbers are stored for each pair of a block that is being scored."""
+    return 24 + 8 * variants
 
 
 def with_bias(readout: Readout) -> Float[Tensor, "neurons+1 classes"]:
     return torch.vstack([readout.W_U, readout.b_U]).double()
+
+
+class CompiledScores(NamedTuple):
+    scored: Float[Tensor, "variants pairs 3"]
+    """As from `score_logits`."""
+    right: Float[Tensor, "pairs"]
+    """The first variant's right logit."""
+    energy: Float[Tensor, "pairs"]
+    """The sum of the squares of the first matrix's centred logits."""
 
 
 class CompiledScorer:
@@ -28,25 +45,26 @@ class CompiledScorer:
 
     def __init__(
         self,
+        network: Network,
         matrices: Sequence[Tensor],
         variants: Sequence[tuple[int | None, int | None, Mapping[str, Tensor]]],
-        shape: tuple[int, int],
     ) -> None:
-        from grokscope.kernels.scoring import Scorer, Variant  # small groups need no Numba
+        from grokscope.kernels.hidden_layer import HiddenLayer  # small groups need no Numba
+        from grokscope.kernels.scoring import Scorer, Variant
 
+        layer = network.folded_layer()
+        assert layer
+        self.layer = HiddenLayer.of(layer.left.numpy(), layer.right.numpy(), layer.activation)
         self._scorer = Scorer(
-            [(matrix - matrix.mean(1, keepdim=True)).numpy() for matrix in matrices],
+            self.layer,
+            [matrix.numpy() for matrix in matrices],
             [
                 Variant(plus, minus, [tables[p].numpy() if p in tables else None for p in _PARTS])
                 for plus, minus, tables in variants
             ],
-            shape,
         )
 
-    def __call__(
-        self, hidden: Float[Tensor, "pairs neurons"], *a_b_ab: Int[Tensor, "pairs"]
-    ) -> tuple[Float[Tensor, "pairs variants 3"], Tensor, Tensor]:
-        """Return what `score_logits` does, then the first variant's right logits and energy."""
-        found = self._scorer(hidden.numpy(), torch.stack(a_b_ab, 1).numpy())
-        right, top, wrong_sum, squares = map(torch.from_numpy, found)
-        return score_margins(right, top, wrong_sum).transpose(0, 1), right[0], squares
+    def __call__(self, *a_b_ab: Int[Tensor, "pairs"]) -> CompiledScores:
+        found = self._scorer(torch.stack(a_b_ab, 1).numpy())
+        right, top, wrong_sum, squares, means = map(torch.from_numpy, found)
+        return CompiledScores(score_margins(right, top, wrong_sum), right[0] + means, squares)

@@ -100,11 +100,11 @@ class ScoreTotals:
         self._totals = torch.zeros(2, count, 3, dtype=torch.float64, device="cpu")
 
     def add(
-        self, a: Tensor, b: Tensor, scored: Float[Tensor, "pairs k 3"], networks: list[int]
+        self, a: Tensor, b: Tensor, scored: Float[Tensor, "k pairs 3"], networks: list[int]
     ) -> None:
         is_train = 0 * a if self._train is None else self._train[a, b].long()
         sides = torch.stack([1 - is_train, is_train]).double()
-        self._totals[:, networks] += torch.tensordot(sides, scored, 1)
+        self._totals[:, networks] += (sides @ scored).transpose(0, 1)
 
     def add_by_product(
         self, pairs: PairsByProduct, scored: Float[Tensor, "products 3"], network: int
