@@ -7,9 +7,11 @@ MLPs are built by hand. The two versions take turns, each time in a process of i
 """
 
 import argparse
+import compileall
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -38,15 +40,20 @@ import importlib, json, sys, time
 from grokscope.cli import main
 in_steps = [0]
 
+def timed(method, counts):
+    def call(*arguments):
+        began = time.perf_counter()
+        method(*arguments)
+        in_steps[0] += (time.perf_counter() - began) * counts(arguments[-1])
+    return call
+
 class Timer:  # wraps the kernel when the command imports it, and no sooner
     def find_spec(self, name, *_):
         if name == "grokscope.training.fused":
             kernel = importlib.import_module("grokscope.kernels.mlp").FusedMLP
-            def timed(*arguments, train=kernel.train):
-                began = time.perf_counter()
-                train(*arguments)
-                in_steps[0] += (time.perf_counter() - began) * (len(arguments[-1]) > 0)
-            kernel.train = timed
+            kernel.train = timed(kernel.train, lambda rates: len(rates) > 0)  # none, to evaluate
+            if hasattr(kernel, "begin_step"):
+                kernel.begin_step = timed(kernel.begin_step, lambda _: True)
 
 sys.meta_path.insert(0, Timer())
 main(["train", "S5", "--out", sys.argv[1]])
@@ -117,7 +124,8 @@ def main():
         archive = subprocess.check_output(["git", "archive", arguments.commit, "src"], cwd=ROOT)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
-        sources = Path(folder, "src"), ROOT / "src"
+        sources = Path(folder, "src"), shutil.copytree(ROOT / "src", Path(folder, "now"))
+        compileall.compile_dir(folder, quiet=1)  # as installing does
         in_turns(train, sources, 1)  # compiles the kernels
         if arguments.only != "analysis":
             time_training(sources, arguments.rounds)

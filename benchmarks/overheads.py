@@ -17,6 +17,8 @@ from step import prepared, seconds_a_step
 
 import grokscope as gs
 from grokscope.experiment import run
+from grokscope.kernels.mlp import FusedMLP
+from grokscope.kernels.program.model import ProgramModel
 from grokscope.training.engine import make_engine
 
 STOP_AT_THE_FIRST_STEP = """
@@ -60,20 +62,25 @@ def share_outside_steps(task, settings):
     """Measuring, saving and showing progress, as a share of the time that training takes."""
     seconds, train = {"steps": 0}, run.train
 
-    def timed_train(loops, advance, show):
-        def timed_advance(*arguments):
+    def timed(part_of_a_step):
+        def call(*arguments):
             began = time.perf_counter()
-            advance(*arguments)
+            part_of_a_step(*arguments)
             seconds["steps"] += time.perf_counter() - began
 
+        return call
+
+    def timed_train(loops, advance, show):
         began = time.perf_counter()
-        train(loops, timed_advance, show)
+        train(loops, timed(advance), show)
         seconds["all"] = time.perf_counter() - began
         raise Trained
 
     with (
         tempfile.TemporaryDirectory() as out,
         patch.object(run, "train", timed_train),
+        patch.object(FusedMLP, "begin_step", timed(FusedMLP.begin_step)),
+        patch.object(ProgramModel, "begin_step", timed(ProgramModel.begin_step)),
         suppress(Trained),
     ):
         gs.train(task, out=Path(out), **settings)

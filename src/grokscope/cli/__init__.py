@@ -24,8 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # By default PyTorch's threads spin for milliseconds, which is ruinous beside other work.
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         os.environ.setdefault("KMP_BLOCKTIME", "0")
-        # The libraries' millions of objects are no garbage. Searching them takes a second or two.
-        gc.set_threshold(50_000)
+        # The libraries' half a million objects are no garbage, and searching them takes a second.
+        gc.set_threshold(750_000)
         atexit.register(gc.freeze)
     try:
         try:

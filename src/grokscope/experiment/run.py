@@ -67,7 +67,7 @@ def run_experiments(plans: Sequence[Plan], progress: Progress) -> list[StoredRun
 def _analyse(plan: Plan, progress: Progress) -> StoredRun:
     progress.say("Analysing.")
     run = StoredRun.open(plan.folder, deep=plan.deep)
-    run.setup.parts = plan.setup.parts
+    run.setup.parts, run.is_trained = plan.setup.parts, True  # the stopping rule takes a while
     plan.folder.write_history(run.checkpoint)
     run.save_results()
     files.write(plan.folder.report, run.page().html())

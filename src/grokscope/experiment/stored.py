@@ -142,7 +142,7 @@ class StoredRun(AnalysedModel):
         for problem in self.problems:
             _LOG.warning("Warning: %s", problem)
 
-    @property
+    @cached_property
     def is_trained(self) -> bool:
         return has_ended(self.setup, self.checkpoint)
 

@@ -6,6 +6,8 @@
     chosen = rng.integers(len(a), size=(100, 512))
     mlp.train(mlp.examples(a[chosen], b[chosen], labels[chosen]), 100, [1e-3] * 100)  # minibatches
     loss, accuracy = mlp.evaluate(train)
+    mlp.begin_step(train)                       # the next step, up to its update
+    loss, accuracy = mlp.mean_scores(train)     # as from `evaluate`, at no further cost
     losses, correct = mlp.scores(train)         # by example, in the order of `labels`
     state = mlp.read()
 
@@ -71,6 +73,7 @@ class FusedMLP:
         self._symbols = [state[name].shape[1] for name in self._names]
         _, self._d_mlp, self._classes = state["W_U"].shape
         self._adamw, self._threads, self._team = AdamW(*map(float, adamw)), threads, Team(threads)
+        self._jobs_done = 0  # of the next step
         h, width, longest = self._d_mlp, state["W_in"].shape[1], max(self._symbols)
         panels, parts = math.ceil(self._classes / BLOCK), ROUNDS * threads
         self._weights = Weights(
@@ -124,11 +127,26 @@ class FusedMLP:
 
     def train(self, batches: MLPBatches, steps_before: int, rates: ArrayLike) -> None:
         """Take a step at each of the learning rates. Step i takes batch i, cyclically."""
-        self._team.run(mlp_step.run, *self._arguments(batches, steps_before, rates))
+        if np.size(rates):
+            first, self._jobs_done = self._jobs_done, 0
+            arguments = self._arguments(batches, steps_before, rates)
+            self._team.run(mlp_step.run, *arguments, first_job=first)
+
+    def begin_step(self, batch: MLPBatches) -> None:
+        """Compute the gradient and the scores. The next step must be on this batch."""
+        if not self._jobs_done:
+            *buffers, needs, rates, _ = self._arguments(batch, 0, [0])
+            needs = needs[: -2 * ROUNDS * self._threads]  # all phases but the two that update
+            self._team.run(mlp_step.run, *buffers, needs, rates, 0)
+            self._jobs_done = len(needs)
 
     def evaluate(self, batches: MLPBatches) -> tuple[float, float]:
         """Run every batch forward, and return the mean loss and the accuracy."""
-        self.train(batches, 0, [])
+        self._team.run(mlp_step.run, *self._arguments(batches, 0, []))
+        return self.mean_scores(batches)
+
+    def mean_scores(self, batches: MLPBatches) -> tuple[float, float]:
+        """Return the mean loss and the accuracy in the latest forward pass."""
         examples = batches.examples
         return to_scores(examples.margins, examples.sums, self._weights.squared_error).means()
 

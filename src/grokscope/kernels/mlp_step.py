@@ -95,7 +95,7 @@ def run(
         done, job = divmod(number, len(needs))
         phase, part = divmod(job, parts)
         if phase == 0:
-            _fold(weights, shared, part, parts)
+            _fold(weights, shared, training, part, parts)
         elif phase <= patches * passes:
             patch, axis = divmod(phase - 1, passes)
             cuts = examples.cuts[done % batches, patch, axis]
@@ -109,7 +109,7 @@ def run(
 
 
 @kernel
-def _fold(weights: Weights, shared: Shared, part: int, parts: int) -> None:
+def _fold(weights: Weights, shared: Shared, training: bool, part: int, parts: int) -> None:
     starts, inputs = weights.starts, len(weights.starts) - 1
     d = weights.embed.shape[1] // inputs
     for axis in range(inputs):
@@ -118,12 +118,14 @@ def _fold(weights: Weights, shared: Shared, part: int, parts: int) -> None:
         factors = slice(axis * d, axis * d + d)
         embed = weights.embed[0, factors, start - first : stop - first].T
         multiply(shared.tables[start:stop], embed, weights.w_in[0, factors], False)
-        fill(shared.table_grads[start:stop], 0.0)
+        if training:  # evaluating leaves the gradients of a step that has begun
+            fill(shared.table_grads[start:stop], 0.0)
         if weights.has_bias and axis == 0:
             for row in range(start, stop):
                 add(shared.tables[row : row + 1], weights.bias[0])
-    for panel in shared.unembed_grads[part]:
-        fill(panel, 0.0)
+    if training:
+        for panel in shared.unembed_grads[part]:
+            fill(panel, 0.0)
 
 
 @single_use

@@ -40,9 +40,9 @@ class Team:
     def __init__(self, threads: int) -> None:
         self._helpers, self._pool = threads - 1, ThreadPoolExecutor(threads, "grokscope")
 
-    def run(self, entry: Callable[..., None], *arguments: Any) -> None:
-        """Call `entry(counters, *arguments)` on every thread."""
-        counters = new_counters()
+    def run(self, entry: Callable[..., None], *arguments: Any, first_job: int = 0) -> None:
+        """Call `entry(counters, *arguments)` on every thread. Earlier jobs count as finished."""
+        counters = new_counters() + first_job
         others = [self._pool.submit(entry, counters, *arguments) for _ in range(self._helpers)]
         try:
             entry(counters, *arguments)

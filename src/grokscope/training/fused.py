@@ -56,7 +56,11 @@ class TableEngine:
     def evaluate(self, part: str) -> tuple[float, float]:
         if part not in self._parts:
             return math.nan, math.nan
-        loss, accuracy = self._model.evaluate(self._parts[part])
+        if part == "train" and not self._data.has_minibatches:  # the next step needs the same pass
+            self._model.begin_step(self._parts[part])
+            loss, accuracy = self._model.mean_scores(self._parts[part])
+        else:
+            loss, accuracy = self._model.evaluate(self._parts[part])
         return loss, accuracy
 
     def state(self) -> Weights:

@@ -23,6 +23,7 @@ Loss: TypeAlias = Callable[[Named, Tensor], Tensor]
 """Maps one model's weights and some of its examples to a loss."""
 
 _CHUNK = 2**25  # activations at a time, which bounds the memory for large groups
+_CACHED = 2**19  # the same when evaluating on a CPU, so that they stay in its cache
 _UPLOAD = 25  # steps whose batches go to the device together
 
 
@@ -88,13 +89,14 @@ class FixedObjective:
     def parts(self, step: int, members: Sequence[int]) -> Iterator[tuple[Loss, Tensor]]:
         examples = torch.stack([self._batch(step, member) for member in members])
         loss = partial(self._loss, examples.shape[-1])
-        return ((loss, part) for part in self._chunks(examples, len(members)))
+        size = max(1, _CHUNK // self._widest // len(members))
+        return ((loss, part) for part in torch.split(examples, size, dim=-1))
 
     def evaluate(self, weights: Named, member: int, part: str) -> tuple[float, float]:
         if not len(examples := self._examples[member][part]):
             return math.nan, math.nan
-        loss, correct = 0.0, 0
-        for *inputs, labels in self._chunks(examples, 1):
+        loss, correct, size = 0.0, 0, _CACHED if examples.is_cpu else _CHUNK
+        for *inputs, labels in torch.split(examples, max(1, size // self._widest), dim=-1):
             logits = self._logits.run(weights, *inputs)
             loss += float(self._losses(logits, labels).cpu().double().sum())
             correct += int(is_right(logits, labels).sum())
@@ -109,9 +111,6 @@ class FixedObjective:
     def _loss(self, count: int, weights: Named, examples: Tensor) -> Tensor:
         *inputs, labels = examples
         return self._losses(self._logits.run(weights, *inputs), labels).sum() / count
-
-    def _chunks(self, examples: Tensor, members: int) -> Sequence[Tensor]:
-        return torch.split(examples, max(1, _CHUNK // self._widest // members), dim=-1)
 
 
 class BatchObjective:

@@ -28,6 +28,7 @@ class ProgramModel(ABC):
 
     def __init__(self, state: Mapping[str, Floats], adamw: AdamW, threads: int, loss: Loss) -> None:
         self._adamw, self._threads, self._team = AdamW(*map(float, adamw)), threads, Team(threads)
+        self._jobs_done = 0  # of the next step
         self._squared_error = is_squared_error(loss)
         self._shapes = {name: stack.shape[1:] for name, stack in state.items()}
         tape = Tape()
@@ -59,8 +60,18 @@ class ProgramModel(ABC):
 
     def train(self, batches: Batches, steps_before: int, rates: ArrayLike) -> None:
         """Take a step at each of the learning rates. Step i takes batch i, cyclically."""
-        arguments = self._arguments(self._linked.training, batches, rates, steps_before)
-        self._team.run(interpreter.run, *arguments)
+        if np.size(rates):
+            first, self._jobs_done = self._jobs_done, 0
+            arguments = self._arguments(self._linked.training, batches, rates, steps_before)
+            self._team.run(interpreter.run, *arguments, first_job=first)
+
+    def begin_step(self, batch: Batches) -> None:
+        """Run the tiles forward and backward. The next step must be on this batch."""
+        if not self._jobs_done:
+            whole, count = self._linked.training, len(self._linked.evaluating.jobs)
+            program = whole._replace(jobs=whole.jobs[:count], needs=whole.needs[:count])
+            self._team.run(interpreter.run, *self._arguments(program, batch, [0], 0))
+            self._jobs_done = count
 
     def forward(self, batches: Batches) -> None:
         """Run every batch forward, and store its results. Training stores them too."""
@@ -71,6 +82,10 @@ class ProgramModel(ABC):
     def evaluate(self, batches: Batches) -> tuple[float, float]:
         """Run every batch forward, and return the mean loss and the accuracy over its labels."""
         self.forward(batches)
+        return self.mean_scores(batches)
+
+    def mean_scores(self, batches: Batches) -> tuple[float, float]:
+        """Return the mean loss and the accuracy in the latest forward pass."""
         has_label = batches.inputs[:, :, -self._result_rows :, -1] > 0
         margins, sums = batches.results[has_label].T
         return to_scores(margins, sums, self._squared_error).means()

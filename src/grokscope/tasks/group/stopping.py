@@ -7,7 +7,7 @@ from grokscope.groups import Group
 from grokscope.models.network import Network
 from grokscope.runs import Metrics
 from grokscope.tasks.group.analysis.activation_means import ActivationMeans
-from grokscope.tasks.group.analysis.spectrum import Spectrum
+from grokscope.tasks.group.analysis.spectrum import spectrum_of
 
 _WINDOW = 200  # steps
 _ACCURACY = 0.999
@@ -29,7 +29,7 @@ def is_clean(group: Group, network: Callable[[], Network], history: Sequence[Met
     losses, accuracies = zip(*recent, strict=True)
     if min(accuracies) < _ACCURACY or losses[-1] > _LOSS_RATIO * min(losses):
         return False
-    means = ActivationMeans(network(), Spectrum(group))
+    means = ActivationMeans(network(), spectrum_of(group))
     used = ["trivial", *means.key_irreps]
     purity = _TRANSFORMER_PURITY if means.network.positions else _PURITY
     return all(sum(means.fve[w][name] for name in used) >= purity for w in ("W_a", "W_b"))

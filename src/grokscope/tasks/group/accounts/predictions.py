@@ -118,8 +118,8 @@ class NeuronEvidence:
     def _score(self, predicted: Tensor) -> Prediction:
         """Score predicted logits. A single row is taken as the prediction for every pair."""
         rows = (predicted - predicted.mean(-1, keepdim=True)).reshape(-1, self.group.order)
-        total = self._logits.square().sum()
-        share = ratio(total - (self._logits - rows).square().sum(), total)
+        total = torch.linalg.vector_norm(self._logits).square()
+        share = ratio(total - torch.dist(self._logits, rows).square(), total)
         right = torch.full((len(rows),), self.group.identity, device="cpu")
         loss, accuracy, _ = score_logits(rows, right).mean(0).tolist()
         return Prediction(logit_share=float(share), loss=loss, accuracy=accuracy)

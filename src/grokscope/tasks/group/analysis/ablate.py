@@ -90,13 +90,15 @@ def score_edits(
     pairs = PairsByProduct(means.spectrum.group, mask)
     # Logits that depend on ab alone need scoring only once for each product.
     by_pair: _ByTerm = defaultdict(dict)
+    by_product = {}
     for i, (linear, tables) in enumerate(edits):
         if linear or len(tables) > 1:
             by_pair[linear][i] = tables
         else:
-            scored = score_logits(tables["hidden_ab"].clone(), torch.arange(n, device="cpu"))
-            totals.add_by_product(pairs, scored, i)
+            by_product[i] = score_logits(tables["hidden_ab"].clone(), torch.arange(n, device="cpu"))
 
+    if by_product:
+        totals.add_by_product(pairs, torch.stack([*by_product.values()]), [*by_product])
     if by_pair:
         score = (_compiled_scorer if means.is_compiled else _plain_scorer)(means, by_pair)
         order = [i for own in by_pair.values() for i in own]
@@ -259,8 +261,8 @@ def _plan_neurons(
         # If the residual is kept, the tables subtract what is removed. Otherwise they add.
         changed = set(means.spectrum.names) - irreps if residual else irreps
         if changed - {"trivial"} or part == "hidden_ab":
-            projected = means.spectrum.project(means.parts[part], changed)
-            tables[part] = (projected * ((1 - 2 * residual) * is_kept)) @ w_u
+            signed = means.parts[part] * ((1 - 2 * residual) * is_kept)
+            tables[part] = means.spectrum.project(signed, changed, w_u)
     mean = int("trivial" in _kept(means, selections, HIDDEN))
     constant = (mean - residual) * (means.mean * is_kept) @ w_u
     tables["hidden_ab"] += constant + (mean - share) * means.readout.b_U

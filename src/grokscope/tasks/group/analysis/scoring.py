@@ -107,12 +107,12 @@ class ScoreTotals:
         self._totals[:, networks] += (sides @ scored).transpose(0, 1)
 
     def add_by_product(
-        self, pairs: PairsByProduct, scored: Float[Tensor, "products 3"], network: int
+        self, pairs: PairsByProduct, scored: Float[Tensor, "k products 3"], networks: list[int]
     ) -> None:
         is_train = np.zeros_like(pairs.mask) if self._train is None else self._train.numpy()
         for side, mask in enumerate([pairs.mask & ~is_train, pairs.mask & is_train]):
-            counts = np.bincount(pairs.table[mask], minlength=len(scored))
-            self._totals[side, network] += torch.from_numpy(counts).double() @ scored
+            counts = np.bincount(pairs.table[mask], minlength=len(mask))
+            self._totals[side, networks] += torch.from_numpy(counts).double() @ scored
 
     def scores(self) -> list[Score]:
         return [self._score(totals) for totals in self._totals.unbind(1)]

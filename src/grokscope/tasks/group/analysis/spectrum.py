@@ -36,10 +36,11 @@ class Spectrum:
         return self._transform.basis(self._is_in(irreps))
 
     def project(
-        self, columns: Float[Tensor, "n k"], irreps: Collection[str]
-    ) -> Float[Tensor, "n k"]:
-        """Return the part of the columns that lies in these irreps."""
-        return self._transform.project(columns.double(), self._is_in(irreps))
+        self, columns: Float[Tensor, "n k"], irreps: Collection[str], *factors: Tensor
+    ) -> Float[Tensor, "n _"]:
+        """Return the part of the columns that lies in these irreps, times any further factors."""
+        chain = [*self._transform.project(columns.double(), self._is_in(irreps)), *factors]
+        return chain[0] if len(chain) == 1 else torch.linalg.multi_dot(chain)
 
     def energy(self, columns: Float[Tensor, "n k"]) -> Float[Tensor, "irreps k"]:
         """Return the squared norm of each irrep's part of each column."""
@@ -80,9 +81,10 @@ class _Eigenvectors:
     def basis(self, is_kept: Tensor) -> Tensor:
         return self._vectors[:, is_kept]
 
-    def project(self, columns: Tensor, is_kept: Tensor) -> Tensor:
+    def project(self, columns: Tensor, is_kept: Tensor) -> list[Tensor]:
+        """Return matrices whose product is the projection."""
         basis = self.basis(is_kept)
-        return basis @ (basis.T @ columns)
+        return [basis, basis.T @ columns]
 
 
 class _Hartley:
@@ -106,11 +108,11 @@ class _Hartley:
     def basis(self, is_kept: Tensor) -> Tensor:
         return self._functions(one_hot(is_kept.nonzero()[:, 0], len(is_kept)).T.double())
 
-    def project(self, columns: Tensor, is_kept: Tensor) -> Tensor:
+    def project(self, columns: Tensor, is_kept: Tensor) -> list[Tensor]:
         if is_kept.sum() <= _FEW:
             basis = self.basis(is_kept)
-            return basis @ (basis.T @ columns)
-        return self._functions(self.coefficients(columns) * is_kept[:, None])
+            return [basis, basis.T @ columns]
+        return [self._functions(self.coefficients(columns) * is_kept[:, None])]
 
     def _functions(self, coefficients: Tensor) -> Tensor:
         return self._apply(torch.unflatten(coefficients, 0, self._elements.shape))[self._places]
