@@ -18,7 +18,7 @@ def test_losses_and_answers_are_those_of_the_plain_logits(seed, classes, width, 
     inputs = rng.normal(size=(2, classes, width)).astype(np.float32)
     indices = rng.integers(classes, size=(rng.integers(1, 300), 3))
     hidden = np.maximum(inputs[0, indices[:, 0]] + inputs[1, indices[:, 1]], 0)
-    indices[:, 2] = np.sort(indices[:, 2] % 4)
+    indices[:, 2] = np.sort((indices[:, 2] % 4 + seed % 3) % classes)
     variants = [Variant(0), Variant(0, 1), Variant(None, None, tables), Variant(1, None, tables)]
     variants += [Variant(i, None, (None, None, t)) for i in (0, 1) for t in (tables[2], helpful)]
     found = Scorer(HiddenLayer.of(*inputs, "relu"), matrices, variants)(indices)

@@ -11,7 +11,7 @@ then the dot product of exp(l) and exp(t), and those are shared by variants and 
 import math
 import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -29,11 +29,17 @@ _RELIABLE = 1e-28  # a dot product to which the terms that underflowed would add
 _CLEAR = 1e-3  # a margin that is no tie, as a share of the right logit, or of 1
 
 
+class Table(Protocol):
+    """A [classes, classes] array, or whatever computes its rows on demand."""
+
+    def __getitem__(self, rows: slice, /) -> Any: ...
+
+
 class Variant(NamedTuple):
     plus: int | None
     minus: int | None = None
-    tables: Sequence[np.ndarray | None] = (None, None, None)
-    """Each is [classes, classes]. An example's three indices choose their rows."""
+    tables: Sequence[Table | None] = (None, None, None)
+    """An example's three indices choose their rows."""
 
 
 class Scores(NamedTuple):
@@ -49,6 +55,16 @@ class Scores(NamedTuple):
     """For each example, the sum of the squares of the first product."""
     means: Floats
     """For each example, what centring took from the first product."""
+
+
+class Rows(NamedTuple):
+    """The tables, as `Scorer._lay_out` stacks them."""
+
+    by_input: Floats
+    by_label: Floats
+    first_label: int
+    stop_label: int
+    classes: int
 
 
 class Scorer:
@@ -67,17 +83,26 @@ class Scorer:
         self._mean_weights, self._mean_bias = aligned(1, layer.tables.shape[2]), float(first[-1])
         self._mean_weights[0, : layer.width] = first[:-1]
 
-        # Row 0 stands for no table. All rows mask the padding.
-        count = sum(table is not None for one in variants for table in one.tables)
-        self._rows, start = aligned(1 + count * classes, width), 1
-        self._rows[:, classes:] = MASKED
+        # Tables are numbered from 1, and 0 stands for none. Those by label are read as needed.
+        by_input: list[Table] = []
+        self._by_label: list[Table] = []
         self._variants = np.zeros((len(variants), 5), np.int64)
         for numbers, variant in zip(self._variants, variants, strict=True):
             numbers[:2] = [len(matrices) if i is None else i for i in variant[:2]]
-            for place, table in enumerate(variant.tables, 2):
+            for place, table in enumerate(variant.tables):
                 if table is not None:
-                    self._rows[start : start + classes, :classes] = table
-                    numbers[place], start = start, start + classes
+                    (tables := self._by_label if place == 2 else by_input).append(table)
+                    numbers[2 + place] = len(tables)
+        self._by_input = self._lay_out(by_input, slice(0, classes))
+
+    def _lay_out(self, tables: Sequence[Table], rows: slice) -> Floats:
+        """Stack these rows of each table, below a row of zeros. All rows mask the padding."""
+        count, classes = rows.stop - rows.start, self._layer.tables.shape[1]
+        stack = aligned(1 + len(tables) * count, classes + -classes % BLOCK)
+        stack[:, classes:] = MASKED
+        for i, table in enumerate(tables):
+            stack[1 + i * count :][:count, :classes] = np.asarray(table[rows])
+        return stack
 
     def __call__(self, indices: np.ndarray) -> Scores:
         """`indices` is [example, 3]: a, b and the label, by which examples are best sorted."""
@@ -87,11 +112,14 @@ class Scorer:
         moments = np.empty((2, count), np.float32)
         if not hasattr(self._local, "buffers"):
             # After a tile for each matrix come one of zeros, one for exp(l), and one of spare rows.
-            tiles = padded(len(self._panels) + 3, _TILE, self._rows.shape[1])
+            tiles = padded(len(self._panels) + 3, _TILE, self._by_input.shape[1])
             self._local.buffers = padded(_TILE, neurons), tiles
+        labels = slice(int(indices[:, 2].min()), int(indices[:, 2].max()) + 1)
+        by_label = self._lay_out(self._by_label, labels)
+        rows = Rows(self._by_input, by_label, labels.start, labels.stop, classes)
         arguments: tuple[Any, ...] = (
             np.ascontiguousarray(indices.reshape(count, 3), np.int64),
-            *(self._layer, self._mean_weights, self._panels, self._rows, self._variants),
+            *(self._layer, self._mean_weights, self._panels, rows, self._variants),
             *(*self._local.buffers, scores, moments),
         )
         if not _run.signatures:  # type: ignore[attr-defined]
@@ -107,7 +135,7 @@ def _run(
     layer: HiddenLayer,
     mean_weights: Floats,
     panels: Floats,
-    rows: Floats,
+    rows: Rows,
     variants: np.ndarray,
     hidden: Floats,
     tiles: Floats,
@@ -149,12 +177,12 @@ def _multiply(out: Floats, hidden: Floats, panels: Floats) -> None:
 
 
 @inline
-def _exponentiate_tile(tiles: Floats, rows: Floats, indices: np.ndarray) -> None:
+def _exponentiate_tile(tiles: Floats, rows: Rows, indices: np.ndarray) -> None:
     """Store exp(l - top) for the first product, and each top in the second spare row."""
     terms, spare = tiles[-2], tiles[-1]
     for i in range(len(indices)):
         for j in range(0, terms.shape[1], WIDTH):
-            store(terms, i, j, load(tiles[0], i, j) + load(rows, 0, j))
+            store(terms, i, j, load(tiles[0], i, j) + load(rows.by_input, 0, j))
         spare[1, i], _ = _exponentiate(terms, i, indices[i, 2])
 
 
@@ -162,26 +190,26 @@ def _exponentiate_tile(tiles: Floats, rows: Floats, indices: np.ndarray) -> None
 def _score(
     out: Floats,
     tiles: Floats,
-    rows: Floats,
+    rows: Rows,
     variant: np.ndarray,
     indices: np.ndarray,
     is_shift: bool,
 ) -> None:
     plus, minus, terms, spare = tiles[variant[0]], tiles[variant[1]], tiles[-2], tiles[-1]
-    shift_label, shift_top = -1, 0.0
+    by_input, by_label, shift_label, shift_top = rows.by_input, rows.by_label, -1, 0.0
     own_row, shift_row = int(np.int64(0)), int(np.int64(2))  # a literal would be compiled anew
     for i in range(len(indices)):
         label = indices[i, 2]
-        first = variant[2] + indices[i, 0] if variant[2] else 0
-        second = variant[3] + indices[i, 1] if variant[3] else 0
-        third = variant[4] + label if variant[4] else 0
+        first = _row(variant[2], indices[i, 0], 0, rows.classes)
+        second = _row(variant[3], indices[i, 1], 0, rows.classes)
+        third = _row(variant[4], label, rows.first_label, rows.stop_label)
         right = plus[i, label] - minus[i, label]
-        right += rows[first, label] + rows[second, label] + rows[third, label]
+        right += by_input[first, label] + by_input[second, label] + by_label[third, label]
         out[0, i] = right
         if is_shift:
             if label != shift_label:
                 for j in range(0, spare.shape[1], WIDTH):
-                    store(spare, shift_row, j, load(rows, third, j))
+                    store(spare, shift_row, j, load(by_label, third, j))
                 shift_label, (shift_top, _) = label, _exponentiate(spare, shift_row, label)
             total = _dot(terms, i, spare, shift_row)
             if total > _RELIABLE:
@@ -190,9 +218,15 @@ def _score(
                     out[1, i], out[2, i] = top, 1
                     continue
         for j in range(0, spare.shape[1], WIDTH):
-            added = load(rows, first, j) + load(rows, second, j) + load(rows, third, j)
+            added = load(by_input, first, j) + load(by_input, second, j) + load(by_label, third, j)
             store(spare, own_row, j, load(plus, i, j) - load(minus, i, j) + added)
         out[1, i], out[2, i] = _exponentiate(spare, own_row, label)
+
+
+@inline
+def _row(table: int, index: int, start: int, stop: int) -> int:
+    """Return where a table's row is, in a stack of the rows from `start` to `stop`."""
+    return 1 + (table - 1) * (stop - start) + index - start if table else 0
 
 
 @kernel

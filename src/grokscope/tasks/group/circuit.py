@@ -98,8 +98,9 @@ class Circuit:
         blocks = (self._network.run(a, b).logits for a, b in pair_blocks(np.ones((n, n), bool)))
         observed = torch.cat([logits[:, c] - logits.mean(1) for logits in blocks]).reshape(n, n)
         spectrum = means.spectrum
+        quotients = spectrum.quotients[:, c][spectrum.table]
         predicted = {
-            name: spectrum.character_part(means.logit_means, [name])[:, c][spectrum.table].numpy()
+            name: spectrum.character_part(means.logit_means, [name])[quotients].numpy()
             for name in means.key_irreps
         }
         return LogitSlice(int(c), observed.double().numpy(), predicted)

@@ -9,7 +9,8 @@ where the tables are n x n, and the first term, if there is one, is linear in th
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ from grokscope.models.network import Activations
 from grokscope.tasks.group.analysis.ablation import Ablation, Selection
 from grokscope.tasks.group.analysis.activation_means import HIDDEN, ActivationMeans
 from grokscope.tasks.group.analysis.compiled import CompiledScorer, numbers_per_pair, with_bias
+from grokscope.tasks.group.analysis.logit_table import LogitTable
 from grokscope.tasks.group.analysis.parallel import map_blocks
 from grokscope.tasks.group.analysis.result import Score
 from grokscope.tasks.group.analysis.scoring import (
@@ -47,11 +49,11 @@ class LinearTerm(NamedTuple):
 
 class AblatedLogits(NamedTuple):
     linear: LinearTerm | None
-    tables: dict[str, Float[Tensor, "n c"]]
+    tables: Mapping[str, LogitTable | Float[Tensor, "n c"]]
     """By the part of the hidden layer that names the row: a, b or ab."""
 
 
-_ByTerm: TypeAlias = dict[LinearTerm | None, dict[int, dict[str, Tensor]]]
+_ByTerm: TypeAlias = dict[LinearTerm | None, dict[int, Mapping[str, LogitTable | Tensor]]]
 """The tables of each edit, by its linear term and then by its number."""
 _BlockScorer: TypeAlias = Callable[[ProductBlock], Tensor]
 """Gives [edits, wanted pairs, 3], with the edits in the order of `_ByTerm`."""
@@ -69,10 +71,7 @@ def score_ablations(
         kept = tuple(_kept(means, ablation._selections, (side,)) for side in ("W_a", "W_b"))
         if kept not in means_by_embedding:
             means_by_embedding[kept] = _with_embeddings(means, kept)
-        linear, tables = _plan(means_by_embedding[kept], ablation._selections)
-        if linear and means.is_compiled:  # halves the memory
-            tables = {part: table.float() for part, table in tables.items()}
-        batches[kept][i] = AblatedLogits(linear, tables)
+        batches[kept][i] = _plan(means_by_embedding[kept], ablation._selections)
     scores: dict[int, Score] = {}
     for kept, edits in batches.items():
         scores |= zip(
@@ -95,7 +94,9 @@ def score_edits(
         if linear or len(tables) > 1:
             by_pair[linear][i] = tables
         else:
-            by_product[i] = score_logits(tables["hidden_ab"].clone(), torch.arange(n, device="cpu"))
+            by_product[i] = score_logits(
+                tables["hidden_ab"][:].clone(), torch.arange(n, device="cpu")
+            )
 
     if by_product:
         totals.add_by_product(pairs, torch.stack([*by_product.values()]), [*by_product])
@@ -110,8 +111,8 @@ def score_edits(
 
 def _plain_scorer(means: ActivationMeans, edits: _ByTerm) -> _BlockScorer:
     terms = {linear: _LinearLogits(means, linear, means.dtype) for linear in edits if linear}
-    edits = {
-        linear: {i: {part: t.to(means.dtype) for part, t in own[i].items()} for i in own}
+    whole = {
+        linear: {i: {part: t[:].to(means.dtype) for part, t in own[i].items()} for i in own}
         for linear, own in edits.items()
     }
 
@@ -119,7 +120,7 @@ def _plain_scorer(means: ActivationMeans, edits: _ByTerm) -> _BlockScorer:
         activations = means.network.run(block.a.flatten(), block.b.flatten()) if terms else None
         projections: dict[LinearTerm, Tensor] = {}
         scores = []
-        for linear, own in edits.items():
+        for linear, own in whole.items():
             logits = terms[linear](activations, projections) if linear and activations else None
             found = _score_block(block, logits, own)
             scores += [found[i] for i in own]
@@ -218,7 +219,7 @@ def _plan(means: ActivationMeans, selections: Sequence[Selection]) -> AblatedLog
     linear, tables, product_means = _plan_neurons(means, selections)
     if (outputs := _kept(means, selections, ("W_U",))) != everything:
         linear = linear and linear._replace(outputs=outputs)
-        tables = {k: spectrum.project(t.T, outputs).T if t.any() else t for k, t in tables.items()}
+        tables = {part: table.with_outputs_in(outputs) for part, table in tables.items()}
     if not any("logits" in selection.places for selection in selections):
         return AblatedLogits(linear, tables)
     by_product = product_means()
@@ -226,19 +227,26 @@ def _plan(means: ActivationMeans, selections: Sequence[Selection]) -> AblatedLog
         by_product = spectrum.project(by_product.T, outputs).T
     characters = _kept(means, selections, ("logits",))
     if any(selection.keeps and "logits" in selection.places for selection in selections):
-        return AblatedLogits(None, {"hidden_ab": spectrum.character_part(by_product, characters)})
+        kept = spectrum.character_part(by_product, characters)
+        table = replace(LogitTable.zeros(spectrum), by_quotient=kept)
+        return AblatedLogits(None, {"hidden_ab": table})
     removed = spectrum.character_part(by_product, everything - characters)
-    return AblatedLogits(linear, tables | {"hidden_ab": tables["hidden_ab"] - removed})
+    table = replace(tables["hidden_ab"], by_quotient=-removed)
+    return AblatedLogits(linear, tables | {"hidden_ab": table})
 
 
 def _plan_neurons(
     means: ActivationMeans, selections: Sequence[Selection]
-) -> tuple[LinearTerm | None, dict[str, Tensor], Callable[[], Float[Tensor, "ab c"]]]:
+) -> tuple[LinearTerm | None, dict[str, LogitTable], Callable[[], Float[Tensor, "ab c"]]]:
     """Apply the edits of the hidden layer. The function gives each product's mean logits."""
     if not any(
         {*HIDDEN, "neurons", "skip"}.intersection(selection.places) for selection in selections
     ):
-        return LinearTerm(1), {"hidden_ab": 0 * means.logit_means}, lambda: means.logit_means
+        return (
+            LinearTerm(1),
+            {"hidden_ab": LogitTable.zeros(means.spectrum)},
+            lambda: means.logit_means,
+        )
     if not means.readout:
         raise GrokscopeError(
             "This model's logits are not known to be linear in a hidden layer, so its neurons "
@@ -262,14 +270,15 @@ def _plan_neurons(
         changed = set(means.spectrum.names) - irreps if residual else irreps
         if changed - {"trivial"} or part == "hidden_ab":
             signed = means.parts[part] * ((1 - 2 * residual) * is_kept)
-            tables[part] = means.spectrum.project(signed, changed, w_u)
+            tables[part] = LogitTable.written_by(means.spectrum, signed, changed, w_u)
     mean = int("trivial" in _kept(means, selections, HIDDEN))
     constant = (mean - residual) * (means.mean * is_kept) @ w_u
-    tables["hidden_ab"] += constant + (mean - share) * means.readout.b_U
+    constant += (mean - share) * means.readout.b_U
+    tables["hidden_ab"] = replace(tables["hidden_ab"], constant=constant)
 
     def product_means() -> Tensor:
         hidden = means.mean + means.parts["hidden_ab"]
-        return share * means.logit_means + (hidden * missing) @ w_u + tables["hidden_ab"]
+        return share * means.logit_means + (hidden * missing) @ w_u + tables["hidden_ab"][:]
 
     neurons = tuple(missing.tolist()) if missing.any() else ()
     return LinearTerm(share, neurons) if share or neurons else None, tables, product_means

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from grokscope.models.network import Network, Readout
+from grokscope.tasks.group.analysis.logit_table import LogitTable
 from grokscope.tasks.group.analysis.scoring import score_margins
 
 LEAST_ORDER = 64
@@ -47,7 +48,7 @@ class CompiledScorer:
         self,
         network: Network,
         matrices: Sequence[Tensor],
-        variants: Sequence[tuple[int | None, int | None, Mapping[str, Tensor]]],
+        variants: Sequence[tuple[int | None, int | None, Mapping[str, LogitTable | Tensor]]],
     ) -> None:
         from grokscope.kernels.hidden_layer import HiddenLayer  # small groups need no Numba
         from grokscope.kernels.scoring import Scorer, Variant
@@ -58,10 +59,7 @@ class CompiledScorer:
         self._scorer = Scorer(
             self.layer,
             [matrix.numpy() for matrix in matrices],
-            [
-                Variant(plus, minus, [tables[p].numpy() if p in tables else None for p in _PARTS])
-                for plus, minus, tables in variants
-            ],
+            [Variant(plus, minus, [*map(tables.get, _PARTS)]) for plus, minus, tables in variants],
         )
 
     def __call__(self, *a_b_ab: Int[Tensor, "pairs"]) -> CompiledScores:

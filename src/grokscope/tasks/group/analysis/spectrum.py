@@ -36,11 +36,10 @@ class Spectrum:
         return self._transform.basis(self._is_in(irreps))
 
     def project(
-        self, columns: Float[Tensor, "n k"], irreps: Collection[str], *factors: Tensor
-    ) -> Float[Tensor, "n _"]:
-        """Return the part of the columns that lies in these irreps, times any further factors."""
-        chain = [*self._transform.project(columns.double(), self._is_in(irreps)), *factors]
-        return chain[0] if len(chain) == 1 else torch.linalg.multi_dot(chain)
+        self, columns: Float[Tensor, "n k"], irreps: Collection[str]
+    ) -> Float[Tensor, "n k"]:
+        """Return the part of the columns that lies in these irreps."""
+        return self._transform.project(columns.double(), self._is_in(irreps))
 
     def energy(self, columns: Float[Tensor, "n k"]) -> Float[Tensor, "irreps k"]:
         """Return the squared norm of each irrep's part of each column."""
@@ -56,9 +55,9 @@ class Spectrum:
 
     def character_part(
         self, matrix: Float[Tensor, "n n"], irreps: Collection[str]
-    ) -> Float[Tensor, "n n"]:
-        weights = self.character_weights(matrix) * self.mask(irreps)
-        return (weights @ self.characters)[self.quotients]
+    ) -> Float[Tensor, "n"]:
+        """Return the best fit of `matrix[g, h]` by these characters, as a function of g h⁻¹."""
+        return (self.character_weights(matrix) * self.mask(irreps)) @ self.characters
 
     def _is_in(self, irreps: Collection[str]) -> Bool[Tensor, "n"]:
         return self.mask(irreps)[self._transform.irrep_of] > 0
@@ -81,10 +80,9 @@ class _Eigenvectors:
     def basis(self, is_kept: Tensor) -> Tensor:
         return self._vectors[:, is_kept]
 
-    def project(self, columns: Tensor, is_kept: Tensor) -> list[Tensor]:
-        """Return matrices whose product is the projection."""
+    def project(self, columns: Tensor, is_kept: Tensor) -> Tensor:
         basis = self.basis(is_kept)
-        return [basis, basis.T @ columns]
+        return basis @ (basis.T @ columns)
 
 
 class _Hartley:
@@ -108,11 +106,11 @@ class _Hartley:
     def basis(self, is_kept: Tensor) -> Tensor:
         return self._functions(one_hot(is_kept.nonzero()[:, 0], len(is_kept)).T.double())
 
-    def project(self, columns: Tensor, is_kept: Tensor) -> list[Tensor]:
+    def project(self, columns: Tensor, is_kept: Tensor) -> Tensor:
         if is_kept.sum() <= _FEW:
             basis = self.basis(is_kept)
-            return [basis, basis.T @ columns]
-        return [self._functions(self.coefficients(columns) * is_kept[:, None])]
+            return basis @ (basis.T @ columns)
+        return self._functions(self.coefficients(columns) * is_kept[:, None])
 
     def _functions(self, coefficients: Tensor) -> Tensor:
         return self._apply(torch.unflatten(coefficients, 0, self._elements.shape))[self._places]
