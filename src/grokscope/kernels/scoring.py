@@ -20,9 +20,21 @@ from grokscope.kernels.compiler import entry_point, inline, kernel, prepare
 from grokscope.kernels.hidden_layer import HiddenLayer, activate
 from grokscope.kernels.host import WIDTH
 from grokscope.kernels.layout import aligned, check_range, padded, to_panels
-from grokscope.kernels.products import multiply
+from grokscope.kernels.products import add_sparse_product
 from grokscope.kernels.softmax import MASKED, exp
-from grokscope.kernels.vectors import BLOCK, Floats, full, lane_max, lane_sum, load, maximum, store
+from grokscope.kernels.vectors import (
+    BLOCK,
+    Floats,
+    Masks,
+    full,
+    lane_max,
+    lane_sum,
+    load,
+    load_block,
+    maximum,
+    nonzero_mask,
+    store,
+)
 
 _TILE = 48
 _RELIABLE = 1e-28  # a dot product to which the terms that underflowed would add nothing
@@ -113,7 +125,8 @@ class Scorer:
         if not hasattr(self._local, "buffers"):
             # After a tile for each matrix come one of zeros, one for exp(l), and one of spare rows.
             tiles = padded(len(self._panels) + 3, _TILE, self._by_input.shape[1])
-            self._local.buffers = padded(_TILE, neurons), tiles
+            masks = np.zeros((_TILE, neurons // BLOCK), np.uint64)
+            self._local.buffers = padded(_TILE, neurons), masks, tiles
         labels = slice(int(indices[:, 2].min()), int(indices[:, 2].max()) + 1)
         by_label = self._lay_out(self._by_label, labels)
         rows = Rows(self._by_input, by_label, labels.start, labels.stop, classes)
@@ -138,6 +151,7 @@ def _run(
     rows: Rows,
     variants: np.ndarray,
     hidden: Floats,
+    masks: Masks,
     tiles: Floats,
     scores: Floats,
     moments: Floats,
@@ -148,8 +162,10 @@ def _run(
         chosen = indices[start:stop]
         for i in range(len(chosen)):
             activate(hidden, i, layer, chosen[i, 0], chosen[i, 1])
+            for block in range(masks.shape[1]):
+                masks[i, block] = nonzero_mask(load_block(hidden, i, block * BLOCK))
         for matrix in range(len(panels)):
-            _multiply(tiles[matrix], hidden[: len(chosen), : layer.width], panels[matrix])
+            _multiply(tiles[matrix, : len(chosen)], hidden, masks, panels[matrix])
         for i in range(len(chosen)):
             moments[0, start + i] = _dot(tiles[0], i, tiles[0], i)
             moments[1, start + i] = _dot(hidden, i, mean_weights, 0)
@@ -165,15 +181,12 @@ def _run(
 
 
 @inline
-def _multiply(out: Floats, hidden: Floats, panels: Floats) -> None:
-    """out = hidden @ W + bias."""
-    count, depth = hidden.shape
-    for p in range(len(panels)):
-        strip = out[:count, p * BLOCK : (p + 1) * BLOCK]
-        for j in range(0, BLOCK, WIDTH):
-            for i in range(count):
-                store(strip, i, j, load(panels[p], depth, j))
-        multiply(strip, hidden, panels[p], True)
+def _multiply(out: Floats, hidden: Floats, masks: Masks, panels: Floats) -> None:
+    """out = hidden @ W + bias, skipping the inactive neurons."""
+    for i in range(len(out)):
+        for p in range(len(panels)):
+            store(out, i, p * BLOCK, load_block(panels[p], panels.shape[1] - 1, 0))
+    add_sparse_product(out, hidden, masks, panels)
 
 
 @inline
@@ -213,9 +226,13 @@ def _score(
                 shift_label, (shift_top, _) = label, _exponentiate(spare, shift_row, label)
             total = _dot(terms, i, spare, shift_row)
             if total > _RELIABLE:
-                top = spare[1, i] + shift_top + math.log(total)
-                if top < right - _CLEAR * max(abs(right), 1):
-                    out[1, i], out[2, i] = top, 1
+                offset, clear = spare[1, i] + shift_top, _CLEAR * max(abs(right), 1)
+                largest, top = total, offset + math.log(total)
+                if top >= right - clear:  # only then can the largest wrong logit matter
+                    largest = _largest_product(terms, i, spare, shift_row)
+                    top = offset + math.log(largest)
+                if abs(top - right) > clear:
+                    out[1, i], out[2, i] = top, total / largest
                     continue
         for j in range(0, spare.shape[1], WIDTH):
             added = load(by_input, first, j) + load(by_input, second, j) + load(by_label, third, j)
@@ -249,4 +266,13 @@ def _dot(left: Floats, i: int, right: Floats, k: int) -> float:
     for j in range(0, left.shape[1], WIDTH):
         total += load(left, i, j) * load(right, k, j)
     result: float = lane_sum(total)
+    return result
+
+
+@inline
+def _largest_product(left: Floats, i: int, right: Floats, k: int) -> float:
+    largest = full(0)
+    for j in range(0, left.shape[1], WIDTH):
+        largest = maximum(largest, load(left, i, j) * load(right, k, j))
+    result: float = lane_max(largest)
     return result
