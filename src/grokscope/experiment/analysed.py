@@ -9,6 +9,7 @@ import pandas as pd
 
 from grokscope.runs.records import Origin
 from grokscope.tasks.base import Task
+from grokscope.training.spinning import short_spins_when_busy
 
 if TYPE_CHECKING:
     from grokscope.report.page import Page
@@ -49,9 +50,11 @@ class AnalysedModel(ABC):
     def page(self, examples: Sequence[Sequence[int]] = ()) -> "Page":
         return self.analyser.page(self.analysis, self.circuit, self.curves, self.origin, examples)
 
+    @short_spins_when_busy()
     def _measure_curves(self) -> Any:
         circuits = self._circuits_by_step()
         return None if circuits is None else self.analyser.curves(circuits, self.circuit)
 
+    @short_spins_when_busy()
     def _explain(self) -> Any:
         return self.analyser.explain(self.circuit, self.curves, self._notes, deep=self.deep)

@@ -28,6 +28,7 @@ from grokscope.training.engine import (
 from grokscope.training.hardware import Hardware, check_memory, torch_threads
 from grokscope.training.loop import Goal, Loop, train
 from grokscope.training.own import check_same_function
+from grokscope.training.spinning import short_spins_when_busy
 from grokscope.versions import versions
 
 
@@ -58,6 +59,7 @@ def run_experiments(plans: Sequence[Plan], progress: Progress) -> list[StoredRun
     check_memory(setup.spec, setup.data, threads)  # before any folder is made
     with ExitStack() as stack:
         stack.enter_context(torch_threads(threads))
+        stack.enter_context(short_spins_when_busy())
         for plan in plans:
             stack.enter_context(plan.folder.locked())
         divergences = _train(plans, progress)
