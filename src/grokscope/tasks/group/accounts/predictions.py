@@ -64,7 +64,7 @@ class NeuronEvidence:
     def predictions(self) -> Iterator[tuple[str, int, Prediction]]:
         """Yield each account's name, its number of parameters, and its score."""
         spectrum, key = self.means.spectrum, self.means.key_irreps
-        mean = self._logits.mean(0)
+        mean = torch.stack([block.sum(0) for block in self._logits]).sum(0) / len(self._pairs[0])
         characters = spectrum.characters[spectrum.mask(key) > 0]
         yield (
             "characters",
@@ -100,28 +100,39 @@ class NeuronEvidence:
         return a[chosen], b[chosen]
 
     @cached_property
-    def _logits(self) -> Float[Tensor, "pairs w"]:
-        return self._relative_logits(self.means.network)
+    def _logits(self) -> list[Float[Tensor, "pairs w"]]:
+        return [*self._relative_logits(self.means.network)]
 
-    def _relative_logits(self, network: Network) -> Float[Tensor, "pairs w"]:
-        """Centre the logits and index them by w, where z = x w y. The right answer is then e."""
-        table, blocks = self.means.spectrum.table, []
+    @cached_property
+    def _energy(self) -> Float[Tensor, ""]:
+        return torch.stack([block.square().sum() for block in self._logits]).sum()
+
+    def _relative_logits(self, network: Network) -> Iterator[Float[Tensor, "pairs w"]]:
+        """Yield blocks of centred logits, indexed by w where z = x w y. The right answer is e."""
+        table = self.means.spectrum.table
         for x, y in zip(*(torch.split(side, _BLOCK) for side in self._pairs), strict=True):
             logits = network.run(x, y).logits.double()
-            centred = logits - logits.mean(1, keepdim=True)
-            blocks.append(centred.gather(1, table[table[x], y[:, None]]))
-        return torch.cat(blocks)
+            yield (logits - logits.mean(1, keepdim=True)).gather(1, table[table[x], y[:, None]])
 
     def _score_network(self, layer: FoldedWeights) -> Prediction:
-        return self._score(self._relative_logits(layer.network()))
+        errors, scores = [], []
+        for true, block in zip(self._logits, self._relative_logits(layer.network()), strict=True):
+            errors.append((true - block).square().sum())
+            scores.append(self._score_rows(block))
+        return self._prediction(errors, torch.cat(scores))
 
-    def _score(self, predicted: Tensor) -> Prediction:
-        """Score predicted logits. A single row is taken as the prediction for every pair."""
-        rows = (predicted - predicted.mean(-1, keepdim=True)).reshape(-1, self.group.order)
-        total = torch.linalg.vector_norm(self._logits).square()
-        share = ratio(total - torch.dist(self._logits, rows).square(), total)
-        right = torch.full((len(rows),), self.group.identity, device="cpu")
-        loss, accuracy, _ = score_logits(rows, right).mean(0).tolist()
+    def _score(self, predicted: Float[Tensor, "w"]) -> Prediction:
+        """Score a prediction that is the same for every pair."""
+        row = predicted - predicted.mean()
+        errors = [(true - row).square().sum() for true in self._logits]
+        return self._prediction(errors, self._score_rows(row[None]))
+
+    def _score_rows(self, logits: Float[Tensor, "pairs w"]) -> Float[Tensor, "pairs 3"]:
+        return score_logits(logits, torch.full((len(logits),), self.group.identity, device="cpu"))
+
+    def _prediction(self, errors: list[Tensor], scores: Float[Tensor, "pairs 3"]) -> Prediction:
+        share = ratio(self._energy - torch.stack(errors).sum(), self._energy)
+        loss, accuracy, _ = scores.mean(0).tolist()
         return Prediction(logit_share=float(share), loss=loss, accuracy=accuracy)
 
 

@@ -24,10 +24,11 @@ def row_blocks(order: int, per_pair: int) -> Iterator[slice]:
 
 def pair_blocks(mask: Bool[np.ndarray, "n n"]) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the left and right elements of the pairs in a mask, a block at a time."""
-    for rows in row_blocks(len(mask), max(len(mask), 256)):
+    size = _BLOCK // max(len(mask), 256)
+    for rows in row_blocks(len(mask), 8):
         a, b = map(torch.from_numpy, np.nonzero(mask[rows]))
-        if len(a):
-            yield a + rows.start, b
+        for start in range(0, len(a), size):
+            yield a[start : start + size] + rows.start, b[start : start + size]
 
 
 def sample_pairs(order: int) -> tuple[Tensor, Tensor]:
