@@ -1,5 +1,6 @@
 """A run on sorting: its batches of lists, its model, and when it stops."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +15,7 @@ from grokscope.tasks.sorting.settings import SortingRunSpec
 from grokscope.tasks.sorting.sorter import Sorter
 from grokscope.tasks.sorting.stopping import has_mastered, has_settled
 from grokscope.training.data import DrawnBatches, Sequences
+from grokscope.training.last_logits import last_logits
 
 _VALIDATION_LISTS = 1000  # on which a run's history is measured
 
@@ -66,7 +68,7 @@ class SortingSetup(Setup):
         if self.spec.preset == "paper":
             return has_settled(checkpoint.history, perfectly=bool(self.spec.layers))
         return bool(self.spec.layers) and has_mastered(
-            self.sampler, lambda: self._sorter(checkpoint.weights), checkpoint.history
+            self.sampler, lambda: self._fast_sorter(checkpoint.weights), checkpoint.history
         )
 
     def _sequences(self, lists: Lists) -> Sequences:
@@ -77,3 +79,8 @@ class SortingSetup(Setup):
     def _sorter(self, weights: Weights) -> Sorter:
         model = Transformer.from_weights(weights, activation=self.spec.activation)
         return Sorter.of_paper(model.requires_grad_(False))
+
+    def _fast_sorter(self, weights: Weights) -> Sorter:
+        """Return a sorter that calls no hooks, and computes only the answer's positions."""
+        sorter = self._sorter(weights)
+        return replace(sorter, module=lambda x: last_logits(sorter.model, x, x.shape[1] // 2))

@@ -1,16 +1,16 @@
 """When a sorter has trained enough."""
 
 from collections.abc import Callable, Sequence
-
-import numpy as np
+from functools import lru_cache
 
 from grokscope.runs import Metrics
 from grokscope.tasks.sorting.analysis.accuracy import sample_size, sorts
-from grokscope.tasks.sorting.lists import ListSampler
+from grokscope.tasks.sorting.lists import Lists, ListSampler
 from grokscope.tasks.sorting.sorter import Sorter
 
 _EVERY = 100  # steps between checks
 _CHECKS = 10
+_AT_ONCE = 1000  # lists
 _RANDOM, _HARD = 0.9998, 0.998
 
 
@@ -28,10 +28,25 @@ def has_mastered(
     """Apply the quick preset's rule: nearly all validation lists and hard lists are sorted."""
     if history[-1].step % _EVERY or history[-1].test_accuracy < 1:
         return False
-    sorter, hard = build(), sampler.hard_cases(sample_size(sampler, 2000), seed=1)
+    sorter, (hard, random) = build(), _test_lists(sampler)
+    return all(_reaches(sorter, [one], _HARD) for one in hard) and _reaches(sorter, random, _RANDOM)
+
+
+@lru_cache(maxsize=1)
+def _test_lists(sampler: ListSampler) -> tuple[list[Lists], list[Lists]]:
+    """Return hard lists by kind, and random ones by length."""
+    hard = sampler.hard_cases(sample_size(sampler, 2000), seed=1)
     if not sampler.repeats:
         hard.pop("repeats", None)
-    if any(sorts(sorter, lists).mean() < _HARD for lists in hard.values()):
-        return False
-    samples = sampler.sample("validation", sample_size(sampler, 20_000))
-    return bool(np.mean([sorts(sorter, lists).mean() for lists in samples]) >= _RANDOM)
+    return [*hard.values()], sampler.sample("validation", sample_size(sampler, 20_000))
+
+
+def _reaches(sorter: Sorter, samples: Sequence[Lists], accuracy: float) -> bool:
+    """Whether it sorts this share of the lists. The test ends as soon as too many are wrong."""
+    total, wrong = sum(map(len, samples)), 0
+    for lists in samples:
+        for start in range(0, len(lists), _AT_ONCE):
+            wrong += int((~sorts(sorter, lists[start : start + _AT_ONCE])).sum())
+            if (total - wrong) / total < accuracy:
+                return False
+    return True
