@@ -167,13 +167,14 @@ def test_any_transformer_folds(variant, layers):
 def test_a_frozen_transformer_runs_each_input_once_and_answers_as_if_it_had_not():
     model = perturbed(gs.Transformer(7, n_ctx=3, d_vocab_out=6, layers=2, d_model=8, d_mlp=5))
     cached, plain, counts = freeze(model), fold(model), []
-    cached.model.layers[0].register_forward_hook(lambda _, x, __: counts.append(len(x[0])))
+    cached.model.layers[0].mlp.register_forward_hook(lambda _, x, __: counts.append(len(x[0])))
     a, b = random_inputs((6, 6), 300)
     for batch in slice(5), slice(3, 20), slice(None), slice(7):
         ours, theirs = (one.run(a[batch], b[batch]) for one in (cached, plain))
         torch.testing.assert_close(ours, theirs)
         ours.pattern.zero_()
-    assert sum(counts) == 36
+    assert sum(counts[2::3]) == 36
+    assert max(counts[::3]) <= 6  # the first position depends on a alone
 
 
 def test_layer_norm_after_each_sum_is_as_in_pytorch():

@@ -206,7 +206,7 @@ class StoredRun(AnalysedModel):
     def _circuits_by_step(self) -> Iterator[tuple[int, Any]]:
         for step in self.folder.snapshot_steps(self.checkpoint.step - 1):
             if weights := self._find_snapshot(step):
-                yield step, self.setup.circuit(weights)
+                yield step, self.setup.snapshot_circuit(weights)
         yield self.checkpoint.step, self.circuit
 
     def _measure_curves(self) -> Any:

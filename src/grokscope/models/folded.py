@@ -22,6 +22,7 @@ from grokscope.models.layers import LN_EPS, LayerNorm
 from grokscope.models.mlp import EMBEDDINGS, MLP
 from grokscope.models.network import Activations, FoldedLayer, Network, Readout
 from grokscope.models.parts import NeuronLayer, plus, squared_norm
+from grokscope.models.prefixes import attend_by_prefix
 from grokscope.models.transformer import Transformer
 
 Model: TypeAlias = MLP | Transformer
@@ -31,6 +32,7 @@ FLOAT64_ORDER = 200
 
 INPUT_NAMES = "abcd"
 
+_CURVE_ORDER = 64  # classes below which float32 would save a curve little time
 _CACHED = 2**23  # numbers of the residual stream that a frozen transformer may keep
 
 
@@ -67,12 +69,16 @@ def fold(model: Model, prompt: Prompt | None = None) -> Network:
     return kind(model, prompt, tuple(tables[size] for size in prompt.sizes))
 
 
-def freeze(model: Model, prompt: Prompt | None = None) -> Network:
-    """Fold a copy of the model for analysis: on the CPU, and without gradients."""
+def freeze(model: Model, prompt: Prompt | None = None, *, for_curve: bool = False) -> Network:
+    """Fold a copy of the model for analysis: on the CPU, and without gradients.
+
+    A point of a curve needs no more digits than float32 has.
+    """
     classes = prompt.classes if prompt else model.W_U.shape[1]
     # A rebuilt model has none of the user's hooks. To the CPU first: some devices have no float64.
     weights = {name: w.cpu() for name, w in model.state_dict().items()}
-    dtype = torch.float64 if classes <= FLOAT64_ORDER or _could_overflow(weights) else torch.float32
+    is_exact = classes < _CURVE_ORDER if for_curve else classes <= FLOAT64_ORDER
+    dtype = torch.float64 if is_exact or _could_overflow(weights) else torch.float32
     network = fold(model._with_weights(weights).to(dtype).requires_grad_(False), prompt)
     is_small = math.prod(network.sizes) * len(model.W_U) <= _CACHED
     if is_small and type(network) is PromptedTransformer:
@@ -229,7 +235,11 @@ class CachedTransformer(PromptedTransformer):
         distinct, first = np.unique(cells, return_index=True)
         is_new = ~self._is_known[distinct]
         if is_new.any() or not self._known:
-            found = super()._attend([one[first[is_new]] for one in inputs])
+            new = [one[first[is_new]] for one in inputs]
+            if self.model._variant.causal:
+                found = attend_by_prefix(self.model.layers, self._table, self._rows(new))
+            else:
+                found = super()._attend(new)
             self._known = self._known or [
                 one.new_empty(len(self._is_known), *one.shape[1:]) for one in found
             ]

@@ -45,7 +45,10 @@ class Block(nn.Module):
         self.hook_resid_post = HookPoint()
 
     def forward(self, resid: Residual) -> Residual:
-        resid = self.attend(resid)
+        return self.feed_forward(self.attend(resid))
+
+    def feed_forward(self, resid: Residual) -> Residual:
+        """Return the block's output, given the residual stream after attention."""
         if self.mlp:
             resid = self.hook_resid_mid(resid)
             resid = resid + self.hook_mlp_out(

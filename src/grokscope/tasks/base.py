@@ -104,6 +104,10 @@ class Setup(Protocol):
     def circuit(self, weights: Weights) -> Any:
         """Return the model with these weights in the form that the `Analyser` takes."""
 
+    def snapshot_circuit(self, weights: Weights) -> Any:
+        """Return the same for a point of a curve, which may be computed with less precision."""
+        return self.circuit(weights)
+
     def describe(self) -> str:
         """Return the words that follow "Training on"."""
 

@@ -57,12 +57,16 @@ class FixedSetup(Setup):
     def circuit(self, weights: Weights) -> Any:
         return self.task.circuit(self.network(weights), self.data.train_mask)
 
-    def network(self, weights: Weights) -> Network:
+    def snapshot_circuit(self, weights: Weights) -> Any:
+        return self.task.circuit(self.network(weights, for_curve=True), self.data.train_mask)
+
+    def network(self, weights: Weights, *, for_curve: bool = False) -> Network:
         sizes, classes = self.task.values.shape, self.task.classes
         if self.spec.model == CUSTOM:
             model = load_model(self.spec, self.parts, weights)
             return as_network(model.eval().requires_grad_(False), sizes, classes)
-        return freeze(model_with(self.spec, weights), prompt_for(self.spec, sizes, classes))
+        prompt = prompt_for(self.spec, sizes, classes)
+        return freeze(model_with(self.spec, weights), prompt, for_curve=for_curve)
 
     def notes(self, checkpoint: Checkpoint) -> list[str]:
         if not (self.spec.label_noise and checkpoint.history):
