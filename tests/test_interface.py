@@ -6,6 +6,7 @@ from pathlib import Path
 
 import interface
 import pytest
+from helpers import python
 
 import grokscope as gs
 
@@ -21,6 +22,12 @@ def test_nothing_public_has_gone_or_changed(facts):
 
 def test_nothing_is_public_by_accident(facts):
     assert sorted(facts - interface.recorded()) == [], "If it is meant, run tests/interface.py."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [names[0] for names in gs._LAZY.values()])
+def test_any_name_can_be_the_first_that_is_used(name):
+    python("-c", f"from grokscope import {name}")
 
 
 def test_the_manual_names_all_that_is_public():

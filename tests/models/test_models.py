@@ -150,6 +150,7 @@ def test_any_mlp_folds_and_is_rebuilt_from_its_weights(sizes, shape):
         {"norm_first": False, "sinusoidal": True},
         {"norm_first": False, "final_norm": True, "mlp_bias": True},
         {"causal": False, "attention_rate": 0.3},
+        {"attention_rate": 0.3},
         {"attention_scale": 2.0},
     ],
 )

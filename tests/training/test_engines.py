@@ -15,7 +15,7 @@ from grokscope.report.progress import RunDisplay
 from grokscope.tasks.group import presets
 from grokscope.tasks.registry import parse_task
 from grokscope.training import objectives
-from grokscope.training.engine import make_engines
+from grokscope.training.engine import make_engine, make_engines
 from grokscope.training.hardware import Hardware, choose_hardware
 from grokscope.training.losses import cross_entropy
 from grokscope.training.machine import usable_cores, usable_memory
@@ -50,6 +50,24 @@ def test_engines_agree(variation, tmp_path, monkeypatch):
     torch.testing.assert_close(
         fused.model.state_dict(), plain.model.state_dict(), atol=1e-4, rtol=0
     )
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"model": "transformer"}, {"model": "transformer", "layers": 2}]
+)
+def test_measuring_changes_no_step_although_the_next_one_reuses_its_pass(settings, tmp_path):
+    _, setup, hardware, _ = Plan.make(parse_task("S4"), settings, tmp_path, deep=False)
+    measured, plain = (
+        make_engine(setup.spec, setup.data, initial_checkpoint(setup), hardware) for _ in range(2)
+    )
+    for steps in 1, 0, 3, 2:
+        expected = plain._model.evaluate(plain._parts["train"])
+        for part in "train", "test", "train":
+            assert (measured.evaluate(part) == expected) == (part == "train")
+        np.testing.assert_equal(measured.state(), plain.state())
+        measured.advance(steps)
+        plain.advance(steps)
+    np.testing.assert_equal(measured.state(), plain.state())
 
 
 @pytest.mark.parametrize("margin", [25.0, 0.0, -100.0])

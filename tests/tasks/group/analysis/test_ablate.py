@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import grokscope as gs
+from grokscope.models.folded import freeze
 from grokscope.tasks.group.analysis import scoring
 from grokscope.tasks.group.analysis.ablate import score_ablations
 
@@ -146,6 +147,15 @@ def test_the_skip_share_and_the_attention():
     assert [result.heads[2].mean["="], result.heads[2].spread["a"]] == pytest.approx(
         [pattern[:, 2, 2].mean(), pattern[:, 2, 0].std()]
     )
+
+
+@pytest.mark.parametrize("silent", [2, 6])
+def test_neurons_that_never_fire_answer_no_pair(silent):
+    model = gs.MLP(24, d_model=4, d_mlp=9, bias=True).requires_grad_(False)
+    model.b_in[:silent] = -100
+    circuit = gs.Circuit(freeze(model), gs.group("S4"))
+    scores = circuit.ablate(gs.keep(neurons=range(silent)), gs.remove(neurons=range(silent, 9)))
+    assert not scores.filter(like="accuracy").fillna(0).to_numpy().any()
 
 
 def test_names():

@@ -260,8 +260,8 @@ def _plan_neurons(
     )
     has_skip = not any("skip" in selection.places for selection in selections)
     is_kept, w_u = _neuron_mask(means, selections), means.weights["W_U"].T
-    # With no skip connection, a few neurons are added up, and not the rest subtracted.
-    share = int(has_skip if means.readout.has_skip else residual and is_kept.mean() > 0.5)
+    # With no skip connection the kept neurons are added up: subtracting the rest would break ties.
+    share = int(has_skip if means.readout.has_skip else residual and is_kept.all())
     missing = residual * is_kept - share  # how much of each neuron the intact logits lack
 
     tables, kept = {}, {part: _kept(means, selections, (part,), HIDDEN) for part in HIDDEN}
