@@ -36,8 +36,7 @@ peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform =
 print(json.dumps([time.perf_counter() - began, peak / 1e9]))
 """
 TRAIN = """
-import importlib, json, sys, time
-from grokscope.cli import main
+import importlib, json, runpy, sys, time
 in_steps = [0]
 
 def timed(method, counts):
@@ -56,9 +55,10 @@ class Timer:  # wraps the kernel when the command imports it, and no sooner
                 kernel.begin_step = timed(kernel.begin_step, lambda _: True)
 
 sys.meta_path.insert(0, Timer())
-main(["train", "S5", "--out", sys.argv[1]])
+sys.argv[1:] = "train", "S5", "--out", sys.argv[1]
+runpy.run_module("grokscope", run_name="__main__")
 assert in_steps[0]
-print(json.dumps(in_steps))
+print(json.dumps(in_steps), flush=True)
 """
 
 
