@@ -126,7 +126,7 @@ class FoldedMLP(Network):
         return FoldedLayer(self.tables[0], self.tables[1], self.model.activation)
 
     def _layers(self, inputs: Sequence[Tensor]) -> tuple[NeuronLayer, ...]:
-        return self.model._hidden_layers(reduce(torch.add, map(embedding, inputs, self.tables)))
+        return self.model._hidden_layers(reduce(Tensor.add_, map(embedding, inputs, self.tables)))
 
     def readout(self) -> Readout:
         w_u = self.model.W_U

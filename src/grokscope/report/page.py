@@ -119,6 +119,7 @@ def _environment(packages: tuple[str, ...]) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([*map(jinja2.PackageLoader, (*packages, __package__))]),
         autoescape=True,
+        optimized=False,  # a template is rendered once, so compiling it takes most of the time
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

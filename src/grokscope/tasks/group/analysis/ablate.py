@@ -184,7 +184,8 @@ class _LinearLogits:
         self._share, self._w_u, self._basis = linear.share, None, None
         if linear.neurons:
             factors = as_float64(linear.neurons)
-            self._neurons = factors.nonzero()[:, 0]
+            is_few = factors.count_nonzero() < len(factors) / 2  # else picking them costs more
+            self._neurons = factors.nonzero()[:, 0] if is_few else slice(None)
             self._w_u = (means.weights["W_U"] * factors).T[self._neurons].to(dtype)
         if linear.outputs is not None:
             # Whichever of the subspace and its complement is smaller.
@@ -202,9 +203,7 @@ class _LinearLogits:
         """Return the term's logits. `projections` caches what keeping and removing both need."""
         logits = activations.logits
         if self._w_u is not None:
-            hidden = activations.hidden
-            if len(self._neurons) < hidden.shape[1]:
-                hidden = hidden.index_select(1, self._neurons)
+            hidden = activations.hidden[:, self._neurons]
             logits = torch.addmm(logits, hidden, self._w_u, beta=self._share)
         if self._basis is None:
             return logits

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from grokscope.tasks.group.accounts.folded_weights import FoldedWeights
 from grokscope.tasks.group.accounts.fourier import blocks
@@ -19,10 +20,9 @@ from grokscope.tasks.group.analysis.spectrum import as_float64, ratio
 
 
 class IrrepPart(NamedTuple):
-    """What some neurons, and the bias, write in one irrep."""
+    """What the neurons, and the bias, write in one irrep. It is zero for the neurons left out."""
 
     rho: Float[Tensor, "n d d"]
-    neurons: Tensor
     writes: Float[Tensor, "neurons d d"]
     bias: Float[Tensor, "d d"]
 
@@ -49,10 +49,11 @@ class IdealisedNetwork:
         self._by_x, self._by_y, self._by_xy = means.parts.values()
         self._omits_one_sided = omits_one_sided
 
-        self._rest = rest = unembed.clone()
+        rest = unembed.clone()
         for part in self.parts:
-            rest[part.neurons] -= part.writes.flatten(1) @ part.rho.flatten(1).T
+            rest -= part.writes.flatten(1) @ part.rho.flatten(1).T
             bias = bias - part.rho.flatten(1) @ part.bias.flatten()
+        self._rest = rest.T.contiguous()
         one_sided = unembed if omits_one_sided else rest
         self._of_x, self._of_y = self._by_x @ one_sided, self._by_y @ one_sided
         self._of_xy = self._by_xy @ rest + bias
@@ -69,18 +70,20 @@ class IdealisedNetwork:
         """Return each irrep's Φ. The idealised logit of x w y is the sum of ⟨Φ, ρ(w)⟩."""
         kept = hidden - self._mean
         if self._omits_one_sided:
-            kept = kept - self._by_x[x] - self._by_y[y]
+            kept -= embedding(x, self._by_x).add_(embedding(y, self._by_y))
         return [
-            rho[x].mT @ (torch.tensordot(kept[:, neurons], writes, 1) + bias) @ rho[y].mT
-            for rho, neurons, writes, bias in self.parts
+            rho[x].mT @ (torch.tensordot(kept, writes, 1) + bias) @ rho[y].mT
+            for rho, writes, bias in self.parts
         ]
 
     def omitted(self, hidden: Tensor, x: Tensor, y: Tensor) -> Float[Tensor, "pairs"]:
         """Return the most that the omitted part can take from the right answer's lead."""
         xy = self._table[x, y]
-        remainder = hidden - self._mean - self._by_x[x] - self._by_y[y] - self._by_xy[xy]
+        remainder = hidden - self._mean
+        for elements, part in (x, self._by_x), (y, self._by_y), (xy, self._by_xy):
+            remainder -= embedding(elements, part)
         right = self._of_x[x, xy] + self._of_y[y, xy] + self._of_xy[xy, xy]
-        right = right + (remainder * self._rest.T[xy]).sum(1)
+        right = right + (remainder * embedding(xy, self._rest)).sum(1)
         of_x, of_y, of_xy = self._highest
         loose = (remainder * self._scale).norm(dim=1) * self._longest
         wrong: Tensor = of_x[x] + of_y[y] + of_xy[xy] + loose
@@ -98,6 +101,6 @@ def _strongest_blocks(
     ranked, order = worth.flatten().sort(descending=True)
     least = ranked[sizes.expand_as(worth).flatten()[order].cumsum(0) <= total][-1:].sum()
     for irrep, row in zip(spectrum.group.irreps, worth, strict=True):
-        if len(neurons := ((row >= least) & (row > 0)).nonzero()[:, 0]):
-            writes, constant = blocks(irrep, unembed[neurons].T), blocks(irrep, bias[:, None])[0]
-            yield IrrepPart(as_float64(irrep.matrices), neurons, writes, constant)
+        if (is_kept := (row >= least) & (row > 0)).any():
+            writes, constant = blocks(irrep, unembed.T * is_kept), blocks(irrep, bias[:, None])[0]
+            yield IrrepPart(as_float64(irrep.matrices), writes.contiguous(), constant)

@@ -7,6 +7,7 @@ their absolute values, where u = 2⁻²⁴, plus what underflows.
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from grokscope.models.mlp import MLP
 from grokscope.models.parts import plus
@@ -28,7 +29,9 @@ class RoundingBound:
 
     def bound(self, hidden: Tensor, x: Tensor, y: Tensor) -> Float[Tensor, "pairs"]:
         """Return the most that any logit can move. `hidden` holds the exact activations."""
-        input_error = _sum_error(self._terms[0], self._left[x] + self._right[y])
+        input_error = _sum_error(
+            self._terms[0], embedding(x, self._left).add_(embedding(y, self._right))
+        )
         slope = 2 * hidden.sqrt() + input_error if self._is_square else _SLOPE
         error = slope * input_error
         size = _finite(hidden.abs() + error) @ self._largest + self._bias
@@ -50,7 +53,8 @@ def _sum_error(terms: int, absolute_sum: Tensor) -> Tensor:
 
 def _finite(sizes: Tensor) -> Tensor:
     """Replace by infinity the sizes at which float32 could overflow."""
-    return sizes.masked_fill(sizes > _FLOAT32.max / 2, torch.inf)
+    limit = _FLOAT32.max / 2
+    return sizes if sizes.max() <= limit else sizes.masked_fill(sizes > limit, torch.inf)
 
 
 def _absolute(bias: Tensor | None) -> Tensor | None:
