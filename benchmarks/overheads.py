@@ -8,7 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from collections import Counter
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,6 +21,8 @@ from grokscope.experiment import run
 from grokscope.kernels.mlp import FusedMLP
 from grokscope.kernels.program.model import ProgramModel
 from grokscope.training.engine import make_engine
+from grokscope.training.loop import Loop
+from grokscope.training.spinning import short_spins_when_busy
 
 STOP_AT_THE_FIRST_STEP = """
 import os, sys
@@ -58,38 +61,48 @@ class Trained(Exception):
     """Ends a run before its analysis."""
 
 
-def share_outside_steps(task, settings):
-    """Measuring, saving and showing progress, as a share of the time that training takes."""
-    seconds, train = {"steps": 0}, run.train
+def shares_of_training(task, settings):
+    """Return the shares of measuring, of the stopping rule, and of saving and the progress bar.
 
-    def timed(part_of_a_step):
+    A full-batch step needs the pass that measures the training pairs, so that counts as the step.
+    """
+    seconds = Counter()
+
+    def timed(name, function):
         def call(*arguments):
             began = time.perf_counter()
-            part_of_a_step(*arguments)
-            seconds["steps"] += time.perf_counter() - began
+            result = function(*arguments)
+            seconds[name] += time.perf_counter() - began
+            return result
 
         return call
 
-    def timed_train(loops, advance, show):
-        began = time.perf_counter()
-        train(loops, timed(advance), show)
-        seconds["all"] = time.perf_counter() - began
+    def timed_train(loops, advance, show, train=run.train):
+        timed("all", train)(loops, timed("steps", advance), show)
         raise Trained
 
-    with (
-        tempfile.TemporaryDirectory() as out,
-        patch.object(run, "train", timed_train),
-        patch.object(FusedMLP, "begin_step", timed(FusedMLP.begin_step)),
-        patch.object(ProgramModel, "begin_step", timed(ProgramModel.begin_step)),
-        suppress(Trained),
-    ):
-        gs.train(task, out=Path(out), **settings)
-    return 1 - seconds["steps"] / seconds["all"]
+    timers = {
+        (FusedMLP, "begin_step"): "begun steps",
+        (ProgramModel, "begin_step"): "begun steps",
+        (Loop, "measure"): "measure",
+        (run, "has_ended"): "stop",
+    }
+    with ExitStack() as stack:
+        for (owner, method), name in timers.items():
+            stack.enter_context(patch.object(owner, method, timed(name, getattr(owner, method))))
+        stack.enter_context(patch.object(run, "train", timed_train))
+        out = stack.enter_context(tempfile.TemporaryDirectory())
+        with suppress(Trained):
+            gs.train(task, out=Path(out), **settings)
+    measuring = seconds["measure"] - seconds["begun steps"] - seconds["stop"]
+    rest = seconds["all"] - seconds["steps"] - seconds["measure"]
+    return np.array([measuring, seconds["stop"], rest]) / seconds["all"]
 
 
-def slowdown(task, busy):
-    engine = make_engine(*prepared(task, {"preset": "paper"}))
+def slowdown(task, busy, kind="fused"):
+    engine = make_engine(*prepared(task, {"preset": "paper", "engine": kind}))
 
+    @short_spins_when_busy()
     def pace():
         return seconds_a_step(lambda: (engine.advance, None), 200)
 
@@ -123,15 +136,14 @@ def main():
             [min(launch(t, cache) for _ in range(3)) for t in ("S5", "sort")],
             ".1f",
         )
-    for busy in 1, 2:
-        row(
-            f"Slowdown beside {busy} busy process{'es' * (busy > 1)}",
-            [slowdown(t, busy) for t in ("S5", "sort")],
-            ".1f",
-        )
-    print("\n| Model | Measuring, saving and the progress bar |\n|---|---|")
+    for kind, busy in ("fused", 1), ("fused", 2), ("torch", 2):
+        title = f"Slowdown of the {kind} engine beside {busy} busy process{'es' * (busy > 1)}"
+        row(title, [slowdown(t, busy, kind) for t in ("S5", "sort")], ".1f")
+    print(
+        "\n| Model | Measuring | Stopping rule | Saving and the progress bar |\n" + "|---" * 4 + "|"
+    )
     for name, arguments in MEASURED.items():
-        row(name, [share_outside_steps(*arguments)], ".1%")
+        row(name, np.median([shares_of_training(*arguments) for _ in range(3)], 0), ".1%")
 
 
 if __name__ == "__main__":
