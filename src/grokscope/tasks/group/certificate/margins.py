@@ -21,7 +21,6 @@ from grokscope.tasks.group.analysis.spectrum import ratio
 
 _RIVALS = 48
 _CLASSES = 16
-_TRIAL = 256  # pairs
 _SLACK = 1e-7  # more than the square root of a few roundings in float64
 
 
@@ -46,10 +45,6 @@ class Margins:
         )
         self._spectra = [_spectra(step[[members[0] for members in near]]) for step in steps]
         self._far = (safety[far].min(), lengths[far].min(), lengths[far].max()) if far else None
-        # T = 0 does better if Φ varies, but stays positive definite. Otherwise it only takes time.
-        trial, self._tries_zero = [phi[:_TRIAL] for phi in samples], False
-        without, self._tries_zero = self.least(trial), True
-        self._tries_zero = bool((self.least(trial) > without).any())
 
     def least(
         self, phis: list[Float[Tensor, "pairs d d"]], needed: Float[Tensor, "k pairs"] | None = None
@@ -69,7 +64,8 @@ class Margins:
         if not len(self._class_margins):
             return others
         near = phi.new_full((len(phi), len(self._class_margins)), -torch.inf)
-        for share in [scale, 0 * scale] if self._tries_zero else [scale]:
+        # T = 0 does better if Φ varies, but stays positive definite.
+        for share in scale, 0 * scale:
             is_open = torch.ones_like(others, dtype=torch.bool)
             if needed is not None:
                 is_open = ((near.amin(1) <= needed) & (needed < others)).any(0)
