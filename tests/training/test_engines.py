@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 import grokscope as gs
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.run import initial_checkpoint, run_experiments
+from grokscope.models.recurrent import Recurrent
 from grokscope.report.progress import RunDisplay
 from grokscope.tasks.group import presets
 from grokscope.tasks.registry import parse_task
 from grokscope.training import objectives
 from grokscope.training.engine import make_engine, make_engines
 from grokscope.training.hardware import Hardware, choose_hardware
+from grokscope.training.last_logits import recurrent_logits
 from grokscope.training.losses import cross_entropy
 from grokscope.training.machine import usable_cores, usable_memory
 from grokscope.training.schedule import is_measured, snapshot_steps
@@ -68,6 +70,16 @@ def test_measuring_changes_no_step_although_the_next_one_reuses_its_pass(setting
         measured.advance(steps)
         plain.advance(steps)
     np.testing.assert_equal(measured.state(), plain.state())
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_recurrent_model_folds(cell, layers):
+    model, tokens = (
+        Recurrent(3, cell=cell, d_model=5, layers=layers),
+        torch.arange(12).view(3, 4) % 3,
+    )
+    torch.testing.assert_close(recurrent_logits(model, tokens, 2), model(tokens)[:, -2:])
 
 
 @pytest.mark.parametrize("margin", [25.0, 0.0, -100.0])

@@ -12,10 +12,11 @@ from torch import Tensor, nn
 
 from grokscope.models.build import prompt_for
 from grokscope.models.folded import fold
+from grokscope.models.recurrent import Recurrent
 from grokscope.models.transformer import Transformer
 from grokscope.spec import CUSTOM, RunSpec
 from grokscope.training.data import Data, DrawnBatches, Examples, FixedExamples
-from grokscope.training.last_logits import last_logits
+from grokscope.training.last_logits import last_logits, recurrent_logits
 from grokscope.training.losses import LossFunction, is_right
 
 Named: TypeAlias = Mapping[str, Tensor]
@@ -123,6 +124,9 @@ class BatchObjective:
             return model(tokens)[:, -count:]
 
         self._logits = _Stateless(model, last_logits if isinstance(model, Transformer) else plain)
+        is_narrow = isinstance(model, Recurrent) and len(model.W_E) < model.W_E.shape[1]
+        is_folded = is_narrow and device == "cpu"  # cuDNN would copy the weights for each call
+        self._measured_logits = _Stateless(model, recurrent_logits) if is_folded else self._logits
         self._losses, self._datasets, self._device = loss, datasets, device
         self._train = [data.sample(False) for data in datasets]
         self._test = [data.sample(True) for data in datasets]
@@ -138,7 +142,7 @@ class BatchObjective:
         scores = []
         for batch in (self._test if part == "test" else self._train)[member]:
             tokens, labels = (torch.tensor(one, device=self._device) for one in batch)
-            logits = self._logits.run(weights, tokens, labels.shape[1])
+            logits = self._measured_logits.run(weights, tokens, labels.shape[1])
             right = logits.argmax(-1) == labels
             right = right.all(1) if self._datasets[member].scores_whole else right
             loss = self._losses(logits.flatten(0, 1), labels.flatten()).mean()

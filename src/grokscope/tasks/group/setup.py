@@ -1,6 +1,7 @@
 """A run on a group: what it stores, what it announces, and when it stops."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -51,7 +52,7 @@ class GroupSetup(FixedSetup):
     def is_done(self, checkpoint: Checkpoint) -> bool:
         if not super().is_done(checkpoint):
             return False
+        # In float32 an MLP would need Numba, which opening a run should not have to load.
+        network = partial(self.network, checkpoint.weights, for_curve=self.spec.model != "mlp")
         # The embeddings of a user's module may not be known, and a stored run lacks its code.
-        return self.spec.model == CUSTOM or is_clean(
-            self._group, lambda: self.network(checkpoint.weights), checkpoint.history
-        )
+        return self.spec.model == CUSTOM or is_clean(self._group, network, checkpoint.history)
