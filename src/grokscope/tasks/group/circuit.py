@@ -95,8 +95,8 @@ class Circuit:
         c = self.group.identity if output is None else output
         if c not in range(n):
             raise GrokscopeError(f"The output must be an element from 0 to {n - 1}, not {c!r}.")
-        blocks = (self._network.run(a, b).logits for a, b in pair_blocks(np.ones((n, n), bool)))
-        observed = torch.cat([logits[:, c] - logits.mean(1) for logits in blocks]).reshape(n, n)
+        blocks = pair_blocks(np.ones((n, n), bool))
+        observed = torch.cat([self._centred_logit(c, a, b) for a, b in blocks]).reshape(n, n)
         spectrum = means.spectrum
         quotients = spectrum.quotients[:, c][spectrum.table]
         predicted = {
@@ -104,6 +104,13 @@ class Circuit:
             for name in means.key_irreps
         }
         return LogitSlice(int(c), observed.double().numpy(), predicted)
+
+    def _centred_logit(self, c: int, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        if (readout := self._means.readout) and self._network.folded_layer():
+            weights, bias = (w[..., c] - w.mean(-1) for w in (readout.W_U, readout.b_U))
+            return self._network.neurons(a, b).post @ weights + bias  # the other logits are skipped
+        logits = self._network.run(a, b).logits
+        return logits[:, c] - logits.mean(1)
 
     def neurons(self) -> Neurons:
         """Return the irrep that each neuron reads, and the one that it writes."""
