@@ -56,6 +56,8 @@ Architecture: TypeAlias = Literal["mlp", "transformer"]
 EngineName: TypeAlias = Literal["fused", "torch"]
 Recurrence: TypeAlias = Literal["gru", "lstm"]
 Activation: TypeAlias = Literal["relu", "square"]
+Positions: TypeAlias = Literal["learned", "none"]
+Template: TypeAlias = Literal["a b =", "a op b =", "a op b"]
 OptimizerName: TypeAlias = Literal["adamw", "adam", "sgd", "muon"]
 LossName: TypeAlias = Literal["cross_entropy", "squared_error", "stablemax"]
 
@@ -241,6 +243,8 @@ class RunSpec(BaseModel):
     embed_weight_decay: _Decay | None = None
     shared_embedding: bool | None = None
     attention_rate: Share | None = None
+    positions: Positions | None = None
+    template: Template | None = None
     own_model: str | None = None
     """A description of the user's own, to recognise it on resuming. Likewise the next two."""
     own_optimizer: str | None = None

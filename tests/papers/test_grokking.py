@@ -84,3 +84,16 @@ def test_structures_need_no_training():
     assert structures["x/y mod 37"] == "C36 in disguise"
     assert structures["x*y*x^-1 in S5"] == "a word in S5"
     assert found["x/y mod 37", "Smallest share that generalises"] == (None, "not run")
+
+
+@pytest.mark.parametrize("source", ["quick", "paper"])
+def test_the_strongest_decay_trains_as_long_as_doshis(source):
+    (recipe,) = catalogue.choose(["doshi"], source)
+    steps = {one.settings["weight_decay"]: one.settings["steps"] for one in recipe.runs}
+    assert steps[20] == 5000 > steps[15]
+
+
+def test_furutas_transformer_sees_order_without_positions():
+    (recipe,) = catalogue.choose(["furuta"], "paper")
+    inputs = {(one.settings["positions"], one.settings["template"]) for one in recipe.runs}
+    assert inputs == {("none", "a op b")}

@@ -24,11 +24,15 @@ _PAPERS: dict[str, dict[str, Any]] = {
 
 
 def prompt_for(spec: RunSpec, sizes: tuple[int, ...], classes: int) -> Prompt:
-    return Prompt.usual(sizes, classes, operator=spec.preset == "power")
+    words = (spec.template or ("a op b =" if spec.preset == "power" else "a b =")).split()
+    prompt = Prompt.usual(sizes, classes, operator="op" in words)
+    return prompt if "=" in words else prompt._replace(tokens=prompt.tokens[:-1])
 
 
 def variant_for(spec: RunSpec) -> Variant:
     paper = {k: v for k, v in _PAPERS.get(spec.preset, {}).items() if k in Variant._fields}
+    if spec.positions is not None:
+        paper.pop("sinusoidal", None)
     return Variant(
         attention_rate=1 if spec.attention_rate is None else spec.attention_rate, **paper
     )
@@ -40,16 +44,16 @@ def new_model(spec: RunSpec, sizes: tuple[int, ...], classes: int) -> Model:
         shape = spec.model_dump(include=_SHARED | {"layers", "shared_embedding"}, exclude_none=True)
         return MLP(classes, sizes=sizes, **shape)
     tokens = prompt_for(spec, sizes, classes).tokens
-    vocabulary = 1 + max(token for token in tokens if isinstance(token, int))
-    n_ctx = None if variant_for(spec).sinusoidal else len(tokens)
+    vocabulary = max([*sizes, *(token + 1 for token in tokens if isinstance(token, int))])
+    n_ctx = None if variant_for(spec).sinusoidal or spec.positions == "none" else len(tokens)
     model = new_transformer(spec, vocabulary, n_ctx=n_ctx, classes=classes)
-    if spec.preset == "quick" and spec.preset_version > 1 and model.layers:
-        _point_heads_at_inputs(model, len(sizes))
+    if spec.preset == "quick" and spec.preset_version > 1 and model.layers and n_ctx:
+        _point_heads_at_inputs(model, [i for i, t in enumerate(tokens) if isinstance(t, str)])
     return model
 
 
 @torch.no_grad()
-def _point_heads_at_inputs(model: Transformer, inputs: int) -> None:
+def _point_heads_at_inputs(model: Transformer, places: list[int]) -> None:
     """Make each head of the first layer start out attending mostly to one input, in turn.
 
     With even attention, a transformer first learns a circuit that ignores the order of its inputs,
@@ -59,7 +63,7 @@ def _point_heads_at_inputs(model: Transformer, inputs: int) -> None:
     duals = positions / positions.square().sum(1, keepdim=True) * (_SCORE / attn.scale) ** 0.5
     for head in range(len(attn.W_Q)):
         attn.W_Q[head, :, 0] += duals[-1]
-        attn.W_K[head, :, 0] += duals[head % inputs]
+        attn.W_K[head, :, 0] += duals[places[head % len(places)]]
 
 
 def new_transformer(spec: RunSpec, tokens: int, *, n_ctx: int | None, classes: int) -> Transformer:

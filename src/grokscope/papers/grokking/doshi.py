@@ -1,6 +1,7 @@
 """Doshi et al. (arXiv:2310.13061): label noise against weight decay."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from jaxtyping import Float, Int
@@ -18,9 +19,11 @@ from grokscope.results import percent
 _MODULUS, _NEURONS = 97, 500
 # Training and test accuracy by weight decay, at 35% noise. At a decay of 20 both are at chance.
 _PRINTED = {0: ("97.8%", "98.3%"), 5: ("78.6%", "100%"), 15: ("65.4%", "100%")}
+_LONG_DECAY, _LONG_STEPS = 20, 5000  # it generalises at first, and falls to chance later
 _NOTE = (
     "This is the paper's quadratic MLP on half of addition mod 97, with 35% of the labels drawn "
-    "again. The initial weights, Adam's betas and the length, {steps:,} steps, are our choice."
+    f"again. Decay {_LONG_DECAY} trains for {_LONG_STEPS:,} steps, as in their code. The length "
+    "of the other runs, {steps:,} steps, the initial weights and Adam's betas are our choice."
 )
 
 
@@ -44,14 +47,11 @@ class QuadraticMLP(nn.Module):
 
 def _runs(steps: int) -> list[RunRequest]:
     settings = {"loss": "squared_error", "lr": 0.01, "train_fraction": 0.5, "label_noise": 0.35}
-    return runs(
-        f"C{_MODULUS}",
-        weight_decay=(*_PRINTED, 20),
-        preset="paper",
-        model=QuadraticMLP,
-        steps=steps,
-        **settings,
-    )
+    train = partial(runs, f"C{_MODULUS}", preset="paper", model=QuadraticMLP, **settings)
+    return [
+        *train(weight_decay=tuple(_PRINTED), steps=steps),
+        *train(weight_decay=_LONG_DECAY, steps=_LONG_STEPS),
+    ]
 
 
 @recipe(

@@ -30,19 +30,23 @@ _PRINTED = {
     *runs(*with_modulus(_PRINTED, SMALL_MODULUS), train_fraction=SHARES),
     curves=True,
     note=f"Ours is the quick preset's MLP mod {SMALL_MODULUS}, from one seed, at shares of 30%, "
-    f"50% and 80%. The paper trains a transformer mod {PAPER_MODULUS} for 300,000 steps, and a "
-    "smaller table needs a larger share. The MLP has an embedding for each input, so to it 2x - y "
-    "is the same task as x + y. We leave out test pairs that a training pair gives away.",
+    f"50% and 80%. The paper trains a transformer with no positional embedding mod "
+    f"{PAPER_MODULUS} for 300,000 steps, so a difference is no evidence against it. The MLP has an "
+    "embedding for each input, so to it 2x - y is the same task as x + y. We leave out test pairs "
+    "that a training pair gives away.",
     paper=PaperSize(
         runs(
             *with_modulus(_PRINTED, PAPER_MODULUS),
             model="transformer",
+            positions="none",
+            template="a op b",
             steps=300_000,
             train_fraction=(0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9),
             seed=(1, 2, 3),
         ),
-        "This is the paper's transformer, on the input `a b =` where theirs has `a op b`. A share "
-        "counts if most seeds generalise, also on the test pairs that no training pair gives away.",
+        "As in the paper, the transformer has one layer and no positional embedding, and reads "
+        "`a op b`. The initial weights and Adam's betas are our choice. A share counts if most "
+        "seeds generalise, also on the test pairs that no training pair gives away.",
     ),
     credit="Furuta et al. (arXiv:2402.16726)",
 )

@@ -76,7 +76,7 @@ def model_of(settings: Options) -> str:
 
 def inapplicable(settings: Options) -> set[str]:
     """Name the settings that the chosen model does not have."""
-    of_transformers = {"heads", "d_head", "layer_norm", "attention_rate"}
+    of_transformers = {"heads", "d_head", "layer_norm", "attention_rate", "positions", "template"}
     of_ours = {"d_model", "d_mlp", "layers", "activation", "bias", "shared_embedding"}
     by_model = {"mlp": of_transformers, "transformer": {"shared_embedding"}}
     return by_model.get(model_of(settings), of_transformers | of_ours)

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from typing_extensions import TypedDict
 
-from grokscope.spec import Count, Fraction, RunSpec, Schedule, Share
+from grokscope.spec import Count, Fraction, Positions, RunSpec, Schedule, Share, Template
 
 Split: TypeAlias = Literal["random", "unleaked"]
 
@@ -22,6 +22,10 @@ class FixedSettings(TypedDict, total=False):
     """Give an MLP one embedding for all of its inputs."""
     attention_rate: Share
     """A transformer's attention becomes r softmax + (1 - r), as in Zhong et al. Default: 1."""
+    positions: Positions
+    """A transformer's positional embedding. Default: `learned`, but sinusoids in `power`."""
+    template: Template
+    """A transformer's input. Default: `a b =`, but `a op b =` in `power`."""
 
 
 class FixedRunSpec(RunSpec):
