@@ -207,6 +207,29 @@ def test_whatever_is_reported_of_small_random_tables_is_true():
     assert {"none", "disguised_group"} <= kinds
 
 
+@pytest.mark.parametrize(
+    ("function", "word", "name"),
+    [
+        (lambda a, b, c, d: (a + b + c) % 7, "a*b*c", "C7"),
+        (lambda a, b, c, d: (a + b) % 7, "a*b", "C7"),
+        (lambda a, b, c, d: b * d % 7, "b*d", "C6"),
+        (lambda a, b, c, d: None if a == c else (2 * b - c * c) % 7, "b*c", "C7"),
+    ],
+)
+def test_inputs_that_do_not_matter_hide_no_structure(function, word, name):
+    found = check(from_function(function, (7,) * 4))
+    assert (found.kind, found.word, found.group_name) == ("word", word, name)
+    assert "does not depend on" in str(found)
+
+
+def test_a_search_that_finds_nothing_denies_nothing():
+    shifted = from_function(lambda a, b: (a * b + 1) % 12, (12, 12))  # a monoid, relabelled
+    assert "could not find" in str(shifted.structure)
+    assert "is not" not in str(shifted.structure)
+    monoid = from_function(lambda a, b, c: b * c % 12, (2, 12, 12)).structure
+    assert (monoid.kind, monoid.settled, "monoid" in str(monoid)) == ("none", False, True)
+
+
 def test_too_few_cells_settle_nothing():
     values = group("C31").table
     sparse = np.where(np.random.default_rng(0).random(values.shape) < 0.06, values, -1)

@@ -128,5 +128,5 @@ def _structure(formula: str) -> str:
         "monoid": "a monoid",
         "action": f"an action of {group}",
         "word": f"a word in {group}",
-        "none": "none" if structure.settled else "could not tell",
+        "none": "none found" if structure.settled else "could not tell",
     }[structure.kind]

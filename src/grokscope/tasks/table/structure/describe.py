@@ -18,7 +18,7 @@ def describe(table: Table, found: Fit) -> Structure:
         claim = "Its defined cells agree with" if table.n_undefined else "It is"
         sentences = [f"{claim} the table of the group {name}."]
         return own.as_structure("group", sentences + _formulas(own))
-    if found.word == "a*b":
+    if found.word == "a*b" and len(table.shape) == 2:
         is_whole = all(_count(elements) == found.group.order for elements in found.inputs)
         first = (
             f"It is {'the' if is_whole else 'part of the'} table of the group {name}, in disguise: "
@@ -65,7 +65,8 @@ def _keeps_labels(table: Table, found: Fit) -> bool:
     reached = np.flatnonzero(found.outputs >= 0)
     return all(labels[g] == table.value_labels[found.outputs[g]] for g in reached) and all(
         np.array_equal(elements, positions(own, labels))
-        for elements, own in zip(found.inputs, table.input_labels, strict=True)
+        for name, elements, own in zip(INPUT_NAMES, found.inputs, table.input_labels, strict=False)
+        if name in found.word
     )
 
 
@@ -88,7 +89,7 @@ def _remarks(table: Table, found: Fit) -> list[str]:
     merged = [
         f"{_count(elements):,} for {name}"
         for name, elements in zip(INPUT_NAMES, found.inputs, strict=False)
-        if _count(elements) < np.sum(elements >= 0)
+        if name in found.word and _count(elements) < np.sum(elements >= 0)
     ]
     if merged:
         sentences.append(f"Merging inputs that act alike leaves {' and '.join(merged)}.")

@@ -7,7 +7,6 @@ from typing import TypeAlias
 import numpy as np
 
 from grokscope.groups.cayley import MAX_ORDER
-from grokscope.tasks.table.formula.expression import INPUT_NAMES
 from grokscope.tasks.table.structure import residues
 from grokscope.tasks.table.structure.abelian import fit_abelian
 from grokscope.tasks.table.structure.actions import find_action
@@ -19,14 +18,16 @@ from grokscope.tasks.table.structure.monoids import find_monoid
 from grokscope.tasks.table.structure.products import fit_product
 from grokscope.tasks.table.structure.result import Structure, Undecided
 from grokscope.tasks.table.structure.translations import fit_whole_group
+from grokscope.tasks.table.structure.unused import has_gaps, of_used_inputs, unused_inputs
 from grokscope.tasks.table.structure.words import fit_given_word, fit_short_word
-from grokscope.tasks.table.symmetry import has_repeats, rows_along
+from grokscope.tasks.table.symmetry import has_repeats
 from grokscope.tasks.table.table import Table
 
 Search: TypeAlias = Callable[[], Fit | Structure | None]
 
+_NOT_FOUND = "The search could not find a structure."
 _TRIED_WITH_TWO = (
-    "It is not a monoid or a group action, nor a group's table under any relabelling.",
+    "It looked for a monoid, a group action, and a group's table under any relabelling.",
     "Two cases were tried only in their common forms: a word in a group, and part of a group's "
     "table in which several elements share a value.",
 )
@@ -36,37 +37,43 @@ _TRIED_WITH_MORE = ("Only products in a group, with each input as one factor, we
 
 def find_structure(table: Table) -> Structure:
     """Return what a table is. Whatever is reported has been checked on every defined cell."""
+    unused = unused_inputs(table.values)
+    if unused and not fit_given_word(table):
+        return of_used_inputs(table, unused, _search)
+    found = _search(table)
+    return describe(table, found) if isinstance(found, Fit) else found
+
+
+def _search(table: Table) -> Fit | Structure:
     doubts = []
     for search in _searches(table):
         try:
-            found = search()
+            if (found := search()) is not None:
+                return found
         except Undecided as doubt:
             doubts.append(f"Could not tell whether {doubt}.")
-            continue
-        if found is not None:
-            return describe(table, found) if isinstance(found, Fit) else found
     if doubts:
-        return Structure("none", ("No structure was found.", *doubts), settled=False)
+        return Structure("none", (_NOT_FOUND, *doubts), settled=False)
     tried = _TRIED_WITH_TWO if len(table.shape) == 2 else _TRIED_WITH_MORE
-    return Structure("none", ("No structure was found.", *tried))
+    return Structure("none", (_NOT_FOUND, *tried))
 
 
 def _searches(table: Table) -> Iterator[Search]:
     arity, core = len(table.shape), set_aside(table.values)
-    if table._group and arity == 2 and not _unused_inputs(table.values):
+    if table._group and arity == 2 and not unused_inputs(table.values):
         yield partial(fit_product, table, core, table._group, np.arange(table._group.order))
     yield partial(fit_given_word, table)
     yield partial(_find_trivial, table)
     if not (core.is_full or core.is_overdetermined):
         yield partial(_give_up, "it has any, because so few cells would fit a group by chance")
         return
-    has_product = not _unused_inputs(core.values)
+    has_product = not unused_inputs(core.values)
     if has_product:
         yield partial(residues.fit_values, table, core)
     yield partial(residues.fit_formula_part, table)
     if arity > 2:
         yield partial(_fit_from_slice, table, core)
-        if _has_gaps(table):
+        if has_gaps(table):
             yield partial(_give_up, _NEEDS_EVERY_CELL)
         return
     if has_product and core.is_full:
@@ -76,7 +83,7 @@ def _searches(table: Table) -> Iterator[Search]:
     yield partial(find_monoid, table)
     yield partial(fit_short_word, table)
     yield partial(find_action, table)
-    if _has_gaps(table):
+    if has_gaps(table):
         yield partial(_give_up, _NEEDS_EVERY_CELL)
     if has_product and core.is_full:
         yield partial(residues.fit_powers, table)
@@ -87,31 +94,9 @@ def _give_up(doubt: str) -> None:
     raise Undecided(doubt)
 
 
-def _has_gaps(table: Table) -> bool:
-    """Tell whether some cells are undefined, other than whole lines such as b = 0 in a/b."""
-    values = table.values
-    lines = [np.count_nonzero(rows_along(values, i).max(1) >= 0) for i in range(values.ndim)]
-    return bool(values.size - table.n_undefined < np.prod(lines))
-
-
-def _unused_inputs(values: np.ndarray) -> list[str]:
-    unused = []
-    for axis in range(values.ndim):
-        rows = rows_along(values, axis)
-        if ((rows == rows.max(0)) | (rows < 0)).all():
-            unused.append(INPUT_NAMES[axis])
-    return unused
-
-
 def _find_trivial(table: Table) -> Structure | None:
     if len(table.shape) == 1:
         return Structure("none", ("It has one input, so there is no operation to look for.",))
-    if unused := _unused_inputs(table.values):
-        where = "In the defined cells, the" if table.n_undefined else "The"
-        sentence = f"{where} value does not depend on {' or '.join(unused)}."
-        return Structure(
-            "none", ("No structure was found.", sentence), settled=not _has_gaps(table)
-        )
     return None
 
 
@@ -142,7 +127,7 @@ def _fit_from_slice(table: Table, core: Core) -> Fit | None:
     values = slices[:, :, np.sum(slices >= 0, axis=(0, 1)).argmax()]
     labels = tuple(tuple(map(str, range(size))) for size in values.shape)
     pair = Table(table.name, values, labels, table.value_labels)
-    if _unused_inputs(values) or not (found := _fit_one_to_one(pair, set_aside(values))):
+    if unused_inputs(values) or not (found := _fit_one_to_one(pair, set_aside(values))):
         return None
     if found.absorbing is not None:
         return None  # a product has no constant lines besides those that were set aside already
