@@ -14,6 +14,7 @@ from sympy.combinatorics import DihedralGroup, Permutation, PermutationGroup, Sy
 
 import grokscope as gs
 from grokscope.groups.identify import identify, isomorphism
+from grokscope.tasks.registry import parse_task
 
 SPELLINGS = {
     ("S5", 120): [
@@ -52,6 +53,44 @@ def test_spellings(name, order):
         assert np.array_equal(other.table, group.table)
 
 
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        ("SymmetricGroup( [ 1 .. 4 ] )", "S4"),
+        ("Alt( [ 2, 3, 5,\n  7 ] )", "A4"),
+        ("DihedralGroup(IsPermGroup, 8)", "D4"),
+        ("gap> DicyclicGroup(12);", "Dic3"),
+        ("DirectProduct(CyclicGroup(2), SpecialLinearGroup(2,3))", "C2xSL(2,3)"),
+        ("AbelianGroup([2, 4])", "C2xC4"),
+        ("ElementaryAbelianGroup(8)", "C2^3"),
+        ("CyclicPermutationGroup(5)", "C5"),
+        ("Dihedral group of order 8 as a permutation group", "D4"),
+        ("Alternating group of order 4!/2 as a permutation group", "A4"),
+        ("The Klein 4 group of order 4, as a permutation group", "V4"),
+        ("F_21", "C7:C3"),
+        ("F56", "AGL(1,8)"),
+        ("QD16", "C8:C2[3]"),
+    ],
+)
+def test_other_systems_names(spelling, name):
+    assert gs.group(spelling).name == name
+
+
+def test_psl_2_8_has_its_known_irreps():
+    assert sorted(one.dim for one in gs.group("PSL(2,8)").irreps) == [1, 7, 7, 7, 7, 8, 9, 9, 9]
+
+
+def test_a_file_that_exists_is_never_passed_over(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "v2_table.csv", "q3", "running totals.csv", "C5":
+        (tmp_path / name).write_text("*,0,1\n0,0,1\n1,1,0\n")
+    for name in "v2_table.csv", "q3", "running totals.csv", "./C5":
+        assert parse_task(name).values.shape == (2, 2)
+    with pytest.raises(gs.GrokscopeError, match=r"write \./C5.*write '\(C5\)'"):
+        gs.group("C5")
+    assert gs.group("(C5)").order == gs.task("a-b mod 5").structure.group.order == 5
+
+
 def test_the_order_of_elements_is_frozen():
     tables = b"".join(gs.group(name).table.astype("<i2").tobytes() for name, _ in SPELLINGS)
     assert hashlib.sha256(tables).hexdigest()[:16] == "523719322b392332"
@@ -63,6 +102,12 @@ def test_the_order_of_elements_is_frozen():
         ("PSL(2,5)", "A5", True),
         ("PGL(2,5)", "S5", True),
         ("GL(3,2)", "PSL(2,7)", True),
+        ("SL(2,4)", "A5", True),
+        ("PSL(2,GF(9))", "A6", True),
+        ("PGL(2,9)", "S6", False),
+        ("GL(1,27)", "C26", True),
+        ("Aff(F_4)", "A4", True),
+        ("F20", "Aff(5)", True),
         ("Heis(2)", "D4", True),
         ("C3:C4", "Dic3", True),
         ("U(15)", "C4xC2", True),
@@ -95,6 +140,12 @@ def test_a_shuffled_table_is_identified(name, seed):
         ("PermutationGroup([[(1,2),(3,4)], [(1,3),(2,4)]])", 4),
         ("[[(1,2),(3,4)], [(1,3),(2,4)]]", 4),
         ("PermutationGroup([[]])", 1),
+        ("Group( [ (1,2,3,4,5,6,7,8,9,10,1\\\n1) ] )", 11),
+        ("[ (1,2)\n  (3,4), (1,3)(2,4) ]", 4),
+        ("((1,2,3),)", 3),
+        ("PermutationGroup([((1,2),(3,4))])", 2),
+        ("[Permutation(0, 1, 2, 3), Permutation(3)(0, 1)]", 24),
+        ("(Permutation([1, 2, 0]),\n Permutation([1, 0, 2]))", 6),
     ],
 )
 def test_generators(spec, order):
@@ -105,6 +156,9 @@ def test_generators(spec, order):
     "spec",
     [
         "Group((1,2)(3,4), (1,2,3,4));",
+        "gap> g := Group((1,2)(3,4),\n> (1,2,3,4));;",
+        "((1,2)(3,4), (1,2,3,4))",
+        "Family ((1,2)(3,4), (1,2,3,4))",
         "Group([ (1,2)(3,4),\n  (1,2,3,4) ])",
         "PermutationGroup([[(1,2),(3,4)], [(1,2,3,4)]])",
         "[[(1,2),(3,4)], [(1,2,3,4)]]",
@@ -167,7 +221,10 @@ def test_a_sympy_group_keeps_its_order():
     [
         ("Symetric(5)", r"Did you mean Symmetric\(5\)"),
         ("PLS(2,7)", r"Did you mean PSL\(2,7\)"),
-        ("SL(2,4)", "needs a prime"),
+        ("SL(2,6)", "needs a field"),
+        ("SL(2,Z/4Z)", "mod 4 are not built in"),
+        ("F7", r"several groups.*AGL\(1,7\)"),
+        ("v2_table.csv", "no file"),
         ("C0", "positive"),
         ("C8:C2", r"several groups.*C8:C2\[3\]"),
         ("C5:C3", "C5xC3"),
@@ -175,8 +232,7 @@ def test_a_sympy_group_keeps_its_order():
         ("(1 2), (a b)", "Cannot read"),
         ("(123), (4 5)", "could be the cycle"),
         ("PermutationGroup([[1,3,4]])", "does not list the images"),
-        ("Aff(F_4)", "with a prime"),
-        ("AGL(2,3)", r"Only AGL\(1,p\)"),
+        ("AGL(2,3)", r"Only AGL\(1,q\)"),
         ("Aff(73)", "5,040"),
         ("absent.csv", "no file"),
         (7, "no group"),

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from grokscope.groups.cayley import Cayley, tabulate
+from grokscope.groups.rings import Ring, field
 
 Entries: TypeAlias = tuple[int, ...]
 
@@ -58,37 +59,48 @@ def heisenberg(n: int) -> Cayley:
     return tabulate(list(itertools.product(range(n), repeat=3)), product, _tuple_label)
 
 
-def affine(n: int) -> Cayley:
-    """The maps x -> ax + b mod n, labelled (a;b), multiplied as the matrices [[a, b], [0, 1]]."""
+def affine(ring: Ring) -> Cayley:
+    """The maps x -> ax + b, labelled (a;b), multiplied as the matrices [[a, b], [0, 1]]."""
 
     def product(x: Entries, y: Entries) -> Entries:
-        return x[0] * y[0] % n, (x[0] * y[1] + x[1]) % n
+        return ring.multiply(x[0], y[0]), ring.add(ring.multiply(x[0], y[1]), x[1])
 
-    elements: list[Entries] = [(a, b) for a in range(n) if math.gcd(a, n) == 1 for b in range(n)]
-    return tabulate(elements, product, _tuple_label)
+    numbers = range(ring.size)
+    invertible = [a for a in numbers if any(ring.multiply(a, b) == 1 % ring.size for b in numbers)]
+    return tabulate(list(itertools.product(invertible, numbers)), product, _tuple_label)
 
 
-def linear(d: int, p: int, *, special: bool, projective: bool) -> Cayley:
-    """GL, SL, PGL or PSL of d x d matrices mod a prime, by their entries in lexicographic order.
+def linear(d: int, q: int, *, special: bool, projective: bool) -> Cayley:
+    """GL, SL, PGL or PSL of d x d matrices over a field, by their entries in lexicographic order.
 
     A projective element is represented by the first of its scalar multiples.
     """
-    scalars = [s for s in range(1, p) if not special or pow(s, d, p) == 1] if projective else [1]
+    _, add, multiply, minus_one = field(q)
+    scalars = range(1, q if projective else 2)
+    kept = [s for s in scalars if not special or reduce(multiply, [s] * d) == 1]
 
     def normalise(matrix: Sequence[int]) -> Entries:
-        return min(tuple(s * entry % p for entry in matrix) for s in scalars)
+        return min(tuple(multiply(s, entry) for entry in matrix) for s in kept)
 
     def product(x: Entries, y: Entries) -> Entries:
-        cells = itertools.product(range(d), repeat=2)
-        return normalise([sum(x[i * d + k] * y[k * d + j] for k in range(d)) for i, j in cells])
+        cells = itertools.product(range(0, d * d, d), range(d))
+        return normalise([reduce(add, map(multiply, x[i : i + d], y[j::d])) for i, j in cells])
+
+    def determinant(x: Entries, columns: Sequence[int]) -> int:
+        """Expand the last rows, within these columns, along the first of them."""
+        total, row = 0, x[d * (d - len(columns)) :]
+        for j in reversed(columns):
+            minor = determinant(x, [k for k in columns if k != j]) if len(columns) > 1 else 1
+            total = add(multiply(row[j], minor), multiply(minus_one, total))
+        return total
 
     def label(x: Entries) -> str:
         return f"[{'; '.join(' '.join(map(str, x[i * d : i * d + d])) for i in range(d))}]"
 
-    matrices = np.indices((p,) * d**2).reshape(d**2, -1).T
-    determinants = np.rint(np.linalg.det(matrices.reshape(-1, d, d))) % p
-    chosen = matrices[determinants == 1 if special else determinants != 0]
-    return tabulate(sorted({normalise(matrix) for matrix in chosen.tolist()}), product, label)
+    wanted = range(1, 2 if special else q)
+    matrices = itertools.product(range(q), repeat=d * d)
+    chosen = {normalise(x) for x in matrices if determinant(x, range(d)) in wanted}
+    return tabulate(sorted(chosen), product, label)
 
 
 def direct_product(factors: Sequence[Cayley]) -> Cayley:

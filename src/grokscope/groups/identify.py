@@ -14,7 +14,7 @@ from grokscope.groups.names import parse_name
 _WELL_KNOWN = (
     *("S3", "A4", "S4", "A5", "S5", "A6", "S6", "A7", "S7", "Heis(3)", "Heis(5)"),
     *("SL(2,3)", "GL(2,3)", "SL(2,5)", "GL(2,5)", "PSL(2,7)", "SL(2,7)", "PGL(2,7)"),
-    *("PSL(2,11)", "SL(2,11)", "PSL(2,13)", "PSL(2,17)", "PSL(2,19)"),
+    *("PSL(2,8)", "PSL(2,11)", "SL(2,11)", "PSL(2,13)", "PSL(2,16)", "PSL(2,17)", "PSL(2,19)"),
 )
 _SEARCH_ORDER = 256  # above this, products of groups are not tried
 

@@ -6,12 +6,16 @@ import re
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from grokscope.errors import GrokscopeError
 from grokscope.groups import permutations
 from grokscope.groups.cayley import Cayley
 from grokscope.groups.group import Group
 from grokscope.groups.names import UnknownName, parse_name
 from grokscope.groups.notations import looks_like_generators, parse_generators
+from grokscope.groups.spellings import without_session
+from grokscope.groups.tables import read_operation
 from grokscope.groups.tables.formats import looks_like_table
 from grokscope.groups.tables.groups import read_group
 
@@ -29,7 +33,16 @@ def group(spec: GroupSpec) -> Group:
     """
     if isinstance(spec, Group):
         return spec
-    made, name = _build(spec)
+    return _as_group(*_build(spec))
+
+
+def named_group(name: str) -> Group:
+    """The group with this name, whatever files there are."""
+    parsed = parse_name(name)
+    return _as_group(parsed.build(), parsed.name)
+
+
+def _as_group(made: Cayley, name: str | None) -> Group:
     if name is None:
         digest = hashlib.sha256(made.table.astype("<i2").tobytes()).hexdigest()[:6]
         name = f"G{made.order}-{digest}"
@@ -49,29 +62,46 @@ def _build(spec: GroupSpec) -> tuple[Cayley, str | None]:
 
 
 def _from_text(spec: str) -> tuple[Cayley, str | None]:
-    if looks_like_table(spec):
-        if _are_generators(spec):
-            return _from_generators(spec)
-        return read_group(spec), None
-    # A name wins over a file, so that what a name means never depends on the folder.
+    path = os.path.expanduser(spec)  # noqa: PTH111 (Path would raise)
+    is_file = os.path.isfile(path)  # noqa: PTH113
     try:
         parsed = parse_name(spec)
     except UnknownName:
-        if os.path.lexists(path := os.path.expanduser(spec)):  # noqa: PTH111 (Path would raise)
+        if looks_like_table(spec):
+            return _from_generators(spec) if _are_generators(spec) else (read_group(spec), None)
+        if os.path.lexists(path):
             return _build(Path(path))
         if looks_like_generators(spec):
             return _from_generators(spec)
         if re.search(r"\.[A-Za-z]{2,4}$|^[.~]?/", spec):
             raise GrokscopeError(f"There is no file {spec!r}.") from None
         raise
-    return parsed.build(), parsed.name
+    except GrokscopeError:
+        if is_file:
+            return _build(Path(path))
+        raise
+    made = parsed.build()
+    if is_file and _holds_another_table(Path(path), made):
+        raise GrokscopeError(
+            f"{spec} is the name of a group, and also of a file with another table. For the file, "
+            f"write ./{spec}. For the group, write '({spec})'."
+        )
+    return made, parsed.name
+
+
+def _holds_another_table(path: Path, made: Cayley) -> bool:
+    try:
+        return not np.array_equal(read_operation(path).values, made.table)
+    except GrokscopeError:
+        return False
 
 
 def _are_generators(text: str) -> bool:
     """Return whether text with several lines or nested lists holds generators, not a table."""
     if not looks_like_generators(text):
         return False
-    if re.match(r"[A-Za-z<⟨]", text):
+    text = without_session(text)
+    if re.match(r"[A-Za-z<⟨]|[\[({]\s*[A-Z]", text) or re.fullmatch(r"\[[^\[\]]*\]", text):
         return True
     if re.match(r"\[\s*\[", text):
         # Sage's list of generators, unless it is a square whose rows all have the same cycles.

@@ -1,6 +1,7 @@
 """The known kinds of task. A task's folder is imported only when it is needed."""
 
 import importlib
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -48,8 +49,10 @@ def task_types() -> Iterator[type[Task]]:
 
 def named_kind(given: Any) -> str | None:
     """Return the kind that a task's first word names, as "sort" does. Tables have no such word."""
-    words = given.lower().split()[:1] if isinstance(given, str) else []
-    return next((word for word in words if word in _CLASSES and word not in _UNNAMED), None)
+    words = given.lower().split() if isinstance(given, str) else []
+    if len(words) > 1 and os.path.isfile(given):  # noqa: PTH113 (Path raises)
+        return None  # such as "running totals.csv"
+    return next((word for word in words[:1] if word in _CLASSES and word not in _UNNAMED), None)
 
 
 def parse_task(given: Any) -> Task:

@@ -97,6 +97,8 @@ def test_words_are_evaluated_in_the_group():
     [
         ("a^2+a*b+b^2 mod 7", ["x² + xy + y² (mod 7)", "A**2+A·B+(B^2) % 7", "a^2+ab+b^2mod7"]),
         ("a*b*a^-1 in S3", ["aba^-1 in S3", "x y x⁻¹ in Sym(3)", "a×b×a^(−1) ∈ s3"]),
+        ("a*b mod 7", ["a*b in GF(7)", "xy in F_7"]),
+        ("(a+b)*c mod 7", ["(a+b)c in Z/7Z"]),
         ("2*a-b mod 7", [r"$2a - b \pmod{7}$", "2x-y, modulo 7", "2a-b in Z/7"]),
         (
             "a/b if b is odd else a-b mod 7",
@@ -125,6 +127,9 @@ def test_spellings_of_one_formula_get_one_name(name, spellings):
         ("a|2+b mod 7", "before this number"),
         ("0|.5a mod 7", "whole"),
         ("a|+b in S3", "only products"),
+        ("a*b in |Z/7Z", r"write 'a\*b mod 7'.*write 'a\*b in C7'"),
+        ("a/b in |ℤ₇", "write 'a/b mod 7'"),
+        ("ab in |Z2xZ4", "in C2xC4"),
         ("a|^b in S3", "conjugation"),
         ("ab in |Sim5", "Did you mean"),
         ("a^(b|/2) mod 7", "only"),

@@ -8,6 +8,8 @@ import numpy as np
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group, group
 from grokscope.groups.names import UnknownName, parse_name
+from grokscope.groups.rings import is_prime
+from grokscope.groups.spellings import simplify
 from grokscope.tasks.table.formula.evaluate import evaluate
 from grokscope.tasks.table.formula.expression import Mistake, Node
 from grokscope.tasks.table.formula.parser import parse
@@ -71,13 +73,40 @@ def _parse(text: str) -> tuple[Node, int | Group]:
     if not spec or "\0" in spec:
         raise Mistake("A group is needed here, as in 'in S5'.", len(text) - len(spec))
     try:
-        domain = group(spec)
+        return expression, _domain(expression, spec)
     except GrokscopeError as error:
         raise Mistake(str(error), len(text) - len(spec)) from None
-    adds = expression.operator in ("+", "-") and domain.name == f"C{domain.order}"
-    if adds and domain.order > 1:  # "a+b in Z/97"
-        return expression, domain.order
-    return expression, domain
+
+
+def _domain(expression: Node, spec: str) -> int | Group:
+    """Return the modulus or the group that follows "in". Z/7Z is a ring as well as a group."""
+    name = simplify(spec)
+    if (field := re.fullmatch(r"g?f\(?([0-9]{1,5})\)?", name)) and is_prime(int(field[1])):
+        return int(field[1])
+    domain = group(spec)
+    if domain.order == 1 or not re.fullmatch(r"[C0-9x^()]+", domain.name):
+        return domain
+    is_cyclic = domain.name == f"C{domain.order}"
+    if not _is_word(expression):
+        return domain.order if is_cyclic else domain
+    if "z" not in name:
+        return domain
+    multiply = (
+        f"write '{expression} mod {domain.order}'" if is_cyclic else "give gs.task a function"
+    )
+    raise GrokscopeError(
+        f"In {spec}, a product could mean multiplication, or the group's operation, which is "
+        f"addition. To multiply, {multiply}. For the group, write '{expression} in {domain.name}'."
+    )
+
+
+def _is_word(node: Node) -> bool:
+    """Tell whether an expression has only products, quotients and constant powers."""
+    if node.operator == "^":
+        return _is_word(node.operands[0]) and not node.operands[1].inputs
+    if node.operator == "number":
+        return node.number == 1
+    return node.operator in ("input", "*", "/") and all(map(_is_word, node.operands))
 
 
 def _tabulate(expression: Node, domain: int | Group) -> Table:

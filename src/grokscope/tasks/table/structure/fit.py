@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups import Group, group
+from grokscope.groups import Group, group, named_group
 from grokscope.groups.cayley import MAX_ORDER, Cayley, frozen, powers
 from grokscope.groups.identify import identify, isomorphism
 from grokscope.groups.names import parse_name
@@ -64,7 +64,7 @@ def name_group(found: Cayley) -> NamedGroup:
             if parse_name(found.name).name == found.name:
                 return NamedGroup(found, found.name, same)
     if name := identify(found):
-        named = group(name)
+        named = named_group(name)
         if np.array_equal(named.table, found.table):
             return NamedGroup(named, named.name, same)
         if found.is_abelian:  # `isomorphism` backtracks, which is slow with many cyclic factors

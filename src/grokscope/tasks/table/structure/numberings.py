@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grokscope.groups import group
+from grokscope.groups import named_group
 from grokscope.tasks.table.formula.expression import INPUT_NAMES
 from grokscope.tasks.table.structure.fit import Fit, fit
 from grokscope.tasks.table.symmetry import positions
@@ -29,7 +29,7 @@ def fit_cyclic(
     table: Table, inputs: Sequence[np.ndarray], order: int, n: int, root: int | None
 ) -> Fit | None:
     """Fit a sum mod `order`, and write its maps as formulas in residues mod n, if it can."""
-    if (found := fit(table, group(f"C{order}"), inputs)) is None:
+    if (found := fit(table, named_group(f"C{order}"), inputs)) is None:
         return None
     for period in range(2, order):  # if h repeats, a smaller group does as well
         if order % period == 0 and np.array_equal(found.outputs[period:], found.outputs[:-period]):

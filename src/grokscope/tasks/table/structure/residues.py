@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from grokscope.groups import group
+from grokscope.groups import named_group
 from grokscope.tasks.table.formula.evaluate import evaluate
 from grokscope.tasks.table.formula.expression import Mistake
 from grokscope.tasks.table.formula.parser import parse
@@ -106,7 +106,7 @@ def _fit_sum(table: Table, core: Core, residues: np.ndarray, n: int) -> Fit | No
             continue
         if _has_unequal_steps(sums, order):
             continue
-        if (maps := factorise(sums, group(f"C{order}"))) is None:
+        if (maps := factorise(sums, named_group(f"C{order}"))) is None:
             continue
         # If every step is a multiple of d, the group is d times smaller.
         step = math.gcd(order, *(int(np.gcd.reduce(one - one[0])) for one in maps))

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from grokscope.groups import group
+from grokscope.groups import named_group
 from grokscope.tasks.table.formula.evaluate import evaluate
 from grokscope.tasks.table.formula.expression import Mistake
 from grokscope.tasks.table.formula.parser import parse
@@ -37,7 +37,7 @@ def fit_short_word(table: Table) -> Fit | None:
     names = [f"S{k}" for k in range(3, 8) if math.factorial(k) == n]
     names += [f"A{k}" for k in range(4, 8) if math.factorial(k) == 2 * n]
     names += [f"D{n // 2}"] if n % 2 == 0 and n >= 6 else []
-    for candidate in map(group, names):
+    for candidate in map(named_group, names):
         labelled = [positions(labels, candidate.labels) for labels in table.input_labels]
         left, right = (one if one.min() >= 0 else np.arange(n) for one in labelled)
         for word in _SHORT_WORDS:
