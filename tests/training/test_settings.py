@@ -12,6 +12,10 @@ from grokscope.experiment.run import initial_checkpoint
 from grokscope.runs import Checkpoint, Manifest
 from grokscope.tasks.registry import parse_task
 from grokscope.training.engine import make_engine
+from grokscope.training.losses import cross_entropy
+from grokscope.training.muon import Muon
+from grokscope.training.objectives import make_objective
+from grokscope.training.own import seeded
 
 STEPS = 12
 BASE = TINY | {"lr": 0.01, "weight_decay": 0.5, "eps": 1e-6, "cycle": 0, "steps": STEPS}
@@ -60,7 +64,7 @@ def plain_loop(setup):
         "adam": lambda: [torch.optim.Adam(groups, **adam)],
         "sgd": lambda: [torch.optim.SGD(groups, momentum=0.9, **usual)],
         "muon": lambda: [
-            torch.optim.Muon([model.W_in], momentum=0.9, adjust_lr_fn="match_rms_adamw", **usual),
+            Muon([model.W_in], [], momentum=0.9, **usual),
             torch.optim.AdamW([model.W_left, model.W_right, model.W_U], **adam),
         ],
     }[spec.optimizer]()
@@ -105,9 +109,8 @@ def test_it_trains_as_a_plain_loop_does_and_resumes_exactly(settings, tmp_path):
     start = initial_checkpoint(plan.setup)
     straight = train_from(plan, start, STEPS)
     resumed = train_from(plan, train_from(plan, start, 5), STEPS - 5)
-    tolerance = 1e-3 if settings.get("optimizer") == "muon" else 1e-4  # Muon uses bfloat16
     for name, expected in plain_loop(plan.setup).items():
-        np.testing.assert_allclose(straight.weights[name], expected, atol=tolerance, err_msg=name)
+        np.testing.assert_allclose(straight.weights[name], expected, atol=1e-4, err_msg=name)
         assert np.array_equal(straight.weights[name], resumed.weights[name])
 
 
@@ -179,3 +182,22 @@ def test_a_quick_transformer_starts_with_each_head_on_one_input(tmp_path):
     pattern = model.run_with_cache(torch.tensor([[3, 7, 97]]))[1]["blocks.0.attn.hook_pattern"]
     assert pattern[0, :, -1].argmax(1).tolist() == [0, 1, 0, 1]
     assert pattern[0, :, -1].amax(1).min() > 0.8
+
+
+def test_an_empty_test_set_is_not_uploaded_as_float64(tmp_path, monkeypatch):
+    """MPS refuses that type."""
+    plan, kinds, tensor = plan_of({"train_fraction": 1}, tmp_path), set(), torch.tensor
+    setup, model = plan.setup, plan.setup.initial_model()
+    monkeypatch.setattr(torch, "tensor", lambda x, **k: kinds.add(x.dtype.name) or tensor(x, **k))
+    make_objective(model, cross_entropy, setup.spec, [setup.data], "cpu")
+    assert kinds == {"int64"}
+
+
+def test_the_generator_of_mps_is_seeded_and_restored(monkeypatch):
+    states = ["before"]
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda: states[-1])
+    monkeypatch.setattr(torch.mps, "set_rng_state", states.append)
+    monkeypatch.setattr(torch.mps, "manual_seed", states.append)
+    with seeded(7, device="mps"):
+        assert states[-1] == 7
+    assert states[-1] == "before"

@@ -78,7 +78,7 @@ def _described(task: Task, spec: RunSpec, parts: OwnParts) -> RunSpec:
         raise GrokscopeError(f"A model of your own can learn a table, but not {task.noun}.")
     model = setup.initial_model()
     own.probe(model, spec, parts, setup.data)
-    optimizer = parts.optimizer and make_optimizers(spec, model, parts)[0]
+    optimizer = parts.optimizer and make_optimizers(spec, model, parts, setup.data)[0]
     descriptions = {
         "own_model": parts.model and own.describe_model(model),
         "own_optimizer": optimizer and own.describe_optimizer(optimizer),

@@ -33,7 +33,7 @@ class ModuleEngine:
         self._objective = make_objective(
             self._model, choose_loss(spec, parts), spec, [data], device
         )
-        self._optimizers = make_optimizers(spec, self._model, parts)
+        self._optimizers = make_optimizers(spec, self._model, parts, data)
         self._initial_rates = [
             [group.get("lr") for group in one.param_groups] for one in self._optimizers
         ]

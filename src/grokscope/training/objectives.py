@@ -72,7 +72,7 @@ class FixedObjective:
     ) -> None:
         def upload(examples: Examples | None) -> Tensor:
             rows = [*examples.inputs, examples.labels] if examples else []
-            return torch.tensor(np.array(rows), device=device)
+            return torch.tensor(np.array(rows, np.int64), device=device)
 
         def logits(model: Any, *inputs: Tensor) -> Any:
             if spec.model == CUSTOM:

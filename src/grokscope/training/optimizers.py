@@ -1,7 +1,7 @@
 """PyTorch's optimisers: building them from the settings, and storing their state as arrays."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,18 @@ from grokscope.errors import GrokscopeError
 from grokscope.models.mlp import EMBEDDINGS
 from grokscope.models.parts import to_numpy
 from grokscope.spec import OwnParts, RunSpec
+from grokscope.training.data import Data, FixedExamples
+from grokscope.training.muon import Muon
+from grokscope.training.own import seeded
+from grokscope.training.roles import Roles, find_roles
 
 _LAYOUT = "optimizer"
 _EMBEDDINGS = {*EMBEDDINGS, "W_E", "embed.W_E", "pos_embed.W_pos"}
 
 
-def make_optimizers(spec: RunSpec, model: nn.Module, parts: OwnParts) -> list[Optimizer]:
+def make_optimizers(
+    spec: RunSpec, model: nn.Module, parts: OwnParts, data: Data
+) -> list[Optimizer]:
     """Return one optimiser, or two for Muon, which leaves all but the hidden matrices to AdamW."""
     if parts.optimizer:
         own = parts.optimizer(model.parameters())
@@ -28,34 +34,54 @@ def make_optimizers(spec: RunSpec, model: nn.Module, parts: OwnParts) -> list[Op
                 "lambda params: torch.optim.SGD(params, lr=0.1)."
             )
         return [own]
-    embeddings, others = _split_embeddings(model)
+    named = dict(model.named_parameters())
+
+    def among(names: Container[str]) -> list[Tensor]:
+        return [weights for name, weights in named.items() if name in names]
+
     rates = {"lr": spec.embed_lr, "weight_decay": spec.embed_weight_decay}
     own_rates = {name: value for name, value in rates.items() if value is not None}
-    if own_rates and not embeddings:
-        raise GrokscopeError("embed_lr and embed_weight_decay need an nn.Embedding in the model.")
-    hidden = [w for w in others if w.ndim == 2][:-1] if spec.optimizer == "muon" else []
-    others = [w for w in others if not any(w is one for one in hidden)]
-    groups: list[dict[str, Any]] = [{"params": others}, {"params": embeddings, **own_rates}]
+    is_muon = spec.optimizer == "muon"
+    roles = _traced_roles(spec, model, data) if is_muon or own_rates else _declared_roles(model)
+    if own_rates and not roles.embeddings:
+        raise GrokscopeError(
+            "The model has no embedding: no matrix from which its input selects. Leave out "
+            "embed_lr and embed_weight_decay."
+        )
+    hidden = roles.hidden if is_muon else set()
+    groups: list[dict[str, Any]] = [
+        {"params": among(named.keys() - roles.embeddings - hidden)},
+        {"params": among(roles.embeddings), **own_rates},
+    ]
     shared: dict[str, Any] = {"lr": spec.lr, "weight_decay": spec.weight_decay}
     if spec.optimizer == "sgd":
         return [torch.optim.SGD(groups, momentum=spec.beta1, **shared)]
     kind = torch.optim.Adam if spec.optimizer == "adam" else torch.optim.AdamW
     adam = kind(groups, betas=(spec.beta1, spec.beta2), eps=spec.eps, **shared)
-    if spec.optimizer != "muon":
+    if not is_muon:
         return [adam]
-    if not (hidden and hasattr(torch.optim, "Muon")):
-        raise GrokscopeError("Muon needs PyTorch 2.9, and a model with a hidden weight matrix.")
-    muon = torch.optim.Muon(hidden, momentum=spec.beta1, adjust_lr_fn="match_rms_adamw", **shared)
-    return [muon, adam]
+    if not hidden:
+        raise GrokscopeError(
+            "Muon trains the matrices between the embeddings and the unembedding, and none was "
+            "found in this model. Use another optimizer."
+        )
+    return [Muon(among(hidden), among(roles.kernels), momentum=spec.beta1, **shared), adam]
 
 
-def _split_embeddings(model: nn.Module) -> tuple[list[Tensor], list[Tensor]]:
-    """Return the embeddings' parameters, and all the others."""
+def _traced_roles(spec: RunSpec, model: nn.Module, data: Data) -> Roles:
+    width = data.table.ndim if isinstance(data, FixedExamples) else 1
+    device = next(model.parameters()).device
+    with seeded(spec.seed, device=str(device)):
+        return find_roles(model, torch.zeros(2, width, dtype=torch.long, device=device))
+
+
+def _declared_roles(model: nn.Module) -> Roles:
+    """Where all weights are treated alike, this only fixes the order of a checkpoint's state."""
     tables = {id(one.weight) for one in model.modules() if isinstance(one, nn.Embedding)}
-    embeddings, others = list[Tensor](), list[Tensor]()
-    for name, weights in model.named_parameters():
-        (embeddings if name in _EMBEDDINGS or id(weights) in tables else others).append(weights)
-    return embeddings, others
+    named = model.named_parameters()
+    return Roles(
+        {name for name, w in named if name in _EMBEDDINGS or id(w) in tables}, set(), set()
+    )
 
 
 def to_arrays(optimizers: Sequence[Optimizer]) -> dict[str, np.ndarray]:
@@ -97,4 +123,18 @@ def load_arrays(optimizers: Sequence[Optimizer], arrays: Mapping[str, np.ndarray
     if _LAYOUT in arrays:
         states = decode(json.loads(arrays[_LAYOUT].tobytes()))
         for optimizer, state in zip(optimizers, states, strict=True):
+            if not _fits(optimizer, state):
+                raise GrokscopeError(
+                    "This run divided its weights among its optimizer's groups in another way, so "
+                    "it cannot go on. Train it anew, in another folder, with --out."
+                )
             optimizer.load_state_dict(state)
+
+
+def _fits(optimizer: Optimizer, state: Mapping[str, Any]) -> bool:
+    groups = [group["params"] for group in optimizer.param_groups]
+    if [*map(len, groups)] != [len(group["params"]) for group in state["param_groups"]]:
+        return False
+    return not isinstance(optimizer, Muon) or all(
+        one["momentum_buffer"].shape == groups[0][i].shape for i, one in state["state"].items()
+    )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import takewhile
 from typing import Any, get_args
 
@@ -25,12 +25,18 @@ _PROBE, _PROBED = "probe", 16  # examples
 def seeded(*seed: int, device: str = "cpu") -> Iterator[None]:
     """Seed PyTorch's global generators inside the block, and restore them afterwards."""
     mixed = seed[0] if len(seed) == 1 else int(np.random.SeedSequence(seed).generate_state(1)[0])
-    gpus = [torch.device(device)] if device.startswith("cuda") else []
-    with torch.random.fork_rng(devices=gpus):
+    place = torch.device(device)
+    with (
+        torch.random.fork_rng(devices=[place] if place.type == "cuda" else []),
+        ExitStack() as undo,
+    ):
         torch.default_generator.manual_seed(mixed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
+        if place.type == "cuda":
+            with torch.cuda.device(place):
                 torch.cuda.manual_seed(mixed)
+        elif place.type == "mps":
+            undo.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+            torch.mps.manual_seed(mixed)
         yield
 
 
