@@ -13,22 +13,29 @@ ORDER = 11
 PAIRS = all_pairs(ORDER)
 SUMS = PAIRS.sum(1) % ORDER
 ACTIVATIONS = {"relu": torch.relu, "gelu": functional.gelu, "silu": functional.silu}
+RARER = {"square": torch.square, "tanh": torch.tanh}
+POOLS = {
+    "last": lambda x: x[:, -1],
+    "mean": lambda x: x.mean(1),
+    "sum": lambda x: x.sum(1),
+    "concatenate": lambda x: x.flatten(1),
+}
 
 
 class Perceptron(nn.Module):
-    def __init__(self, rng):
+    def __init__(self, rng, **fixed):
         super().__init__()
         self.parts = {
             "combine": rng.choice(["concatenate", "sum", "separate", "one-hot"]),
             "widths": rng.choice([[48], [32, 32], [40, 24], [24, 32, 24]]),
             "function": rng.choice([*ACTIVATIONS]),
             "bias": rng.random() < 0.5,
-        }
+        } | fixed
         combine, widths, _, bias = self.parts.values()
         table, layer, last = rng.choice([("emb", "fc", "head"), ("z", "y", "x"), ("e", "l", "u")])
         count = {"separate": 2, "one-hot": 0}.get(combine, 1)
         self.tables = [nn.Embedding(ORDER, 16) for _ in range(count)]
-        sizes = [{"sum": 16, "one-hot": 2 * ORDER}.get(combine, 32), *widths, ORDER]
+        sizes = [{"sum": 16, "mean": 16, "one-hot": 2 * ORDER}.get(combine, 32), *widths, ORDER]
         self.linears = [nn.Linear(i, o, bias) for i, o in itertools.pairwise(sizes)]
         for name, modules in (table, self.tables), (layer, self.linears[:-1]):
             for i, module in enumerate(modules):
@@ -40,9 +47,9 @@ class Perceptron(nn.Module):
             x = torch.stack([self.tables[0](pairs[:, 0]), self.tables[-1](pairs[:, 1])], 1)
         else:
             x = functional.one_hot(pairs, ORDER).float()
-        x = x.sum(1) if self.parts["combine"] == "sum" else x.flatten(1)
+        x = POOLS.get(self.parts["combine"], POOLS["concatenate"])(x)
         for linear in self.linears[:-1]:
-            x = ACTIVATIONS[self.parts["function"]](linear(x))
+            x = (ACTIVATIONS | RARER)[self.parts["function"]](linear(x))
         return self.linears[-1](x)
 
 
@@ -126,7 +133,7 @@ class Attentive(nn.Module):
         else:
             x = self.h(x)
         x = self.ln_f(x)
-        return self.head(x[:, -1] if self.parts["pool"] == "last" else x.mean(1))
+        return self.head(POOLS[self.parts["pool"]](x))
 
 
 def drawn(seed, kind=None, **fixed):
@@ -136,15 +143,15 @@ def drawn(seed, kind=None, **fixed):
         return (kind or rng.choice([Perceptron, Attentive, Attentive]))(rng, **fixed)
 
 
-def trained(model, steps=300):
-    """Fit the whole table of addition mod 11."""
+def trained(model, steps=300, labels=SUMS, seen=slice(None)):
+    """Fit a table mod 11: by default, the whole of addition."""
     optimizer = torch.optim.AdamW(
         model.parameters(), 0.01, (0.9, 0.98), weight_decay=0.5, fused=True
     )
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.05, steps)
     for _ in range(steps):
         optimizer.zero_grad()
-        functional.cross_entropy(model(PAIRS), SUMS).backward()
+        functional.cross_entropy(model(PAIRS[seen]), labels[seen]).backward()
         optimizer.step()
         schedule.step()
     return model.eval().requires_grad_(False)

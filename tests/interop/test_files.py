@@ -110,10 +110,9 @@ class Trap:
         (lambda p: torch.save(KNOWN.state_dict() | {"x": torch.ones(3)}, p), [], "no layout"),
         (lambda p: torch.save(KNOWN.state_dict() | {"W_U": KNOWN.W_U / 0}, p), [], "W_U hold NaN"),
         (lambda p: torch.save(KNOWN.state_dict(), p), ["--group=S5"], "of order 24, and not in S5"),
-        (lambda p: torch.save(KNOWN.state_dict(), p), ["--group=C24"], "multiplies in S4"),
         (lambda p: torch.save(gs.MLP(24).state_dict(), p), ["--group=S5"], "24 elements, but S5"),
         (lambda p: torch.save(gs.MLP(24).state_dict(), p), ["--group=S4"], "fits no group"),
-        (lambda p: torch.save(gs.MLP(24).state_dict(), p), [], "fits no group"),
+        (lambda p: torch.save(gs.MLP(24).state_dict(), p), [], "No task was recognised"),
         (lambda p: torch.save(KNOWN.state_dict(), p), ["--hidden=x"], "nn.Module"),
     ],
 )
@@ -132,9 +131,9 @@ def test_the_command_writes_a_report_and_says_what_it_cannot_know(cli):
     )
     assert (result["group"], result["accuracy"]) == (
         "S4",
-        {"train": None, "test": None, "all": 1, "unleaked": None},
+        {"train": None, "test": None, "all": 1, "unleaked": None, "train_labels": None},
     )
-    assert "recovered table" in result["notes"][0]
+    assert "inferred from the model's own answers" in result["headline"]
     assert result["headline"].replace("'", "&#39;") in Path("page/report.html").read_text("utf-8")
 
 
@@ -146,6 +145,52 @@ def test_objects_beside_the_weights_are_skipped_but_their_settings_are_read(cli)
     assert "not run or loaded: " in notes
     assert "argparse.Namespace" in notes
     assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize("save", [torch.save, lambda x, path: path.write_bytes(pickle.dumps(x))])
+def test_odd_arrays_beside_the_weights_do_no_harm(save, tmp_path):
+    logs = np.array([]), np.fft.fft([1.0, 2.0]), np.array([{}, None]), np.datetime64("2020")
+    save(
+        {"model": KNOWN.state_dict(), **{f"log{i}": x for i, x in enumerate(logs)}}, tmp_path / "f"
+    )
+    assert similarities(gs.analyze(tmp_path / "f", activation="square")) == EXPECTED
+
+
+def test_a_file_without_checksums_is_read_and_one_with_a_wrong_one_is_not(tmp_path):
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save(KNOWN.state_dict(), path := tmp_path / "saved.pt")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    torch.testing.assert_close(read_file(path), dict(KNOWN.state_dict()), rtol=0, atol=0)
+    torch.save({"w": torch.ones(99)}, path)
+    path.write_bytes(path.read_bytes().replace(b"\0\0\x80?" * 9, bytes(36), 1))
+    with pytest.raises(gs.GrokscopeError, match="damaged"):
+        read_file(path)
+
+
+FIRST, SECOND = torch.cat([KNOWN.W_a, KNOWN.W_b]).numpy(), KNOWN.W_U.numpy()
+LAYERS = {"Dense_0": {"kernel": FIRST, "bias": 0 * FIRST[0]}, "Dense_1": {"kernel": SECOND}}
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        {"params": LAYERS},
+        {"state": {"params": LAYERS, "opt_state": {"mu": {"params": LAYERS}}, "step": 9}},
+        {"mlp/~/linear_0": {"w": FIRST, "b": 0 * FIRST[0]}, "mlp/~/linear_1": {"w": SECOND}},
+        {"params": [(FIRST, 0 * FIRST[0]), (SECOND, 0 * SECOND[0])]},
+    ],
+)
+def test_a_tree_of_layers_is_one_model(tree):
+    assert similarities(gs.analyze(tree, activation="square")) == EXPECTED
+
+
+def test_every_array_of_an_equinox_file_is_read(tmp_path):
+    with (tmp_path / "model.eqx").open("wb") as file:
+        for leaf in FIRST.T, 0 * FIRST[0], SECOND.T, 24:
+            np.save(file, leaf)
+    assert similarities(gs.analyze(tmp_path, activation="square")) == EXPECTED
 
 
 def test_settings_are_found_by_content_and_tied_to_their_checkpoint(tmp_path):

@@ -1,18 +1,14 @@
 """Networks rebuilt from their weights alone."""
 
-import random
-
-import numpy as np
 import pytest
 import torch
-from helpers import all_pairs, perturbed, similarities, weights_of
-from interop.architectures import ORDER, PAIRS, SUMS, Attentive, drawn, trained
+from helpers import all_pairs, perturbed, similarities
 from interop.support import EXPECTED, KNOWN, S4, logits_on
 from torch import nn
 
 import grokscope as gs
 from grokscope.interop.prompts import Shape
-from grokscope.interop.reading import Reader, read_as_table
+from grokscope.interop.reading import Reader
 
 
 @pytest.mark.parametrize(
@@ -36,16 +32,6 @@ def test_layouts_of_bare_weights(rename):
     assert result.table().W_a.sum() == pytest.approx(1)
 
 
-def test_an_activation_is_assumed_aloud_and_given_up_if_it_does_not_fit(grokked):
-    assert "taken to be relu" in str(gs.analyze(grokked.model.state_dict(), group="A5"))
-    weights = weights_of(gs.build_mlp("C7", "freq_1"))
-    # With these, each pair of neurons still makes a product only if they are squares.
-    weights["W_in"][:4] *= 9
-    weights["W_in"], weights["b_in"] = np.c_[weights["W_in"], -weights["W_in"]], np.full(32, 30.0)
-    weights["W_U"] = np.r_[weights["W_U"], weights["W_U"]]
-    assert "taken to be square" in str(gs.analyze(weights, group="C7"))
-
-
 def test_a_transformers_template_and_offsets():
     model = perturbed(gs.Transformer(9, n_ctx=4, d_model=8, d_head=2, d_mlp=5))
     a, b = all_pairs(6).T + 3
@@ -57,42 +43,9 @@ def test_a_transformers_template_and_offsets():
         assert similarities(found) == pytest.approx(expected)
 
 
-TABLE = SUMS.reshape(ORDER, ORDER).numpy()
-
-
-def shuffled(weights, seed):
-    return {name: weights[name] for name in random.Random(seed).sample([*weights], len(weights))}
-
-
 def distance(network, logits):
     expected = logits.double() - logits.double().mean(1, keepdim=True)
     return float((logits_on(network, network.classes) - expected).norm() / expected.norm())
-
-
-@pytest.mark.parametrize(
-    ("seed", "pool"),
-    [
-        (3, "last"),
-        *(pytest.param(seed, "last", marks=pytest.mark.slow) for seed in range(104, 114)),
-        *(pytest.param(seed, "mean", marks=pytest.mark.slow) for seed in (201, 202)),
-    ],
-)
-def test_a_drawn_architecture_is_rebuilt_exactly_or_refused(seed, pool, tmp_path):
-    model = trained(drawn(seed) if pool == "last" else drawn(seed, Attentive, pool=pool))
-    torch.save(shuffled(model.state_dict(), seed), tmp_path / "model.pt")
-    try:
-        study = gs.study(tmp_path / "model.pt", group="C11")
-        # ReLU and GELU can fit equally well. Then the reading must say so, and take the hint.
-        if "Other values fit about as well for: activation." in study.analysis.notes:
-            study = gs.study(tmp_path / "model.pt", group="C11", activation=model.parts["function"])
-        network, refusal = study.circuit._network, ""
-    except gs.GrokscopeError as error:
-        network, refusal = None, str(error)
-    if network:
-        assert distance(network, model(PAIRS)) < 1e-4
-    else:
-        assert refusal.startswith("Could not reconstruct this model.")
-        assert seed >= 100, "these are of the usual kinds"
 
 
 def has_exact_reading(weights, logits, order, **details):
@@ -175,7 +128,9 @@ def test_a_buffer_is_named_as_ignored_but_a_learned_tensor_is_never_left_out():
     weights = {"mlp.first": torch.cat([KNOWN.W_a, KNOWN.W_b]), "mlp.second": KNOWN.W_U}
     noise = torch.randn(24, 24, generator=torch.Generator().manual_seed(0))
     mask = torch.full((3, 3), -torch.inf).triu(1)
-    result = gs.analyze(weights | {"mlp.basis": torch.linalg.qr(noise).Q, "mlp.future": mask})
+    result = gs.analyze(
+        weights | {"mlp.basis": torch.linalg.qr(noise).Q, "mlp.future": mask}, activation="square"
+    )
     assert similarities(result) == EXPECTED
     assert "are ignored: basis, future." in str(result)
     for extra in noise, noise[0, :5], torch.tensor(0.37):
@@ -201,8 +156,9 @@ def test_weights_of_several_networks_ask_which():
     for weights in stacked, listed:
         with pytest.raises(gs.GrokscopeError, match="instance=0 to instance=1"):
             gs.analyze(weights)
-        assert similarities(gs.analyze(weights, instance=1)) == EXPECTED
-    assert similarities(gs.analyze({name: w[None] for name, w in one.items()})) == EXPECTED
+        assert similarities(gs.analyze(weights, instance=1, activation="square")) == EXPECTED
+    alone = {name: w[None] for name, w in one.items()}
+    assert similarities(gs.analyze(alone, activation="square")) == EXPECTED
 
 
 def test_three_inputs_of_different_sizes():
@@ -211,5 +167,6 @@ def test_three_inputs_of_different_sizes():
     table = model(inputs).argmax(1).reshape(3, 4, 6).numpy()
     table[0, 0, 0] = 4  # so that the table has all five classes
     for form in model, model.state_dict():
-        network = read_as_table(form, {"as_is": True}, table).network
+        reader = Reader(form, {"as_is": True})
+        network = reader.settle(reader.likeliest(Shape(table.shape, 5)), table, None).network
         torch.testing.assert_close(network.run(*inputs.T).logits, model(inputs))

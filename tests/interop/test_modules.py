@@ -2,7 +2,6 @@
 
 import copy
 
-import numpy as np
 import pytest
 import torch
 from helpers import all_pairs, perturbed, similarities
@@ -12,7 +11,6 @@ from torch import nn
 import grokscope as gs
 from grokscope.interop import stand_in
 from grokscope.interop.black_box import as_network
-from grokscope.interop.reading import read_own_table
 
 
 class Concatenated(nn.Module):
@@ -101,7 +99,7 @@ def test_a_two_hidden_layer_mlp_from_scratch():
 def test_callables_and_logits(form, tmp_path):
     study = gs.study(form)
     assert similarities(study.analysis) == EXPECTED
-    assert study.analysis.explained
+    assert not study.analysis.explained
     assert "No hidden layer is known" in study.write_report(tmp_path).read_text("utf-8")
     with pytest.raises(gs.GrokscopeError, match="cannot be ablated"):
         study.circuit.ablate(gs.remove(neurons=[0]))
@@ -179,15 +177,13 @@ def test_axes_offsets_and_spare_tokens_need_no_hints(layout, group):
 
 @pytest.mark.parametrize("gather", [list, lambda logits: torch.stack(logits, 1), torch.stack])
 @pytest.mark.parametrize("frequencies", [(2, 5), (2, 5, 7)])
-def test_several_networks_ask_which(gather, frequencies, caplog):
+def test_several_networks_ask_which(gather, frequencies):
     def model(pairs):
         a, b = pairs.T
         return gather([cosines(a + b, 17, k) for k in frequencies])
 
-    result = gs.analyze(model, group="C17")
-    assert result.key_irreps == [f"freq_{frequencies[-1]}"]
-    assert f"hold {len(frequencies)} networks. Say which" in result.warnings[0]
-    assert result.warnings[0] in caplog.text
+    with pytest.raises(gs.GrokscopeError, match=f"hold {len(frequencies)} networks. Say which"):
+        gs.analyze(model, group="C17")
     assert gs.analyze(model, group="C17", instance=1).key_irreps == ["freq_5"]
 
 
@@ -197,7 +193,7 @@ def test_a_multiplier_with_zero():
 
     for hints in {}, {"input_offset": 1, "output_offset": 1}:
         assert gs.analyze(model, group="U(17)", **hints).accuracy.all == 1
-    assert np.array_equal(read_own_table(model, {})[1], np.outer(range(17), range(17)) % 17)
+    assert gs.analyze(model).task == "a*b mod 17"
 
 
 def test_a_function_with_dropout_is_refused():

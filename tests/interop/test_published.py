@@ -120,11 +120,30 @@ def test_the_command_reads_their_folder_as_it_is(cli, runs):
     ],
 )
 def test_models_from_other_papers(file, group, accuracy, expected, named, published):
-    result = gs.analyze(published / "other" / file, group=group if named else None)
+    result = gs.analyze(
+        published / "other" / file, group=group if named else None, activation="relu"
+    )
     assert (result.group, result.explained) == (group, True)
     assert result.accuracy.all == pytest.approx(accuracy, abs=1e-5)
     found = {k: similarities(result)[f"freq_{k}"] for k in expected}
     assert found == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("file", "hints", "asked"),
+    [
+        ("model_2fsoiei4o2.pt", {}, None),
+        ("model_amw6ox6bzn.pt", {}, None),
+        ("model_qlvxqhkvit.pt", {}, "--activation relu: 100% right"),
+        ("P165_d128_h4_mlp512_s1.pt", {"activation": "relu"}, None),
+    ],
+)
+def test_only_what_no_settings_file_records_is_asked(file, hints, asked, published):
+    if asked:
+        with pytest.raises(gs.GrokscopeError, match=asked):
+            gs.analyze(published / "other" / file, **hints)
+    else:
+        assert gs.analyze(published / "other" / file, **hints).accuracy.all == 1
 
 
 @pytest.mark.parametrize("name", ["S5_MLP_seed2", "A5_MLP_seed1", "D59_MLP_seed1"])

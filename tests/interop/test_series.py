@@ -27,7 +27,7 @@ def test_a_runs_snapshots_as_foreign_checkpoints_give_its_curves(grokked, tmp_pa
         "checkpoints": states,
         "checkpoint_epochs": steps,
     }
-    assert gs.study(bundle).progress.step.tolist() == steps
+    assert gs.study(bundle, activation="relu").progress.step.tolist() == steps
     with pytest.raises(gs.GrokscopeError, match="checkpoint of step 0"):
         gs.analyze(grokked.model, checkpoints=[gs.MLP(7)])
 
@@ -36,5 +36,5 @@ def test_the_order_of_keys_never_matters():
     names = {"W_left": "a.weight", "W_right": "b.weight", "W_in": "f1.weight", "W_U": "f2.weight"}
     weights = {names[k]: w if "t" in k else w.T for k, w in KNOWN.state_dict().items()}
     orders = [dict(one) for one in itertools.permutations(weights.items())][::6]
-    study = gs.study(orders[-1], group=S4, checkpoints=orders)
+    study = gs.study(orders[-1], group=S4, checkpoints=orders, activation="square")
     assert study.history.all_accuracy.tolist() == [1] * 4

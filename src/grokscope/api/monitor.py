@@ -9,6 +9,7 @@ from grokscope.api.studies import Study
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.monitored import MonitoredModel, Recording
 from grokscope.interop import splits
+from grokscope.spec import Hints, validate
 from grokscope.tasks.fixed.task import FixedTask
 from grokscope.tasks.registry import parse_task
 
@@ -19,13 +20,27 @@ class Monitor:
     It works on a copy, so the model's mode, gradients and random numbers are not touched.
     """
 
-    def __init__(self, model: nn.Module, *, task: Any, train_split: Any = None) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        *,
+        task: Any,
+        train_split: Any = None,
+        template: str | None = None,
+        input_offset: int | None = None,
+        output_offset: int | None = None,
+        instance: int | None = None,
+    ) -> None:
         """Watch a module from `[batch, inputs]` indices to logits, or one of grokscope's own.
 
         Args:
             model: The module whose weights your loop changes.
             task: A group, a formula or a table, as `train` takes it.
-            train_split: Its training examples, as `analyze` takes them.
+            train_split: Its training examples, as `analyze` takes them. Likewise the rest.
+            template: The tokens around its inputs, such as `a op b =`.
+            input_offset: The token of the first element.
+            output_offset: The logit of the first element, if only the elements' logits count.
+            instance: Which output to read, if it has several for each input.
         """
         parsed = parse_task(task)
         if not isinstance(parsed, FixedTask):
@@ -34,7 +49,9 @@ class Monitor:
             raise GrokscopeError(f"A Monitor watches an nn.Module, not a {type(model).__name__}.")
         shape = parsed.values.shape
         mask = None if train_split is None else splits.train_mask(train_split, shape)
-        self._recording = Recording(model, parsed, mask)
+        offsets = {"input_offset": input_offset, "output_offset": output_offset}
+        hints = {"template": template, "instance": instance, **offsets}
+        self._recording = Recording(model, parsed, mask, validate(hints, Hints))
 
     def record(self, step: int) -> dict[str, float]:
         """Measure the model as it is now. Return a flat dictionary of numbers, for any logger."""

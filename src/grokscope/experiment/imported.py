@@ -1,6 +1,5 @@
 """Someone else's model, as a run without training."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ import pandas as pd
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
 from grokscope.interop import series
+from grokscope.interop.questions import Question
 from grokscope.interop.saved import checkpoint_files, read_model
-from grokscope.interop.state_dicts import SeveralNetworksError
 from grokscope.runs import RunFolder
 from grokscope.runs.records import Origin
 from grokscope.spec import Options
@@ -22,16 +21,10 @@ from grokscope.tasks.fixed.task import FixedTask
 
 class ImportedModel(AnalysedModel):
     def __init__(
-        self,
-        foreign: ForeignModel,
-        match: Match,
-        checkpoints: Any,
-        warnings: Sequence[str] = (),
-        *,
-        deep: bool,
+        self, foreign: ForeignModel, match: Match, checkpoints: Any, *, deep: bool
     ) -> None:
         super().__init__(match.task, match.notes, deep=deep)
-        self._foreign, self.match, self._warnings = foreign, match, warnings
+        self._foreign, self.match = foreign, match
         self._checkpoints = series.by_step(checkpoints, foreign.model)
 
     @property
@@ -49,7 +42,15 @@ class ImportedModel(AnalysedModel):
 
     def _explain(self) -> Any:
         verdict = super()._explain()
-        return verdict.model_copy(update={"warnings": [*self._warnings, *verdict.warnings]})
+        headline = " ".join(filter(None, [verdict.headline, self.match.remark]))
+        return verdict.model_copy(update={"headline": headline})
+
+    def _measure_curves(self) -> Any:
+        curves = super()._measure_curves()
+        if curves and (score := self.match.true_accuracies):
+            rows = [score(self._checkpoints[step]) for step in curves.history.step]
+            curves.history.update(pd.DataFrame(rows, curves.history.index))
+        return curves
 
     def _circuits_by_step(self) -> Iterator[tuple[int, Any]] | None:
         if not self._checkpoints:
@@ -79,16 +80,7 @@ def import_model(
             raise GrokscopeError(f"{name} is a checkpoint of a run. Name its folder, {run.path}.")
         model = read_model(model)
     foreign = ForeignModel(name, model, hints, task, train_split)
-    try:
-        return ImportedModel(foreign, _best_match(foreign), checkpoints, deep=deep)
-    except SeveralNetworksError as error:
-        if error.last is None or not callable(model):
-            raise
-        # A module's extra axis may also hold positions, where the last is the usual one.
-        foreign = foreign._replace(hints={**hints, "instance": error.last})
-        warning = f"Only the last of the model's outputs is analysed. {error}"
-        logging.getLogger("grokscope").warning("Warning: %s", warning)
-        return ImportedModel(foreign, _best_match(foreign), checkpoints, [warning], deep=deep)
+    return ImportedModel(foreign, _first_match(foreign), checkpoints, deep=deep)
 
 
 def is_foreign_folder(path: Path) -> bool:
@@ -98,27 +90,20 @@ def is_foreign_folder(path: Path) -> bool:
     return has_checkpoints or registry.is_foreign_run(path)
 
 
-def _best_match(foreign: ForeignModel) -> Match:
-    """Return the first match that the model's answers confirm, or else the first by shape alone."""
-    unconfirmed: list[Match] = []
+def _first_match(foreign: ForeignModel) -> Match:
+    """Return the match of the first kind of task that the model's answers confirm."""
     failures: list[GrokscopeError] = []
-    for kind in _possible_kinds(foreign):
+    for kind in (kinds := _possible_kinds(foreign)):
         try:
-            match = kind.match(foreign)
-        except SeveralNetworksError:
+            if match := kind.match(foreign):
+                return match
+        except Question:
             raise
         except GrokscopeError as error:
             failures.append(error)
-            continue
-        if match and match.is_confirmed:
-            return match
-        if match:
-            unconfirmed.append(match)
-    if unconfirmed:
-        return unconfirmed[0]
-    if failures:
-        raise failures[0]
-    raise GrokscopeError(f"{foreign.name} is not a model of any task that grokscope knows.")
+    cause = str(failures[0]) if failures else f"No task was recognised in {foreign.name}."
+    others = (kind.recognised for kind in kinds if kind.recognised and len(kinds) > 1)
+    raise GrokscopeError("\n".join([cause, *others]))
 
 
 def _possible_kinds(foreign: ForeignModel) -> Sequence[type[Task]]:

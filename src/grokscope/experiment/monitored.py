@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import nn
+from torch import Tensor, nn
 
+from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
-from grokscope.interop.black_box import as_network, private_copy
-from grokscope.models.folded import Prompt, freeze
-from grokscope.models.mlp import MLP
-from grokscope.models.transformer import Transformer
+from grokscope.interop.black_box import private_copy
+from grokscope.interop.live import LiveReader
 from grokscope.runs.records import Origin
+from grokscope.spec import Options
 from grokscope.tasks.fixed.task import FixedTask
 from grokscope.training.own import seeded
 
@@ -23,43 +23,41 @@ _MOST_SNAPSHOTS, _SNAPSHOT_BYTES = 48, 200_000_000
 
 
 class Recording:
-    """Keeps a bounded number of rows and snapshots, about evenly spread on a log scale."""
+    """Keeps a bounded number of rows and snapshots, about evenly spread on a log scale.
 
-    def __init__(self, model: nn.Module, task: FixedTask, train_mask: np.ndarray | None) -> None:
-        self.task, self.name, self._model, self._mask = (
-            task,
-            type(model).__name__,
-            model,
-            train_mask,
-        )
-        self._copy = private_copy(model)
+    A snapshot is a copy of the whole module, since a loop may change more than its weights.
+    """
+
+    def __init__(
+        self, model: nn.Module, task: FixedTask, train_mask: np.ndarray | None, hints: Options
+    ) -> None:
+        self.task, self.name = task, type(model).__name__
+        self._model, self._mask = model, train_mask
+        with seeded(0):
+            self.reader = LiveReader(model, hints, task.values, task.classes, train_mask)
         self.rows: dict[int, dict[str, float]] = {}
-        self.snapshots: dict[int, dict[str, Any]] = {}
-        size = sum(w.numel() * w.element_size() for w in self._copy.state_dict().values())
-        self._room = max(3, min(_MOST_SNAPSHOTS, _SNAPSHOT_BYTES // max(size, 1)))
+        self.snapshots: dict[int, nn.Module] = {}
+        self._room = max(3, min(_MOST_SNAPSHOTS, _SNAPSHOT_BYTES // max(_bytes(model), 1)))
 
     def record(self, step: int) -> dict[str, float]:
-        live = getattr(self._model, "_orig_mod", self._model)  # within torch.compile's wrapper
-        weights = {name: w.detach().to("cpu", copy=True) for name, w in live.state_dict().items()}
+        if step < (latest := max(self.rows, default=0)):
+            raise GrokscopeError(
+                f"Step {step:,} comes before step {latest:,}, which is already recorded. If your "
+                "loop has begun again, make a new Monitor."
+            )
+        module = private_copy(self._model)
         with seeded(0):  # the user's own random numbers must not notice
-            circuit = self.circuit(weights, self._copy)
+            circuit = self.task.circuit(self.reader.network(module), self._mask)
             curves = self.task.analyser().curves([(step, circuit)], circuit)
-        self.rows[step], self.snapshots[step] = _flatten(curves.history), weights
+            row = _flatten(curves.history) | self.reader.true_accuracies(module)
+        self.rows[step], self.snapshots[step] = row, module
         _thin(self.rows, _MOST_ROWS)
         _thin(self.snapshots, self._room)
-        measures = {k: v for table in curves for k, v in _flatten(table).items()}
+        measures = {k: v for table in curves for k, v in _flatten(table).items()} | row
         return {"step": step} | {k: v for k, v in measures.items() if not math.isnan(v)}
 
-    def circuit(self, weights: dict[str, Any], module: nn.Module | None = None) -> Any:
-        """Put the weights in this private copy of the model, or else in a new one."""
-        module = private_copy(self._copy) if module is None else module
-        module.load_state_dict(weights)
-        sizes, classes = self.task.values.shape, self.task.classes
-        if isinstance(module, MLP | Transformer) and type(module) in (MLP, Transformer):
-            network = freeze(module, Prompt.usual(sizes, classes))
-        else:
-            network = as_network(module, sizes, classes)
-        return self.task.circuit(network, self._mask)
+    def circuit(self, module: nn.Module, *, is_final: bool = False) -> Any:
+        return self.task.circuit(self.reader.network(module, is_final=is_final), self._mask)
 
 
 class MonitoredModel(AnalysedModel):
@@ -67,8 +65,8 @@ class MonitoredModel(AnalysedModel):
 
     def __init__(self, recording: Recording, *, deep: bool) -> None:
         super().__init__(recording.task, (), deep=deep)
-        self._recording, self._snapshots = recording, dict(sorted(recording.snapshots.items()))
-        self._rows, self._step = dict(sorted(recording.rows.items())), max(recording.rows)
+        self._recording, self._snapshots = recording, dict(recording.snapshots)
+        self._rows, self._step = dict(recording.rows), max(recording.rows)
 
     @property
     def origin(self) -> Origin:
@@ -76,15 +74,20 @@ class MonitoredModel(AnalysedModel):
 
     @cached_property
     def circuit(self) -> Any:
-        return self._recording.circuit(self._snapshots[self._step])
+        return self._recording.circuit(self._snapshots[self._step], is_final=True)
 
     def _circuits_by_step(self) -> Iterator[tuple[int, Any]]:
-        for step, weights in self._snapshots.items():
-            yield step, self.circuit if step == self._step else self._recording.circuit(weights)
+        for step, module in self._snapshots.items():
+            yield step, self.circuit if step == self._step else self._recording.circuit(module)
 
     def _measure_curves(self) -> Any:
         history = pd.DataFrame([{"step": step, **row} for step, row in self._rows.items()])
         return super()._measure_curves()._replace(history=history)
+
+
+def _bytes(model: nn.Module) -> int:
+    kept = (x for part in model.modules() for x in vars(part).values() if isinstance(x, Tensor))
+    return sum(x.nbytes for x in (*model.parameters(), *model.buffers(), *kept))
 
 
 def _flatten(table: pd.DataFrame) -> dict[str, float]:

@@ -76,7 +76,10 @@ def _layouts(
                 errors.append(error)
         if calls:
             usable = [words for words in choices if len(words) in calls]
-            found.append(_with_tokens(model, calls, usable, hints, shape))
+            try:
+                found.append(_with_tokens(model, calls, usable, hints, shape))
+            except _MixesRows as error:
+                errors.append(error)
     return found
 
 
@@ -95,18 +98,26 @@ def _forms(model: Callable[..., Any], shape: Shape | None, count: int) -> Iterat
 
 
 def _with_batch_axis(model: Callable[..., Any], call: Call) -> Call:
-    """Find the output's batch axis, and check that each row depends on its own input alone."""
+    """Find the output's batch axis."""
     few, many = BATCHES
     inputs = random_inputs(call.tokens.shape.sizes, many)
-    whole, part = call.output(model, inputs).clone(), call.output(model, [x[-few:] for x in inputs])
+    whole, part = call.output(model, inputs), call.output(model, [x[-few:] for x in inputs])
     axes = [
         i for i, sizes in enumerate(zip(part.shape, whole.shape, strict=True)) if sizes == BATCHES
     ]
     if len(axes) != 1 or axes[0] == whole.ndim - 1:
         raise ValueError("it did not return a row of logits for each input")
-    if not _are_close(whole.narrow(axes[0], many - few, few), part):
+    call = call._replace(batch_axis=axes[0])
+    _check_rows(model, call, inputs)
+    return call
+
+
+def _check_rows(model: Callable[..., Any], call: Call, inputs: Sequence[Tensor]) -> None:
+    """Check that each row of the output depends on its own input alone."""
+    few = BATCHES[0]
+    whole = call.slices(model, inputs).clone()
+    if not _are_close(whole[-few:], call.slices(model, [x[-few:] for x in inputs])):
         raise _MixesRows
-    return call._replace(batch_axis=axes[0])
 
 
 def _with_tokens(
@@ -121,6 +132,8 @@ def _with_tokens(
     count = len(call.tokens.offsets)
     slices = call.slices(model, random_inputs(call.tokens.shape.sizes, 2))
     room = Room(tuple(_vocabulary(model, call, i) for i in range(count)), slices.shape[-1])
+    if _runs(model, call, varied := _varied_inputs(room, BATCHES[1])):
+        _check_rows(model, call, varied)  # the first probe's tokens may all have been padding
     index, notes = _slice_to_read(model, calls, room, hints)
     calls = {length: one._replace(slice_index=index) for length, one in calls.items()}
 

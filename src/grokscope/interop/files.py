@@ -1,7 +1,9 @@
 """Checkpoint files. Their content decides their format, not their name."""
 
+import io
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +15,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.interop.pickles import (
     ForeignObject,
     PickledArray,
+    SkippedArray,
     SkippedObject,
     load_legacy,
     load_plain,
@@ -78,9 +81,9 @@ def _read(file: IO[bytes], path: Path) -> Any:
     if start.startswith(b"PK"):
         is_numpy = all(name.endswith(".npy") for name in zipfile.ZipFile(file).namelist())
         file.seek(0)
-        return _read_numpy(file) if is_numpy else load_torch(file)
+        return _read_npz(file) if is_numpy else load_torch(file)
     if start.startswith(b"\x93NUMPY"):
-        return _read_numpy(file)
+        return _read_npy(file)
     if start.startswith(b"\x80"):
         return load_legacy(file) if _LEGACY_MAGIC in start else load_plain(file)
     is_page = start.lstrip().lower().startswith((b"<!doctype", b"<html"))
@@ -90,13 +93,28 @@ def _read(file: IO[bytes], path: Path) -> Any:
     )
 
 
-def _read_numpy(file: IO[bytes]) -> Any:
+def _read_npz(file: IO[bytes]) -> dict[str, Any]:
+    archive = np.load(file, allow_pickle=False)
+    return {name: _array_or_skipped(partial(archive.get, name)) for name in archive}
+
+
+def _read_npy(file: IO[bytes]) -> Any:
+    """Read one array, or a model as Equinox saves it: one array after another, without names."""
+    size, arrays = file.seek(0, io.SEEK_END), list[Any]()
+    file.seek(0)
+    while file.tell() < size:
+        arrays.append(_array_or_skipped(partial(np.load, file, allow_pickle=False)))
+        if isinstance(arrays[-1], SkippedArray):  # its length is unknown
+            raise ForeignObject(SkippedArray.class_name)
+    return arrays[0] if len(arrays) == 1 else {f"array_{i}": one for i, one in enumerate(arrays)}
+
+
+def _array_or_skipped(read: Callable[[], Any]) -> Any:
     try:
-        loaded = np.load(file, allow_pickle=False)
-        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+        return read()
     except ValueError as error:
         if "allow_pickle" in str(error):
-            raise ForeignObject("a NumPy array of objects") from None
+            return SkippedArray()
         raise
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from grokscope.interop.prompts import Tokens
@@ -26,10 +26,10 @@ class Layout:
     """Details whose wrong value leaves no trace of the answer, and how many values to combine."""
     recorded: Collection[str] = ()
     """Details whose first value comes from the model's own settings."""
+    expected: Collection[str] = ()
+    """Details whose first value is that of the project which gives its weights these names."""
     is_guess: bool = False
     """Whether the forward pass is inferred, so that wrong answers may be our fault."""
-    is_known: bool = False
-    """Whether the names are of a project that uses the first of each option."""
     is_unfamiliar: bool = False
     """Whether the names are of no known project, whose forward pass may be none of the options."""
 
@@ -40,6 +40,19 @@ class Layout:
             for name, values in self.options.items()
         ]
         return (Candidate(self, picks) for picks in itertools.product(*ranges))
+
+    def as_recorded(self) -> "Layout":
+        """Leave no choice for the details that the model's own settings record."""
+        options = self.options.items()
+        return replace(self, options={k: v[:1] if k in self.recorded else v for k, v in options})
+
+    def closest_to(self, other: "Candidate") -> "Candidate | None":
+        """Return the candidate with the other's tokens, and its details as far as possible."""
+        wanted = other.choices
+        if other.tokens not in self.options["tokens"]:
+            return None
+        picks = (v.index(wanted[k]) if wanted.get(k) in v else 0 for k, v in self.options.items())
+        return Candidate(self, tuple(picks))
 
 
 class Candidate(NamedTuple):
@@ -59,6 +72,14 @@ class Candidate(NamedTuple):
         tokens: Tokens = self.choices["tokens"]
         return tokens
 
+    @property
+    def description(self) -> str:
+        return " ".join(self.layout.describe(self.choices))
+
+    def pick(self, name: str) -> int:
+        """Return the index of one detail's value. 0 is the likeliest."""
+        return self.picks[[*self.layout.options].index(name)]
+
     def build(self) -> Network:
         return self.layout.build(self.layout.source, self.choices)
 
@@ -76,7 +97,8 @@ def open_options(
 ) -> tuple[dict[str, Sequence[Any]], set[str]]:
     """Fix the details that the user gave, and put first those that the model's settings record.
 
-    Settings can be out of date, so their alternatives stay. Also return which details they record.
+    Also return which details they record. The alternatives stay, for a module whose logits can
+    show that an attribute of the same name means something else.
     """
     options = dict(usual)
     recorded = {name for name in usual if name in settings and name not in hints}

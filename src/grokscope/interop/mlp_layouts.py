@@ -28,12 +28,13 @@ _KNOWN = {
     ("W_x", "W_y", "W", "W_U"): 2,  # Chughtai et al.
     ("lembed.weight", "rembed.weight", "linear.weight", "unembed.weight"): 2,  # Stander et al.
 }
+_ALWAYS_RELU = ("W_x", "lembed.weight")  # in those two projects' code
 _MOST_ROLES = 24
 _OFFSETS = {"input_offset", "output_offset"}
-_SUMS = {
-    "summed": "",
-    "averaged": "The embeddings are taken to be averaged.",
-    "bias for each": "The first layer is taken to add its bias once for each input.",
+_POOLINGS = {
+    "sum": "",
+    "mean": "The embeddings are taken to be averaged.",
+    "sum_after_layer": "The first layer is taken to add its bias once for each input.",
 }
 
 
@@ -48,26 +49,45 @@ def mlp_layouts(
         usual: dict[str, list[Any]] = {
             "tokens": prompts.tokenisations([list(INPUT_NAMES[:inputs])], room, hints, shape),
             "activation": [*ACTIVATIONS],
-            "sum": [*_SUMS] if roles.is_summed and roles.biases and not known else ["summed"],
-            "is_last_linear": [False, True] if len(roles.later) > 1 else [False],
+            "pooling": ["sum"] if known else _poolings(roles),
+            "last_activation": [True, False] if len(roles.later) > 1 else [True],
         }
-        options, recorded = open_options(usual, hints, settings)
+        # A value that has no meaning for these roles is about some other reading.
+        given, stated = (
+            {k: v for k, v in one.items() if v in usual.get(k, ())} for one in (hints, settings)
+        )
+        options, recorded = open_options(usual, given, stated)
         is_certain = bool(known) and ("activation" in hints or "activation" in recorded)
         yield Layout(
             weights,
             options,
             partial(_build, roles),
             partial(_describe, roles, room, hints, bool(known)),
-            decisive={"activation": 2, "is_last_linear": 2},
+            decisive={"activation": 2, "last_activation": 2},
             recorded=recorded,
+            expected=_expected(roles, weights),
             is_guess=not is_certain,
-            is_known=bool(known),
             is_unfamiliar=len(roles.later) > 1 and "W_mid" not in weights,
         )
 
 
 def _is_known(roles: Roles) -> bool:
     return _KNOWN.get(tuple(one.name for one in roles.matrices)) == len(roles.embeddings)
+
+
+def _expected(roles: Roles, weights: StateDict) -> list[str]:
+    if _is_known(roles) and roles.embeddings[0].name in _ALWAYS_RELU:
+        return ["activation"]
+    is_ours = {"W_in", "W_U"} <= weights.keys() and bool({"W_left", "W_E"} & weights.keys())
+    return ["last_activation"] * is_ours
+
+
+def _poolings(roles: Roles) -> list[str]:
+    """List the ways to combine the embeddings. A linear layer on one-hot inputs sums them."""
+    if not roles.is_summed or not all(one.is_lookup for one in roles.embeddings):
+        return ["sum"]
+    has_bias = bool(roles.first) and any(layer == 0 for _, layer in roles.biases)
+    return [*_POOLINGS] if has_bias else ["sum", "mean"]
 
 
 def _is_square(roles: Roles) -> bool:
@@ -87,8 +107,12 @@ def _describe(
     roles: Roles, room: Room, hints: Options, is_known: bool, chosen: Choices
 ) -> list[str]:
     tokens: Tokens = chosen["tokens"]
-    notes = [] if is_known else [f"Read by its shapes as an MLP: {roles}.", _SUMS[chosen["sum"]]]
-    if chosen["is_last_linear"]:
+    notes = (
+        []
+        if is_known
+        else [f"Read by its shapes as an MLP: {roles}.", _POOLINGS[chosen["pooling"]]]
+    )
+    if not chosen["last_activation"]:
         notes.append("Its last hidden layer is taken to have no activation.")
     if (room.tokens, room.logits) != tokens.shape:
         notes.append(f"Its input is taken to be {tokens}.")
@@ -106,11 +130,11 @@ def _build(roles: Roles, weights: StateDict, chosen: Choices) -> Network:
     biases = [w.new_zeros(w.shape[1]) for w in matrices]
     for name, layer in roles.biases:
         biases[layer] = biases[layer] + weights[name]
-    if chosen["sum"] == "averaged":
+    if chosen["pooling"] == "mean":
         matrices[0] = w_in / roles.inputs
-    elif chosen["sum"] == "bias for each":
+    elif chosen["pooling"] == "sum_after_layer":
         biases[0] = biases[0] * roles.inputs
-    if chosen["is_last_linear"]:
+    if not chosen["last_activation"]:
         biases[-2:] = [biases[-2] @ matrices[-1] + biases[-1]]
         matrices[-2:] = [matrices[-2] @ matrices[-1]]
 

@@ -13,6 +13,14 @@ _MOST_MATRICES = 10
 _MOST_CONSIDERED = 3000
 _OUTPUT = r"unemb|head|out|dec|class|final|logit|W_U"
 _INPUT = r"emb|tok|wte|W_E$|left|right|third|fourth|W_[abxy]$"
+_IN_ORDER = (
+    "a b c d",
+    "x y z",
+    "0 1 2 3",
+    "1 2 3 4",
+    "l r third fourth",
+    "first second third fourth",
+)
 
 
 class Matrix(NamedTuple):
@@ -23,6 +31,11 @@ class Matrix(NamedTuple):
 
     def of(self, weights: StateDict) -> Tensor:
         return weights[self.name].T if self.is_transposed else weights[self.name]
+
+    @property
+    def is_lookup(self) -> bool:
+        """Whether it is named as a table of embeddings is, and not as a linear layer."""
+        return _stage(self.name) == 0 or (self.name.endswith(".weight") and not self.is_transposed)
 
 
 class Roles(NamedTuple):
@@ -74,9 +87,23 @@ def find_roles(weights: StateDict, inputs: int) -> list[Roles]:
         with_biases
         for count in dict.fromkeys((inputs, 1, 0))
         for roles in itertools.islice(_chains(weights, names, inputs, count), _MOST_CONSIDERED)
+        if not _swaps_inputs(roles)
         for with_biases in _with_biases(roles, weights, vectors)
     )
     return sorted(found, key=lambda roles: _surprise(roles, names))
+
+
+def _swaps_inputs(roles: Roles) -> bool:
+    """Whether the embeddings' names say which input is which, and these roles go against that."""
+    names = [one.name.lower() for one in roles.embeddings]
+    shared = len([*itertools.takewhile(lambda x: len({*x}) == 1, zip(*names, strict=False))])
+    rests = [name[shared:] for name in names]
+
+    def are_in_order(rests: Sequence[str]) -> bool:
+        return any(all(map(str.startswith, rests, order.split())) for order in _IN_ORDER)
+
+    is_ordered = any(map(are_in_order, itertools.permutations(rests)))
+    return len(names) > 1 and is_ordered and not are_in_order(rests)
 
 
 def _stage(name: str) -> int:
@@ -99,7 +126,9 @@ def _surprise(roles: Roles, names: list[str]) -> int:
 def _orientations(weights: StateDict, name: str, *, is_embedding: bool = False) -> list[Matrix]:
     rows, columns = weights[name].shape
     stored, transposed = Matrix(name, False, (rows, columns)), Matrix(name, True, (columns, rows))
-    is_linear = name.endswith(".weight") and not is_embedding  # stored as (outputs, inputs)
+    if name.endswith((".kernel", ".embedding")):  # Flax stores (inputs, outputs)
+        return [stored]
+    is_linear = name.endswith(".weight") and not is_embedding  # and PyTorch (outputs, inputs)
     return [transposed] if is_linear else [stored, transposed]
 
 
@@ -150,9 +179,9 @@ def _with_biases(roles: Roles, weights: StateDict, vectors: list[str]) -> Iterat
     layers = [roles.first or roles.embeddings, *((one,) for one in roles.later)]
 
     def places(bias: str) -> list[int]:
-        owners = {bias.removesuffix("bias") + "weight", re.sub(r"\bb(?=[_0-9])", "W", bias)} - {
-            bias
-        }
+        owners = {re.sub(r"\b(bias|b)$", word, bias) for word in ("weight", "kernel", "w")}
+        owners |= {bias.removesuffix("bias") + "weight", re.sub(r"\bb(?=[_0-9])", "W", bias)}
+        owners -= {bias}
         fitting = [i for i, layer in enumerate(layers) if layer[0].shape[1] == len(weights[bias])]
         if owners & weights.keys():
             return [i for i in fitting if owners & {one.name for one in layers[i]}]

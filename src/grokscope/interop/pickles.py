@@ -55,6 +55,10 @@ def load_torch(file: IO[bytes]) -> Any:
     if f"{folder}/constants.pkl" in archive.namelist():
         raise ForeignObject("a TorchScript program")
 
+    if not any(member.CRC for member in archive.infolist()):  # saved without checksums
+        for member in archive.infolist():
+            del member.CRC
+
     @cache
     def storage(key: str, dtype: torch.dtype) -> torch.Tensor:
         content = bytearray(archive.read(f"{folder}/data/{key}"))
@@ -104,7 +108,7 @@ def load_legacy(file: IO[bytes]) -> Any:
 class PickledArray:
     """Stands in for an array, as NumPy's own unpickling would trust a forged dtype."""
 
-    value: np.ndarray
+    value: np.ndarray | SkippedObject
 
     def __init__(self, *_: object) -> None: ...
 
@@ -115,24 +119,35 @@ class PickledArray:
 
 class _Dtype:
     def __init__(self, code: str, *_: object) -> None:
-        if not re.fullmatch(r"[biufU][0-9]+", code):
-            raise ForeignObject("a NumPy array of objects")
         self.code = code
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.code = (">" if state[1] == ">" else "<") + self.code
 
 
-def _from_buffer(data: bytes, dtype: _Dtype, shape: Any, order: Any, *_: object) -> np.ndarray:
-    if np.dtype(dtype.code).kind not in "biufU":
-        raise ForeignObject("a NumPy array of objects")
+class SkippedArray(SkippedObject):
+    """Takes the place of an array of anything but numbers or text."""
+
+    class_name = "a NumPy array of objects"
+
+
+def _from_buffer(
+    data: bytes, dtype: _Dtype, shape: Any, order: Any, *_: object
+) -> np.ndarray | SkippedArray:
+    if not re.fullmatch(r"[<>]?[biufcU][0-9]+", dtype.code):
+        return SkippedArray()
     return np.frombuffer(data, dtype.code).reshape(shape, order=order).copy()
+
+
+def _scalar(dtype: _Dtype, data: bytes) -> Any:
+    found = _from_buffer(data, dtype, (), "C")
+    return found.item() if isinstance(found, np.ndarray) else found
 
 
 def _numpy_stand_ins(core: str) -> dict[str, Callable[..., Any]]:
     return {
         f"{core}.multiarray._reconstruct": lambda *_: PickledArray(),
-        f"{core}.multiarray.scalar": lambda dtype, data: _from_buffer(data, dtype, (), "C").item(),
+        f"{core}.multiarray.scalar": _scalar,
         f"{core}.numeric._frombuffer": _from_buffer,
     }
 
@@ -169,6 +184,7 @@ _ALLOWED: dict[str, Callable[..., Any]] = {
     **_NUMPY,
     "collections.OrderedDict": collections.OrderedDict,
     "_codecs.encode": lambda text, _: codecs.latin_1_encode(text)[0],
+    **dict.fromkeys(("builtins.bytes", "__builtin__.bytes"), lambda: b""),  # of an empty array
     "torch._utils._rebuild_tensor_v2": _rebuild_tensor,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
     "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,

@@ -42,6 +42,8 @@ class Tokens(NamedTuple):
     output_offset: int = 0
     is_trimmed: bool = False
     """Whether it leaves both tokens and logits unused, only in order to get this shape."""
+    spare_logits: int = 0
+    """How many of the model's logits stand for no class."""
 
     @classmethod
     def plain(cls, shape: Shape) -> "Tokens":
@@ -51,6 +53,10 @@ class Tokens(NamedTuple):
     @property
     def outputs(self) -> slice:
         return slice(self.output_offset, self.output_offset + self.shape.classes)
+
+    def with_all_logits(self) -> "Tokens":
+        shape = self.shape._replace(classes=self.shape.classes + self.spare_logits)
+        return self._replace(shape=shape, output_offset=0, spare_logits=0)
 
     def encode(self, inputs: Sequence[Tensor]) -> Int[Tensor, "batch pos"]:
         named = {
@@ -175,7 +181,8 @@ def _numberings(
             known = dict(zip(names, numbers, strict=True))
             tokens = tuple(known.get(w, int(w) if w.isdecimal() else w) for w in words)
             if all(isinstance(t, str) or t < (vocabulary or t + 1) for t in tokens):
-                yield Tokens(shape, tokens, offsets, output_offset, is_trimmed)
+                spare = room.logits - shape.classes
+                yield Tokens(shape, tokens, offsets, output_offset, is_trimmed, spare)
 
 
 def _offsets(
@@ -204,4 +211,5 @@ def _powers(room: Room, hints: Options, shape: Shape | None) -> Iterator[Tokens]
         return
     for operator, (n, start) in itertools.product(range(2, 22), _POWER_STARTS.items()):
         if shape in (None, own := Shape((n, n), n)):
-            yield Tokens(own, (0, "a", operator, "b", 1), (start, start), start)
+            words = 0, "a", operator, "b", 1
+            yield Tokens(own, words, (start, start), start, spare_logits=room.logits - n)

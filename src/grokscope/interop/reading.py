@@ -1,44 +1,34 @@
 """Read any model as a network for a table of answers, or say that it cannot be done."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from grokscope.errors import GrokscopeError
 from grokscope.interop import prompts, series, settings
 from grokscope.interop.arrays import array_layout, logits_or_same
 from grokscope.interop.black_box import BlackBox, private_copy
 from grokscope.interop.conventions import callable_layouts
+from grokscope.interop.evidence import Trial, doubt_about, open_details
 from grokscope.interop.layout import Candidate, Layout
-from grokscope.interop.margins import doubt_about, margins, most_level
+from grokscope.interop.operations import Operation, answers_to
 from grokscope.interop.prompts import Shape, Tokens
+from grokscope.interop.questions import Question, choose_among
 from grokscope.interop.saved import SavedModel
-from grokscope.interop.search import (
-    Error,
-    affordable,
-    input_blocks,
-    labels_of,
-    sample_inputs,
-    search,
-    table_error,
-    usual_tables,
-)
+from grokscope.interop.search import Error, affordable, sample_inputs, search
+from grokscope.interop.spare_logits import SpareLogits
 from grokscope.interop.stand_in import StandIn, find_stand_in, verified
 from grokscope.interop.state_dicts import all_tensors, describe, half_precision, is_array
 from grokscope.interop.weight_layouts import weight_layouts
 from grokscope.models.network import Network
-from grokscope.results import SOLVED, percent
-from grokscope.spec import Hints, Options
+from grokscope.results import percent
+from grokscope.spec import Options
 
-_NEARLY = 0.9  # a reading this accurate is compared with its neighbours by its margins
-_SAMPLE = 1024
-_MOST_INPUTS = 2**22
-_HINTS = "template, input_offset and output_offset"
+TOKEN_HINTS = "template, input_offset and output_offset"
 
 
 class Reading(NamedTuple):
@@ -48,75 +38,15 @@ class Reading(NamedTuple):
     """What had to be assumed."""
     read_checkpoint: Callable[[Any], Network]
     """Reads an earlier checkpoint in the same way."""
+    true_accuracies: Callable[[Any], dict[str, float]] | None
+    """Scores a checkpoint with all of its logits, if `network` leaves some out."""
     tokens: Tokens
     no_proof: str | None
     """Why a proof about the network would not hold for the user's model."""
 
 
-def read_as_table(
-    model: Any, hints: Options, table: np.ndarray, train_mask: np.ndarray | None = None
-) -> Reading:
-    """Read a model of a known table, which has an axis for each input and -1 where undefined."""
-    reader, shape = Reader(model, hints), Shape(table.shape, int(table.max()) + 1)
-    error = table_error(lambda _: [table], lambda _: train_mask)
-    if not (candidate := reader.search(error, shape)):
-        raise reader.failure(
-            f"The model has no room for inputs of sizes {shape.sizes} and {shape.classes} classes. "
-            f"Name another task, or correct its {_HINTS}."
-        )
-    return reader.settle(candidate, table, train_mask)
-
-
-def read_own_table(model: Any, hints: Options) -> tuple[Reading, np.ndarray]:
-    """Read a model of an unnamed task, and return its answer to every input as well.
-
-    Weights alone have answers only once their forward pass is known, so they must show a modular
-    sum, difference or product, or a Latin square.
-    """
-    reader = Reader(model, hints)
-    error = table_error(lambda shape: [*usual_tables(shape).values()], or_latin=True)
-    if not (candidate := reader.search(error)):
-        raise reader.failure(f"No reading of its tokens fits. Correct its {_HINTS}.")
-    if error(candidate.build()) > 1 - _NEARLY:
-        if candidate.layout.is_guess:
-            raise reader.failure("Its answers show no known operation. Name its task.")
-        candidate = reader.likeliest() or candidate
-    found = answers(candidate.build())
-    near = [
-        t for t in usual_tables(candidate.tokens.shape).values() if np.mean(t == found) > _NEARLY
-    ]
-    if near:
-        reading = reader.settle(candidate, near[0], None)
-    elif not candidate.layout.is_guess:
-        reading = reader.finish(candidate)
-    elif error(candidate.build()) <= 1 - SOLVED:
-        reading = reader.settle(candidate, found, None)
-    else:
-        raise reader.failure("Its answers are only nearly a Latin square. Name its task.")
-    return reading, answers(reading.network)
-
-
-def answers(network: Network) -> np.ndarray:
-    """Return the table of a network's answers."""
-    if (total := math.prod(network.sizes)) > _MOST_INPUTS:
-        raise GrokscopeError(f"The model has {total:,} inputs, too many to list. Name its task.")
-    blocks = [answers_to(network, inputs) for inputs in input_blocks(network.sizes)]
-    return torch.cat(blocks).reshape(network.sizes).numpy()
-
-
-def answers_to(network: Network, inputs: Sequence[Tensor]) -> Tensor:
-    logits = network.run(*inputs).logits
-    if not logits.isfinite().all():
-        raise GrokscopeError("The model's logits hold NaN or infinity, so it has no analysis.")
-    return logits.argmax(1)
-
-
-def far_above_chance(accuracy: float, chance: float) -> bool:
-    return accuracy >= min(5 * chance, (1 + chance) / 2)
-
-
 class Reader:
-    """The search for one model's forward pass: `search`, and then `settle` or `finish`."""
+    """The search for one model's forward pass: `search` or `likeliest`, and then `settle`."""
 
     def __init__(self, model: Any, hints: Options, counts: Sequence[int] = ()) -> None:
         """`counts` are the numbers of inputs to consider. By default, any."""
@@ -143,44 +73,62 @@ class Reader:
         starts = (start for layout in self._layouts(shape) for start in layout.starts())
         return next((start for start in starts if not start.tokens.is_trimmed), None)
 
-    def settle(self, candidate: Candidate, table: np.ndarray, mask: np.ndarray | None) -> Reading:
-        """Choose among the readings near `candidate`. Refuse if none explains the table."""
-        if self._hints.get("as_is"):
-            return self.finish(candidate)
-        inputs = sample_inputs(table, mask, _SAMPLE)
-        labels = labels_of(table, inputs)
+    def settle(
+        self,
+        candidate: Candidate,
+        table: np.ndarray,
+        mask: np.ndarray | None,
+        instead: Operation | None = None,
+    ) -> Reading:
+        """Accept a reading for this table, unless it may be wrong or another fits too.
 
-        def accuracy(one: Candidate) -> float:
-            return float((answers_to(one.build(), inputs) == labels).double().mean())
+        `instead` is another task that it does well, which confirms the reading all the same.
+        """
+        answers_to(candidate.build(), sample_inputs(table, None, 64))  # which refuses NaN
+        if not self._hints.get("as_is"):
+            tables = [instead.table, table] if instead else [table]
+            self._confirm(Trial.on(candidate, tables, mask), is_training=mask is not None)
+        spare = None
+        if candidate.tokens.spare_logits and "output_offset" not in self._hints:
+            spare = SpareLogits(candidate, table, mask)
+            spare.check(candidate.layout.source)
+        return self._finish(candidate, spare)
 
-        tied: list[str] = []
-        if accuracy(candidate) >= _NEARLY:
-            candidate, tied = most_level(candidate, inputs, labels)
-        reached, chance = accuracy(candidate), np.bincount(labels).max() / len(labels)
-        if candidate.layout.is_guess:
-            found = margins(candidate.build(), inputs, labels)
-            if doubt := doubt_about(candidate, reached, found, tied, is_training=mask is not None):
-                raise self.failure(
-                    f"{doubt} {self.assumptions(candidate)} If all that is right, use as_is."
-                )
-        elif reached < SOLVED and not far_above_chance(reached, chance) and not self.is_weights:
-            raise GrokscopeError(
-                f"The model gets at most {percent(reached)} of this task right. "
-                f"{self.assumptions(candidate)} Correct that with {_HINTS}. To analyse it all the "
+    def failure(self, cause: str, kind: type[GrokscopeError] = GrokscopeError) -> GrokscopeError:
+        """Return the error for a model that no reading fits. For weights, that may be our fault."""
+        if not self.is_weights:
+            return kind(cause)
+        return kind(
+            f"Could not reconstruct this model. {cause}\nIts weights alone do not say how they are "
+            "used. To be sure, pass the module itself, in Python:\n"
+            "    model.load_state_dict(torch.load(PATH))  # model is an instance of your class\n"
+            "    print(grokscope.analyze(model))"
+        )
+
+    def _confirm(self, trial: Trial, *, is_training: bool) -> None:
+        candidate = trial.candidate
+        if not trial.is_solved and not trial.is_above_chance:
+            raise self.failure(
+                f"The best reading gets {percent(trial.accuracy)} of this task right. "
+                f"{candidate.description} Correct that with {TOKEN_HINTS}. To analyse it all the "
                 "same, such as for a control, use as_is."
             )
-        reading = self.finish(candidate)
-        if hints := [name for name in tied if name in Hints.__annotations__]:
-            reading.notes.append(f"Other values fit about as well for: {', '.join(hints)}.")
-        return reading
+        layouts = next(one for one in self._layouts_by_shape.values() if candidate.layout in one)
+        if details := open_details(trial, layouts):
+            raise self.failure(choose_among(details), Question)
+        if candidate.layout.is_guess and (doubt := doubt_about(trial, is_training=is_training)):
+            raise self.failure(
+                f"{doubt} {candidate.description} If all that is right, give it as hints, with "
+                "as_is."
+            )
 
-    def finish(self, candidate: Candidate) -> Reading:
+    def _finish(self, candidate: Candidate, spare: SpareLogits | None) -> Reading:
         """Build the network, with a stand-in if the model is a module that has one."""
         network, notes = candidate.build(), candidate.layout.describe(candidate.choices)
         if candidate.layout.is_guess:
             notes.append(
-                "Weights do not fix a forward pass, so this one is a guess. To be sure, pass the "
-                "module itself."
+                "All figures are for that forward pass, which was rebuilt from the weights. To "
+                "measure the model's own, pass the module itself."
             )
         stand_in, no_proof, half = None, None, half_precision(self._original)
         box = network
@@ -195,27 +143,21 @@ class Reader:
             no_proof = "The model is in half precision, and the proof allows only for float32."
         notes += [no_proof, *self._notes] if no_proof else self._notes
         earlier = partial(self._earlier, candidate, stand_in)
-        return Reading(network, notes, earlier, candidate.tokens, no_proof)
-
-    def assumptions(self, candidate: Candidate) -> str:
-        return " ".join(candidate.layout.describe(candidate.choices))
-
-    def failure(self, cause: str) -> GrokscopeError:
-        """Return the error for a model that no reading fits. For weights, that may be our fault."""
-        if not self.is_weights:
-            return GrokscopeError(cause)
-        return GrokscopeError(
-            f"Could not reconstruct this model. {cause} Its weights alone say nothing about how "
-            "good the network is. In Python, pass the module itself:\n"
-            "    model.load_state_dict(torch.load(PATH))  # model is an instance of your class\n"
-            "    print(grokscope.analyze(model))"
-        )
+        accuracies = spare and (lambda checkpoint: spare.accuracies(self._source(checkpoint)))
+        return Reading(network, notes, earlier, accuracies, candidate.tokens, no_proof)
 
     def _layouts(self, shape: Shape | None) -> list[Layout]:
         if shape not in self._layouts_by_shape:
             counts = self._counts or prompts.input_counts(self._hints, shape)
             found = self._find_layouts(shape, counts)
-            self._layouts_by_shape[shape] = [one for one in found if one.options["tokens"]]
+            found = [one.as_recorded() for one in found if one.options["tokens"]]
+            if (wiring := self._hints.get("wiring")) is not None:
+                if found and wiring >= len(found):
+                    raise GrokscopeError(
+                        f"wiring cannot be {wiring}: the last is {len(found) - 1}."
+                    )
+                found = found[wiring : wiring + 1]
+            self._layouts_by_shape[shape] = found
         return self._layouts_by_shape[shape]
 
     def _find_layouts(self, shape: Shape | None, counts: Sequence[int]) -> list[Layout]:
@@ -232,14 +174,18 @@ class Reader:
             )
         return found
 
-    def _earlier(self, chosen: Candidate, stand_in: Candidate | None, checkpoint: Any) -> Network:
+    def _source(self, checkpoint: Any) -> Any:
+        """Bring an earlier checkpoint into the form of the final model."""
         source = series.opened(checkpoint, self._model)
         if isinstance(source, nn.Module):
             source = source.state_dict() if self.is_weights else private_copy(source)
         source = all_tensors(source) if self.is_weights else logits_or_same(source)
         if not self.is_weights and not (callable if callable(self._model) else is_array)(source):
             raise GrokscopeError("It is another kind of model than the final one.")
-        network = chosen.layout.build(source, chosen.choices)
+        return source
+
+    def _earlier(self, chosen: Candidate, stand_in: Candidate | None, checkpoint: Any) -> Network:
+        network = chosen.layout.build(self._source(checkpoint), chosen.choices)
         if stand_in and isinstance(network, BlackBox) and isinstance(network.model, nn.Module):
             weights = all_tensors(network.model.state_dict())
             rebuilt = stand_in.layout.build(weights, stand_in.choices)

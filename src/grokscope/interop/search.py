@@ -18,15 +18,19 @@ from grokscope.models.network import Network
 Error = Callable[[Network], float]
 """About 1 for a network that guesses, and 0 for one that fits."""
 
-_FITS = 0.005
+FITS = 0.005
+"""The error at which a search stops."""
+
+_NEARLY = 0.1  # an error above which the named task is the better guide
 _CLEARLY = 0.02  # by how much a less likely candidate must lower the error
+_ALIKE = 0.75  # tokens come in no firm order of likelihood, so a later one counts for less
 _SAMPLE = 256
 _ROUNDS = 6
 _WEIGHTS_BUILT = 2 * 10**8
 
 
 def search(
-    layouts: Sequence[Layout], error_of: Error, *, fits: float = _FITS, budget: int = 300
+    layouts: Sequence[Layout], error_of: Error, *, fits: float = FITS, budget: int = 300
 ) -> Candidate:
     """Return the first candidate with an error under `fits`, or else the best that was found.
 
@@ -34,7 +38,7 @@ def search(
     at a time, for as long as the error falls.
     """
     ranked = [
-        (rank + sum(one.picks) / 2, one)
+        (rank + (sum(one.picks) - _ALIKE * one.pick("tokens")) / 2, one)
         for rank, layout in enumerate(layouts)
         for one in layout.starts()
     ]
@@ -99,7 +103,7 @@ def table_error(
         is_square = network.sizes == (network.classes,) * 2
         return (
             min(lowest, _latin_error(network))
-            if or_latin and is_square and lowest > _FITS
+            if or_latin and is_square and lowest > FITS
             else lowest
         )
 
@@ -125,6 +129,25 @@ def usual_tables(shape: Shape) -> dict[str, np.ndarray]:
     first, *others = axes = np.ix_(*map(range, shape.sizes))
     tables = {"+": sum(axes), "-": first - sum(others), "*": math.prod(axes)}
     return {sign: np.asarray(table) % n for sign, table in tables.items()}
+
+
+def task_error(tables: Sequence[np.ndarray] = (), mask: np.ndarray | None = None) -> Error:
+    """Measure how far a network is from these tables, or from any task that it could be seen to do.
+
+    Seeking the named task alone could find a reading that turns another task into it.
+    """
+    named = table_error(lambda _: tables, lambda _: mask)
+    other = table_error(
+        lambda shape: [*usual_tables(shape).values()], lambda _: mask, or_latin=True
+    )
+
+    def error(network: Network) -> float:
+        lowest = named(network)
+        if lowest > FITS and (lower := other(network)) < (_NEARLY if tables else math.inf):
+            return min(lowest, lower)
+        return lowest
+
+    return error
 
 
 def _rank_error(logits: Float[Tensor, "batch classes"], labels: Tensor) -> float:

@@ -13,7 +13,17 @@ from grokscope.interop.pickles import SkippedObject
 from grokscope.interop.state_dicts import StateDict
 from grokscope.models.parts import ACTIVATIONS
 
-CHECKPOINT_SUFFIXES = (".pt", ".pth", ".pkl", ".npy", ".npz", ".safetensors", ".ckpt", ".bin")
+CHECKPOINT_SUFFIXES = (
+    ".pt",
+    ".pth",
+    ".pkl",
+    ".npy",
+    ".npz",
+    ".safetensors",
+    ".ckpt",
+    ".bin",
+    ".eqx",
+)
 
 _NAMES: dict[str, tuple[type | tuple[type, ...], str]] = {
     "heads": (int, "n_heads n_head nhead nheads num_heads heads num_attention_heads"),
@@ -22,6 +32,7 @@ _NAMES: dict[str, tuple[type | tuple[type, ...], str]] = {
         "activation act_fn act_type act non_linearity hidden_act activation_function",
     ),
     "attention_rate": ((int, float), "attention_rate attn_coeff"),
+    "pooling": (str, "pooling pool pool_type pooling_type"),
     "causal": (bool, "causal is_causal"),
     "norm_first": (bool, "norm_first pre_norm prenorm"),
     "width": (int, "d_model embed_dim n_embd embedding_dim dim_model"),
@@ -37,7 +48,15 @@ _ACTIVATIONS = {
     **dict.fromkeys(("gelu_pytorch_tanh", "gelu_fast"), "gelu_new"),
     "swish": "silu",
 }
-_SUPPORTED = {"activation": {*ACTIVATIONS}, "positions": {"standard"}}
+_POOLINGS = {
+    **{name: name for name in ("last", "first", "mean", "sum", "max")},
+    **dict.fromkeys(("avg", "average"), "mean"),
+    "cls": "first",
+}
+_SUPPORTED = {
+    "activation": {*ACTIVATIONS},
+    "positions": {"standard"},
+}
 _LARGEST_FILE = 2**20
 
 
@@ -54,11 +73,15 @@ def recognise(saved: Any) -> dict[str, Any]:
         del found["attention_rate"]
     if name := found.pop("activation", "").strip().lower():
         found["activation"] = _ACTIVATIONS.get(name, name)
+    if pooling := _POOLINGS.get(found.pop("pooling", "").strip().lower()):
+        found["pooling"] = pooling
     if direction := found.pop("attention_dir", None):
         # Zhong et al.'s code, which has attn_coeff, never applies its mask.
         found["causal"] = direction != "bidirectional" and "attn_coeff" not in entries
     if found.pop("use_attn_scale", True) is False:
-        found["attention_scale"] = 1.0
+        found["attention_scale"] = "none"
+    if entries.get("model_type") == "B" and "d_hidden" in entries:  # an MLP of Zhong et al.'s
+        found |= {"activation": "relu", "pooling": "sum", "last_activation": True}
     return found
 
 

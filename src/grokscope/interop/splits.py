@@ -48,10 +48,25 @@ def train_mask(
     return mask
 
 
-def inside_file(saved: Any) -> str | None:
-    """Return the key under which a checkpoint holds its own split, if it does."""
-    keys = saved.keys() if isinstance(saved, Mapping) else ()
-    return next((key for key in _INSIDE_FILE if key in keys), None)
+def early(split: Any, sizes: Sequence[int]) -> np.ndarray | None:
+    """Return the split, if there is one that can be read before the model's tokens are known."""
+    with suppress(GrokscopeError):
+        return None if split is None else train_mask(split, sizes)
+    return None
+
+
+def of_model(
+    saved: Any, split: Any, sizes: Sequence[int], tokens: Tokens
+) -> tuple[np.ndarray | None, list[str]]:
+    """Return the user's split, or else the one in the model's file, with a note."""
+    if split is not None:
+        return train_mask(split, sizes, tokens), []
+    for key in _INSIDE_FILE:
+        if isinstance(saved, Mapping) and key in saved:
+            with suppress(GrokscopeError):
+                note = f"Its train split is taken to be the file's {key}."
+                return train_mask(saved[key], sizes, tokens), [note]
+    return None, []
 
 
 def _as_array(split: Any) -> np.ndarray:

@@ -63,7 +63,7 @@ def find_stand_in(box: BlackBox, module: nn.Module, hints: Options) -> Candidate
     """Return a reading of the module's weights that gives its logits on a few inputs."""
     if "hidden" in hints:  # the user wants that layer, and not our choice
         return None
-    hints = {name: value for name, value in hints.items() if name != "instance"}
+    hints = {name: value for name, value in hints.items() if name not in ("instance", "wiring")}
     inputs, shape = random_inputs(box.sizes, 32), Shape(box.sizes, box.classes)
     with torch.no_grad():
         theirs = centred(box.logits(inputs))
@@ -94,8 +94,7 @@ def verified(box: BlackBox, rebuilt: Network) -> tuple[Network, str | None]:
     for inputs in blocks:
         with torch.no_grad():
             theirs, ours = box.logits(inputs), rebuilt.run(*inputs).logits.double()
-        scale = centred(theirs).abs().amax(1).mean()
-        if not centred(theirs - ours).abs().max() <= _AT_WORST * scale:
+        if not agree(theirs, ours):
             return box, None
         answers_agree &= _answers_agree(theirs, ours)
         if kept is not None:
@@ -110,13 +109,19 @@ def verified(box: BlackBox, rebuilt: Network) -> tuple[Network, str | None]:
     return StandIn(box, rebuilt, logits), no_proof
 
 
+def agree(theirs: Float[Tensor, "batch c"], ours: Float[Tensor, "batch c"]) -> bool:
+    """Whether two sets of logits are the same, up to rounding and a constant in each row."""
+    scale = centred(theirs).abs().amax(1).mean()
+    return bool(centred(theirs - ours).abs().max() <= _AT_WORST * scale)
+
+
 def _with_tokens_of(box: BlackBox, layout: Layout) -> Layout:
     """Try the module's own tokens first. It may also add some inside, such as `=`."""
     own, usual = box.call.tokens, layout.options["tokens"]
     ordered = sorted(usual, key=lambda one: (one.offsets != own.offsets, one.words != own.words))
     options = {**layout.options, "tokens": ordered}
-    if "is_pooled" in options:  # a pooled transformer would be no more open than the module
-        options["is_pooled"] = [False]
+    if "causal" in options:  # a pooled transformer would be no more open than the module
+        options["pooling"] = ["last"]
     return replace(layout, options=options)
 
 

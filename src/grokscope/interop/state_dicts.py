@@ -1,7 +1,8 @@
 """Finding the weights in whatever was saved."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,20 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from grokscope.errors import GrokscopeError
+from grokscope.interop.questions import Question
 from grokscope.spec import Options
 
 StateDict: TypeAlias = dict[str, Tensor]
+_Path: TypeAlias = tuple[str | int, ...]
 
 _NESTS = ("model", "state_dict", "model_state_dict", "model_state", "weights", "params", "net")
+_WHOLE = ("params", "state_dict", "model_state_dict")  # never the name of one part of a model
+_DEEPEST = 12
 _WRAPPERS = r"(?<![^.])(module|_orig_mod|_original_component)\."
-
-
-class SeveralNetworksError(GrokscopeError):
-    """A model holds several networks, and the user has not chosen one of them."""
-
-    def __init__(self, message: str, last: int | None = None) -> None:
-        super().__init__(message)
-        self.last = last
 
 
 def is_array(value: object) -> bool:
@@ -44,7 +41,7 @@ def half_precision(model: Any) -> torch.dtype | None:
     """Return the dtype of a module or of saved weights, if it is smaller than float32."""
     if isinstance(model, nn.Module):
         model = dict(model.named_parameters())
-    values = (w for found in _dicts_of_weights(model, ()).values() for w in found.values())
+    values = (w for found in _sets_of_weights(model).values() for w in found.values())
     matrices = (w for w in values if isinstance(w, Tensor) and w.is_floating_point() and w.ndim > 1)
     return next((w.dtype for w in matrices if w.element_size() < 4), None)
 
@@ -58,18 +55,14 @@ def find_state_dict(saved: Any) -> StateDict:
 
 def all_tensors(saved: Any) -> StateDict:
     """Return the state dict's tensors, sorted by name, without the prefixes that wrappers add."""
-    found = _dicts_of_weights(saved, ())
-    usual = [path for path in found if path and path[-1] in _NESTS]
-    if len(chosen := usual or list(found)) != 1:
-        keys = sorted(".".join(path) for path in chosen)
-        if not keys and isinstance(saved, Mapping):
-            keys = [*saved][:12]
+    if len(found := _sets_of_weights(saved)) != 1:
+        keys = sorted(found) or ([*saved][:12] if isinstance(saved, Mapping) else [])
         raise GrokscopeError(
-            f"Found {'several sets of' if chosen else 'no'} weights in this {type(saved).__name__}"
+            f"Found {'several sets of' if found else 'no'} weights in this {type(saved).__name__}"
             f"{f', under the keys {keys}' if keys else ''}. Pass one state dict: names and tensors."
         )
-    raw = found[chosen[0]]
-    tensors = {re.sub(_WRAPPERS, "", str(k)): as_tensor(v) for k, v in raw.items() if is_array(v)}
+    (raw,) = found.values()
+    tensors = {re.sub(_WRAPPERS, "", name): as_tensor(w) for name, w in raw.items()}
     for name, tensor in tensors.items():
         if tensor.ndim and not tensor.isfinite().all() and not is_mask(tensor):
             raise GrokscopeError(
@@ -103,13 +96,12 @@ def chosen_instance(count: int, hints: Options, why: str) -> int:
     """Return the network that the user chose out of `count`, or ask which."""
     index: int | None = hints.get("instance", 0 if count == 1 else None)
     if index is None:
-        raise SeveralNetworksError(
+        raise Question(
             f"This model seems to hold {count} networks. Say which to analyse, with instance=0 to "
-            f"instance={count - 1}.{why}",
-            count - 1,
+            f"instance={count - 1}.{why}"
         )
     if index >= count:
-        raise SeveralNetworksError(f"instance cannot be {index}: the last is {count - 1}.")
+        raise Question(f"instance cannot be {index}: the last is {count - 1}.")
     return index
 
 
@@ -141,15 +133,53 @@ def _without_shared_prefix(weights: StateDict) -> StateDict:
     return weights
 
 
-def _dicts_of_weights(
-    saved: Any, path: tuple[str, ...]
-) -> dict[tuple[str, ...], Mapping[Any, Any]]:
-    if not isinstance(saved, Mapping) or len(path) > 3 or "param_groups" in saved:  # an optimiser
-        return {}
-    nested = {
-        place: one
-        for key, value in saved.items()
-        for place, one in _dicts_of_weights(value, (*path, str(key))).items()
+def _sets_of_weights(saved: Any) -> dict[str, dict[str, Any]]:
+    """Return the arrays of each model in a saved object, by the model's key.
+
+    A tree of layers, as JAX's libraries save it, gets names such as `Dense_0.kernel`.
+    """
+    arrays = dict(_arrays(saved, ()))
+    matrices = [path for path, array in arrays.items() if len(np.shape(array)) > 1]
+    # Lists hold logs and earlier checkpoints, unless there is nothing else.
+    matrices = [path for path in matrices if int not in map(type, path)] or matrices
+    roots = [
+        inner
+        for outer in _outermost(matrices, (), _NESTS) or [()]
+        for inner in _outermost(matrices, outer, _WHOLE) or [outer]
+    ]
+    return {_dotted(root): _under(root, arrays, matrices) for root in roots if matrices}
+
+
+def _outermost(matrices: list[_Path], root: _Path, keys: Sequence[str]) -> list[_Path]:
+    """Return the shortest paths below `root` that end in one of these keys and hold a matrix."""
+    below = (path for path in matrices if path[: len(root)] == root)
+    found = {p[: i + 1] for p in below for i in range(len(root), len(p) - 1) if p[i] in keys}
+    return [path for path in found if len(path) == min(map(len, found))]
+
+
+def _under(root: _Path, arrays: dict[_Path, Any], matrices: list[_Path]) -> dict[str, Any]:
+    """Return the arrays that lie with the matrices below `root`, and not the logs around them."""
+    own = [path[:-1] for path in matrices if path[: len(root)] == root]
+    depth = sum(1 for _ in takewhile(lambda keys: len({*keys}) == 1, zip(*own, strict=False)))
+    takes_lists = any(int in map(type, path) for path in own)
+    return {
+        _dotted(path[depth:]): array
+        for path, array in arrays.items()
+        if path[:depth] == own[0][:depth] and (takes_lists or int not in map(type, path))
     }
-    has_matrix = any(is_array(value) and len(np.shape(value)) > 1 for value in saved.values())
-    return ({path: saved} if has_matrix else {}) | nested
+
+
+def _arrays(saved: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
+    if isinstance(saved, Mapping) and "param_groups" in saved:  # an optimiser's state
+        return
+    if isinstance(saved, Mapping | list | tuple) and len(path) < _DEEPEST:
+        is_named = isinstance(saved, Mapping)
+        for key, value in saved.items() if isinstance(saved, Mapping) else enumerate(saved):
+            if not isinstance(value, int | float):  # a log may hold very many
+                yield from _arrays(value, (*path, str(key) if is_named else key))
+    elif path and is_array(saved):
+        yield path, saved
+
+
+def _dotted(path: _Path) -> str:
+    return ".".join(map(str, path))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -27,11 +27,25 @@ from grokscope.spec import Options
 
 _LIKELY_HEADS = (4, 1, 2, 8, 3, 6, 12, 16)
 _RATES = (1.0, 0.0, *(step / 10 for step in range(1, 10)))
-_VARIANT = ("activation", "causal", "norm_first", "attention_rate", "attention_scale", "sinusoidal")
+_VARIANT = ("activation", "causal", "norm_first", "attention_rate", "sinusoidal")
+_POOLS: dict[str, Callable[[Tensor], Tensor]] = {
+    "mean": lambda x: x.mean(1),
+    "sum": lambda x: x.sum(1),
+    "first": lambda x: x[:, 0],
+    "max": lambda x: x.amax(1),
+    "mean_before_norm": lambda x: x.mean(1),
+}
+# Names that give away a project or library, and the details that it leaves to its users.
+_LEFT_OPEN = {
+    r"embed\.W_E$": {"activation"},  # TransformerLens, Nanda et al. and ours
+    r"wte\.weight$": {"activation", "heads"},  # GPT-2, minGPT and nanoGPT
+    r"attn_heads\.0\.Wq\.weight$": {"activation"},  # Power et al.
+}
 _DECISIVE = {
     "heads": len(_LIKELY_HEADS),
-    **dict.fromkeys(("norm_first", "layer_norm", "sinusoidal", "is_transposed", "causal"), 2),
-    **dict.fromkeys(("embedding_scale", "attention_rate", "is_pooled"), 2),
+    **dict.fromkeys(("norm_first", "layer_norm", "sinusoidal", "transposed", "causal"), 2),
+    **dict.fromkeys(("scaled_embedding", "attention_rate"), 2),
+    "pooling": 4,
 }
 
 
@@ -48,13 +62,17 @@ def transformer_layouts(
         return
     normalization = settings.get("normalization", "")
     if normalization:
-        settings = {**settings, "layer_norm": True, "is_rms": normalization.startswith("RMS")}
+        settings = {**settings, "layer_norm": True, "rms_norm": normalization.startswith("RMS")}
     # A setting that has no alternative here does not apply to this model.
     is_open = {name for name, values in usual.items() if len(values) > 1} | {"attention_rate"}
     settings = {k: v for k, v in settings.items() if k in is_open}
+    if settings.get("pooling") == "mean" and "ln_final.w" in ours:  # before the norm, or after?
+        del settings["pooling"]
     if settings.get("heads", 1) < 1 or _inner_width(ours) % settings.get("heads", 1):
         del settings["heads"]
     given = {k: v for k, v in hints.items() if k in is_open}
+    if given.get("pooling", "last") not in usual["pooling"]:
+        raise GrokscopeError(f"This model's pooling can be {', '.join(usual['pooling'])}.")
     if _inner_width(ours) % given.get("heads", 1):
         raise GrokscopeError(
             f"{_inner_width(ours)} numbers do not split into {given['heads']} heads."
@@ -72,6 +90,7 @@ def transformer_layouts(
         partial(_describe, is_open),
         decisive=_DECISIVE,
         recorded=recorded,
+        expected=_expected(weights, usual),
         is_guess=True,
         is_unfamiliar=not _is_split(ours) and "pos_embed.weight" not in weights,
     )
@@ -79,8 +98,11 @@ def transformer_layouts(
 
 def as_transformer_weights(
     weights: StateDict, hints: Options
-) -> Iterator[tuple[StateDict, list[str]]]:
-    """Yield weights in TransformerLens's or Nanda et al.'s names under ours, with notes."""
+) -> Iterator[tuple[StateDict, Options]]:
+    """Yield weights in TransformerLens's or Nanda et al.'s names under ours, in each possible way.
+
+    Each comes with the values that it takes for the details that are open.
+    """
     weights = usable_subsets(weights)[0]
     if "embed.W_E" not in weights and not {"embed.weight", "pos_embed.weight"} <= weights.keys():
         return
@@ -91,13 +113,18 @@ def as_transformer_weights(
         options, _ = open_options(usual, given, {})
         for heads in (n for n in options["heads"] if _inner_width(renamed.weights) % n == 0):
             for layer_norm in options["layer_norm"]:
-                notes = []
-                if len(options["heads"]) > 1:
-                    notes.append(f"Its file does not say how many heads it has, and {heads} fit.")
-                if layer_norm and "layer_norm" not in hints:
-                    notes.append("It is taken to have LayerNorm without weights.")
+                chosen = {"heads": heads, "layer_norm": layer_norm}
                 if whole := _completed(_with_heads(renamed, heads), layer_norm=layer_norm):
-                    yield whole, notes
+                    yield whole, {k: v for k, v in chosen.items() if len(options[k]) > 1}
+
+
+def _expected(weights: StateDict, details: Iterable[str]) -> set[str]:
+    """Return the details that these names settle."""
+    for pattern, left_open in _LEFT_OPEN.items():
+        if any(re.search(pattern, name) for name in weights):
+            return {*details} - left_open - {"tokens"}
+    is_pytorchs = any(name.endswith("in_proj_weight") for name in weights)
+    return {"attention_scale"} if is_pytorchs else set()
 
 
 def _renamed(weights: StateDict, *, is_transposed: bool = False) -> Renamed:
@@ -139,7 +166,7 @@ def _with_heads(renamed: Renamed, heads: int) -> StateDict:
 def _alternatives(renamed: Renamed) -> dict[str, list[Any]]:
     """List the values that each detail could have, given these weights."""
     ours = renamed.weights
-    width = ours["embed.W_E"].shape[-1]
+    pools = [name for name in _POOLS if name != "mean_before_norm" or "ln_final.w" in ours]
     layers = sum(name.endswith("attn.W_Q") for name in ours)
     has_norm = any(name.endswith(".w") for name in ours)
     has_norm_bias = any(name.endswith(".b") for name in ours)
@@ -152,15 +179,15 @@ def _alternatives(renamed: Renamed) -> dict[str, list[Any]]:
     is_final = "ln_final.w" in ours or not has_norm
     return {
         "heads": [renamed.heads] if renamed.heads else heads,
-        "is_transposed": either(False, True, is_open=renamed.has_bare_squares),
+        "transposed": either(False, True, is_open=renamed.has_bare_squares),
         "layer_norm": either(False, True, is_open=not has_norm),
         "norm_first": either(is_final, not is_final, is_open=layers > 0),
-        "is_rms": either(False, True, is_open=not has_norm_bias),
+        "rms_norm": either(False, True, is_open=not has_norm_bias),
         "causal": either(True, False, is_open=layers > 1 or not _is_split(ours)),
         "sinusoidal": either(False, True, is_open="pos_embed.W_pos" not in ours),
-        "embedding_scale": either(1.0, math.sqrt(width), is_open=not _is_split(ours)),
-        "is_pooled": either(False, True, is_open=not _is_split(ours)),
-        "attention_scale": [None, 1.0, 1 / math.sqrt(width)],
+        "scaled_embedding": either(False, True, is_open=not _is_split(ours)),
+        "pooling": ["last", *(() if _is_split(ours) else pools)],
+        "attention_scale": ["d_head", "none", "d_model"],
         "attention_rate": list(_RATES if _is_split(ours) else _RATES[:1]),
         "activation": [*ACTIVATIONS] if "blocks.0.mlp.W_in" in ours else ["relu"],
     }
@@ -168,16 +195,21 @@ def _alternatives(renamed: Renamed) -> dict[str, list[Any]]:
 
 def _build(weights: StateDict, chosen: Choices) -> Network:
     tokens: Tokens = chosen["tokens"]
-    ours = _with_heads(_renamed(weights, is_transposed=chosen["is_transposed"]), chosen["heads"])
-    ours = ours | {"embed.W_E": chosen["embedding_scale"] * ours["embed.W_E"]}
+    ours = _with_heads(_renamed(weights, is_transposed=chosen["transposed"]), chosen["heads"])
+    root = math.sqrt(ours["embed.W_E"].shape[-1])
+    if chosen["scaled_embedding"]:
+        ours = ours | {"embed.W_E": root * ours["embed.W_E"]}
     whole = _completed(ours, layer_norm=chosen["layer_norm"], is_final=chosen["norm_first"])
     if whole is None:
         raise GrokscopeError("The weights do not make one transformer.")
-    if chosen["is_rms"] and not chosen["sinusoidal"] and any(n.endswith(".w") for n in whole):
+    if chosen["rms_norm"] and not chosen["sinusoidal"] and any(n.endswith(".w") for n in whole):
         whole = _mirrored(whole)
-    model = Transformer.from_weights(whole, **{name: chosen[name] for name in _VARIANT})
-    if chosen["is_pooled"]:
-        return BlackBox(_MeanOverPositions(model).requires_grad_(False), Call(tokens))
+    scale = chosen["attention_scale"]  # a model's settings may give a number
+    scale = {"d_head": None, "none": 1.0, "d_model": 1 / root}.get(scale, scale)
+    variant = {name: chosen[name] for name in _VARIANT}
+    model = Transformer.from_weights(whole, attention_scale=scale, **variant)
+    if chosen["pooling"] != "last":
+        return BlackBox(_Pooled(model, chosen["pooling"]).requires_grad_(False), Call(tokens))
     prompt = Prompt(*tokens.shape, tokens.words, tokens.offsets[0], tokens.output_offset)
     network = freeze(model, prompt)
     if len(set(tokens.offsets)) == 1:
@@ -186,14 +218,20 @@ def _build(weights: StateDict, chosen: Choices) -> Network:
     return network.with_embeddings(*(whole["embed.W_E"][start:][:size] for start, size in spans))
 
 
-class _MeanOverPositions(nn.Module):
-    def __init__(self, model: Transformer) -> None:
+class _Pooled(nn.Module):
+    """A transformer that reduces its positions to one before it unembeds. It takes over `model`."""
+
+    def __init__(self, model: Transformer, pooling: str) -> None:
         super().__init__()
-        self.model = model
+        self.model, self._pool = model, _POOLS[pooling]
+        moved = ["ln_final"] * (pooling == "mean_before_norm") + ["unembed"]
+        self.head = nn.Sequential(*(model.get_submodule(name) for name in moved))
+        for name in moved:
+            setattr(model, name, nn.Identity())
 
     def forward(self, tokens: Tensor) -> Tensor:
-        logits: Tensor = self.model(tokens)
-        return logits.mean(1)
+        logits: Tensor = self.head(self._pool(self.model(tokens)))
+        return logits
 
 
 def _completed(weights: StateDict, *, layer_norm: bool, is_final: bool = True) -> StateDict | None:
@@ -225,21 +263,24 @@ def _mirrored(weights: StateDict) -> StateDict:
 
 def _describe(is_open: set[str], chosen: Choices) -> list[str]:
     scale, rate = chosen["attention_scale"], chosen["attention_rate"]
+    factor = f"1/√{scale}" if isinstance(scale, str) else f"{scale:.3g}"
     has_norm = chosen["layer_norm"] or "layer_norm" not in is_open
-    norm = "RMSNorm" if chosen["is_rms"] else "LayerNorm"
+    norm = "RMSNorm" if chosen["rms_norm"] else "LayerNorm"
     weightless = " without weights" if chosen["layer_norm"] else ""
     place = "before each sublayer" if chosen["norm_first"] else "after each residual sum"
     phrases = {
         "heads": f"{chosen['heads']} head{'s' if chosen['heads'] > 1 else ''}",
         "causal": "a causal mask" if chosen["causal"] else "no mask",
-        "attention_scale": f"scores scaled by {f'{scale:.3g}' if scale else '1/√d_head'}",
+        "attention_scale": "unscaled scores" if scale == "none" else f"scores scaled by {factor}",
         "attention_rate": "" if rate == 1 else f"an attention rate of {rate:.3g}",
         "norm_first": f"{norm}{weightless} {place}" if has_norm else "no LayerNorm",
         "sinusoidal": "sinusoidal positions" if chosen["sinusoidal"] else "no positions",
-        "embedding_scale": "" if chosen["embedding_scale"] == 1 else "embeddings times √d_model",
+        "scaled_embedding": "embeddings times √d_model" * chosen["scaled_embedding"],
     }
     assumed = ", ".join(words for name, words in phrases.items() if words and name in is_open)
-    where = "averaged over the positions" if chosen["is_pooled"] else "at the last position"
+    pooling = chosen["pooling"].replace("_before_norm", ", before the last norm,")
+    is_one = pooling in ("first", "last")
+    where = f"at the {pooling} position" if is_one else f"from the {pooling} over the positions"
     notes = [
         f"Its input is taken to be {chosen['tokens']}, {where}.",
         f"It is taken to be a transformer with {assumed}.",

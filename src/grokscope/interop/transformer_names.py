@@ -17,6 +17,7 @@ from grokscope.interop.state_dicts import StateDict
 _FUSED = r"in_proj|c_attn|.*qkv.*|query_key_value"
 _SINGLE = r"(?:w_?|to_|proj_|linear_|fc_)?({})(?:_?(?:proj|lin|linear|net|layer))?"
 _SEPARATE = {"Q": "q|query|queries", "K": "k|key|keys", "V": "v|value|values"}
+_SUFFIXED = r"(.+)[._](weight|bias|w|b|g|gamma|beta|scale|kernel|(?<=\.)embedding)"
 _POSITIONS = r"pos|wpe|(^|\.)pe$"
 _TOKENS = r"(?<!un)(?<!de)emb|wte|tok|(^|\.)e$"
 _UNEMBEDDING = r"unemb|deemb|head|class|logit|(^|\.)u$"
@@ -77,8 +78,10 @@ def _parts(weights: StateDict) -> list[_Part]:
     found: dict[str, dict[str, Tensor]] = {}
     linears = set()
     for name, tensor in weights.items():
-        if suffixed := re.fullmatch(r"(.+)[._](weight|bias|w|b|g|gamma|beta|scale)", name):
+        if suffixed := re.fullmatch(_SUFFIXED, name):
             owner, is_bias = suffixed[1], suffixed[2] in ("bias", "b", "beta")
+            if suffixed[2] == "kernel" and tensor.ndim == 3 and not owner.endswith("out"):
+                tensor = tensor.transpose(0, 1)  # Flax puts the heads second
             linears |= {owner} if suffixed[2] == "weight" else set()
         elif prefixed := re.fullmatch(r"(.*\.)?([Wwb])_(\w+)", name):
             owner, is_bias = (prefixed[1] or "") + prefixed[3], prefixed[2] == "b"

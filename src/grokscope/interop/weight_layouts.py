@@ -61,4 +61,6 @@ def _over_all_tensors(
             notes.append(f"{IGNORED} {', '.join(ignored)}.")
         return notes
 
-    return replace(layout, source=tensors, build=build, describe=describe)
+    is_chughtais = "x_embed" in tensors and "embed.W_E" in tensors  # their code has only ReLU
+    expected = {*layout.expected, *["activation"] * is_chughtais}
+    return replace(layout, source=tensors, build=build, describe=describe, expected=expected)

@@ -43,6 +43,8 @@ class Task(Protocol):
     """A TypedDict of the task's own settings. They become flags, with their docstrings as help."""
     hints_type: ClassVar[type] = _Nothing
     """The same for hints about someone else's model."""
+    recognised: ClassVar[str | None] = None
+    """A sentence on which models `match` can read, for when no task is found in one."""
 
     @classmethod
     def parse(cls, given: Any) -> Self | None:
@@ -181,8 +183,10 @@ class Match(NamedTuple):
     """Returns the circuit of an earlier checkpoint, read in the same way."""
     notes: Sequence[str]
     """What had to be assumed."""
-    is_confirmed: bool = True
-    """False if only the model's shapes fit the task, and its answers do not."""
+    remark: str | None = None
+    """What the headline must add: that the task was inferred, or that the model does another."""
+    true_accuracies: Callable[[Any], Mapping[str, float]] | None = None
+    """Scores a checkpoint with all of its logits, if the circuit leaves some out."""
     folder: ForeignRun | None = None
 
 

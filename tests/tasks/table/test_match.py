@@ -15,13 +15,13 @@ def one_hot(task):
 def test_a_familiar_formula_is_read_off_the_answers(task):
     result = gs.analyze(one_hot(task))
     assert (result.task, result.accuracy.all) == (task, 1)
-    assert any("No task was named" in note for note in result.notes)
+    assert "No task was named" in result.headline
 
 
 def test_other_answers_are_taken_as_the_task_only_if_they_have_a_structure():
     result = gs.analyze(one_hot("a^2+b^2 mod 13"))
     assert dict(result.structure) == {"kind": "disguised_group", "group": "C13"}
-    assert any("own answers" in note for note in result.notes)
+    assert "own answers" in result.headline
     with pytest.raises(gs.GrokscopeError, match="name its group or task"):
         gs.analyze(one_hot("a^2+a*b+b^2 mod 13"))
 
@@ -35,6 +35,26 @@ def test_a_named_task_takes_a_split_and_checkpoints():
     assert study.analysis.outcome == "generalised"
     with pytest.raises(gs.GrokscopeError, match="as_is"):
         gs.analyze(np.roll(logits, 1, axis=2), task=task)
+
+
+def test_a_model_of_another_task_gets_its_true_figure():
+    result = gs.analyze(one_hot("a*b mod 7"), task="a^3+a*b mod 7")
+    assert result.accuracy.all == pytest.approx(1 / 7)
+    assert "its answers are those of a*b mod 7" in result.headline
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_task_is_claimed_for_an_untrained_network(seed):
+    sizes = {"d_model": 16, "d_head": 4, "d_mlp": 8, "seed": seed}
+    for model in gs.MLP(3, seed=seed), gs.Transformer(4, n_ctx=12, d_vocab_out=2, **sizes):
+        with pytest.raises(gs.GrokscopeError, match="No task was recognised"):
+            gs.analyze(model)
+
+
+def test_a_table_too_small_to_tell_from_luck_needs_its_name():
+    with pytest.raises(gs.GrokscopeError, match="too few to tell from luck"):
+        gs.analyze(one_hot("a*b mod 2"))
+    assert gs.analyze(one_hot("a*b mod 2"), task="a*b mod 2").accuracy.all == 1
 
 
 class ChenEtAl(nn.Module):

@@ -28,8 +28,10 @@ class GroupTask(FixedTask):
     noun = "a group"
     spec_type, settings_type, hints_type = GroupRunSpec, GroupSettings, GroupHints
 
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: Group, *, is_numbered: bool = False) -> None:
         self.group, self.name = group, group.name
+        self.is_numbered = is_numbered
+        """Whether the task is a formula or a `Table`, which gives each element its number."""
 
     @classmethod
     def parse(cls, given: Any) -> Self:
@@ -94,7 +96,7 @@ class GroupTask(FixedTask):
         return is_folder or has_split or has_hint or super().is_requested(foreign)
 
     @classmethod
-    def match(cls, foreign: ForeignModel) -> Match:
+    def match(cls, foreign: ForeignModel) -> Match | None:
         from grokscope.tasks.group.foreign.match import match
 
-        return match(foreign, foreign.task.group if isinstance(foreign.task, cls) else None, cls)
+        return match(foreign, cls)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from grokscope.spec import Number, RunSpec, Schedule, Size, Whole
+from grokscope.spec import Count, Number, RunSpec, Schedule, Size, Whole
 
 _Values: TypeAlias = Annotated[Whole, Field(ge=2, le=1024)]
 _HardShare: TypeAlias = Annotated[Number, Field(ge=0, le=0.9)]
@@ -37,6 +37,8 @@ class SortingHints(TypedDict, total=False):
     """Whether a sorter is meant for lists with repeats."""
     start: bool
     """Whether a sorter's input begins with a START token."""
+    mid: Count
+    """The token that stands between a sorter's list and its answer."""
 
 
 class SortingRunSpec(RunSpec):

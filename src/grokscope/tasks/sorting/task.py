@@ -11,6 +11,11 @@ from grokscope.tasks.sorting.settings import SortingHints, SortingRunSpec, Sorti
 class SortingTask(Task):
     name, noun = "sort", "sorting"
     spec_type, settings_type, hints_type = SortingRunSpec, SortingSettings, SortingHints
+    recognised = (
+        "Sorters can be read only if they have TransformerLens's names for their weights, and a "
+        "separator between the list and its answer. If it is one that sorts badly, give its "
+        "length, values and start."
+    )
 
     @classmethod
     def parse(cls, given: Any) -> Self | None:

@@ -26,7 +26,7 @@ class TableTask(FixedTask):
     spec_type = TableRunSpec
 
     def __init__(self, table: Table) -> None:
-        self.table, self.name = table, table.name
+        self.table, self.name, self.own_split = table, table.name, table.train_mask
 
     @classmethod
     def parse(cls, given: Any) -> Any:
@@ -34,7 +34,8 @@ class TableTask(FixedTask):
         found = read_task(given)
         if isinstance(found, Group):
             return GroupTask(found)
-        return GroupTask(group) if (group := _plain_group(found)) else table_task(found)
+        group = _plain_group(found)
+        return GroupTask(group, is_numbered=True) if group else table_task(found)
 
     @property
     def digest(self) -> str:
@@ -114,6 +115,8 @@ def table_task(table: Table) -> TableTask:
 def _plain_group(table: Table) -> Group | None:
     """Return the group whose table and labels are exactly these, if there is one."""
     known = table._group or table.structure.group
-    if known is None or not np.array_equal(known.table, table.values):
+    if known is None or table.train_mask is not None:  # a group has no split of its own
+        return None
+    if not np.array_equal(known.table, table.values):
         return None
     return known if {*table.input_labels, table.value_labels} == {known.labels} else None

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import SEEDS, similarities
+from helpers import SEEDS, relabelled, similarities
 from hypothesis import given
 from hypothesis import strategies as st
 from interop.support import EXPECTED, KNOWN, S4, logits_of
@@ -41,18 +41,48 @@ def test_a_memoriser_fits_in_a_known_order(name, table, words):
     seen = rng.random(table.shape) < 0.5
     logits = logits_of(np.where(seen, table, rng.integers(len(table), size=table.shape)))
     alone, with_split = (gs.analyze(logits, group=name, train_split=s) for s in (None, seen))
-    assert (alone.outcome, with_split.outcome) == ("memorised", "memorised")
+    assert (alone.outcome, with_split.outcome) == ("undecided", "memorised")
     assert words in alone.notes[0]
     assert with_split.accuracy.train == 1
 
 
-@pytest.mark.parametrize("operation", [np.add, np.subtract, lambda a, b: b - a + 3])
-def test_natural_labels_keep_their_frequencies(operation):
+@pytest.mark.parametrize(
+    ("operation", "formula"),
+    [
+        (np.subtract, "a-b mod 17"),
+        (lambda a, b: b - a + 3, "b-a+3 mod 17"),
+        (lambda a, b: a + b - 1, "a+b-1 mod 17"),
+    ],
+)
+def test_another_operation_never_passes_for_addition(operation, formula):
     a, b, c = np.ogrid[:17, :17, :17]
-    result = gs.analyze(np.cos(2 * np.pi * 5 * (operation(a, b) - c) / 17))
-    assert (result.group, result.key_irreps) == ("C17", ["freq_5"])
-    assert "automorphisms" not in str(result)
-    assert ("subtraction" in str(result)) == (operation is not np.add)
+    logits = np.cos(2 * np.pi * 5 * (operation(a, b) - c) / 17)
+    truth = np.mean(logits.argmax(2) == (a + b)[..., 0] % 17)
+    for named in {"group": "C17"}, {"task": "a+b mod 17"}:
+        result = gs.analyze(logits, **named)
+        assert result.accuracy.all == pytest.approx(truth)
+        assert f"its answers are those of {formula}." in result.headline
+    result = gs.analyze(logits)
+    assert (result.task, result.accuracy.all, result.key_irreps) == (formula, 1, ["freq_5"])
+    assert "No task was named" in result.headline
+
+
+@pytest.mark.parametrize(
+    "table", [S4.table[:, S4.inverses], S4.table[S4.table[:, 5]], gs.group("C24").table]
+)
+def test_division_a_constant_factor_or_another_group_is_another_task(table):
+    result = gs.analyze(logits_of(table), group="S4")
+    assert result.accuracy.all == pytest.approx(np.mean(table == S4.table))
+    assert "It does another task" in result.headline
+
+
+def test_a_numbering_is_sought_only_for_a_group_that_has_none():
+    cyclic = gs.group("C17")
+    shuffled = relabelled(cyclic, 0)[0].table
+    assert gs.analyze(logits_of(shuffled), group="C17").accuracy.all == 1
+    for numbered in "a+b mod 17", gs.Group(cyclic.table, name="mine"):
+        result = gs.analyze(logits_of(shuffled), task=numbered)
+        assert result.accuracy.all == pytest.approx(np.mean(shuffled == cyclic.table))
 
 
 @given(st.sampled_from(["S4", "SL(2,3)", "C5xC5", "D17", "A5"]), SEEDS, st.sampled_from([0, 0.03]))
@@ -85,5 +115,5 @@ def test_an_unnamed_group_is_analysed_and_a_quasigroup_is_not():
     loop = np.array(
         [[0, 1, 2, 3, 4], [1, 0, 3, 4, 2], [2, 4, 0, 1, 3], [3, 2, 4, 0, 1], [4, 3, 1, 2, 0]]
     )
-    with pytest.raises(gs.GrokscopeError, match="fits no group"):
+    with pytest.raises(gs.GrokscopeError, match="No task was recognised"):
         gs.analyze(logits_of(loop))

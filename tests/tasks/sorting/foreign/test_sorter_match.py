@@ -34,7 +34,7 @@ def test_hints_override_and_misfits_are_refused(sorter):
     weights = ordering_head(5, 20).state_dict()
     assert gs.analyze(weights, length=2).length == 2
     for hints, words in [
-        ({"length": 7}, "no sorter"),
+        ({"length": 7}, "Could not read .* as a sorter"),
         ({"length": 5, "group": "C3"}, "Choose one"),
     ]:
         with pytest.raises(gs.GrokscopeError, match=words):
@@ -43,9 +43,38 @@ def test_hints_override_and_misfits_are_refused(sorter):
     assert study.head_history.ordering_score.diff().iloc[-1] > 0.3
 
 
-def test_a_longer_length_that_was_passed_over_is_named():
-    weights = ordering_head(3, 8).state_dict()
-    weights["pos_embed.W_pos"][6, 10] = 100  # the third value of three is always 0
-    result = gs.analyze(weights, values=8, start=True)
-    assert result.length == 2
-    assert "suggest lists of 3" in result.notes[1]
+def test_a_shorter_length_is_not_taken_for_scoring_better():
+    with pytest.raises(gs.GrokscopeError, match=r"(?s)--length 5: .*--length 4: 100%"):
+        gs.analyze(broken_at_the_end(5, 20), values=20, start=True, mid=21, layer_norm=False)
+    with pytest.raises(gs.GrokscopeError, match=r"(?s)--start.*--no-start"):
+        gs.analyze(broken_at_the_end(5, 20), length=5, layer_norm=False)
+    assert (
+        gs.analyze(
+            broken_at_the_end(5, 20), length=5, start=True, mid=21, layer_norm=False
+        ).accuracy.list
+        < 0.5
+    )
+
+
+def broken_at_the_end(length, values):
+    weights = ordering_head(length, values).state_dict()
+    weights["pos_embed.W_pos"][2 * length, values + 2] = 100  # the last answer is always 0
+    return weights
+
+
+def test_a_model_that_does_not_sort_is_no_sorter_unless_the_user_says_so():
+    weights = gs.Transformer(11, n_ctx=10, d_model=8, d_head=2, d_mlp=0).state_dict()
+    with pytest.raises(gs.GrokscopeError, match=r"(?s)No task was recognised.*Sorters can be read"):
+        gs.analyze(gs.Transformer.from_weights(weights))
+    with pytest.raises(gs.GrokscopeError, match="Give its length and values and start"):
+        gs.analyze(weights, task="sort")
+    assert gs.analyze(weights, length=4, values=9, start=True).accuracy.list < 0.1
+
+
+def test_a_sorters_activation_is_asked_for():
+    weights = dict(ordering_head(3, 8).state_dict())
+    noise = 0.01 * torch.randn(20, 20, generator=torch.Generator().manual_seed(0))
+    weights |= {"blocks.0.mlp.W_in": noise, "blocks.0.mlp.W_out": noise}
+    with pytest.raises(gs.GrokscopeError, match=r"(?s)--activation relu: .*--activation gelu: "):
+        gs.analyze(weights)
+    assert gs.analyze(weights, activation="gelu", repeats=False).accuracy.list == 1

@@ -3,7 +3,10 @@
 A wrong order of elements makes every analysis show noise, so accuracy is checked before all else.
 """
 
+import itertools
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,28 +14,32 @@ import numpy as np
 from grokscope import groups
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
-from grokscope.groups.cayley import MAX_ORDER, Table
+from grokscope.groups.cayley import Elements, Table
 from grokscope.groups.identify import identify, isomorphism
 from grokscope.groups.latin import MOST_WRONG, Numbering, mend, normalise
+from grokscope.groups.names import parse_name
 from grokscope.groups.orders import known_orders
+from grokscope.groups.permutations import are_cycles
+from grokscope.interop.evidence import far_above_chance
 from grokscope.interop.layout import Candidate
+from grokscope.interop.operations import Operation, answers_to, is_beyond_luck, recognise
 from grokscope.interop.prompts import Shape
-from grokscope.interop.reading import Reader, answers, answers_to, far_above_chance
-from grokscope.interop.search import labels_of, sample_inputs, table_error, usual_tables
-from grokscope.models.network import Network
+from grokscope.interop.reading import TOKEN_HINTS, Reader
+from grokscope.interop.search import FITS, labels_of, sample_inputs, table_error, task_error
 from grokscope.results import SOLVED, percent
 
 _SAMPLE = 4096  # pairs on which an order is tried
 _CLEARLY = 0.02  # by how much a less likely order must be more accurate
-_NEARLY_LATIN = 0.6  # as `table_error` measures it
 
 
 class Fit(NamedTuple):
     candidate: Candidate
     group: Group
-    numbering: Numbering | None
+    numbering: Numbering | None = None
     """None if the model numbers the elements as the group does."""
-    notes: list[str]
+    notes: Sequence[str] = ()
+    instead: Operation | None = None
+    """Another task, which the model does in place of the group's product."""
 
     @property
     def table(self) -> Table:
@@ -40,10 +47,17 @@ class Fit(NamedTuple):
         return _renumbered(self.group, self.numbering) if self.numbering else self.group.table
 
 
+def is_from_table(group: Group) -> bool:
+    """Whether the user gave its table. A name or permutations leave the elements' order open."""
+    with suppress(GrokscopeError):
+        return not np.array_equal(parse_name(group.name).build().table, group.table)
+    return not (group.name.startswith(("<", f"G{group.order}-")) and are_cycles(group.labels))
+
+
 def as_named(reader: Reader, group: Group) -> Fit:
     """Take the likeliest reading that has the group's order, however badly it fits."""
     if candidate := reader.likeliest(_shape(group)):
-        return Fit(candidate, group, None, [])
+        return Fit(candidate, group)
     other = reader.likeliest()
     count = f"{other.tokens.shape.classes} elements" if other else "no room for the elements"
     raise GrokscopeError(
@@ -52,49 +66,47 @@ def as_named(reader: Reader, group: Group) -> Fit:
     )
 
 
-def find_fit(reader: Reader, group: Group | None, train_mask: Table | None = None) -> Fit:
-    """Try the group's known orders, and then read the table off the model's answers."""
-    accuracy, best = 0.0, None
-    if group:
-        own = table_error(lambda _: [group.table], lambda _: train_mask)
-        candidate = reader.likeliest(_shape(group))
-        if not candidate or own(candidate.build()) > _CLEARLY:
-            tables = [_renumbered(group, Numbering(x, x, x)) for _, x in known_orders(group)]
-            error = table_error(lambda _: tables, lambda _: train_mask, or_latin=True)
-            candidate = reader.search(error, _shape(group))
-        if candidate:
-            accuracy, best = _best_known_order(candidate, group)
-            if accuracy >= 1 - MOST_WRONG:
-                return best
-            if recovered := _from_answers(candidate, group):
-                return recovered
-            if far_above_chance(accuracy, 1 / group.order) and not candidate.tokens.is_trimmed:
-                return best
-
-    error = table_error(lambda shape: [*usual_tables(shape).values()], or_latin=True)
-    has_the_order = best and not best.candidate.tokens.is_trimmed
-    any_size = None if has_the_order else reader.search(error)
-    if any_size and (recovered := _from_answers(any_size, group)):
-        return recovered
-    if any_size and (modulus := _modulus_of_product(any_size.build())):
+def fit_named(reader: Reader, group: Group, mask: Table | None, *, is_numbered: bool) -> Fit:
+    """Find how a model reads this group. One that `is_numbered` is tried in its own order alone."""
+    candidate = reader.likeliest(_shape(group))
+    if (
+        candidate
+        and table_error(lambda _: [group.table], lambda _: mask)(candidate.build()) <= FITS
+    ):
+        return Fit(candidate, group)
+    orders = [*itertools.islice(known_orders(group), 1 if is_numbered else None)]
+    tables = [_renumbered(group, Numbering(x, x, x)) for _, x in orders]
+    accuracy = 0.0
+    if candidate := reader.search(task_error(tables, mask), _shape(group)):
+        accuracy, best = _best_order(candidate, group, orders)
+        if accuracy >= 1 - MOST_WRONG:
+            return best
+        if operation := recognise(candidate.build()):
+            shuffled = None if is_numbered else _as_group(candidate, operation, group)
+            return shuffled or Fit(candidate, group, instead=operation)
+        if far_above_chance(accuracy, 1 / group.order) and not candidate.tokens.is_trimmed:
+            return best
+    if (not candidate or candidate.tokens.is_trimmed) and (other := fit_unnamed(reader)):
         raise GrokscopeError(
-            f"The model multiplies mod {modulus}, which is no group because 0 has no inverse. Give "
-            f'task="a*b mod {modulus}". For a prime, input_offset=1, output_offset=1 drops 0.'
+            f"The model multiplies in {other.group.name}, of order {other.group.order}, and not in "
+            f"{group.name}, of order {group.order}. Name that group, or none."
         )
-    if not group:
-        likeliest = reader.likeliest()
-        raise reader.failure(
-            "The model fits no group: its predictions are not a multiplication table, even with a "
-            "few entries mended. If it has not grokked, name its group or task. "
-            + (reader.assumptions(likeliest) if likeliest else "")
-        )
-    assumed = reader.assumptions(as_named(reader, group).candidate)
+    orders_tried = "" if is_numbered else " in any known order of the elements"
     raise reader.failure(
-        f"The model fits no group. On {group.name} it gets at most {percent(accuracy)} right in "
-        f"any known order of the elements, where guessing gets {percent(1 / group.order)}, and its "
-        f"predictions are no group's table. {assumed} Correct that with template, input_offset "
-        "and output_offset. To analyse it all the same, such as for a control, use as_is."
+        f"The model fits no group. On {group.name} it gets at most {percent(accuracy)} right"
+        f"{orders_tried}, where guessing gets {percent(1 / group.order)}, and its predictions are "
+        f"no group's table. {as_named(reader, group).candidate.description} Correct that with "
+        f"{TOKEN_HINTS}. To analyse it all the same, such as for a control, use as_is."
     )
+
+
+def fit_unnamed(reader: Reader) -> Fit | None:
+    """Return the group whose table the model's answers nearly are, if there is one."""
+    candidate = reader.search(task_error())
+    operation = candidate and recognise(candidate.build())
+    if candidate and operation and is_beyond_luck(operation.table):
+        return _as_group(candidate, operation, None)
+    return None
 
 
 def _shape(group: Group) -> Shape:
@@ -107,11 +119,13 @@ def _renumbered(group: Group, numbering: Numbering) -> Table:
     return table
 
 
-def _best_known_order(candidate: Candidate, group: Group) -> tuple[float, Fit]:
+def _best_order(
+    candidate: Candidate, group: Group, orders: Sequence[tuple[str, Elements]]
+) -> tuple[float, Fit]:
     pairs = sample_inputs(group.table, None, _SAMPLE)
     found = answers_to(candidate.build(), pairs)
-    highest, best = 0.0, Fit(candidate, group, None, [])
-    for k, (name, numbers) in enumerate(known_orders(group)):
+    highest, best = 0.0, Fit(candidate, group)
+    for k, (name, numbers) in enumerate(orders):
         note = f"The model does not fit {group.name} as numbered here. It fits in {name}."
         fit = Fit(candidate, group, Numbering(numbers, numbers, numbers), [note]) if k else best
         accuracy = float((found == labels_of(fit.table, pairs)).double().mean())
@@ -122,68 +136,40 @@ def _best_known_order(candidate: Candidate, group: Group) -> tuple[float, Fit]:
     return highest, best
 
 
-def _from_answers(candidate: Candidate, named: Group | None) -> Fit | None:
-    """Mend the table of the model's answers into a group's, if it is nearly one."""
-    network = candidate.build()
-    if network.sizes != (network.classes,) * 2 or not 1 < network.classes <= MAX_ORDER:
+def _as_group(candidate: Candidate, operation: Operation, named: Group | None) -> Fit | None:
+    """Return the group that an operation is, if one numbering serves its inputs and its outputs.
+
+    Subtraction is a group's table with the inputs renumbered, and so is addition that is off by
+    one. Neither is the group's product.
+    """
+    latin = operation.table
+    if (latin < 0).any() or mend(latin) is not latin:
         return None
-    if table_error(lambda _: [], or_latin=True)(network) > _NEARLY_LATIN:
-        return None
-    found = answers(network)
-    if (table := mend(found)) is None:
-        return None
-    return _identify_table(candidate, table, int((table != found).sum()), named)
-
-
-def _modulus_of_product(network: Network) -> int | None:
-    product = usual_tables(Shape(network.sizes, network.classes)).get("*")
-    is_product = product is not None and table_error(lambda _: [product])(network) < MOST_WRONG
-    return network.classes if is_product else None
-
-
-def _identify_table(candidate: Candidate, latin: Table, mended: int, named: Group | None) -> Fit:
-    fixes = f", with {mended:,} mended by associativity" if mended else ""
-    notes = [
-        f"The table was read off the model's own predictions{fixes}. Accuracy is measured against "
-        "that recovered table, and not against the data that the model was trained on."
-    ]
-    # If one vocabulary serves throughout, the identity is the element that is its own square.
+    # The identity is the element that is its own square.
     squares = np.flatnonzero(latin.diagonal() == np.arange(len(latin)))
     found, numbering = normalise(latin, squares[0] if len(squares) else 0)
+    if not np.array_equal(found.table, latin):
+        return None
     name = identify(found)
     if not (group := named or (name and groups.group(name))):
-        notes.append("The group has no familiar name, so its elements keep the model's numbers.")
-        return Fit(
-            candidate, groups.group(found.table), numbering, notes + _renumbering_note(numbering)
-        )
-
-    for words, numbers in known_orders(group) if group.order == len(latin) else ():
-        natural, by_output = normalise(latin, numbers[group.identity])
-        if np.array_equal(natural.table[np.ix_(numbers, numbers)], numbers[group.table]):
-            notes.append(f"It is {group.name}, with the outputs in {words}.")
+        note = "The group has no familiar name, so its elements keep the model's numbers."
+        return Fit(candidate, groups.group(latin), notes=[note])
+    for words, numbers in known_orders(group):
+        if np.array_equal(latin, _renumbered(group, one := Numbering(numbers, numbers, numbers))):
             return Fit(
-                candidate, group, by_output.reindexed(numbers), notes + _renumbering_note(by_output)
+                candidate, group, one, [f"It is {group.name}, with the elements in {words}."]
             )
+        natural, _ = normalise(latin, numbers[group.identity])
+        if np.array_equal(natural.table, _renumbered(group, one)):  # a constant factor is added
+            return None
     if (images := isomorphism(group, found)) is None:
-        raise GrokscopeError(
-            f"The model multiplies in {name or 'an unfamiliar group'}, of order {found.order}, and "
-            f"not in {group.name}, of order {group.order}. Name that group, or none."
-        )
-    notes.append(f"It is {group.name}, with the elements in no known order.")
+        return None
+    notes = [f"It is {group.name}, with the elements in an order that was read off its answers."]
     if alike := _swappable_irreps(group):
         notes.append(
             f"Irrep names hold only up to the group's automorphisms, which may permute {alike}."
         )
-    return Fit(candidate, group, numbering.reindexed(images), notes + _renumbering_note(numbering))
-
-
-def _renumbering_note(numbering: Numbering) -> list[str]:
-    if all(np.array_equal(side, numbering.out) for side in numbering):
-        return []
-    return [
-        "Its inputs are numbered differently from its outputs, as in subtraction, division or "
-        "separate vocabularies. They were renumbered to make the operation the group's product."
-    ]
+    return Fit(candidate, group, numbering.reindexed(images), notes)
 
 
 def _swappable_irreps(group: Group) -> str:

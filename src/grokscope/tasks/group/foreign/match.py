@@ -10,6 +10,7 @@ import numpy as np
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
 from grokscope.interop import splits
+from grokscope.interop.operations import INFERRED
 from grokscope.interop.reading import Reader
 from grokscope.interop.saved import SavedModel, read_model
 from grokscope.interop.weight_layouts import IGNORED
@@ -19,36 +20,52 @@ from grokscope.results import SOLVED
 from grokscope.tasks.base import ForeignModel, ForeignRun, Match, Task
 from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.foreign import authors
-from grokscope.tasks.group.foreign.element_order import Fit, as_named, find_fit
+from grokscope.tasks.group.foreign.element_order import (
+    Fit,
+    as_named,
+    fit_named,
+    fit_unnamed,
+    is_from_table,
+)
 
 
-def match(foreign: ForeignModel, group: Group | None, as_task: Callable[[Group], Task]) -> Match:
-    """`group` is the one that the user named, if any."""
+def match(foreign: ForeignModel, as_task: Callable[[Group], Task]) -> Match | None:
+    """Return None if no group is named, and the model's answers show none."""
     model = foreign.model
     if isinstance(model, Path) and (settings := authors.settings_file(model)):
-        return _match_authors(foreign._replace(model=read_model(model)), settings, group, as_task)
+        return _match_authors(foreign._replace(model=read_model(model)), settings, as_task)
     if isinstance(model, SavedModel) and (settings := authors.settings_file(model.path.parent)):
         # The file may be another model that merely lies in their folder.
         with suppress(GrokscopeError):
-            found = _match_authors(foreign, settings, group, as_task)
+            found = _match_authors(foreign, settings, as_task)
             if found.circuit._means.score.accuracy.train >= SOLVED:
                 return found._replace(notes=[*found.notes, f"Its split is from {settings.name}."])
-    return _match(foreign, group, as_task)
-
-
-def _match(foreign: ForeignModel, group: Group | None, as_task: Callable[[Group], Task]) -> Match:
-    reader = Reader(foreign.model, foreign.hints, counts=[2])
-    if not foreign.hints.get("as_is"):
-        fit = find_fit(reader, group, _early_mask(foreign, group))
-    elif group:
-        fit = as_named(reader, group)
-    else:
-        raise GrokscopeError('as_is needs the group to be named, such as "S5".')
-    mask, split_notes = _train_mask(foreign, fit)
+    reader, group = Reader(model, foreign.hints, counts=[2]), _named_group(foreign)
     if foreign.hints.get("as_is"):
-        reading = reader.finish(fit.candidate)
-    else:
-        reading = reader.settle(fit.candidate, fit.table, mask)
+        if not group:
+            raise GrokscopeError('as_is needs the group to be named, such as "S5".')
+        return _match(foreign, reader, as_named(reader, group), as_task)
+    if not group:
+        fit = fit_unnamed(reader)
+        return fit and _match(foreign, reader, fit, as_task)._replace(remark=INFERRED)
+    is_numbered = getattr(foreign.task, "is_numbered", False) or is_from_table(group)
+    fit = fit_named(
+        reader, group, splits.early(foreign.train_split, group.table.shape), is_numbered=is_numbered
+    )
+    return _match(foreign, reader, fit, as_task)
+
+
+def _named_group(foreign: ForeignModel) -> Group | None:
+    return getattr(foreign.task, "group", None)
+
+
+def _match(
+    foreign: ForeignModel, reader: Reader, fit: Fit, as_task: Callable[[Group], Task]
+) -> Match:
+    mask, split_notes = splits.of_model(
+        foreign.model, foreign.train_split, fit.group.table.shape, fit.candidate.tokens
+    )
+    reading = reader.settle(fit.candidate, fit.table, mask, fit.instead)
     if mask is not None and fit.numbering:
         mask = mask[np.ix_(fit.numbering.left, fit.numbering.right)]
 
@@ -61,33 +78,14 @@ def _match(foreign: ForeignModel, group: Group | None, as_task: Callable[[Group]
         circuit(reading.network),
         lambda checkpoint: circuit(reading.read_checkpoint(checkpoint)),
         [*fit.notes, *reading.notes, *split_notes],
+        fit.instead and fit.instead.remark,
+        reading.true_accuracies,
     )
 
 
-def _early_mask(foreign: ForeignModel, group: Group | None) -> np.ndarray | None:
-    """Return the split, if it can be read before the model's tokens are known."""
-    if group and foreign.train_split is not None:
-        with suppress(GrokscopeError):
-            return splits.train_mask(foreign.train_split, group.order)
-    return None
-
-
-def _train_mask(foreign: ForeignModel, fit: Fit) -> tuple[np.ndarray | None, list[str]]:
-    """Return the user's split, or else the one in the model's file, with a note."""
-    read = partial(splits.train_mask, sizes=fit.group.order, tokens=fit.candidate.tokens)
-    if foreign.train_split is not None:
-        return read(foreign.train_split), []
-    if key := splits.inside_file(foreign.model):
-        with suppress(GrokscopeError):
-            return read(foreign.model[key]), [f"Its train split is taken to be the file's {key}."]
-    return None, []
-
-
-def _match_authors(
-    foreign: ForeignModel, path: Path, group: Group | None, as_task: Callable[[Group], Task]
-) -> Match:
+def _match_authors(foreign: ForeignModel, path: Path, as_task: Callable[[Group], Task]) -> Match:
     """Their settings say all that would otherwise have to be assumed."""
-    run = authors.read_authors_settings(path)
+    run, group = authors.read_authors_settings(path), _named_group(foreign)
     if group and not np.array_equal(group.table, run.group.table):
         raise GrokscopeError(f"{foreign.name} was trained on {run.group.name}, not that group.")
     described = foreign._replace(
@@ -96,6 +94,7 @@ def _match_authors(
     )
     settings = authors.settings_in_our_words(run.settings, run.group)
     read_log = partial(authors.read_authors_log, path.parent, run.group)
-    found = _match(described, run.group, as_task)
+    reader = Reader(described.model, described.hints, counts=[2])
+    found = _match(described, reader, as_named(reader, run.group), as_task)
     notes = [note for note in found.notes if note.startswith(IGNORED)]
     return found._replace(notes=notes, folder=ForeignRun(run.settings, settings, read_log))

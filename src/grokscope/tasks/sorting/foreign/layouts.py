@@ -46,8 +46,8 @@ class Layout(NamedTuple):
         return f"the values are tokens {self.first} to {last}, with {start} and MID {self.mid}"
 
 
-def transformers(model: Any, hints: Options) -> list[tuple[Transformer, list[str]]]:
-    """Return each float32 transformer that the weights fit, with what it assumes."""
+def transformers(model: Any, hints: Options) -> list[tuple[Transformer, Options]]:
+    """Return each float32 transformer that the weights fit, with the hints that choose it."""
     if isinstance(model, Transformer):
         hints = {**hints, "layer_norm": False}
     weights = {}
@@ -56,12 +56,12 @@ def transformers(model: Any, hints: Options) -> list[tuple[Transformer, list[str
             weights = find_state_dict(model.state_dict() if isinstance(model, nn.Module) else model)
     known = model.activation if isinstance(model, Transformer) else hints.get("activation")
     found = []
-    for ours, notes in as_transformer_weights(weights, hints):
+    for ours, chosen in as_transformer_weights(weights, hints):
         ours = {name: w.to(torch.float32) for name, w in ours.items()}
         is_open = "blocks.0.mlp.W_in" in ours and not known
         for activation in ACTIVATIONS if is_open else [known or "relu"]:
-            assumed = [f"The activation is taken to be {activation}."] * is_open
-            found.append((Transformer.from_weights(ours, activation=activation), notes + assumed))
+            choice = {**chosen, "activation": activation} if is_open else chosen
+            found.append((Transformer.from_weights(ours, activation=activation), choice))
     return found
 
 
@@ -72,6 +72,7 @@ def layouts(model: Transformer, hints: Options) -> list[Layout]:
         for layout in _all_layouts(len(model.W_E), model.W_U.shape[1])
         if hints.get("values", layout.values) == layout.values > 1
         and hints.get("start", layout.start is not None) == (layout.start is not None)
+        and hints.get("mid", layout.mid) == layout.mid
     ]
     has_start = (model.n_ctx or 0) % 2 == 0
     return sorted(found, key=lambda layout: (layout.start is not None) != has_start)

@@ -1,0 +1,163 @@
+"""What a model's answers can settle about its forward pass, and what only the user can."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from grokscope.interop.black_box import centred
+from grokscope.interop.layout import Candidate, Layout
+from grokscope.interop.margins import has_memorised, margins, spread
+from grokscope.interop.prompts import Tokens
+from grokscope.interop.questions import Option
+from grokscope.interop.search import labels_of, sample_inputs
+from grokscope.results import SOLVED, percent
+from grokscope.spec import Options
+
+NEARLY = 0.9
+"""Beside a reading that solves the task, one with a lower accuracy than this is ruled out."""
+
+_SAMPLE = 1024
+_SAME = 1e-3  # logits that differ by less give the same loss, to 0.2%
+_UNEVEN = 0.18  # the published networks' margins spread by at most 0.14 of their median
+_MUCH_LEVELLER = 0.6  # on published networks, a wrong reading keeps at least 0.78 of the spread
+# A smoother activation, or a mean over positions, can do far better than the true forward pass.
+_CAN_FLATTER = ("activation", "pooling")
+
+
+def far_above_chance(accuracy: float, chance: float) -> bool:
+    return accuracy >= min(5 * chance, (1 + chance) / 2)
+
+
+class Trial:
+    """One reading, run on a sample of the inputs and scored on the table that it fits best."""
+
+    def __init__(
+        self, candidate: Candidate, inputs: Sequence[Tensor], tables: Sequence[np.ndarray]
+    ) -> None:
+        self.candidate, self._inputs, self._tables = candidate, inputs, tables
+        self._logits = candidate.build().run(*inputs).logits.double()
+        answers = self._logits.argmax(1)
+        every = (labels_of(table, inputs) for table in tables)
+        self._labels = max(every, key=lambda labels: int((answers == labels).sum()))
+        is_right = (answers == self._labels) & self._logits.isfinite().all(1)
+        self.accuracy = float(is_right.double().mean())
+
+    @classmethod
+    def on(
+        cls, candidate: Candidate, tables: Sequence[np.ndarray], mask: np.ndarray | None
+    ) -> "Trial":
+        """Run it on training inputs if they are known, where a trained model makes few mistakes."""
+        is_defined = np.logical_and.reduce([table >= 0 for table in tables])
+        inputs = sample_inputs(np.where(is_defined, 0, -1), mask, _SAMPLE)
+        return cls(candidate, inputs, tables)
+
+    @property
+    def is_solved(self) -> bool:
+        return self.accuracy >= SOLVED
+
+    @property
+    def is_above_chance(self) -> bool:
+        return far_above_chance(
+            self.accuracy, int(self._labels.bincount().max()) / len(self._labels)
+        )
+
+    @cached_property
+    def margins(self) -> Tensor:
+        return margins(self._logits, self._labels)
+
+    def beside(self, candidate: Candidate) -> "Trial":
+        return Trial(candidate, self._inputs, self._tables)
+
+    def differs_from(self, other: "Trial") -> bool:
+        scale = max(1.0, float(centred(self._logits).abs().max()) / 100)  # rounding grows with them
+        return bool(centred(self._logits - other._logits).abs().max() > _SAME * scale)
+
+    def __str__(self) -> str:
+        loss = torch.nn.functional.cross_entropy(self._logits, self._labels)
+        return f"{percent(self.accuracy)} right, loss {loss:.2g}"
+
+
+def doubt_about(trial: Trial, *, is_training: bool) -> str | None:
+    """Say why a guessed forward pass cannot be trusted, even if no other that we know fits."""
+    advice = "" if is_training else " If it has not fully grokked, give its train_split."
+    if not trial.is_solved:
+        if not is_training and has_memorised(trial.margins):
+            return None
+        inputs = "training inputs" if is_training else "inputs"
+        return f"The best reading gets {percent(trial.accuracy)} of the {inputs} right.{advice}"
+    if trial.candidate.layout.is_unfamiliar and spread(trial.margins) > _UNEVEN:
+        return (
+            "The best reading is accurate, but its margins are as uneven as those of a forward "
+            f"pass that is slightly wrong.{advice}"
+        )
+    return None
+
+
+def open_details(best: Trial, layouts: Sequence[Layout]) -> list[list[Option]]:
+    """For each detail that the answers leave open, return the values that fit."""
+    rivals: dict[str, list[Trial]] = {}
+    for name, candidate in _alternatives(best.candidate, layouts):
+        rival = best.beside(candidate)
+        if rival.is_above_chance and rival.differs_from(best):
+            rivals.setdefault(name, []).append(rival)
+    return [
+        _options(name, [best, *_worth_listing(name, best, found)], layouts)
+        for name, found in rivals.items()
+        if any(_could_be_true(name, rival, best) for rival in found)
+    ]
+
+
+def _alternatives(best: Candidate, layouts: Sequence[Layout]) -> Iterator[tuple[str, Candidate]]:
+    yield from best.neighbours()
+    for layout in layouts:
+        if layout is not best.layout and (alike := layout.closest_to(best)):
+            yield "wiring", alike
+
+
+def _could_be_true(name: str, rival: Trial, best: Trial) -> bool:
+    """Whether a reading that is far above chance, and differs in one detail, is still possible."""
+    ours, theirs = best.candidate, rival.candidate
+    if name in ours.layout.expected and ours.pick(name) == 0:
+        return spread(rival.margins) < _MUCH_LEVELLER * spread(best.margins)
+    if not best.is_solved or (name in _CAN_FLATTER and theirs.pick(name) < ours.pick(name)):
+        return True
+    if name == "tokens" and len({*theirs.tokens.words}) < len({*ours.tokens.words}):
+        # A token that the model has, and with which it solves the task, is one that it uses.
+        return rival.is_solved
+    return rival.accuracy >= NEARLY
+
+
+def _worth_listing(name: str, best: Trial, rivals: list[Trial]) -> list[Trial]:
+    """Return the values to offer. The user must find their own among them."""
+    if name in _CAN_FLATTER or name in best.candidate.layout.expected:
+        return rivals
+    return [rival for rival in rivals if _could_be_true(name, rival, best)]
+
+
+def _options(name: str, trials: list[Trial], layouts: Sequence[Layout]) -> list[Option]:
+    if name == "wiring":
+        numbered = {layouts.index(trial.candidate.layout): trial for trial in trials}
+        return [
+            Option({name: number}, f"{trial}. {trial.candidate.description}")
+            for number, trial in sorted(numbered.items())
+        ]
+    trials = sorted(trials, key=lambda trial: trial.candidate.pick(name))
+    values = [trial.candidate.choices[name] for trial in trials]
+    return [
+        Option(_token_hints(value, values) if name == "tokens" else {name: value}, str(trial))
+        for value, trial in zip(values, trials, strict=True)
+    ]
+
+
+def _token_hints(tokens: Tokens, among: Sequence[Tokens]) -> Options:
+    """Return those of its hints that tell it from the others."""
+
+    def hints(one: Tokens) -> dict[str, Any]:
+        offsets = {"input_offset": one.offsets[0], "output_offset": one.output_offset}
+        return {"template": " ".join(map(str, one.words)), **offsets}
+
+    return {k: v for k, v in hints(tokens).items() if any(hints(one)[k] != v for one in among)}
