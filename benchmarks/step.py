@@ -15,8 +15,7 @@ import numpy as np
 import peers
 from fma_peak import fma_peak
 
-from grokscope.experiment.plan import Plan
-from grokscope.experiment.run import initial_checkpoint
+from grokscope.experiment.plan import Plan, initial_checkpoint
 from grokscope.kernels.host import WIDTH
 from grokscope.runs import Checkpoint
 from grokscope.tasks.registry import parse_task
@@ -34,13 +33,15 @@ CASES = {
     "sort-5": ("sort", {}),
     "sort-50": ("sort", {"length": 50}),
 }
+LARGE_GROUPS_RECIPE = {"lr": 0.05, "weight_decay": 1, "beta1": 0.7, "beta2": 0.95, "eps": 1e-8}
+LARGE_GROUPS_RECIPE |= {"d_model": 256, "d_mlp": 128, "cycle": 800, "train_fraction": 0.4}
 FUSED, LATE = "fused", "late in training"
 PEERS = ["plain PyTorch", "folded JAX", "TransformerLens", "torch engine", LATE]
 
 
 def prepared(task, settings):
     """The arguments of `make_engine`."""
-    _, setup, hardware, _ = Plan.make(parse_task(task), settings, Path("unused"), deep=False)
+    _, setup, hardware, *_ = Plan.make(parse_task(task), settings, Path("unused"), deep=False)
     return setup.spec, setup.data, initial_checkpoint(setup), hardware
 
 
@@ -65,7 +66,7 @@ def contenders(name):
     found["plain PyTorch"] = peers.plain_torch(spec, data, start.weights)
     found["folded JAX"] = peers.folded_jax(spec, data, start.weights)
     if name == "S5":  # the quick recipe decays weights much faster, so it meets the denormals
-        quick = prepared(task, {"device": "cpu", "preset_version": 1})
+        quick = prepared(task, {"device": "cpu", **LARGE_GROUPS_RECIPE})
         (engine := make_engine(*quick)).advance(5000)
         found[LATE] = ours(quick[0], data, Checkpoint(5000, engine.state()), hardware)
     n, d, h, pairs = data.classes, spec.d_model, spec.d_mlp, len(data.train.labels)

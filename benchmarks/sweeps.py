@@ -45,7 +45,7 @@ def tiny(count=1000):
     with tempfile.TemporaryDirectory() as out, SweepFolder(Path(out)).running() as token:
         order, cells = (
             SweepOptions(Path(out), token, False, False),
-            expand([parse_task("C3")], settings | {"seeds": range(31)}, []),
+            expand([parse_task("C3")], settings | {"seeds": range(31)}),
         )
         work(order, cells[:1], lambda _: None, lambda: True)
         began = time.perf_counter()

@@ -26,6 +26,11 @@ def train_tiny(out, task="D5", **settings):
     return gs.train(task, out=out, quiet=True, **TINY | settings)
 
 
+def upgrade(monkeypatch):
+    """Make every stored run look like that of an earlier release."""
+    monkeypatch.setattr("grokscope.experiment.stored.versions", lambda: {"grokscope": "later"})
+
+
 def flags(settings):
     return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
 

@@ -21,7 +21,7 @@ def test_json_is_one_object_with_the_promised_fields(cli):
     assert result["irreps"][1].keys() > {"name", "dim", "logit_similarity", "fve"}
     assert " ".join(result["irreps"][1]["fve"]) == "W_a W_b W_U hidden_a hidden_b hidden_ab"
     assert result["certificate"]["lower_bound"] is None
-    assert Path(result["report"]) == Path("runs/D5-mlp-1/report.html")
+    assert Path(result["report"]) == Path("runs/D5-mlp-1-d_mlp_12-d_model_8/report.html")
     assert Path(result["report"]).exists()
     assert "order 10" in errors
     assert "\x1b" not in errors

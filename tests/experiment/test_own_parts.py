@@ -103,14 +103,14 @@ def test_the_folder_opens_without_the_code(straight, cli):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model": lambda: Net(width=13)}, "out_features=12.*out_features=13"),
+        ({"model": lambda: Net(width=13)}, r"first.\w+ is of shape \[12.*not of shape \[13"),
         ({"model": lambda: Net(activation=torch.sigmoid)}, "its logits differ"),
         ({"model": lambda: Net(activation=torch.sigmoid), "steps": 9}, "its logits differ"),
         (
             {"optimizer": lambda p: torch.optim.RMSprop(p, lr=0.02, momentum=0.5)},
             "lr=0.01.*lr=0.02",
         ),
-        ({"loss": functional.cross_entropy}, "smoothed, not cross_entropy"),
+        ({"loss": functional.cross_entropy}, "the training loss is"),
         ({"model": Net()}, "a function that builds a new module"),
         ({"model": lambda: nn.Linear(3, 3)}, r"must take \[batch, inputs\]"),
         ({"model": lambda: nn.Embedding(6, 6)}, r"needs logits of shape \[16, 6\]"),

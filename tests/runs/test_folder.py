@@ -11,7 +11,17 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from helpers import ENGINES, FIXTURES, TINY, contents, flags, same_weights, train_tiny, wait_until
+from helpers import (
+    ENGINES,
+    FIXTURES,
+    TINY,
+    contents,
+    flags,
+    same_weights,
+    train_tiny,
+    upgrade,
+    wait_until,
+)
 from inline_cluster import skip_pages
 
 import grokscope as gs
@@ -290,9 +300,15 @@ def test_a_released_run_opens_and_extends(fixture, tmp_path, monkeypatch):
     )
     assert len(run.irrep_history) == 3 * len(run.progress) == 9
     assert run.write_report().exists()
-    settings = run.settings.model_dump(exclude={"task", "group", "steps", "stops_early"})
     skip_pages(monkeypatch)
-    longer = gs.train("S3", out=out, steps=20, quiet=True, threads=1, **settings)
+    upgrade(monkeypatch)
+    same = {"out": out, "steps": 20, "optimizer": run.settings.optimizer, "quiet": True}
+    with pytest.raises(gs.GrokscopeError, match="d_mlp is 4, not 5"):
+        gs.train("S3", d_mlp=5, **same)
+    longer = gs.train("S3", threads=1, **same)
+    assert not longer.settings.conflicts(run.settings)
+    old_id, new_id = (RunFolder(one).find_manifest().run_id for one in (fixture, out))
+    assert old_id in (None, new_id)
     assert (longer.step, longer.progress.step.tolist()) == (20, [0, 10, 20])
     assert same_weights(longer.snapshot(10), gs.load(fixture).snapshot(10))
     latest_checkpoint(out).unlink()

@@ -4,7 +4,7 @@ from sweeps.made_up_runs import run
 from grokscope.sweeps.axes import short_names
 from grokscope.sweeps.summary import Summary
 
-PRESETS = {"quick": {"lr": 0.04, "preset_version": 2}, "paper": {"lr": 0.001, "preset_version": 1}}
+PRESETS = {"quick": {"lr": 0.04}, "paper": {"lr": 0.001}}
 
 
 def test_settings_that_follow_a_preset_or_a_task_are_no_axes():
@@ -17,12 +17,6 @@ def test_settings_that_follow_a_preset_or_a_task_are_no_axes():
     summary = Summary("", runs)
     assert summary.axes == ["task", "preset", "d_mlp"]
     assert summary.cohort_runs[0].name == "A5 MLP, preset quick, d_mlp 8"
-
-
-def test_versions_of_a_preset_are_told_apart():
-    runs = [run(preset="quick", **defaults) for defaults in PRESETS.values()]
-    names = [one.name for one in Summary("", runs).cohort_runs]
-    assert names == ["G MLP, preset_version 2", "G MLP, preset_version 1"]
 
 
 def test_own_parts_get_short_names():

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from helpers import FIXTURES, contents
+from helpers import FIXTURES, contents, upgrade
 from inline_cluster import run_inline
 
 import grokscope as gs
@@ -53,7 +53,8 @@ def test_a_folder_of_runs_does_not_pool_two_tables_of_one_name(tmp_path):
 
 
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("sweep-*")), ids=lambda path: path.name)
-def test_a_released_sweep_opens_and_extends(fixture, tmp_path):
+def test_a_released_sweep_opens_and_extends(fixture, tmp_path, monkeypatch):
+    upgrade(monkeypatch)
     out = shutil.copytree(fixture, tmp_path / "sweep")
     runs = gs.load_sweep(out).runs
     assert runs.task.tolist()[:2] == ["S3", "sort"]
@@ -66,3 +67,5 @@ def test_a_released_sweep_opens_and_extends(fixture, tmp_path):
     more = gs.sweep("S3", out=out, seeds=[1, 2], **TINY | sizes).runs
     assert (more.run.tolist(), set(more.status)) == ([*runs.run, "S3-mlp-2"], {"done"})
     assert gs.load(first.path).progress.step.tolist() == steps == [0, 10, 12]
+    added = gs.load(out / "runs/S3-mlp-2").settings
+    assert added.conflicts(first.settings).keys() == {"seed", "split_seed"}

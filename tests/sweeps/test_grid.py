@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import grokscope as gs
 from grokscope.ranges import listed, whole
-from grokscope.sweeps.grid import expand
+from grokscope.sweeps.grid import assign_names, expand
 from grokscope.tasks.registry import parse_task
 
 
@@ -27,7 +27,7 @@ def test_lists_as_people_type_them(text, values):
 def test_any_list_gives_runs_or_our_own_error(text):
     if "-" not in text and ".." not in text:  # a range could be long
         try:
-            cells = expand([parse_task("C2")], {"seeds": text}, [])
+            cells = expand([parse_task("C2")], {"seeds": text})
         except gs.GrokscopeError:
             return
         assert all(isinstance(cell.settings["seed"], int) for cell in cells)
@@ -36,7 +36,8 @@ def test_any_list_gives_runs_or_our_own_error(text):
 def test_a_grid_has_each_run_once_with_the_settings_that_apply_to_it():
     given = {"seeds": "1,2,1", "model": "mlp,transformer", "heads": [1, 2], "length": 3}
     assert [
-        cell.entry.name for cell in expand([parse_task("S3"), parse_task("sort")], given, [])
+        cell.entry.name
+        for cell in assign_names(expand([parse_task("S3"), parse_task("sort")], given), [])
     ] == [
         f"{name}-{seed}"
         for name in [
@@ -50,19 +51,21 @@ def test_a_grid_has_each_run_once_with_the_settings_that_apply_to_it():
 def test_impossible_combinations_are_left_out_aloud():
     said = []
     assert (
-        len(expand([parse_task("sort")], {"length": [3, 9], "values": [5, 20]}, [], said.append))
-        == 3
+        len(expand([parse_task("sort")], {"length": [3, 9], "values": [5, 20]}, said.append)) == 3
     )
     assert "Leaving out 1" in said[0]
     with pytest.raises(gs.GrokscopeError, match="without repeats"):
-        expand([parse_task("sort")], {"length": 9, "values": 5}, [])
+        expand([parse_task("sort")], {"length": 9, "values": 5})
 
 
 def test_a_larger_grid_keeps_the_names_of_earlier_runs():
-    (first,) = expand([parse_task("S3")], {"lr": 0.1}, [])
-    later = expand([parse_task("S3")], {"lr": "1e-1,0.2"}, [first.entry])
-    assert [cell.entry.name for cell in later] == ["S3-mlp-1", "S3-mlp-lr_0.2-1"]
-    assert expand([parse_task("S3")], {"lr": 0.3}, [first.entry])[0].entry.name == "S3-mlp-1-2"
+    def names(lr):
+        cells = assign_names(expand([parse_task("S3")], {"lr": lr}), [first.entry])
+        return [cell.entry.name for cell in cells]
+
+    (first,) = expand([parse_task("S3")], {"lr": 0.1})
+    assert names("1e-1,0.2") == ["S3-mlp-1", "S3-mlp-lr_0.2-1"]
+    assert names(0.3) == ["S3-mlp-1-2"]
 
 
 @pytest.mark.parametrize(

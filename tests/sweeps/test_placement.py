@@ -34,7 +34,7 @@ def seconds(monkeypatch):
 
 
 def cells_of(**settings):
-    return expand([parse_task("S3")], TINY | {"steps": 1000, "seeds": range(12)} | settings, [])
+    return expand([parse_task("S3")], TINY | {"steps": 1000, "seeds": range(12)} | settings)
 
 
 def test_seeds_are_batched_only_on_a_gpu(options):

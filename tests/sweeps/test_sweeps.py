@@ -88,7 +88,7 @@ def test_report_summarises_the_authors_runs(published, cli):
 
 
 def test_progress_leaves_out_the_steps_of_an_earlier_command(tmp_path):
-    (cell,) = expand([parse_task("S3")], TINY | {"steps": 50}, [])
+    (cell,) = expand([parse_task("S3")], TINY | {"steps": 50})
     folder, name = SweepFolder(tmp_path), cell.entry.name
     gs.train("S3", **TINY, steps=30, out=folder.run(name).path)
     progress = dispatch._Progress(folder, 1, [cell])

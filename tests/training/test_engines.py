@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import grokscope as gs
-from grokscope.experiment.plan import Plan
-from grokscope.experiment.run import initial_checkpoint, run_experiments
+from grokscope.experiment.plan import Plan, initial_checkpoint
+from grokscope.experiment.run import run_experiments
 from grokscope.models.recurrent import Recurrent
 from grokscope.report.progress import RunDisplay
 from grokscope.tasks.group import presets
@@ -58,7 +58,7 @@ def test_engines_agree(variation, tmp_path, monkeypatch):
     "settings", [{}, {"model": "transformer"}, {"model": "transformer", "layers": 2}]
 )
 def test_measuring_changes_no_step_although_the_next_one_reuses_its_pass(settings, tmp_path):
-    _, setup, hardware, _ = Plan.make(parse_task("S4"), settings, tmp_path, deep=False)
+    _, setup, hardware, *_ = Plan.make(parse_task("S4"), settings, tmp_path, deep=False)
     measured, plain = (
         make_engine(setup.spec, setup.data, initial_checkpoint(setup), hardware) for _ in range(2)
     )

@@ -7,9 +7,8 @@ from helpers import TINY
 from torch.nn import functional
 
 import grokscope as gs
-from grokscope.experiment.plan import Plan
-from grokscope.experiment.run import initial_checkpoint
-from grokscope.runs import Checkpoint, Manifest
+from grokscope.experiment.plan import Plan, initial_checkpoint
+from grokscope.runs import Checkpoint
 from grokscope.tasks.registry import parse_task
 from grokscope.training.engine import make_engine
 from grokscope.training.losses import cross_entropy
@@ -150,15 +149,18 @@ def test_auto_falls_back_and_says_so_but_fused_refuses(cli):
     assert "does not support the optimizer sgd" in cli(*flags, "--engine=fused", "--out=x")[2]
 
 
-def test_a_folder_goes_on_with_the_preset_that_it_began_with(tmp_path):
-    old = parse_task("S4").complete({"preset_version": 1}, "fused")
-    assert (old.lr, old.d_mlp, old.cycle, old.steps) == (0.05, 128, 800, 9600)
-    plan = Plan.make(parse_task("S4"), {}, tmp_path, deep=False)
-    assert plan.setup.spec.lr != old.lr
-    plan.folder.write_manifest(
-        Manifest(settings=old.model_dump(exclude_defaults=True) | {"task": "group"})
-    )
-    assert Plan.make(parse_task("S4"), {}, tmp_path, deep=False).setup.spec == old
+@pytest.mark.parametrize("task", ["C31", "S5", "C211", "a*b*c in S3"])
+@pytest.mark.parametrize("model", ["mlp", "transformer"])
+def test_an_optimizer_or_a_loss_changes_neither_the_network_nor_the_split(task, model, tmp_path):
+    def start(**settings):
+        setup = Plan.make(parse_task(task), {"model": model} | settings, tmp_path, deep=False).setup
+        return setup.initial_model(), setup.data.train_mask
+
+    network, mask = start()
+    for change in {"optimizer": "muon"}, {"optimizer": torch.optim.SGD}, {"loss": "stablemax"}:
+        other, other_mask = start(**change)
+        torch.testing.assert_close(other.state_dict(), network.state_dict(), atol=0, rtol=0)
+        assert np.array_equal(other_mask, mask)
 
 
 @pytest.mark.parametrize("scale", [0, 3])

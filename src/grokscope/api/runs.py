@@ -14,9 +14,10 @@ from grokscope import groups
 from grokscope.api.reported import AnalysisT, Formats, write_page
 from grokscope.api.studies import CircuitT, Study
 from grokscope.errors import GrokscopeError
+from grokscope.experiment.folders import plan_run
 from grokscope.experiment.imported import import_model, is_foreign_folder
 from grokscope.experiment.plan import Plan
-from grokscope.experiment.run import attach_parts, run_experiment
+from grokscope.experiment.run import run_experiment
 from grokscope.experiment.stored import StoredRun
 from grokscope.experiment.timing import choose_engine, has_choice
 from grokscope.groups import GroupSpec
@@ -29,6 +30,7 @@ from grokscope.sweeps.run_summaries import holds_runs
 from grokscope.tasks.registry import hints_types, parse_task, validate_settings
 from grokscope.training.data import FixedExamples
 from grokscope.training.own import load_model
+from grokscope.training.recognise import other_function
 
 if TYPE_CHECKING:
     from grokscope.tasks.registry import AnyHints, AnySettings
@@ -139,7 +141,7 @@ def train(
 
     Args:
         task: A task's name, or anything that `group` or `task` takes, such as a formula.
-        out: The run's folder. Default: `runs/TASK-MODEL-SEED`, plus `-paper` for that preset.
+        out: The run's folder. Default: `runs/TASK-MODEL-SEED`, plus any changed settings.
         deep: Include the analyses that can take more than a few seconds.
         quiet: Print nothing. Otherwise progress goes to standard error.
         callback: Called with the step, losses and accuracies at each measurement.
@@ -149,12 +151,12 @@ def train(
     parsed = parse_task(task)
     chosen = validate_settings({**settings, "callback": callback}, parsed)
     folder = None if out is None else as_path(out)
-    plan = Plan.make(parsed, chosen, folder, deep=deep)
     with RunDisplay(quiet=quiet) as display:
+        plan = plan_run(parsed, chosen, folder, display.say, deep=deep)
         if has_choice(plan, chosen):
             engine, reason = choose_engine(plan)
             display.say(reason)
-            plan = Plan.make(parsed, {**chosen, "engine": engine}, folder, deep=deep)
+            plan = Plan.make(parsed, {**chosen, "engine": engine}, plan.folder.path, deep=deep)
         return Run(run_experiment(plan, display))
 
 
@@ -171,7 +173,14 @@ def load(path: PathLike, *, deep: bool = False, model: Callable[[], Any] | None 
     run = StoredRun.open(RunFolder(folder), deep=deep)
     if model and run.setup.spec.model != CUSTOM:
         raise GrokscopeError(f"{folder} holds one of grokscope's own models. Leave out model.")
-    attach_parts(run, OwnParts(model))
+    setup, parts = run.setup, OwnParts(model)
+    if model and (
+        edit := other_function(setup.spec, parts, setup.data, run.checkpoint, run.is_on_cpu)
+    ):
+        raise GrokscopeError(
+            f"{folder} was trained with another model: {edit}. Pass the model as it was then."
+        )
+    setup.parts = parts
     return Run(run)
 
 

@@ -17,7 +17,8 @@ from grokscope.runs import RunFolder, files
 from grokscope.runs.files import PathLike, as_path
 from grokscope.runs.names import safe_name
 from grokscope.runs.sweep_folder import SweepFolder
-from grokscope.sweeps.grid import expand
+from grokscope.sweeps.grid import assign_names, expand
+from grokscope.sweeps.joining import default_folder, keep_earlier_defaults, label_code
 from grokscope.sweeps.page import page
 from grokscope.sweeps.phases import GAP, check_gap
 from grokscope.sweeps.result import SweepAnalysis
@@ -95,7 +96,7 @@ def sweep(
 
     Args:
         *tasks: Anything that `train` takes.
-        out: The sweep's folder. Default: `sweeps/TASKS`.
+        out: The sweep's folder. Default: `sweeps/TASKS`, with a number if that holds another grid.
         workers: Processes to start on this machine. Default: one for each core.
         scheduler: The address of a Dask scheduler, or a Dask client, to use instead.
         deep: Include the slow analyses.
@@ -113,14 +114,21 @@ def sweep(
     check_gap(phase_gap)
     parsed = _tasks(tasks)
     names = "-".join(safe_name(task.name) for task in parsed)
-    folder = SweepFolder(Path("sweeps", names[:100]) if out is None else as_path(out))
-    options = SweepOptions(folder.path.resolve(), "", deep, keep_snapshots)
     display = SweepDisplay(quiet=quiet)
-    cells = expand(parsed, settings, folder.read_entries(), display.say)
+    grid = expand(parsed, settings, display.say)
+    if out is None:
+        folder, cells = default_folder(Path("sweeps", names[:100]), grid)
+    else:
+        folder = SweepFolder(as_path(out))
+        cells = keep_earlier_defaults(folder, label_code(folder, grid), display.say)
+    options = SweepOptions(folder.path.resolve(), "", deep, keep_snapshots)
+    entries = folder.read_entries()
     if dry_run:
-        return forecast(options, cells)
+        return forecast(options, assign_names(cells, entries))
     with files.locked(folder.path), display:
-        cells = expand(parsed, settings, folder.read_entries())  # they may have changed meanwhile
+        if (latest := folder.read_entries()) != entries:  # another command came between
+            cells = label_code(folder, cells)
+        cells = assign_names(cells, latest)
         dispatch(options, cells, workers, scheduler, display)
         display.say("Comparing the runs.")
         (done := Sweep(folder.path, phase_gap=phase_gap))._publish(folder)

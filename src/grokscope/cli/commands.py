@@ -72,7 +72,7 @@ def train(
     Args:
         task: A group such as S5, a formula such as 'a/b mod 97', a table file, or another task's
             name, such as 'running S4'.
-        out: The run's folder. Default: `runs/TASK-MODEL-SEED`.
+        out: The run's folder. Default: `runs/TASK-MODEL-SEED`, plus any changed settings.
         config: A TOML file of settings, such as `lr = 0.01`. Flags override it.
     """
     # Mistakes are caught here, before the wait for PyTorch.

@@ -6,16 +6,14 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Protocol
 
-import torch
+from torch.backends.cpu import get_cpu_capability
 
 from grokscope.errors import DivergenceError
-from grokscope.experiment.plan import Plan
+from grokscope.experiment.plan import Plan, initial_checkpoint
 from grokscope.experiment.resume import find_earlier, find_finished
 from grokscope.experiment.stored import StoredRun, has_ended
-from grokscope.models.parts import to_numpy
 from grokscope.runs import Checkpoint, Environment, Manifest, Metrics, RunFolder, files
-from grokscope.spec import OwnParts, RunSpec
-from grokscope.tasks.base import Setup
+from grokscope.spec import RunSpec
 from grokscope.training.data import Data, FixedExamples, has_cheap_steps
 from grokscope.training.engine import (
     Advance,
@@ -27,7 +25,6 @@ from grokscope.training.engine import (
 )
 from grokscope.training.hardware import Hardware, check_memory, torch_threads
 from grokscope.training.loop import Goal, Loop, train
-from grokscope.training.own import check_same_function
 from grokscope.training.spinning import short_spins_when_busy
 from grokscope.versions import versions
 
@@ -44,7 +41,6 @@ def run_experiment(plan: Plan, progress: Progress) -> StoredRun:
     """Do whatever is left of training, analysis and the report."""
     folder, finished = plan.folder, find_finished(plan)
     if finished and folder.report.exists() and folder.history.exists():
-        attach_parts(finished, plan.setup.parts)
         progress.say(f"{folder.path} is finished, at step {finished.checkpoint.step:,}.")
         return finished
     (outcome,) = run_experiments([plan], progress)
@@ -118,12 +114,10 @@ def _make_engines(
 
 def _prepare_folder(plan: Plan, progress: Progress) -> tuple[Data, Checkpoint] | None:
     """Record the settings. Return the data and where to start, or None if no training is left."""
-    folder, setup, hardware, _ = plan
+    folder, setup, hardware, *_ = plan
     earlier = find_earlier(plan)  # only now is it sure that no other process is at work on it
     if earlier and earlier.setup.spec == setup.spec and earlier.is_trained:
         return None
-    if earlier:
-        attach_parts(earlier, setup.parts)
     start = earlier.checkpoint if earlier else initial_checkpoint(setup)
     environments = earlier.environments if earlier else ()
     here = _environment(hardware, start.step)
@@ -132,7 +126,7 @@ def _prepare_folder(plan: Plan, progress: Progress) -> tuple[Data, Checkpoint] |
         progress.say(message)
     if not environments or environments[-1].model_copy(update={"from_step": start.step}) != here:
         if environments:
-            progress.say("Threads, device or versions have changed, so rounding may differ.")
+            progress.say("Threads, hardware or versions have changed, so rounding may differ.")
         environments = (*environments, here)
 
     folder.write_manifest(Manifest(settings=setup.spec.model_dump(), environments=environments))
@@ -142,23 +136,6 @@ def _prepare_folder(plan: Plan, progress: Progress) -> tuple[Data, Checkpoint] |
         folder.write_task(arrays)
     folder.write_checkpoint(start)
     return setup.data, start
-
-
-def initial_checkpoint(setup: Setup) -> Checkpoint:
-    model = setup.initial_model()
-    with torch.no_grad():
-        for parameter in model.parameters():
-            parameter.mul_(setup.spec.init_scale)
-    weights = {name: to_numpy(w) for name, w in model.state_dict().items()}
-    if is_plain_adamw(setup.spec):
-        return Checkpoint.initial(weights)
-    return Checkpoint(0, {name: w[None] for name, w in weights.items()})
-
-
-def attach_parts(run: StoredRun, parts: OwnParts) -> None:
-    """Give a stored run the user's code, unless that is not the code that it was trained with."""
-    check_same_function(run.setup.spec, parts, run.setup.data, run.checkpoint)
-    run.setup.parts = parts
 
 
 def _announcement(plan: Plan, step: int) -> str:
@@ -177,6 +154,6 @@ def _environment(hardware: Hardware, step: int) -> Environment:
         from_step=step,
         device=hardware.device,
         threads=hardware.threads,
-        platform=f"{platform.system()} {platform.machine()}",
+        platform=f"{platform.system()} {platform.machine()} {get_cpu_capability()}",
         versions=versions(),
     )

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
-from grokscope.runs import Checkpoint, RunFolder, Weights, files
+from grokscope.runs import Checkpoint, Environment, RunFolder, Weights, files
 from grokscope.runs.folder import not_of_this_run
 from grokscope.runs.records import Origin
 from grokscope.runs.sweep_folder import SweepFolder
@@ -24,6 +24,7 @@ from grokscope.tasks.registry import task_type
 from grokscope.training import loop
 from grokscope.training.data import has_cheap_steps
 from grokscope.training.schedule import is_measured, snapshot_steps
+from grokscope.versions import versions
 
 if TYPE_CHECKING:
     from grokscope.report.page import Page
@@ -37,6 +38,16 @@ def read_spec(folder: RunFolder) -> RunSpec | None:
         return None
     with files.reading(folder.manifest):
         return task_type(manifest.settings["task"]).spec_type.model_validate(manifest.settings)
+
+
+def is_from_another_release(folder: RunFolder) -> bool:
+    """Whether the folder's run was begun by a release whose defaults may have been others."""
+    manifest = folder.find_manifest()
+    return bool(manifest and any(map(_is_other_release, manifest.environments[:1])))
+
+
+def _is_other_release(environment: Environment) -> bool:
+    return environment.versions.get("grokscope") != versions()["grokscope"]
 
 
 def has_ended(setup: Setup, checkpoint: Checkpoint) -> bool:
@@ -130,10 +141,10 @@ class StoredRun(AnalysedModel):
             return False
         planned = planned_snapshots(self.setup, self.checkpoint.step, self.checkpoint.weights)
         steps = set(planned) - set(() if table is None else table["step"])
-        return any(self._find_snapshot(step) is None for step in steps)
+        return any(self.find_snapshot(step) is None for step in steps)
 
-    def _find_snapshot(self, step: int) -> Weights | None:
-        """A curve can do without a snapshot that is damaged, or that a writer has just dropped."""
+    def find_snapshot(self, step: int) -> Weights | None:
+        """Return None if it is damaged, was never kept, or has just been dropped by a writer."""
         with suppress(GrokscopeError):
             return self.folder.read_snapshot(step)
         return None
@@ -144,7 +155,16 @@ class StoredRun(AnalysedModel):
 
     @cached_property
     def is_trained(self) -> bool:
+        """A run that another release stopped and analysed stays finished, whatever today's rule."""
+        was_stopped = self.setup.spec.stops_early and self.is_analysed
+        if was_stopped and any(map(_is_other_release, self.environments[-1:])):
+            return True
         return has_ended(self.setup, self.checkpoint)
+
+    @property
+    def is_on_cpu(self) -> bool:
+        """Whether the latest steps were taken on a CPU."""
+        return all(one.device.startswith("cpu") for one in self.environments[-1:])
 
     @property
     def origin(self) -> Origin:
@@ -205,7 +225,7 @@ class StoredRun(AnalysedModel):
 
     def _circuits_by_step(self) -> Iterator[tuple[int, Any]]:
         for step in self.folder.snapshot_steps(self.checkpoint.step - 1):
-            if weights := self._find_snapshot(step):
+            if weights := self.find_snapshot(step):
                 yield step, self.setup.snapshot_circuit(weights)
         yield self.checkpoint.step, self.circuit
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from grokscope.experiment.plan import Plan
-from grokscope.experiment.run import initial_checkpoint
+from grokscope.experiment.plan import Plan, initial_checkpoint
 from grokscope.spec import EngineName, Options
 from grokscope.training.engine import make_engine
 from grokscope.training.hardware import Hardware, check_memory, gpu_count, torch_threads

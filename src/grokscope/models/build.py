@@ -38,7 +38,7 @@ def variant_for(spec: RunSpec) -> Variant:
     )
 
 
-def new_model(spec: RunSpec, sizes: tuple[int, ...], classes: int) -> Model:
+def new_model(spec: RunSpec, sizes: tuple[int, ...], classes: int, *, points_heads: bool) -> Model:
     """Return an untrained model for inputs with these numbers of values."""
     if spec.model == "mlp":
         shape = spec.model_dump(include=_SHARED | {"layers", "shared_embedding"}, exclude_none=True)
@@ -47,7 +47,7 @@ def new_model(spec: RunSpec, sizes: tuple[int, ...], classes: int) -> Model:
     vocabulary = max([*sizes, *(token + 1 for token in tokens if isinstance(token, int))])
     n_ctx = None if variant_for(spec).sinusoidal or spec.positions == "none" else len(tokens)
     model = new_transformer(spec, vocabulary, n_ctx=n_ctx, classes=classes)
-    if spec.preset == "quick" and spec.preset_version > 1 and model.layers and n_ctx:
+    if points_heads and model.layers and n_ctx:
         _point_heads_at_inputs(model, [i for i, t in enumerate(tokens) if isinstance(t, str)])
     return model
 

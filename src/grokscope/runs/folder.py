@@ -138,13 +138,11 @@ class RunFolder:
         for step in reversed(self._steps("checkpoints")):
             path = self.checkpoint_path(step)
             try:
-                arrays, label = file = read_arrays(path)
+                file = read_arrays(path)
             except files.DamageError as error:
                 damaged[path] = error
                 continue
-            self._check_label(path, file, step)
-            with files.reading(path):
-                return checkpoints.unpack(step, arrays, label.get("columns", [])), [*damaged]
+            return self._unpack(file, step), [*damaged]
         if damaged:
             raise next(iter(damaged.values()))
         if self.history.exists():
@@ -153,6 +151,16 @@ class RunFolder:
                 "train again in another folder with --out."
             )
         return None, []
+
+    def checkpoint_before(self, step: int) -> Checkpoint | None:
+        if not (steps := [one for one in self._steps("checkpoints") if one < step]):
+            return None
+        return self._unpack(read_arrays(self.checkpoint_path(steps[-1])), steps[-1])
+
+    def _unpack(self, file: ArrayFile, step: int) -> Checkpoint:
+        self._check_label(path := self.checkpoint_path(step), file, step)
+        with files.reading(path):
+            return checkpoints.unpack(step, file.arrays, file.label.get("columns", []))
 
     def snapshot_steps(self, until: int) -> list[int]:
         return [step for step in self._steps("snapshots") if step <= until]

@@ -2,18 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Final, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, Any, Final, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 FORMAT: Final = "grokscope-run"
 FORMAT_VERSION: Final = 2
 PLATEAU: Final = "schedule.plateau"
 
 Weights: TypeAlias = dict[str, NDArray[np.float32]]
+
+StoredSettings: TypeAlias = Annotated[
+    dict[str, Any],
+    AfterValidator(lambda stored: {k: v for k, v in stored.items() if k != "preset_version"}),
+]
+"""Some folders also say which version of a preset their values came from. The values suffice."""
 
 
 class Metrics(NamedTuple):
@@ -109,6 +115,6 @@ class Manifest(BaseModel):
     """The name that the run's checkpoints and snapshots carry. The folder fills it in."""
     unnamed_until: int | None = None
     """The last step that was saved in format 1, whose files carry no name."""
-    settings: dict[str, Any]
+    settings: StoredSettings
     """A `RunSpec` as JSON. Only its task can validate it."""
     environments: tuple[Environment, ...] = ()

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Final, Literal
+from typing import Final, Literal
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from grokscope.errors import GrokscopeError
 from grokscope.runs import files
 from grokscope.runs.folder import RunFolder
+from grokscope.runs.records import StoredSettings
 
 FORMAT: Final = "grokscope-sweep"
 FORMAT_VERSION: Final = 2
@@ -29,7 +30,7 @@ class Entry(BaseModel):
     name: str = Field(pattern=r"^\w[\w.^-]*$")
     """The name of the run's folder."""
     task: str
-    settings: dict[str, Any]
+    settings: StoredSettings
     """As in its run.json. The engine is left out unless the user chose it."""
     digest: str | None = None
     """The task's `digest`. None in format 1."""

@@ -12,7 +12,7 @@ Point: TypeAlias = Mapping[str, Any]
 
 _OWN_PARTS = ("model", "optimizer", "loss")
 # Each of these brings its own defaults for other settings.
-_CHOICES = ("task", "model", "preset", "optimizer", "loss", "preset_version")
+_CHOICES = ("task", "model", "preset", "optimizer", "loss")
 # The defaults of these follow from other settings.
 _DERIVED = ("batch_size", "stops_early")
 _MOST_WORDS, _LONGEST_NAME = 2, 40

@@ -10,16 +10,22 @@ from grokscope.sweeps.grid import Cell
 
 
 def check_tasks(folder: SweepFolder, cells: Sequence[Cell]) -> None:
-    """Refuse a task whose name the sweep already uses for other content."""
+    if name := other_table(folder, cells):
+        raise GrokscopeError(
+            f"{folder.path} was trained on another table of the same name, {name}. "
+            "Restore that table, rename the new one, or choose another folder with --out."
+        )
+
+
+def other_table(folder: SweepFolder, cells: Sequence[Cell]) -> str | None:
+    """Name a task whose name the sweep already uses for other content, if there is one."""
     unchecked = {cell.task.name: cell.task.digest for cell in cells}
     for entry in folder.read_entries():
         if entry.task not in unchecked or (digest := _find_digest(folder, entry)) is None:
             continue
         if digest != unchecked.pop(entry.task):
-            raise GrokscopeError(
-                f"{folder.path} was trained on another table of the same name, {entry.task}. "
-                "Restore that table, rename the new one, or choose another folder with --out."
-            )
+            return entry.task
+    return None
 
 
 def _find_digest(folder: SweepFolder, entry: Entry) -> str | None:

@@ -5,8 +5,7 @@ from datetime import timedelta
 
 import pandas as pd
 
-from grokscope.experiment.plan import Plan
-from grokscope.experiment.run import initial_checkpoint
+from grokscope.experiment.plan import Plan, initial_checkpoint
 from grokscope.experiment.stored import planned_snapshots
 from grokscope.experiment.timing import seconds_per_step
 from grokscope.runs.sweep_folder import SweepFolder

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from grokscope.errors import GrokscopeError
-from grokscope.experiment.plan import possible_specs
+from grokscope.experiment.plan import complete
 from grokscope.ranges import MOST, listed
 from grokscope.runs.names import safe_name
 from grokscope.runs.sweep_folder import Entry
-from grokscope.spec import Options, OwnParts, Settings, validate
+from grokscope.spec import Options, Settings, validate
 from grokscope.tasks.base import Task
 from grokscope.tasks.registry import settings_types, with_later_defaults
 
@@ -26,15 +26,10 @@ class Cell(NamedTuple):
     task: Task
     settings: Options
     """As `train` would take them."""
-    earlier: Sequence[Entry] = ()
-    """The entries that earlier releases made of the same settings."""
 
 
 def expand(
-    tasks: Sequence[Task],
-    given: Mapping[str, Any],
-    earlier: Sequence[Entry],
-    say: Callable[[str], None] = lambda _: None,
+    tasks: Sequence[Task], given: Mapping[str, Any], say: Callable[[str], None] = lambda _: None
 ) -> list[Cell]:
     """Return a cell for each combination of tasks and settings, leaving out impossible ones."""
     axes = _axes(given)
@@ -57,31 +52,20 @@ def expand(
         raise impossible[0]
     if impossible:
         say(f"Leaving out {len(impossible):,} impossible combinations. {impossible[0]}")
-    return assign_names(cells, earlier)
+    return cells
 
 
 def assign_names(cells: Iterable[Cell], earlier: Sequence[Entry]) -> list[Cell]:
     """Drop repeated cells and give each a unique name. A run that exists keeps its name."""
     known, names = {_key(entry): entry for entry in earlier}, {e.name.lower() for e in earlier}
     settled = dict[str, Cell]()
-    # A sweep that an earlier release began goes on with that release's defaults.
-    cohorts = {_cohort(entry) for entry in earlier}
     for cell in cells:
-        entry = next((e for e in (cell.entry, *cell.earlier) if _cohort(e) in cohorts), cell.entry)
-        if entry is not cell.entry:
-            version = {"preset_version": entry.settings["preset_version"]}
-            cell = cell._replace(entry=entry, settings={**cell.settings, **version})
         if (key := _key(cell.entry)) not in known:
             choices = (cell.entry.name + f"-{i}" * (i > 1) for i in itertools.count(1))
             name = next(one for one in choices if one.lower() not in names)
             known[key] = cell.entry.model_copy(update={"name": name})
             names.add(name.lower())
-        first = settled.setdefault(key, cell._replace(entry=known[key]))
-        if OwnParts.among(first.settings) != OwnParts.among(cell.settings):
-            raise GrokscopeError(
-                "Two of your own models or losses cannot be told apart, as they print the same. "
-                "Give them different class or function names."
-            )
+        settled.setdefault(key, cell._replace(entry=known[key]))
     return list(settled.values())
 
 
@@ -107,22 +91,15 @@ def _axes(given: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 def make_cell(task: Task, settings: Options, named: Iterable[str]) -> Cell:
     """Complete one run's settings, and name it after those that are in `named`."""
-    spec, *earlier_specs = possible_specs(task, settings)
+    spec = complete(task, settings)
     name, chosen = task.name, dict(settings)
     words = [
         f"{key}_{_word(chosen[key])}".lower() for key in named if key in chosen.keys() - _UNNAMED
     ]
     stem = safe_name("-".join([safe_name(name) or "group", spec.model, *words]))[:120].lstrip("^-")
     engine = {} if settings.get("engine", "auto") == "auto" else {"engine": settings["engine"]}
-    entry, *earlier = (
-        Entry(
-            name=f"{stem}-{spec.seed}",
-            task=name,
-            settings=one.model_dump(exclude={"engine"}) | engine,
-        )
-        for one in (spec, *earlier_specs)
-    )
-    return Cell(entry, task, settings, earlier)
+    stored = spec.model_dump(exclude={"engine"}) | engine
+    return Cell(Entry(name=f"{stem}-{spec.seed}", task=name, settings=stored), task, settings)
 
 
 def _word(value: Any) -> Any:
@@ -133,7 +110,8 @@ def _key(entry: Entry) -> str:
     return json.dumps([entry.task, with_later_defaults(entry.settings)], sort_keys=True)
 
 
-def _cohort(entry: Entry) -> str:
+def cohort_of(entry: Entry) -> str:
+    """Return a key that is equal for entries that differ only in their seeds."""
     return _key(
         entry.model_copy(update={"settings": entry.settings | {"seed": 0, "split_seed": 0}})
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from grokscope.errors import BusyError, GrokscopeError
-from grokscope.experiment.plan import Plan
+from grokscope.experiment.plan import LABELS, TUNED, Plan
 from grokscope.experiment.run import run_experiments
 from grokscope.runs import Metrics, locks
 from grokscope.runs.sweep_folder import SweepFolder
@@ -28,8 +28,12 @@ class SweepOptions(NamedTuple):
     keep_snapshots: bool
 
     def plan(self, cell: Cell) -> Plan:
-        folder = SweepFolder(self.path).run(cell.entry.name)
-        return Plan.make(cell.task, {"threads": 1, **cell.settings}, folder.path, deep=self.deep)
+        """The entry has the last word on defaults, and its labels stand for the cell's code."""
+        path, stored = SweepFolder(self.path).run(cell.entry.name).path, cell.entry.settings
+        kept = {name: stored[name] for name in (*TUNED, "steps", *LABELS) if name in stored}
+        settings = {"threads": 1, **cell.settings}
+        plan = Plan.make(cell.task, settings, path, deep=self.deep, kept=kept)
+        return plan._replace(is_recognised=True)
 
 
 class Stopped(BaseException):

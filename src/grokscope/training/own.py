@@ -1,9 +1,8 @@
-"""A user's own model, optimiser and loss: building them, and recognising them on resuming."""
+"""A user's own model, optimiser and loss: building them, and labelling them for readers."""
 
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import takewhile
 from typing import Any, get_args
 
 import numpy as np
@@ -14,7 +13,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.models.build import model_with
 from grokscope.models.parts import to_numpy
 from grokscope.models.recurrent import Recurrent
-from grokscope.runs import Checkpoint, Weights
+from grokscope.runs import Weights
 from grokscope.spec import CUSTOM, OwnParts, Recurrence, RunSpec
 from grokscope.training.data import Data, FixedExamples
 
@@ -66,12 +65,18 @@ def load_model(spec: RunSpec, parts: OwnParts, weights: Weights) -> nn.Module:
     if spec.model != CUSTOM:
         return model_with(spec, weights)
     model = build_own_model(spec, parts)
-    if spec.own_model not in (None, found := describe_model(model)):
-        raise GrokscopeError(
-            f"That is another model than the run's: {difference(spec.own_model, found)}."
-        )
     model.load_state_dict({name: torch.tensor(w, device="cpu") for name, w in weights.items()})
     return model
+
+
+def other_weights(spec: RunSpec, parts: OwnParts, weights: Weights) -> str | None:
+    """Name the first of the stored weights that the user's model cannot take, if there is one."""
+    old, new = (
+        {name: f"of shape {list(w.shape)}" for name, w in one.items()}
+        for one in (weights, build_own_model(spec, parts).state_dict())
+    )
+    name = next((name for name in old | new if old.get(name) != new.get(name)), None)
+    return name and f"{name} is {old.get(name, 'absent')}, not {new.get(name, 'absent')}"
 
 
 def describe_model(model: nn.Module) -> str:
@@ -91,20 +96,11 @@ def describe_function(function: Any) -> str:
     return _one_line(getattr(function, "__name__", None) or repr(function))
 
 
-def difference(old: Any, new: Any) -> str:
-    """Return "OLD, not NEW", with long texts cut to the words around their first difference."""
-    if not (isinstance(old, str) and isinstance(new, str)) or max(len(old), len(new)) < 80:
-        return f"{old}, not {new}"
-    same = sum(1 for _ in takewhile(bool, map(str.__eq__, old, new)))
-    start = max(same - 40, 0)
-    return ", not ".join(f"'...{text[start : start + 80]}...'" for text in (old, new))
-
-
 @torch.no_grad()
 def probe(
     model: nn.Module, spec: RunSpec, parts: OwnParts, data: Data, device: str = "cpu"
 ) -> dict[str, np.ndarray]:
-    """Record what the user's code computes on a few examples. A description cannot show that."""
+    """Check the user's model on a few examples, and return its logits for the checkpoint."""
     if spec.model != CUSTOM or not isinstance(data, FixedExamples):
         return {}
     inputs = torch.tensor(np.stack([x[:_PROBED] for x in data.train.inputs], 1), device=device)
@@ -122,19 +118,6 @@ def probe(
             f"and this task needs logits of shape [{len(inputs)}, {data.classes}]."
         )
     return {_PROBE: to_numpy(logits)}
-
-
-def check_same_function(spec: RunSpec, parts: OwnParts, data: Data, saved: Checkpoint) -> None:
-    """Refuse a module that has the run's layers, but computes something else with its weights."""
-    if not (parts.model and _PROBE in saved.extra):
-        return
-    before = saved.extra[_PROBE]
-    now = probe(load_model(spec, parts, saved.weights), spec, parts, data)[_PROBE]
-    if (gap := float(np.abs(now - before).max())) > 1e-3 * float(np.abs(before).max()):
-        raise GrokscopeError(
-            f"That is another model than the run's: with the same weights, its logits differ by "
-            f"{gap:.2g}. Restore its forward pass, or train in another folder."
-        )
 
 
 def _one_line(text: str) -> str:

@@ -13,60 +13,41 @@ _SIZES: dict[str, dict[str, Any]] = {
 }
 _USUAL = {"lr": 1e-3, "weight_decay": 1.0, "cycle": 0}  # of nearly every paper on grokking
 
-# By version. The first is kept for the folders that were trained with it.
-_QUICK: dict[int, dict[str, dict[str, Any]]] = {
-    1: {
-        "mlp": {
-            "lr": 0.05,
-            "weight_decay": 1.0,
-            "beta1": 0.7,
-            "beta2": 0.95,
-            "cycle": 800,
-            "steps": 9600,
-        },
-        "transformer": {
-            "lr": 0.003,
-            "weight_decay": 5.0,
-            "beta1": 0.8,
-            "cycle": 500,
-            "steps": 5000,
-        },
-    },
-    # The large eps keeps the weight decay strong once the gradients are small, which removes the
-    # irreps that the network does not need.
-    2: {
-        "mlp": {
-            "lr": 0.04,
-            "weight_decay": 1.6,
-            "eps": 2e-5,
-            "d_model": 64,
-            "d_mlp": 256,
-            "cycle": 1000,
-            "steps": 8000,
-        },
-        "transformer": {
-            "lr": 0.01,
-            "weight_decay": 1.5,
-            "eps": 1e-5,
-            "warmup": 20,
-            "d_model": 64,
-            "d_head": 16,
-            "d_mlp": 256,
-            "cycle": 800,
-            "steps": 5600,
-        },
+# The quick recipes: each model's sizes, and AdamW's settings for it.
+_TUNED_SIZES: dict[str, dict[str, Any]] = {
+    "mlp": {"d_model": 64, "d_mlp": 256},
+    "transformer": {"d_model": 64, "d_head": 16, "d_mlp": 256},
+}
+# The large eps keeps the weight decay strong once the gradients are small, which removes the
+# irreps that the network does not need.
+_TUNED: dict[str, dict[str, Any]] = {
+    "mlp": {"lr": 0.04, "weight_decay": 1.6, "eps": 2e-5, "cycle": 1000, "steps": 8000},
+    "transformer": {
+        "lr": 0.01,
+        "weight_decay": 1.5,
+        "eps": 1e-5,
+        "warmup": 20,
+        "cycle": 800,
+        "steps": 5600,
     },
 }
-# The sizes of table, in examples, on which version 2 works. Others keep version 1. On larger ones
-# the gradients are too small for its eps, and its transformer just memorises smaller ones.
+# The sizes of table, in examples, on which those work. On larger ones the gradients are too small
+# for their eps, and that transformer just memorises smaller ones.
 _SUITED = {"mlp": range(200**2 + 1), "transformer": range(90**2, 200**2 + 1)}
-
-# The quick recipes are tuned for AdamW on our own models.
+_FOR_OTHER_SIZES: dict[str, dict[str, Any]] = {
+    "mlp": {"lr": 0.05, "beta1": 0.7, "beta2": 0.95, "cycle": 800, "steps": 9600},
+    "transformer": {"lr": 0.003, "weight_decay": 5.0, "beta1": 0.8, "cycle": 500, "steps": 5000},
+}
 _OTHER_OPTIMIZERS: dict[str, dict[str, Any]] = {
     "adam": {"weight_decay": 0.0},
     "sgd": {"lr": 0.1, "weight_decay": 0.0},
     "muon": {"lr": 0.01},
 }
+
+
+def is_tuned(preset: str, model: str, examples: int) -> bool:
+    """Whether a tuned quick recipe applies. It decides the network whatever the optimiser."""
+    return preset == "quick" and examples in _SUITED.get(model, ())
 
 
 def model_of(settings: Options) -> str:
@@ -93,11 +74,10 @@ def defaults(
     _check_model(settings, model)
     values = _SIZES[model] | _USUAL | {"model": model, "train_fraction": fraction, "steps": steps}
     if preset == "quick":
-        values |= _quick(settings, model, examples)
-        if model == "transformer" and values.get("preset_version") == 2:
-            values["train_fraction"] = max(fraction, 0.5)
-            if is_abelian:  # more decay often leaves only two frequencies, too few to be stable
-                values["weight_decay"] = 0.7
+        values |= _quick_optimizer(settings, model, examples, is_abelian=is_abelian)
+        if is_tuned(preset, model, examples):
+            values |= _TUNED_SIZES[model]
+            values |= {"train_fraction": max(fraction, 0.5)} if model == "transformer" else {}
     elif preset == "nanda":
         values |= {"train_fraction": 0.3, "warmup": 10, "steps": 40_000}
     elif preset == "power":
@@ -108,12 +88,16 @@ def defaults(
     return values | {"stops_early": preset == "quick"}
 
 
-def _quick(settings: Options, model: str, examples: int) -> dict[str, Any]:
+def _quick_optimizer(
+    settings: Options, model: str, examples: int, *, is_abelian: bool
+) -> dict[str, Any]:
     optimizer = settings.get("optimizer", "adamw")
-    if model != CUSTOM and optimizer == "adamw":
-        version = settings.get("preset_version", 2 if examples in _SUITED[model] else 1)
-        return _QUICK[version][model] | {"preset_version": version}
-    return {"steps": 10_000} | _OTHER_OPTIMIZERS.get(optimizer, {})
+    if model == CUSTOM or optimizer != "adamw":
+        return {"steps": 10_000} | _OTHER_OPTIMIZERS.get(optimizer, {})
+    if not is_tuned("quick", model, examples):
+        return _FOR_OTHER_SIZES[model]
+    # More decay often leaves a transformer only two frequencies, too few to be stable.
+    return _TUNED[model] | ({"weight_decay": 0.7} if is_abelian and model == "transformer" else {})
 
 
 def _check_model(settings: Options, model: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from grokscope.errors import GrokscopeError
 from grokscope.interop.black_box import as_network
 from grokscope.models.build import model_with, new_model, prompt_for
 from grokscope.models.folded import freeze
@@ -16,6 +17,7 @@ from grokscope.results import percent
 from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import CUSTOM
 from grokscope.tasks.base import Setup
+from grokscope.tasks.fixed.presets import is_tuned
 from grokscope.tasks.fixed.settings import FixedRunSpec
 from grokscope.tasks.fixed.split import random_split, split_by_class, with_noise
 from grokscope.tasks.fixed.task import FixedTask
@@ -52,7 +54,17 @@ class FixedSetup(Setup):
     def initial_model(self) -> nn.Module:
         if self.spec.model == CUSTOM:
             return build_own_model(self.spec, self.parts)
-        return new_model(self.spec, self.task.values.shape, self.task.classes)
+        sizes, classes = self.task.values.shape, self.task.classes
+        return new_model(self.spec, sizes, classes, points_heads=self._is_tuned)
+
+    @cached_property
+    def _is_tuned(self) -> bool:
+        return is_tuned(self.spec.preset, self.spec.model, int((self.task.values >= 0).sum()))
+
+    @property
+    def clean_up_cycle(self) -> int:
+        """The steps over which to judge a group's clean-up, or 0 if the recipe does not wait."""
+        return self.spec.cycle if self._is_tuned and self.spec.model == "mlp" else 0
 
     def circuit(self, weights: Weights) -> Any:
         return self.task.circuit(self.network(weights), self.data.train_mask)
@@ -99,6 +111,10 @@ class FixedSetup(Setup):
 
     def _split(self) -> np.ndarray:
         fraction, seed = self.spec.train_fraction, self.spec.split_seed
+        if self.spec.split == "own":
+            if self.task.own_split is None:
+                raise GrokscopeError(f"{self.task.name} has no split of its own. Leave out split.")
+            return self.task.own_split.copy()
         if self.spec.split == "unleaked" and fraction < 1:
             return split_by_class(self.task.twin_classes(), fraction, seed)
         return random_split(self.task.values, fraction, seed)
