@@ -23,7 +23,9 @@ def complete(group: Group, settings: Options, engine: EngineName) -> GroupRunSpe
     fraction, steps = _PAPER.get(group.name, _PAPER["S5"])[model]
     if (group.name, model) == ("S6", "mlp") and settings.get("seed", 1) != 1:
         steps = 100_000  # the authors cut it short after its first seed
-    if group.name not in _PAPER and settings.get("preset", "quick") == "quick":
+    # On the paper's share of an abelian group an MLP generalises, but too unevenly for a proof.
+    needs_more = group.is_abelian and model == "mlp"
+    if (needs_more or group.name not in _PAPER) and settings.get("preset", "quick") == "quick":
         fraction = quick_fraction(group.order, model)
     if "init_irrep" in settings:
         if settings.get("model") == CUSTOM:
@@ -40,4 +42,4 @@ def complete(group: Group, settings: Options, engine: EngineName) -> GroupRunSpe
 
 def quick_fraction(order: int, model: str) -> float:
     """A small table holds few examples, so a network has to see more of it to generalise."""
-    return 0.8 if order < 40 else 0.6 if order < 100 or model != "mlp" else 0.5
+    return 0.8 if order < 40 else 0.6 if order < 100 or model == "transformer" else 0.5

@@ -13,7 +13,7 @@ from grokscope.tasks.fixed.setup import FixedSetup
 from grokscope.tasks.group.analysis.verdict import SMALL_ORDER
 from grokscope.tasks.group.initial_irrep import rescale_irrep
 from grokscope.tasks.group.settings import GroupRunSpec
-from grokscope.tasks.group.stopping import is_clean
+from grokscope.tasks.group.stopping import is_clean, is_cleaning_up
 from grokscope.tasks.stored_group import group_to_arrays
 
 if TYPE_CHECKING:
@@ -50,7 +50,9 @@ class GroupSetup(FixedSetup):
         return model
 
     def is_done(self, checkpoint: Checkpoint) -> bool:
-        if not super().is_done(checkpoint):
+        if not super().is_done(checkpoint) or is_cleaning_up(
+            checkpoint.history, self.clean_up_cycle
+        ):
             return False
         # In float32 an MLP would need Numba, which opening a run should not have to load.
         network = partial(self.network, checkpoint.weights, for_curve=self.spec.model != "mlp")

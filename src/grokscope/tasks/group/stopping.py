@@ -14,6 +14,18 @@ _ACCURACY = 0.999
 _LOSS_RATIO = 2
 _PURITY = 0.95
 _TRANSFORMER_PURITY = 0.85  # the authors' fully trained ones have as little as 90%
+_GAP, _PROGRESS = 2, 0.9  # test over training loss; test loss over that of a cycle before
+
+
+def is_cleaning_up(history: Sequence[Metrics], cycle: int) -> bool:
+    """Whether the test loss is still well above the training loss, and fell in the last cycle.
+
+    The gap is what the network has memorised. It closes after the test accuracy is perfect, as
+    spare irreps are dropped. In some runs it never does, and further cycles would not help.
+    """
+    now = history[-1]
+    before = next((row for row in reversed(history) if row.step <= now.step - cycle), history[0])
+    return cycle > 0 and _GAP * now.train_loss < now.test_loss < _PROGRESS * before.test_loss
 
 
 def is_clean(group: Group, network: Callable[[], Network], history: Sequence[Metrics]) -> bool:

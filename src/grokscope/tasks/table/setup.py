@@ -11,7 +11,7 @@ from grokscope.models.renumbered import Renumbered
 from grokscope.runs import Checkpoint
 from grokscope.spec import CUSTOM
 from grokscope.tasks.fixed.setup import FixedSetup
-from grokscope.tasks.group.stopping import is_clean
+from grokscope.tasks.group.stopping import is_clean, is_cleaning_up
 from grokscope.tasks.table.disguised.numbering import group_numbering
 from grokscope.tasks.table.leaks import unleaked
 from grokscope.tasks.table.settings import TableRunSpec
@@ -66,7 +66,7 @@ class TableSetup(FixedSetup):
         group, numbering = self._table.structure.group, group_numbering(self._table.structure)
         if not (group and numbering) or self.spec.model == CUSTOM:
             return True
-        return is_clean(
+        return not is_cleaning_up(checkpoint.history, self.clean_up_cycle) and is_clean(
             group,
             lambda: Renumbered(self.network(checkpoint.weights), numbering),
             checkpoint.history,
