@@ -42,6 +42,7 @@ def mlp_layouts(
     weights: StateDict, hints: Options, settings: Options, shape: Shape | None, inputs: int
 ) -> Iterator[Layout]:
     found = find_roles(_unstacked(weights), inputs)
+    found = [roles for roles in found if settings.get("layers") in (None, len(roles.later))]
     known = [roles for roles in found if _is_known(roles)][:1]
     plausible = [roles for roles in found if shape or hints.keys() & _OFFSETS or _is_square(roles)]
     for roles in known or plausible[:_MOST_ROLES]:

@@ -81,7 +81,7 @@ def recognise(saved: Any) -> dict[str, Any]:
     if found.pop("use_attn_scale", True) is False:
         found["attention_scale"] = "none"
     if entries.get("model_type") == "B" and "d_hidden" in entries:  # an MLP of Zhong et al.'s
-        found |= {"activation": "relu", "pooling": "sum", "last_activation": True}
+        found |= {"activation": "relu", "pooling": "sum", "last_activation": True, "layers": 2}
     return found
 
 
