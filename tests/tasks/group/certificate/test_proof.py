@@ -8,7 +8,7 @@ import torch
 from helpers import all_pairs, perturbed, weights_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tasks.group.support import lead, means_of
+from tasks.group.support import lead, means_of, wus_network
 
 import grokscope as gs
 from grokscope.results import at_least
@@ -169,3 +169,22 @@ def test_rounding_is_named_when_it_holds_the_bound_back():
     model.b_U += 2.0**24
     found = certificate_of(model)
     assert (found.lower_bound, "float32 rounding" in found.reason) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("reads", "bias", "writes"),
+    [(0, 0, 1e-3), (0, 0, 1e3), (0, 0.7, 1e-3), (1, -1e6, 10), (1, 0, 0)],
+    ids=["pruned", "pruned and loud", "constant", "dead", "mute"],
+)
+def test_a_neuron_that_changes_no_answer_does_not_break_the_proof(reads, bias, writes):
+    weights, rng = wus_network([-2, -1, 0, 1, 2]), np.random.default_rng(0)
+    left, right, out = rng.normal(size=(3, 120, 1))
+    more = {
+        "W_left": np.hstack([weights["W_a"], reads * left]),
+        "W_right": np.hstack([weights["W_b"], reads * right]),
+        "W_in": np.vstack([np.eye(26)] * 2),
+        "b_in": np.append(np.zeros(25), bias),
+        "W_U": np.vstack([weights["W_U"], writes * out.T]),
+    }
+    means = means_of(gs.MLP.from_weights(more), "S5")
+    assert prove(means.network.mlp(), means).proven.all()

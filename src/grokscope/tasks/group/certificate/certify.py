@@ -42,8 +42,10 @@ def _reason(means: ActivationMeans, proof: Proof, proven: int) -> str | None:
         return None
     if not means.key_irreps:
         return "The proof works through the key irreps, and there are none."
+    if not right:
+        return "The network gets no pair right."
     if 2 * proof.lost_to_rounding > right - proven:
-        return "The lead is no larger than what float32 rounding could change."
+        return "The right answer wins by no more than the proof allows for float32 rounding."
     if proof.idealised - proven > right - proof.idealised:
-        return "The neurons write too much outside the key irreps."
-    return "In the key irreps, the lead is too small or varies too much between pairs."
+        return "The proof's bound on what the neurons write outside the key irreps is too large."
+    return "In the key irreps, the right answer wins too narrowly or too unevenly for the proof."

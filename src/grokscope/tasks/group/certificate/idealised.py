@@ -16,7 +16,7 @@ from torch.nn.functional import embedding
 from grokscope.tasks.group.accounts.folded_weights import FoldedWeights
 from grokscope.tasks.group.accounts.fourier import blocks
 from grokscope.tasks.group.analysis.activation_means import ActivationMeans
-from grokscope.tasks.group.analysis.spectrum import as_float64, ratio
+from grokscope.tasks.group.analysis.spectrum import as_float64
 
 
 class IrrepPart(NamedTuple):
@@ -63,7 +63,10 @@ class IdealisedNetwork:
         # Cauchy-Schwarz is tightest when each neuron counts the same in both of its factors.
         tabulated = means.order * sum(part.square().sum(0) for part in means.parts.values())
         spread = ((means.variation - tabulated).abs() + 1e-9 * means.variation).sqrt()
-        self._scale = (ratio(rest.norm(dim=1), spread) + 1e-30).sqrt()
+        # Any positive scale is sound. A constant neuron has only rounding errors left, and needs a
+        # large one, or its output weights would count for every pair.
+        spread += 1e-6 * means.order * means.mean.abs() + 1e-15 * spread.max() + 1e-100
+        self._scale = (rest.norm(dim=1) / spread + 1e-30).sqrt()
         self._longest = (rest / self._scale[:, None]).norm(dim=0).max()
 
     def phis(self, hidden: Tensor, x: Tensor, y: Tensor) -> list[Float[Tensor, "pairs d d"]]:

@@ -25,6 +25,11 @@ class RoundingBound:
         self._is_square = model.activation == "square"
         self._terms = len(model.W_in) + _SPARE, len(model.W_U) + _SPARE
         self._largest = model.W_U.abs().amax(1)
+        if model.activation == "relu":
+            # A neuron that rounding cannot lift to 0 gives exactly 0, however large its weights.
+            highest = plus(model.W_a.amax(0) + model.W_b.amax(0), model.b_in)
+            error = _sum_error(self._terms[0], self._left.amax(0) + self._right.amax(0))
+            self._largest = self._largest.masked_fill(highest + 2 * error < 0, 0)
         self._bias = 0 if model.b_U is None else model.b_U.abs().max()
 
     def bound(self, hidden: Tensor, x: Tensor, y: Tensor) -> Float[Tensor, "pairs"]:
