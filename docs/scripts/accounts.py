@@ -11,12 +11,15 @@ from pathlib import Path
 import grokscope as gs
 from grokscope.results import at_least, percent
 
+ACCOUNTS = ("characters", "rho_sets", "cosets", "neurons", "symmetry")
+
 
 def row(name, result):
     shares = {account.name: percent(max(account.logit_share, 0)) for account in result.accounts}
     bounds = at_least(result.certificate.idealised), at_least(result.certificate.lower_bound)
     (numbers,) = (one.parameters for one in result.accounts if one.name == "neurons")
-    cells = name, percent(result.accuracy.all), *shares.values(), f"{numbers:,}", *bounds
+    known = (shares.get(one, "\N{EN DASH}") for one in ACCOUNTS)
+    cells = name, percent(result.accuracy.all), *known, f"{numbers:,}", *bounds
     print(f"| {' | '.join(cells)} |", flush=True)
 
 

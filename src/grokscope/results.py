@@ -2,7 +2,7 @@
 
 import math
 from html import escape
-from typing import Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,12 @@ from pydantic import BaseModel, ConfigDict
 
 SOLVED = 0.99
 """The accuracy at which a set of examples counts as learned."""
+
+Outcome: TypeAlias = Literal[
+    "generalised", "partial", "memorised", "fitted", "unfitted", "undecided"
+]
+LEARNED = ("generalised", "fitted")
+"""The outcomes of a model that gives the task's answers."""
 
 
 class Result(BaseModel):
@@ -74,6 +80,14 @@ class Verdict(Result):
         text = "".join(f"<p>{line}</p>" for line in [f"<b>{headline}</b>", *rest])
         table = self._summary()
         return text + ("" if table is None else table.to_html(float_format="{:.3f}".format))
+
+
+class ModelVerdict(Verdict):
+    """The verdict on one model, by the rules in `tasks/outcome.py`."""
+
+    outcome: Outcome
+    explained: bool
+    """Whether it has learned the task, and evidence from inside it shows how."""
 
 
 def spread(estimate: Estimate, style: str) -> str:

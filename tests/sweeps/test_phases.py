@@ -50,8 +50,8 @@ def test_a_run_without_test_examples_has_no_phase():
     ("steps", "words"),
     [
         ([100, 200, 900], "200"),
-        ([100, 200, NEVER], "200 (1 of 3 never)"),
-        ([100, NEVER], "1 of 2 never"),
+        ([100, 200, NEVER], "200 (never in 1 of 3 runs)"),
+        ([100, NEVER], "never in 1 of 2 runs"),
         ([NEVER, NEVER], "never"),
     ],
 )
@@ -78,7 +78,7 @@ def test_a_grid_in_the_table_and_in_the_terminal():
     lines = [" ".join(line.split()) for line in captured.get().splitlines()]
     assert lines[3:9] == [
         "0.001 confusion 1 grokking, 1 memorisation",
-        "never 1 of 2 never",
+        "never never in 1 of 2 runs",
         "0.01 memorisation grokking",
         "never 2,000",
         "0.1 - comprehension",
@@ -89,3 +89,12 @@ def test_a_grid_in_the_table_and_in_the_terminal():
 def test_no_figure_is_rounded_up_to_certainty():
     assert [wording.number(x, ".1%") for x in (1, 0.99996, 0.5)] == ["100.0%", "99.99%", "50.0%"]
     assert wording.number(0.98769, ".1%", "lower_bound") == "98.76%"
+
+
+def test_a_run_with_too_few_unseen_examples_has_no_phase_and_did_not_generalise():
+    row = {"outcome": "fitted", "generalised": False, "grok_step": 200}
+    assert phases.first_steps(row, history(100, 200)) == {}
+    runs = [one._replace(row=one.row | row) for one in (run(seed=1), run(seed=2))]
+    found = Summary("", runs).analysis
+    assert found.headline.startswith("2 of 2 runs fit their task, but too few")
+    assert (found.cohorts[0].generalised.value, found.cohorts[0].set_apart) == (0, [])

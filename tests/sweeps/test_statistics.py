@@ -73,7 +73,23 @@ def test_how_often_and_how_many(ten):
 
 def test_sentences_name_the_irreps_that_are_used_and_not_the_faint_key_ones(ten):
     (sentence,) = Summary("", ten).analysis.findings
-    assert "uses 1.5 (1.1 to 1.9) irreps a run, most often: a 100%, b 50.0%." in sentence
+    assert "uses 1.5 (1.1 to 1.9) irreps, most often: a 100%, b 50.0%." in sentence
+
+
+def test_unexplained_runs_are_not_said_to_use_no_irreps(ten):
+    blind = [one._replace(irreps=tuple(r | {"used": False} for r in one.irreps)) for one in ten]
+    (sentence,) = Summary("", blind).analysis.findings
+    assert "could not tell which irreps" in sentence
+    count = cohort_of([ten[0], *blind[1:]]).used_count
+    assert (count.count, count.value) == (1, sum(row["used"] for row in ten[0].irreps))
+
+
+def test_intervals_stay_within_what_is_possible():
+    runs = [member(1, [0.5, 0, 0, 0]), member(2, [0.5] * 4)]
+    runs = [one._replace(row=one.row | {"circularity": 0.5 * one.row["seed"]}) for one in runs]
+    cohort = cohort_of(runs)
+    assert cohort.used_count.interval == cohort.means["key_count"].interval == (0, 4)
+    assert cohort.means["circularity"].interval == (0, 1)
 
 
 def test_in_what_order_and_when(ten):

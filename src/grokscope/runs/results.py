@@ -17,7 +17,7 @@ import pandas as pd
 from grokscope.errors import GrokscopeError
 from grokscope.runs import files
 
-ANALYSIS_VERSION: Final = 3
+ANALYSIS_VERSION: Final = 4
 """Raise it whenever an analysis gains a field or may give another verdict."""
 
 

@@ -9,19 +9,24 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from grokscope.results import Rate
+from grokscope.results import Estimate, Rate
 from grokscope.sweeps import estimates, phases
 from grokscope.sweeps.axes import Point, find_axes, label
 from grokscope.sweeps.prediction import predict
 from grokscope.sweeps.result import Cohort, IrrepRate, Phase, Precedence, Prediction, Threshold
 from grokscope.sweeps.run_summaries import SEEDS, RunSummary, cohort_key, grid_steps
 from grokscope.sweeps.seeds import influences
+from grokscope.tasks.outcome import was_tested
 from grokscope.tasks.sweep_row import Column
 
 THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 _STEPS = Column("Steps", ",.0f", terminal="steps")
 _MOST_ORDERED = 6  # irreps, the commonest first, whose order is compared in pairs
+
+
+def has_learned(run: RunSummary) -> bool:
+    return bool(run.row["generalised"]) or run.row.get("outcome") == "fitted"
 
 
 class CohortRuns:
@@ -31,7 +36,7 @@ class CohortRuns:
         self.name, self.members = name, members
         own = members[0].columns
         self.columns, self.averages_all = {"steps": _STEPS, **own.columns}, own.averages_all_runs
-        self.counted = [one for one in members if one.row["generalised"] or self.averages_all]
+        self.counted = [one for one in members if has_learned(one) or self.averages_all]
 
     def summarise(self, gap: int = phases.GAP) -> Cohort:
         rows = [one.row for one in self.members]
@@ -45,23 +50,31 @@ class CohortRuns:
             task=self.members[0].row["task"],
             settings={k: v for k, v in self.members[0].settings.items() if k not in SEEDS},
             generalised=Rate.of(np.array([one.row["generalised"] for one in self.members])),
-            set_apart=[one.row["run"] for one in self.members if not one.row["generalised"]],
+            set_apart=[one.row["run"] for one in self.members if not has_learned(one)],
+            untested=[row["run"] for row in rows if not was_tested(row.get("outcome", "partial"))],
             phases={phase: found[phase] for phase in get_args(Phase)} if found else {},
             steps_to_generalise=phases.steps_to_generalise(rows),
             means={
-                name: estimates.mean(values, high=1 if self.columns[name].is_share else np.inf)
-                for name, values in columns.items()
-                if len(values)
+                name: self._mean(name, values) for name, values in columns.items() if len(values)
             },
             grok_step=estimates.median(grokked) if len(grokked) else None,
             irreps=[*self._irrep_rates()] if has_irreps else [],
-            used_count=estimates.mean(self._used.sum(axis=1)) if has_irreps else None,
+            used_count=self._count(self._used) if has_irreps and len(self._used) else None,
             key_counts={n: Rate.of((counts == n).to_numpy()) for n in sorted(set(counts))},
             order=[*self._learning_order()] if has_irreps else [],
             thresholds=[*map(self._threshold, THRESHOLDS)] if has_irreps else [],
             seeds=influences(self._learned.to_numpy(), *self._seeds.T) if has_irreps else None,
             prediction=self._prediction() if has_irreps else None,
         )
+
+    def _mean(self, name: str, values: pd.Series) -> Estimate:
+        column = self.columns[name]
+        most = self._learned.shape[1] if name == "key_count" and len(self._irreps) else np.inf
+        return estimates.mean(values, column.least, 1 if column.is_share else most)
+
+    @staticmethod
+    def _count(has_irrep: pd.DataFrame) -> Estimate:
+        return estimates.mean(has_irrep.sum(axis=1), high=has_irrep.shape[1])
 
     def curves(self, name: str) -> pd.DataFrame | None:
         """Return `history` or `irrep_history` by run and step. Ended runs keep their last row."""
@@ -88,7 +101,9 @@ class CohortRuns:
 
     @cached_property
     def _used(self) -> pd.DataFrame:
-        return self._by_run("used").astype(bool)
+        """Only the explained runs: of the others it is not known which irreps they use."""
+        used = self._by_run("used").astype(bool)
+        return used[used.any(axis=1)]
 
     @cached_property
     def _learned_steps(self) -> pd.DataFrame:
@@ -107,7 +122,7 @@ class CohortRuns:
                 name=name,
                 dim=one["dim"],
                 learned=Rate.of(self._learned[name].to_numpy()),
-                used=Rate.of(self._used[name].to_numpy()),
+                used=Rate.of(self._used[name].to_numpy()) if len(self._used) else None,
                 first=Rate.of(is_first[name].to_numpy()) if len(is_first) else None,
                 step=estimates.median(steps) if len(steps) else None,
             )
@@ -122,7 +137,7 @@ class CohortRuns:
 
     def _threshold(self, threshold: float) -> Threshold:
         above = self._by_run("logit_similarity") > threshold
-        count, rates = estimates.mean(above.sum(axis=1)), above.mean().items()
+        count, rates = self._count(above), above.mean().items()
         return Threshold(threshold=threshold, count=count, rates={str(k): v for k, v in rates})
 
     def _prediction(self) -> Prediction | None:

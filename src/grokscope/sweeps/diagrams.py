@@ -118,7 +118,9 @@ class Diagrams:
         }
         if data["median"].isna().all():
             del spec["layer"][0]  # type: ignore[attr-defined]
-        return Plot(spec, data.drop(columns=["link", "series"]).reset_index(drop=True), ())
+        return Plot(
+            spec, data.drop(columns=["link", "reached", "series"]).reset_index(drop=True), ()
+        )
 
     def overlay(self, column: str, colour: str | None) -> Plot | None:
         """Draw one column of each run's history, coloured by a setting."""
@@ -152,10 +154,12 @@ class Diagrams:
         for one, point in zip(self._members, self._points, strict=True):
             phase, step = phases.phase_of(one.row, self._gap), phases.generalised_at(one.row)
             result = "never" if step is None else "generalised"
+            reached = "never" if step is None else f"at step {step:,}"
             rows.append(
                 {"run": one.row["run"]}
                 | {name: label(point.get(name)) for name in settings}
                 | {"phase": phase or _NO_RESULT, "result": result if phase else _NO_RESULT}
+                | {"reached": reached if phase else _NO_RESULT}
                 | {"steps_to_generalise": None if step is None else max(step, 1)}
                 | {"last_step": one.row.get("steps"), "link": self._links.get(one.row["run"], "")}
             )
@@ -191,7 +195,8 @@ class Diagrams:
             },
             "layer": layers,
         }
-        return Plot(spec, data.drop(columns=["link", "left", "right", "bottom", "top"]), ())
+        hidden = ["link", "reached", "left", "right", "bottom", "top"]
+        return Plot(spec, data.drop(columns=hidden), ())
 
     def _labels(self, setting: str) -> list[str]:
         return [label(value) for value in levels(self._points, setting)]
@@ -235,10 +240,9 @@ def _with_result(result: str) -> Spec:
 
 def _pointer(settings: Sequence[str], data: pd.DataFrame) -> Spec:
     """Return the encodings that describe a run on hovering, and open its page on a click."""
-    tips = [category(name) for name in ("run", *settings, "phase", "result")]
-    step = number("steps_to_generalise", "at step", format=",")
+    tips = [category(name) for name in ("run", *settings, "phase")]
     links = {"href": category("link")} if data["link"].any() else {}
-    return {"tooltip": [*tips, step], **links}
+    return {"tooltip": [*tips, category("reached", "99% test accuracy")], **links}
 
 
 def _cell_axis(field: str, title: str, labels: Sequence[str]) -> Spec:

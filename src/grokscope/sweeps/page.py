@@ -141,6 +141,7 @@ def _comparisons(cohorts: Sequence[Cohort], columns: Mapping[str, Column]) -> It
             one.name: found
             for one in cohorts
             if (found := one.means.get(measure, getattr(one, measure, None)))
+            if measure not in _COMMON_MEASURES or len(one.untested) < one.generalised.count
         }
         if len(values) > 1:
             plot = charts.dots(values, ("Runs", title), number)
@@ -158,16 +159,20 @@ def _mean_curves(cohort_runs: CohortRuns, cohort: Cohort) -> Iterator[Figure]:
             bands["series"] = bands["series"].str.removesuffix(f"_{what}")
             means = draw(by_step.mean().reset_index())
             plot = charts.with_bands(means, bands.query("low > 0"), charts.SERIES)
-            yield Figure(what, plot, f"Mean {what}. The bands hold 80% of the runs.")
+            yield Figure(
+                what, plot, f"Mean {what}, with a band from the 10th to the 90th percentile."
+            )
     if (predictors := cohort_runs.curves("irrep_history")) is not None:
         table = pd.DataFrame(predictors["logit_similarity"]).groupby("step").mean()
-        names = [one.name for one in _commonest(cohort, len(PALETTE)) if one.name in table]
+        known = [one.name for one in cohort.irreps if one.name in table]
+        strongest = table[known].iloc[-1].nlargest(len(PALETTE)).index
+        names = [name for name in known if name in strongest]
         data = table[names].reset_index().melt("step", var_name="series")
         y = charts.value_axis("Mean logit similarity")
         yield Figure(
             "logit_similarity",
             charts.lines(data, y, styles(one.name for one in cohort.irreps)),
-            "The irreps that are learned early and often rise first and highest.",
+            f"The {len(names)} of {len(known)} irreps that end highest, as means over the runs.",
         )
 
 
@@ -183,8 +188,9 @@ def _irrep_figures(cohort: Cohort) -> Iterator[Figure]:
     colours = styles(irrep.name for irrep in cohort.irreps)
     yield Figure(
         "learned",
-        charts.dots(rates, ("Irrep", "Runs that learn it"), "%", colours),
-        "If learning were universal, every irrep would sit at 0% or 100%.",
+        charts.dots(rates, ("Irrep", "Runs in which it is key"), "%", colours),
+        f"The {len(rates)} of {len(cohort.irreps)} irreps that are most often key: with a final "
+        "logit similarity above 0.005. If learning were universal, each would sit at 0% or 100%.",
     )
     counts = {str(count): rate for count, rate in cohort.key_counts.items()}
     yield Figure(

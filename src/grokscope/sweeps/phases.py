@@ -13,11 +13,9 @@ import pandas as pd
 from grokscope.errors import GrokscopeError
 from grokscope.results import SOLVED
 from grokscope.sweeps.result import Phase, StepsToGeneralise
+from grokscope.tasks.outcome import GROKKING_GAP, PHASE_LEVEL, phase_steps, was_tested
 
-GAP = 1000
-"""The steps by which the test accuracy must lag to count as grokking, as in Liu et al."""
-
-_LEVEL = 0.9
+GAP = GROKKING_GAP
 
 
 def check_gap(gap: Any) -> int:
@@ -27,14 +25,14 @@ def check_gap(gap: Any) -> int:
 
 
 def first_steps(row: Mapping[str, Any], history: pd.DataFrame | None) -> dict[str, int | None]:
-    """Return the columns that decide a run's phase, or none if it has no test curve."""
+    """Return the columns that decide a run's phase, or none if no test curve decides it."""
     if history is None or "grok_step" not in row or history["test_accuracy"].isna().all():
         return {}
-    # Nobody expects a network to fit labels that were drawn at random.
-    train = history.get("clean_accuracy", history["train_accuracy"])
-    held_out = history.filter(["test_accuracy", "unleaked_accuracy"]).min(axis=1)
-    test = None if _only_by_leaks(row, _LEVEL) else _first_step(held_out)
-    return {"train_90_step": _first_step(train), "test_90_step": test}
+    if not was_tested(row.get("outcome", "generalised")):
+        return {}
+    train, test = phase_steps(history)
+    test = None if _only_by_leaks(row, PHASE_LEVEL) else test
+    return {"train_90_step": train, "test_90_step": test}
 
 
 def phase_of(row: Mapping[str, Any], gap: int) -> Phase | None:
@@ -62,11 +60,6 @@ def steps_to_generalise(rows: Sequence[Mapping[str, Any]]) -> StepsToGeneralise 
     return StepsToGeneralise(
         median=None if math.isinf(median) else median, never=steps.count(None), count=len(steps)
     )
-
-
-def _first_step(accuracy: pd.Series) -> int | None:
-    steps = accuracy.index[accuracy >= _LEVEL]
-    return int(steps[0]) if len(steps) else None
 
 
 def _only_by_leaks(row: Mapping[str, Any], level: float) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any, Literal, TypeAlias
 
 import pandas as pd
+from pydantic import Field
 
 from grokscope.results import Estimate, Rate, Result, Verdict
 
@@ -21,8 +22,8 @@ class IrrepRate(Result):
     dim: int
     learned: Rate
     """How often it is a key irrep."""
-    used: Rate
-    """How often the network reads it and needs it."""
+    used: Rate | None
+    """How often the network reads it and needs it, among the runs that are explained."""
     first: Rate | None
     """How often no other irrep was learned earlier."""
     step: Estimate | None
@@ -78,14 +79,16 @@ class StepsToGeneralise(Result):
 
 
 class Cohort(Result):
-    """Runs that differ only in their seeds. All from `means` on is of those that generalised."""
+    """Runs that differ only in their seeds. From `means` on, only those that learned count."""
 
     name: str
     task: str
     settings: dict[str, Any]
     generalised: Rate
     set_apart: list[str]
-    """The runs that did not generalise."""
+    """The runs that neither generalised nor fit the whole task."""
+    untested: list[str] = Field(default_factory=list)
+    """The runs that had too few unseen examples to tell whether they generalise."""
     phases: dict[Phase, int]
     """The number of runs in each phase. Empty if the runs have no test curves."""
     steps_to_generalise: StepsToGeneralise | None
@@ -95,7 +98,7 @@ class Cohort(Result):
     """The median step of 99% test accuracy."""
     irreps: list[IrrepRate]
     used_count: Estimate | None = None
-    """The mean number of irreps that a network uses."""
+    """The mean number of irreps that an explained network uses. None if none is explained."""
     key_counts: dict[int, Rate]
     order: list[Precedence]
     thresholds: list[Threshold]

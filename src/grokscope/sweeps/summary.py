@@ -9,7 +9,7 @@ import pandas as pd
 from grokscope.results import percent, spread
 from grokscope.sweeps import estimates, phases, wording
 from grokscope.sweeps.axes import find_axes, points
-from grokscope.sweeps.cohorts import CohortRuns, group_into_cohorts, varied
+from grokscope.sweeps.cohorts import CohortRuns, group_into_cohorts, has_learned, varied
 from grokscope.sweeps.result import Cohort, Comparison, Influence, RunStatus, SweepAnalysis
 from grokscope.sweeps.run_summaries import RunSummary
 from grokscope.tasks.sweep_row import Column
@@ -113,16 +113,23 @@ def _headline(runs: Sequence[RunStatus], cohorts: Sequence[Cohort]) -> str:
     done = sum(run.status == "done" for run in runs)
     if not cohorts:
         return f"{done:,} of {len(runs):,} runs are done."
-    share = f"{done - sum(len(one.set_apart) for one in cohorts):,} of {done:,} runs"
+    count = sum(round(one.generalised.value * one.generalised.count) for one in cohorts)
+    share, doubt = f"{count:,} of {done:,} runs", ""
+    if untested := sum(len(one.untested) for one in cohorts):
+        fitted = sum(len({*one.untested} - {*one.set_apart}) for one in cohorts)
+        doubt = "too few examples are known to be unseen to judge generalisation."
+        if untested == done:
+            return f"{fitted:,} of {done:,} runs fit their task, but {doubt}"
+        doubt = f" In {untested:,} of the others, {doubt}"
     if len(cohorts) > 1:
-        return f"{share} generalised, in {len(cohorts):,} settings."
+        return f"{share} generalised, in {len(cohorts):,} settings.{doubt}"
     (cohort,) = cohorts
-    start = f"{share} of {cohort.name} generalised"
-    if not cohort.irreps or cohort.irreps[0].learned.count == 1:
-        return f"{start}."
-    rates = [irrep.used.value for irrep in cohort.irreps]
-    which = "the same" if set(rates) <= {0, 1} else "different"
-    return f"{start}, and they use {which} irreps."
+    start, used = f"{share} of {cohort.name} generalised", cohort.used_count
+    if not used or used.count == 1:
+        return f"{start}.{doubt}"
+    rates = {irrep.used.value for irrep in cohort.irreps if irrep.used}
+    who = "they" if used.count == count else f"the {used.count:,} that are explained"
+    return f"{start}, and {who} use {'the same' if rates <= {0, 1} else 'different'} irreps.{doubt}"
 
 
 def _phase_findings(cohorts: Sequence[Cohort], gap: int) -> Iterator[str]:
@@ -134,7 +141,7 @@ def _phase_findings(cohorts: Sequence[Cohort], gap: int) -> Iterator[str]:
     meanings = {
         "comprehension": f"the test accuracy follows within {gap:,} steps",
         "grokking": f"the test accuracy follows over {gap:,} steps later",
-        "memorisation": "the test accuracy never follows",
+        "memorisation": "the test accuracy does not follow before training ends",
         "confusion": "neither gets there",
     }
     parts = [f"{totals[one]:,} in {one} ({text})" for one, text in meanings.items() if totals[one]]
@@ -146,17 +153,11 @@ def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
     for key, column in columns.items():
         if column.sentence and key in means:
             mean = wording.with_interval(means[key], column.format, key)
-            yield f"{name}: the mean {column.sentence} is {mean}."
-    if not (cohort.irreps and cohort.used_count):
+            runs = f"{means[key].count:,} run{'s' * (means[key].count > 1)}"
+            yield f"{name}: the mean {column.sentence} is {mean}, over {runs}."
+    if not cohort.irreps:
         return
-    common = sorted(cohort.irreps, key=lambda irrep: -irrep.used.value)[:_MOST_LISTED]
-    rates = ", ".join(
-        f"{one.name.replace('freq_', 'frequency ')} {percent(one.used.value)}"
-        for one in common
-        if one.used.value
-    )
-    sentence = f"{name} uses {spread(cohort.used_count, '.1f')} irreps a run"
-    sentence += f", most often: {rates}." if rates else "."
+    sentence = _used_irreps(cohort)
     if steps := cohort.steps_to_generalise:
         sentence += f" Median steps to 99% test accuracy: {wording.median_steps(steps)}."
     yield sentence
@@ -167,7 +168,7 @@ def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
         )
     if prediction := cohort.prediction:
         better, reliable = (
-            "at no step" if step is None else f"from step {step:,}"
+            "at no step that we could show" if step is None else f"from step {step:,}"
             for step in (prediction.above_chance_from, prediction.reliable_from)
         )
         at_start = spread(prediction.forecasts[0].auc, ".2f")
@@ -175,6 +176,16 @@ def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
             f"On held-out seeds, its key irreps can be predicted better than by chance {better}, "
             f"and reliably {reliable}. At step 0 the AUC is {at_start}."
         )
+
+
+def _used_irreps(cohort: Cohort) -> str:
+    if not (count := cohort.used_count):
+        return f"No run of {cohort.name} is explained, so we could not tell which irreps it uses."
+    rates = {one.name: one.used.value for one in cohort.irreps if one.used and one.used.value}
+    common = sorted(rates, key=lambda name: -rates[name])[:_MOST_LISTED]
+    listed = ", ".join(f"{k.replace('freq_', 'frequency ')} {percent(rates[k])}" for k in common)
+    runs = f"{count.count:,} explained run{'s' * (count.count > 1)}"
+    return f"In its {runs}, {cohort.name} uses {spread(count, '.1f')} irreps, most often: {listed}."
 
 
 def _decided(influence: Influence) -> str:
@@ -196,11 +207,11 @@ def _warnings(members: Sequence[RunSummary], cohorts: Sequence[CohortRuns]) -> I
         return [one.row["run"] for one in members if one.row["status"] == status]
 
     averaged = (run for one in cohorts if not one.averages_all for run in one.members)
-    apart = [run.row["run"] for run in averaged if not run.row["generalised"]]
+    apart = [run.row["run"] for run in averaged if not has_learned(run)]
     for runs, words in [
         (named("failed"), "Failed"),
         (named("unfinished"), "Unfinished"),
-        (apart, "Did not generalise, and so left out of the means"),
+        (apart, "Not shown to generalise, and so left out of the means"),
     ]:
         if runs:
             more = f" and {len(runs) - _MOST_LISTED:,} more" if len(runs) > _MOST_LISTED else ""

@@ -57,7 +57,8 @@ def _cohort_table(summary: Summary) -> Table:
             for name, column in shown.items()
         )
         words = _phase_and_steps(one) if has_phases else ()
-        table.add_row(one.name, *words, f"{count - len(one.set_apart)} of {count}", *means)
+        share = f"{round(one.generalised.value * count)} of {count}"
+        table.add_row(one.name, *words, "untested" if len(one.untested) == count else share, *means)
     return table
 
 

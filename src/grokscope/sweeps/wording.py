@@ -32,7 +32,7 @@ def median_steps(steps: StepsToGeneralise) -> str:
     """Return the median steps to generalise, with the number of runs that never did."""
     if steps.never == steps.count:
         return "never"
-    never = f"{steps.never} of {steps.count} never"
+    never = f"never in {steps.never} of {steps.count} runs"
     if steps.median is None:
         return never
     return f"{steps.median:,.0f} ({never})" if steps.never else f"{steps.median:,.0f}"

@@ -32,7 +32,8 @@ class Column(NamedTuple):
     sentence: str | None = None
     """Its name in a finding that gives its mean, as in "the mean ... is"."""
     is_score: bool = False
-    """Whether it lies between 0 and 1, although it is not shown as a percentage."""
+    """Whether it is at most 1, although it is not shown as a percentage."""
+    least: float = 0
 
     @property
     def is_share(self) -> bool:

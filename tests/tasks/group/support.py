@@ -47,7 +47,8 @@ class FixedLogits(Network):
     """A network of which only the logits are known, as an array [a, b, c]."""
 
     def __init__(self, logits):
-        self._logits, self.sizes, self.classes = torch.tensor(logits), logits.shape[:2], len(logits)
+        self._logits = torch.tensor(logits)
+        self.sizes, self.classes = logits.shape[:-1], logits.shape[-1]
 
     def run(self, *inputs):
         return Activations(self._logits[inputs])

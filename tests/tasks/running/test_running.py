@@ -61,7 +61,7 @@ def test_a_model_that_knows_the_sign_is_at_the_ceiling():
 
 def test_a_random_model_has_no_stage_and_little_of_the_product():
     found = explain(Recurrent(6, cell="lstm", d_model=8).requires_grad_(False))
-    assert (found.explained, found.stages) == (False, [])
+    assert (found.outcome, found.explained, found.stages) == ("unfitted", False, [])
     assert found.state_share < 0.02
 
 

@@ -15,9 +15,9 @@ _SHARES = "The shares of variance that the key irreps explain."
 _ACCOUNTS = "The neurons that read cosets, and the share of the logits that each account predicts."
 _ZHONG = "A pizza has a symmetricity near 1 and a low distance irrelevance, and a clock neither."
 _CLOCK_OR_PIZZA = {
-    "gradient_symmetricity": "Gradient symmetricity",
-    "distance_irrelevance": "Distance irrelevance",
-    "circularity": "Circularity",
+    "gradient_symmetricity": ("Gradient symmetricity", -1),
+    "distance_irrelevance": ("Distance irrelevance", 0),
+    "circularity": ("Circularity", 0),
 }
 
 COLUMNS = SweepColumns(
@@ -34,11 +34,14 @@ COLUMNS = SweepColumns(
         "hidden_ab": Column("ρ(ab)", ".1%", _SHARES),
         "lower_bound": Column("Proven", ".1%"),
         "characters_share": Column("Characters", ".0%", _ACCOUNTS),
-        "rho_sets_share": Column("ρ-sets", "z.0%", _ACCOUNTS),
-        "cosets_share": Column("Cosets", "z.0%", _ACCOUNTS),
-        "neurons_share": Column("Rank-one neurons", "z.0%", _ACCOUNTS),
+        "rho_sets_share": Column("ρ-sets", "z.0%", _ACCOUNTS, least=-np.inf),
+        "cosets_share": Column("Cosets", "z.0%", _ACCOUNTS, least=-np.inf),
+        "neurons_share": Column("Rank-one neurons", "z.0%", _ACCOUNTS, least=-np.inf),
         "symmetry_share": Column("Symmetric", ".0%", _ACCOUNTS),
-        **{name: Column(title, ".3f", _ZHONG) for name, title in _CLOCK_OR_PIZZA.items()},
+        **{
+            name: Column(title, ".3f", _ZHONG, is_score=True, least=least)
+            for name, (title, least) in _CLOCK_OR_PIZZA.items()
+        },
     },
     accuracy="test_accuracy",
 )
@@ -65,7 +68,7 @@ def summarise(
     grokked = None if history is None else history.index[history["test_accuracy"] >= SOLVED]
     row = {
         "outcome": result.outcome,
-        "generalised": result.outcome in ("generalised", "fitted"),
+        "generalised": result.outcome == "generalised",
         "explained": result.explained,
         "grok_step": None if grokked is None or grokked.empty else grokked[0],
         "test_accuracy": result.accuracy.test,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from grokscope.models.recurrent import Recurrent
 from grokscope.report.page import Page
-from grokscope.results import SOLVED, Rate
+from grokscope.results import Rate
 from grokscope.runs.records import Origin
 from grokscope.tasks.base import Analyser
 from grokscope.tasks.running import cosets, state
@@ -25,6 +25,7 @@ from grokscope.tasks.sweep_row import Column, SweepColumns, SweepRow
 from grokscope.training.data import Sequences
 
 _LONGER = 4  # times the training length
+_NEW = 10  # times as many sequences as were trained on, from which a random one counts as unseen
 
 
 class RunningAnalyser(Analyser):
@@ -77,7 +78,7 @@ class RunningAnalyser(Analyser):
             group=group.name,
             order=group.order,
             length=circuit._length,
-            accuracy=_accuracy(circuit),
+            accuracy=_accuracy(circuit, int(curves.history["step"].max())),
             state_share=total,
             irreps=[
                 StateIrrep(
@@ -92,6 +93,7 @@ class RunningAnalyser(Analyser):
             notes=[*notes],
             deep=deep,
             # The verdict is drawn from all of the above.
+            outcome="unfitted",
             explained=False,
             headline="",
             findings=[],
@@ -112,7 +114,8 @@ class RunningAnalyser(Analyser):
     def sweep_row(self, analysis: RunningAnalysis, tables: Mapping[str, pd.DataFrame]) -> SweepRow:
         accuracy = analysis.accuracy
         row = {
-            "generalised": accuracy.last.value >= SOLVED,
+            "outcome": analysis.outcome,
+            "generalised": analysis.outcome == "generalised",
             "explained": analysis.explained,
             "last_accuracy": accuracy.last.value,
             "longer_accuracy": accuracy.longer and accuracy.longer.value,
@@ -122,7 +125,7 @@ class RunningAnalyser(Analyser):
         return SweepRow(row, tables["history"].set_index("step"))
 
 
-def _accuracy(circuit: RunningCircuit) -> RunningAccuracy:
+def _accuracy(circuit: RunningCircuit, steps: int) -> RunningAccuracy:
     def is_right(sequences: Sequences) -> np.ndarray:
         return np.asarray(circuit.predict(sequences.tokens) == sequences.labels)
 
@@ -133,6 +136,7 @@ def _accuracy(circuit: RunningCircuit) -> RunningAccuracy:
         )
     return RunningAccuracy(
         last=Rate.of(right[:, -1]),
+        is_unseen=group.order**circuit._length >= _NEW * steps * circuit._batch_size,
         by_position=right.mean(0).tolist(),
         longer=longer,
         from_mean_state=state.accuracy_from_mean_states(circuit),

@@ -29,8 +29,9 @@ def draw_sequences(group: Group, length: int, count: int, seed: Sequence[int]) -
 class RunningCircuit:
     """A model of running products. Get one as `run.circuit`."""
 
-    def __init__(self, model: nn.Module, group: Group, length: int) -> None:
+    def __init__(self, model: nn.Module, group: Group, length: int, batch_size: int = 0) -> None:
         self._model, self.group, self._length = model, group, length
+        self._batch_size = batch_size
 
     def predict(self, tokens: Int[np.ndarray, "batch pos"]) -> Int[np.ndarray, "batch pos"]:
         """Return the element that the model predicts at each position."""

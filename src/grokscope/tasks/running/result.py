@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from grokscope.results import Rate, Result, Verdict
+from grokscope.results import ModelVerdict, Rate, Result
 
 
 class RunningAccuracy(Result):
     last: Rate
     """At the last position of a sequence of the training length."""
+    is_unseen: bool
+    """Whether training drew under a tenth as many sequences as there are, so that most are new."""
     by_position: list[float]
     longer: Rate | None
     """At the last position of one that is four times as long. None for a transformer."""
@@ -43,15 +45,13 @@ class Stage(Result):
     """Whether it lasted for the 300 steps that Zhang and Li require."""
 
 
-class RunningAnalysis(Verdict):
+class RunningAnalysis(ModelVerdict):
     """How well a model tracks a running product, and what its state holds. See docs/running.md."""
 
     task: str
     group: str
     order: int
     length: int
-    explained: bool
-    """Whether it is right, and the evidence shows that its state stands for the product."""
     accuracy: RunningAccuracy
     state_share: float
     """The share of the state's variance that is a function of the product."""

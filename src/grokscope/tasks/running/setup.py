@@ -50,7 +50,7 @@ class RunningSetup(Setup):
 
     def circuit(self, weights: Weights) -> RunningCircuit:
         model = load_model(self.spec, self.parts, weights).requires_grad_(False)
-        return RunningCircuit(model, self._group, self.spec.length)
+        return RunningCircuit(model, self._group, self.spec.length, self.spec.batch_size)
 
     def describe(self) -> str:
         return f"running products of {self.spec.length} elements of {self._group.name}"

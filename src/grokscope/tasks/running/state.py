@@ -8,7 +8,8 @@ from grokscope.models.recurrent import Recurrent
 from grokscope.results import Rate
 from grokscope.tasks.running.circuit import RunningCircuit, draw_sequences
 
-_CONTINUED = 4  # elements that are read after the state is replaced
+CONTINUED = 4
+"""The number of elements that are read after the state is replaced."""
 
 
 def mean_states(circuit: RunningCircuit) -> tuple[Float[np.ndarray, "n state"], float]:
@@ -41,7 +42,7 @@ def accuracy_from_mean_states(circuit: RunningCircuit) -> Rate | None:
     if not isinstance(model := circuit._model, Recurrent):
         return None
     tokens, products = map(
-        torch.from_numpy, draw_sequences(circuit.group, 1 + _CONTINUED, 2000, (0, 3))
+        torch.from_numpy, draw_sequences(circuit.group, 1 + CONTINUED, 2000, (0, 3))
     )
     start = torch.from_numpy(mean_states(circuit)[0]).float()[tokens[:, 0]]
     logits, _ = model.continue_from(start, tokens[:, 1:])

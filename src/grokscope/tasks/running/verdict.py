@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from grokscope.results import SOLVED, percent
+from grokscope.results import LEARNED, SOLVED, percent
+from grokscope.tasks.outcome import Performance, find_outcome, is_explained
 from grokscope.tasks.running.result import RunningAnalysis
+from grokscope.tasks.running.state import CONTINUED
 
 _NAMED = 3  # irreps
 _NEAR = 0.15  # of the ceiling
@@ -12,22 +14,37 @@ _NEAR = 0.15  # of the ceiling
 
 def conclude(result: RunningAnalysis) -> dict[str, Any]:
     accuracy, patched = result.accuracy, result.accuracy.from_mean_state
-    is_right = accuracy.last.value >= SOLVED
-    explained = is_right and patched is not None and patched.value >= SOLVED
+    last = accuracy.last
+    known = Performance(last.value, accuracy.chance)
+    known = known._replace(unseen=last) if accuracy.is_unseen else known._replace(train=last.value)
+    outcome = find_outcome(known)
+    explained = is_explained(outcome, patched is not None and patched.value >= SOLVED)
     what = f"the product of {result.length} elements of {result.group}"
     if explained:
         headline = f"The model tracks {what}, and its state stands for the product so far."
-    elif is_right:
-        headline = f"The model computes {what}, but how it does so could not be told."
+    elif outcome in LEARNED:
+        why = "it does not always continue from a product's mean state"
+        why = why if patched else "our test needs a recurrent state"
+        headline = f"The model computes {what}, but we could not tell how, because {why}."
     else:
         headline = f"The model does not reliably compute {what}."
     findings = [*_accuracy(result), *_state(result), *_stages(result)]
-    return {"explained": explained, "headline": headline, "findings": findings}
+    seen = "There are so few sequences that it may have been trained on many of those tested."
+    return {
+        "outcome": outcome,
+        "explained": explained,
+        "headline": headline,
+        "findings": findings,
+        "warnings": [] if accuracy.is_unseen else [seen],
+    }
 
 
 def _accuracy(result: RunningAnalysis) -> Iterator[str]:
     accuracy = result.accuracy
-    longer = accuracy.longer and f", and on {percent(accuracy.longer.value)} at 4 times the length"
+    longer = accuracy.longer and (
+        f", and on {percent(accuracy.longer.value)} of {accuracy.longer.count:,} that are 4 times "
+        "as long"
+    )
     yield (
         f"At the last position it is right on {percent(accuracy.last.value)} of "
         f"{accuracy.last.count:,} random sequences{longer or ''}. Guessing gets "
@@ -35,10 +52,16 @@ def _accuracy(result: RunningAnalysis) -> Iterator[str]:
     )
     if accuracy.last.value < SOLVED:
         solved = next(i for i, share in enumerate(accuracy.by_position) if share < SOLVED)
-        is_near = abs(accuracy.last.value / accuracy.ceiling - 1) <= _NEAR
         yield (
-            f"It reaches {SOLVED:.0%} on the first {solved} of {result.length} positions. On long "
-            f"sequences, a model that ignores their order can get at most "
+            f"It stays above {SOLVED:.0%} for the first {solved} of {result.length} positions."
+            if solved
+            else f"It is below {SOLVED:.0%} from the first position."
+        )
+    if accuracy.last.value < SOLVED and accuracy.ceiling < 1:
+        is_near = abs(accuracy.last.value / accuracy.ceiling - 1) <= _NEAR
+        is_near &= accuracy.ceiling > accuracy.chance  # or guessing gets as much
+        yield (
+            "On long sequences, a model that ignores their order can get at most "
             f"{percent(accuracy.ceiling)}.{' That is about what this one gets.' if is_near else ''}"
         )
 
@@ -53,8 +76,8 @@ def _state(result: RunningAnalysis) -> Iterator[str]:
     )
     if patched := result.accuracy.from_mean_state:
         yield (
-            "Started from the mean state of a product, it continues from that product "
-            f"on {percent(patched.value)} of sequences."
+            "Started from the mean state of a product, it continues from that product for "
+            f"{CONTINUED} more elements on {percent(patched.value)} of {patched.count:,} sequences."
         )
 
 
@@ -62,4 +85,7 @@ def _stages(result: RunningAnalysis) -> Iterator[str]:
     for one in result.stages:
         when = f"From step {one.first_step:,} to {one.last_step:,}"
         when = f"At step {one.first_step:,}" if one.first_step == one.last_step else when
-        yield f"{when} it knew only the product's coset of {one.name}, a subgroup of {one.order}."
+        yield (
+            f"{when}, in the second half of a sequence, its answers gave only the product's coset "
+            f"of {one.name}, a subgroup of {one.order} elements."
+        )

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from grokscope.tasks.sorting.analysis.result import SortingAnalysis
-from grokscope.tasks.sorting.analysis.verdict import SORTS
 from grokscope.tasks.sweep_row import Column, SweepColumns, SweepRow
 
 COLUMNS = SweepColumns(
@@ -36,7 +35,8 @@ def summarise(result: SortingAnalysis, history: pd.DataFrame, heads: pd.DataFram
         history = history.assign(ordering_score=best).ffill()
     table = result.zero_layer
     row = {
-        "generalised": result.accuracy.list >= SORTS,
+        "outcome": result.outcome,
+        "generalised": result.outcome == "generalised",
         "explained": result.explained,
         "list_accuracy": result.accuracy.list,
         "token_accuracy": result.accuracy.token,

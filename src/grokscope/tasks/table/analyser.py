@@ -7,7 +7,7 @@ import pandas as pd
 from rich.console import RenderableType
 
 from grokscope.report.terminal import plain_table
-from grokscope.results import percent
+from grokscope.results import LEARNED, percent
 from grokscope.runs.records import Origin
 from grokscope.tasks.base import Analyser
 from grokscope.tasks.group import sweep_row
@@ -58,7 +58,7 @@ class TableAnalyser(Analyser):
         history = tables.get("history")
         row = {
             "outcome": analysis.outcome,
-            "generalised": analysis.outcome in ("generalised", "fitted"),
+            "generalised": analysis.outcome == "generalised",
             "explained": analysis.explained,
             "test_accuracy": analysis.accuracy.test,
             "unleaked_accuracy": analysis.accuracy.unleaked,
@@ -78,7 +78,7 @@ class TableAnalyser(Analyser):
         for one in analysis.groups:
             fit = one.logits
             shares = map(percent, (fit.logit_fve, fit.lookup_fve))
-            passes = analysis.outcome in ("generalised", "fitted") and not fit.obstacle
+            passes = analysis.outcome in LEARNED and not fit.obstacle
             count = f"{len(fit.tested)} of {len(fit.similarities)}"
             table.add_row(one.name, one.group, count, *shares, "yes" if passes else "no")
         return [table]

@@ -36,7 +36,7 @@ def test_a_network_that_only_copies_mirrors_has_memorised():
     result = analysed(FixedLogits(logits), group, train)
     assert (result.accuracy.test > 0.55, result.accuracy.unleaked) == (True, 0)
     assert result.outcome == "memorised"
-    assert "On the other unseen pairs it gets 0%" in str(result)
+    assert "(0% of the 30 that cannot be copied from training)" in str(result)
 
 
 @pytest.mark.parametrize(

@@ -66,11 +66,12 @@ def test_nor_is_one_that_memorised_its_whole_table(name, tmp_path):
 
 
 @pytest.mark.parametrize(("lookup", "noise"), [(0, 0), (0, 0.5), (0.1, 0)])
-def test_a_few_irreps_are_explained_from_the_logits_alone(lookup, noise):
+def test_logits_alone_show_their_irreps_and_no_mechanism(lookup, noise):
     result = from_logits("C23", lookup, noise, **FEW)
-    assert result.used_irreps == [*FEW]
-    assert "addition mod 23" in result.headline
-    assert "frequencies 2, 5 and 7." in result.headline
+    assert (result.usage.tested, result.usage.obstacle) == ([*FEW], "opaque")
+    assert (result.explained, result.used_irreps) == (False, [])
+    assert "could not tell how" in result.headline
+    assert "frequencies 2, 5 and 7 explain" in str(result)
 
 
 @pytest.mark.parametrize(
@@ -80,8 +81,8 @@ def test_one_irrep_explains_a_tiny_group_if_the_neurons_show_it(name, irrep):
     assert built(name, irrep).used_irreps == [gs.group(name).irrep(irrep).name]
 
 
-def test_a_faint_irrep_is_used_if_the_strong_one_does_not_suffice():
-    assert from_logits("C12", freq_4=100, freq_3=5).used_irreps == ["freq_3", "freq_4"]
+def test_a_faint_irrep_is_tested_if_the_strong_one_does_not_suffice():
+    assert from_logits("C12", freq_4=100, freq_3=5).usage.tested == ["freq_3", "freq_4"]
 
 
 def test_a_key_irrep_that_no_neuron_reads_is_a_by_product():

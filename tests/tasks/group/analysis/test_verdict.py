@@ -11,7 +11,7 @@ from tasks.group.support import analysed
 
 import grokscope as gs
 from grokscope.models.folded import freeze
-from grokscope.tasks.group.analysis.result import Accuracy
+from grokscope.tasks.fixed.performance import Accuracy, Examples
 from grokscope.tasks.group.analysis.verdict import conclude
 from grokscope.tasks.group.analysis.wording import Wording, known_name
 
@@ -31,13 +31,16 @@ def test_the_sentences_agree_with_any_accuracies(sound, seed):
     shares = [0, 0.3, 0.7, 0.9896, 0.99, 0.99996, 1, 1, 1]
     train, test, unleaked = rng.choice(shares, 3).tolist()
     accuracy = Accuracy(train=train, test=test, unleaked=unleaked, all=(train + test) / 2)
+    examples = Examples(all=144, undefined=0, train=72, test=72, unleaked=50)
     if rng.random() < 0.3:
+        examples = Examples(all=144, undefined=0, train=None, test=None, unleaked=None)
         accuracy = Accuracy(train=None, test=None, unleaked=None, all=test)
-    obstacle = rng.choice([None, None, "lookup", "one_irrep", "insufficient", "unnecessary"])
-    usage = sound.usage.model_copy(update={"obstacle": obstacle})
-    found = conclude(
-        sound.model_copy(update={"accuracy": accuracy, "usage": usage}), Wording.of(C12)
+    obstacle = rng.choice(
+        [None, None, "lookup", "one_irrep", "insufficient", "unnecessary", "unread"]
     )
+    usage = sound.usage.model_copy(update={"obstacle": obstacle})
+    update = {"accuracy": accuracy, "examples": examples, "usage": usage}
+    found = conclude(sound.model_copy(update=update), Wording.of(C12))
 
     held_out = test if accuracy.test is None else min(test, unleaked)
     assert (found.outcome in ("generalised", "fitted")) == (held_out >= 0.99)

@@ -32,12 +32,13 @@ def test_the_first_screen_answers_four_questions_with_the_runs_own_numbers(grokk
     said = [
         "How a neural network learned to multiply in A5",
         "the 60 ways to reorder 5 things by an even number of swaps",
-        f"Yes. It is right on {percent(analysis.accuracy.test)} of the pairs that it never saw",
+        f"Yes. It gets {percent(analysis.accuracy.test)} of {analysis.examples.test:,} unseen",
         f"only by step {analysis.dynamics.generalised:,}",
+        "and one like this comprehension",  # as a sweep would call it
         *analysis.used_irreps,
         f"and without them on {percent(analysis.usage.removed.accuracy.all)}",
         "Watch it work out one answer",
-        "Take them away, and it fails",
+        "Keeping them, and taking them away",
     ]
     assert sorted(said, key=story.index) == said
 
@@ -54,7 +55,7 @@ def test_only_used_irreps_are_coloured_and_each_keeps_its_colour(grokked):
 
 def test_modular_addition_is_told_in_frequencies(adder):
     story = story_of(adder)
-    assert "learned addition mod 31" in story
+    assert "computes addition mod 31" in story
     assert "It uses frequencies 3, 7 and 12." in story
     assert "Only the final weights are known" in story
     assert not re.search("irrep|freq_|grokking", story)
@@ -101,8 +102,8 @@ def test_a_memoriser_is_given_no_algorithm(tmp_path):
     run = train_tiny(tmp_path, "D5", d_mlp=64, train_fraction=0.3, weight_decay=0, steps=100)
     story = story_of(run)
     assert run.analysis.outcome == "memorised"
-    assert "failed to learn to multiply in D5, and only memorised" in story
-    assert not re.search("How a neural|Take them away|grokking|Yes", story)
+    assert "failed to learn to multiply in D5, and memorised its training data" in story
+    assert not re.search("How a neural|taking them away|grokking|Yes", story)
 
 
 def test_a_lookup_table_is_given_no_algorithm():
@@ -110,16 +111,16 @@ def test_a_lookup_table_is_given_no_algorithm():
     study = gs.study(lambda pairs: logits[pairs[:, 0], pairs[:, 1]], group="A4", as_is=True)
     story = story_of(study)
     assert "We could not tell" in story
-    assert "cannot be told from a table of stored answers" in story
+    assert "told from a lookup table" in story
     assert not {"scores", "ablation", "neuron"} & set(study.figures)
 
 
-def test_a_black_box_is_explained_by_its_outputs_alone():
+def test_a_function_shows_its_outputs_and_no_mechanism():
     model = gs.build_mlp("C31", {"freq_3": 9, "freq_7": 6, "freq_12": 8})
     story = story_of(gs.study(lambda pairs: model(pairs), group="C31", as_is=True))
-    assert "We edited the network's output" in story
+    assert "we found no layer that holds one input by itself" in story
     assert "These are the model's real outputs" in story
-    assert not re.search("neurons|looks up", story.split("Only the final")[1])
+    assert not re.search("neurons|looks up", story)
 
 
 def check_worked_example(page, model, group):

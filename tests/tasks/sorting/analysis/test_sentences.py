@@ -6,7 +6,7 @@ import pytest
 
 import grokscope as gs
 from grokscope.results import at_least, percent
-from grokscope.tasks.sorting.analysis.verdict import conclude
+from grokscope.tasks.sorting.analysis.verdict import conclude, outcome_of
 from grokscope.tasks.sorting.lists import ListSampler
 
 pytestmark = pytest.mark.usefixtures("few_lists")
@@ -15,8 +15,11 @@ pytestmark = pytest.mark.usefixtures("few_lists")
 def assert_agrees(result, words):
     share, bound = result.accuracy.list, result.certificate.lower_bound
     headline, text = words["headline"], " ".join(words["findings"])
-    assert headline.startswith("The model sorts") == (share >= 0.9)
-    assert ("Could not tell" in headline) == (share < 0.9 and result.forward_pass == "assumed")
+    sorts = share >= 0.9 and result.accuracy.teacher_forced >= 0.99
+    assert headline.startswith("The model sorts") == sorts == (result.outcome == "fitted")
+    assert "(without repeats)" in headline
+    assert not bound or "all lists of 4 from 10 values (without repeats)" in text
+    assert ("Could not tell" in headline) == (not sorts and result.forward_pass == "assumed")
     assert words["explained"] == (", with " in headline)
     assert ("100%" in headline) == (bound == 1)
     assert not re.search(r" (0|100\.0+|0\.0+)%", headline)
@@ -49,10 +52,12 @@ def test_during_training(step, sorter):
 )
 def test_at_the_edges(share, bound, forward_pass, sorter):
     real = sorter.analysis
+    accuracy = real.accuracy.model_copy(update={"list": share})
     changes = {
-        "accuracy": real.accuracy.model_copy(update={"list": share}),
+        "accuracy": accuracy,
+        "outcome": outcome_of(accuracy, ListSampler(4, 10), forward_pass),
         "certificate": real.certificate.model_copy(update={"lower_bound": bound}),
         "forward_pass": forward_pass,
     }
     result = real.model_copy(update=changes)
-    assert_agrees(result, conclude(result, ListSampler(4, 10)))
+    assert_agrees(result, conclude(result))

@@ -12,11 +12,12 @@ def test_the_first_screen_names_the_task_the_mechanism_and_the_evidence(sorter):
         "smallest number in the list that is still to be written",
         f"gives {percent(head.ordering_score)} of its attention",
         "It copies what it looks at",
-        "Take the head away, and it fails",
+        "Take the head away, and it sorts far fewer lists",
+        "given that the earlier outputs were right",
     ]
     assert sorted(said, key=page.index) == said
     bars = sorter.figures["ablation"].data.set_index("name")["value"]
-    assert bars["Without the head"] == head.interventions.ablated
+    assert bars["Its output replaced by its mean"] == head.interventions.ablated
 
 
 @pytest.mark.slow

@@ -5,9 +5,10 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from tasks.group.support import FixedLogits
 
 import grokscope as gs
-from grokscope.interop.reading import read_as_table
+from grokscope.interop.black_box import as_network
 from grokscope.models.folded import freeze
 from grokscope.tasks.table.analysis.explain import explain
 
@@ -16,7 +17,7 @@ STRUCTURED = ["a+b+c mod 13", "a^2+b^2 mod 29", "(a+b)^2 mod 29", "a*b*a^-1 in S
 
 def analyse(logits, task, train=None):
     table = gs.task(task)
-    network = read_as_table(np.asarray(logits, float), {"as_is": True}, table.values).network
+    network = FixedLogits(np.asarray(logits, float))
     return explain(gs.TableCircuit(network, table, train), None, [], deep=False)
 
 
@@ -36,18 +37,37 @@ def characters(task, irreps):
         ("a*b*a^-1 in S4", ["standard"]),
     ],
 )
-def test_a_sum_of_characters_is_explained(task, irreps):
+def test_a_sum_of_characters_is_found_and_is_no_mechanism(task, irreps):
     result = analyse(characters(task, irreps), task)
-    assert (result.explained, result.used_irreps) == (True, irreps)
+    assert (result.explained, result.groups[0].logits.obstacle) == (False, "opaque")
+    assert result.groups[0].logits.tested == irreps
     assert result.groups[0].logits.logit_fve == pytest.approx(1)
 
 
 def test_frequencies_are_named_in_the_terms_of_the_formula():
     task = "a^2+b^2 mod 29"
-    assert (
-        "frequencies 3 and 11 of a^2 + b^2"
-        in analyse(characters(task, ["freq_3", "freq_11"]), task).headline
-    )
+    result = analyse(characters(task, ["freq_3", "freq_11"]), task)
+    assert "frequencies 3 and 11 of a^2 + b^2" in str(result)
+
+
+class Clock(torch.nn.Module):
+    """Adds the angles of any number of inputs."""
+
+    def __init__(self):
+        super().__init__()
+        angles = 2 * torch.pi * torch.arange(13)[:, None] * torch.tensor([2, 5]) / 13
+        self.embed = torch.nn.Embedding.from_pretrained(torch.cat([angles.cos(), angles.sin()], 1))
+
+    def forward(self, x):
+        total = torch.complex(*self.embed(x).chunk(2, -1)).prod(1)
+        return 10 * torch.cat([total.real, total.imag], 1) @ self.embed.weight.T
+
+
+def test_characters_that_are_read_from_the_inputs_are_explained():
+    circuit = gs.TableCircuit(as_network(Clock(), (13,) * 3, 13), gs.task("a+b+c mod 13"))
+    result = explain(circuit, None, [], deep=False)
+    assert (result.explained, result.used_irreps) == (True, ["freq_2", "freq_5"])
+    assert result.groups[0].inputs.removed_accuracy < 0.2
 
 
 @pytest.mark.parametrize("task", STRUCTURED)
@@ -109,7 +129,7 @@ def test_a_monoid_is_fitted_class_by_class():
                 kernel, used = kernel & (irrep.character == irrep.dim), used + irrep.character
         by_value[np.ix_(one.outputs, one.outputs)] = 10 * used[group.table[:, group.inverses]]
     result = analyse(by_value[table.values], table)
-    assert result.explained
+    assert [one.logits.obstacle for one in result.groups] == ["opaque"] * 3
     assert [one.name for one in result.groups] == [f"gcd(a, 65) = {d}" for d in (1, 5, 13)]
     assert [one.share * 65**2 for one in result.groups] == pytest.approx(
         [48**2, 60**2 - 48**2, 52**2 - 48**2]

@@ -22,6 +22,7 @@ from grokscope.tasks.group.analysis.spectrum import ratio
 FITS_SHARE, FITS_ACCURACY = 0.9, 0.99
 
 _SYMMETRIC = 1e-6
+_REAL = 0.9  # of the key characters' part of the logits, which irreps of real type must hold
 _CONTROL_PAIRS = 4096
 _BLOCK = 512  # pairs, whose activations stay in the cache
 
@@ -60,6 +61,19 @@ class NeuronEvidence:
             )
             for name in self.means.key_irreps
         ]
+
+    def applies(self, account: str) -> bool:
+        """Whether the account has neurons to build on. Without them its score would say nothing."""
+        if account == "cosets":
+            return any(map(all, zip(*self.sides or (), strict=True)))
+        if account != "rho_sets":
+            return True
+        parts = {name: self.means.logit_similarity[name] ** 2 for name in self.means.key_irreps}
+        real = sum(part for name, part in parts.items() if self.group.irrep(name).type == "real")
+        is_found = any(
+            ideals and found.symmetry_error < _SYMMETRIC for found, ideals in self.rho_sets or ()
+        )
+        return is_found and real >= _REAL * sum(parts.values())
 
     def predictions(self) -> Iterator[tuple[str, int, Prediction]]:
         """Yield each account's name, its number of parameters, and its score."""
@@ -152,4 +166,5 @@ def score_accounts(evidence: NeuronEvidence) -> list[Account]:
             | {"fits": found.logit_share >= FITS_SHARE and found.accuracy >= FITS_ACCURACY}
         )
         for name, count, found in evidence.predictions()
+        if evidence.applies(name)
     ]

@@ -201,7 +201,7 @@ def _span(neurons: list[_Neuron], dim: int) -> np.ndarray:
 
 def _obstacle(irrep: Irrep, members: int, shaped: int, spanned: int, coverage: float) -> str | None:
     if irrep.type != "real":
-        return f"The irrep is of {irrep.type} type, where no block has rank one."
+        return f"The method is for irreps of real type, and this one is {irrep.type}."
     if not members:
         return "No neuron reads this irrep alone."
     if shaped < _MIN_COSINE * members:

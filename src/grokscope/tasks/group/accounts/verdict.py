@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from grokscope.results import at_least, percent
+from grokscope.results import LEARNED, at_least, percent
 from grokscope.tasks.group.analysis.result import Analysis
 
 NAMES = {
@@ -16,22 +16,33 @@ NAMES = {
 
 def findings(result: Analysis) -> Iterator[str]:
     # Every account fits a lookup table's logits, so a fit would say nothing there.
-    is_like_lookup = result.usage.obstacle in ("lookup", "one_irrep")
-    if result.outcome in ("generalised", "fitted") and not is_like_lookup:
+    is_like_lookup = result.usage.obstacle in ("lookup", "one_irrep", "opaque", "unread")
+    if result.outcome in LEARNED and not is_like_lookup:
         yield from _accounts(result)
-    if (bound := result.certificate.lower_bound) is not None:
-        pairs = "all pairs" if bound == 1 else f"at least {at_least(bound)} of all pairs"
-        why = f" {reason}" if (reason := result.certificate.reason) else ""
-        claim = f"it is proven right on {pairs}" if bound else "no pair could be proven right"
-        yield f"From its irreps, {claim}.{why}"
+    if result.certificate.lower_bound is not None:
+        yield proof_sentence(result)
+
+
+def proof_sentence(result: Analysis) -> str:
+    """Say what was proven, beside what running the network showed."""
+    proof = result.certificate
+    pairs, why = f"all {proof.total:,} pairs", f" {proof.reason}" if proof.reason else ""
+    if proof.lower_bound == 1:
+        return f"From its weights, it is proven right on {pairs}."
+    run = f"When run, it gets {percent(result.accuracy.all)} of {pairs} right."
+    if not proof.lower_bound:
+        return f"{run} Our proof from its weights could not confirm that.{why}"
+    bound = at_least(proof.lower_bound)
+    return f"{run} From its weights, it is proven right on at least {bound}.{why}"
 
 
 def _accounts(result: Analysis) -> Iterator[str]:
     if result.cosets and (families := result.cosets.families):
         largest = ", ".join(f"{one.neurons} of {one.name}" for one in families[:3])
+        has_more = result.cosets.coset_neurons > sum(one.neurons for one in families[:3])
         yield (
             f"{result.cosets.coset_neurons} of its {result.cosets.live_neurons} live neurons read "
-            f"only cosets: {largest}{', and others' * (len(families) > 3)}."
+            f"only cosets: {largest}{', and others' * has_more}."
         )
     if not (rivals := [one for one in result.accounts if one.name != "symmetry"]):
         return
@@ -41,11 +52,10 @@ def _accounts(result: Analysis) -> Iterator[str]:
         verdict = f"For its size, the best fit is {NAMES[best.name]}"
     else:
         best = max(rivals, key=lambda one: one.logit_share)
-        verdict = f"None fits well. The closest is {NAMES[best.name]}"
-    (symmetry,) = (one for one in result.accounts if one.name == "symmetry")
+        verdict = (
+            f"None predicts 90% and gets 99% of pairs right. The closest is {NAMES[best.name]}"
+        )
     yield (
         f"Shares of the logits that each account predicts: {shares}. {verdict}, which leaves "
-        f"{percent(1 - max(best.logit_share, 0))} unexplained, with {best.parameters:,} numbers. "
-        "An account that treats all pairs alike, as characters and ρ-sets do, could not "
-        f"pass {percent(symmetry.logit_share)}."
+        f"{percent(1 - max(best.logit_share, 0))} unexplained, with {best.parameters:,} numbers."
     )

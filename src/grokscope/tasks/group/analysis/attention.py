@@ -11,6 +11,8 @@ from grokscope.tasks.group.analysis.result import Head
 from grokscope.tasks.group.analysis.scoring import pair_blocks
 from grokscope.tasks.group.analysis.spectrum import ratio
 
+_LEAST_SPREAD = 0.01  # below this, the pattern in a head's attention is too faint to name
+
 
 def patterns(network: Network) -> Float[Tensor, "layer head a b pos"] | None:
     n, blocks = network.classes, []
@@ -29,16 +31,16 @@ def heads(means: ActivationMeans, pattern: Float[Tensor, "layer head a b pos"]) 
         # The part of the variation that depends on a alone or on b alone, by irrep.
         energy = means.spectrum.energy(torch.cat([varying.mean(0), varying.mean(1)], 1)).sum(1)
         shares = ratio(len(weights) * energy, varying.square().sum())
+        spread = varying.square().mean((0, 1)).sqrt()
+        varies = spread.max() >= _LEAST_SPREAD
         found.append(
             Head(
                 layer=layer,
                 head=head,
                 mean=dict(zip(positions, weights.mean((0, 1)).tolist(), strict=True)),
-                spread=dict(
-                    zip(positions, varying.square().mean((0, 1)).sqrt().tolist(), strict=True)
-                ),
-                irrep=means.spectrum.names[int(shares.argmax())],
-                irrep_share=float(shares.max()),
+                spread=dict(zip(positions, spread.tolist(), strict=True)),
+                irrep=means.spectrum.names[int(shares.argmax())] if varies else None,
+                irrep_share=float(shares.max()) if varies else None,
             )
         )
     return found

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from grokscope.groups import Irrep
+from grokscope.tasks.fixed.performance import Accuracy, Examples, TablePerformance
 from grokscope.tasks.group.accounts.explanations import compare
 from grokscope.tasks.group.accounts.verdict import findings
 from grokscope.tasks.group.analysis import attention
@@ -22,7 +23,6 @@ from grokscope.tasks.group.analysis.paper_ablations import (
 )
 from grokscope.tasks.group.analysis.parallel import side_by_side
 from grokscope.tasks.group.analysis.result import (
-    Accuracy,
     Analysis,
     Chance,
     Dynamics,
@@ -38,6 +38,7 @@ from grokscope.tasks.group.analysis.wording import known_name
 from grokscope.tasks.group.certificate.certify import certify
 from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.layers.explain import layer_findings, look_inside
+from grokscope.tasks.outcome import was_tested
 
 _NEAR = 2  # a similarity within this factor of the threshold hangs on it
 
@@ -56,12 +57,17 @@ def explain(
         accounts["certificate"] = certificate()
     losses = {one.name: one.loss for one in ablations}
     inside, unseen = look_inside(means, usage.tested, deep=deep)
+    examples = Examples.of(group.table, circuit._train_mask, circuit._unleaked)
+    accuracy = _accuracy(circuit).with_noise_in(curves and curves.history)
+    if curves and not was_tested(TablePerformance(accuracy, examples, 1 / n, "pair").outcome):
+        curves = curves._replace(history=curves.history.assign(test_accuracy=math.nan))
     measured = Analysis(
         task=wording.task,
         structure=Structure(kind=wording.kind, group=known_name(group)),
         group=group.name,
         order=n,
-        accuracy=_accuracy(circuit),
+        examples=examples,
+        accuracy=accuracy,
         loss=Loss(
             **dict(means.score.loss),
             restricted=losses[RESTRICTED].all if means.readout else None,
@@ -170,8 +176,8 @@ def _limits(means: ActivationMeans) -> list[str]:
         )
     elif not means.readout:
         limits.append(
-            "The logits are not linear in the hidden layer, so there is no W_U, and no restricted "
-            "or excluded loss."
+            "The logits are not known to be a linear map of one hidden layer, so there is no W_U, "
+            "and no restricted or excluded loss."
         )
     if means.train_mask is None:
         limits.append("The train split is not known, so there are no train and test figures.")

@@ -27,7 +27,8 @@ def _shared_tokens(network: Network) -> Int[np.ndarray, "n"] | None:
     if not network.embeddings:
         return same
     candidates = [network.embeddings]
-    if model := network.mlp():  # its `embeddings` include the first layer
+    # An MLP's `embeddings` include its first layer. One-hot inputs share nothing that is learned.
+    if (model := network.mlp()) and model.W_left.count_nonzero() > len(model.W_left):
         candidates.append((model.W_left, model.W_right))
     for left, right in candidates:
         if torch.equal(left, right):

@@ -15,7 +15,8 @@ ONLY_CHARACTERS = "keep only the key characters"
 NO_CHARACTERS = "remove the key characters"
 NO_CHARACTER = "remove the character of {}"
 
-_MOST_SINGLE_ABLATIONS = 12  # key irreps that are also removed one at a time, the strongest first
+MOST_SINGLE_ABLATIONS = 12
+"""The number of key irreps that are also removed one at a time, the strongest first."""
 
 
 def restricted(irreps: Sequence[str]) -> Ablation:
@@ -29,7 +30,7 @@ def excluded(irreps: Sequence[str]) -> Ablation:
 
 def strongest(means: ActivationMeans) -> list[str]:
     key = means.key_irreps
-    chosen = sorted(key, key=lambda name: -means.logit_similarity[name])[:_MOST_SINGLE_ABLATIONS]
+    chosen = sorted(key, key=lambda name: -means.logit_similarity[name])[:MOST_SINGLE_ABLATIONS]
     return [name for name in key if name in chosen]
 
 

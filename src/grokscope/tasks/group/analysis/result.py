@@ -6,7 +6,8 @@ from typing import Literal, TypeAlias
 import pandas as pd
 from pydantic import Field
 
-from grokscope.results import Result, Verdict
+from grokscope.results import ModelVerdict, Result
+from grokscope.tasks.fixed.performance import Accuracy, ByPairs, Examples
 from grokscope.tasks.group.accounts.result import (
     Account,
     Cosets,
@@ -18,25 +19,15 @@ from grokscope.tasks.group.accounts.result import (
 )
 from grokscope.tasks.group.layers.result import ClockOrPizza, Layers
 
-Outcome: TypeAlias = Literal["generalised", "partial", "memorised", "fitted", "unfitted"]
-Obstacle: TypeAlias = Literal["one_irrep", "lookup", "insufficient", "unnecessary"]
+Obstacle: TypeAlias = Literal[
+    "one_irrep", "lookup", "insufficient", "unnecessary", "opaque", "unread"
+]
 
 
 class Structure(Result):
     kind: str
     group: str | None
     """A name that `grokscope.group` takes, if one is known."""
-
-
-class ByPairs(Result):
-    train: float | None
-    test: float | None
-    all: float
-
-
-class Accuracy(ByPairs):
-    unleaked: float | None
-    """On the test pairs whose answer cannot be copied from a training pair, such as (b, a)."""
 
 
 class Loss(ByPairs):
@@ -57,6 +48,21 @@ class AblationScore(Score):
     name: str
 
 
+class InputEvidence(Result):
+    """The tested irreps in the embeddings, or in what each input adds to the first neurons."""
+
+    share: float
+    """Of their variance, as a mean over the inputs."""
+    chance: float
+    sample: int
+    """The number of examples on which the edits are scored."""
+    kept_accuracy: float | None = None
+    """With only those irreps left in the embeddings. None if they cannot be edited."""
+    removed_accuracy: float | None = None
+    removed_logit: float | None = None
+    """The share of the right answer's centred logit that their removal leaves."""
+
+
 class Usage(Result):
     """The evidence for and against the claim that a few irreps explain the network."""
 
@@ -70,11 +76,18 @@ class Usage(Result):
     """The share that one-hot logits explain."""
     neuron_purity: float | None
     """The mean share of a neuron's input in one irrep, from 0 at chance to 1."""
+    place: Literal["hidden", "logits"] = "hidden"
+    """Where `kept` and `removed` edit the network: its last hidden layer, or its logits."""
     kept: Score
-    """With only the tested irreps left."""
+    """With only the tested irreps left, and so with no skip connection."""
     keeps_mean: bool
     """Whether `kept` needed the neurons' mean too."""
     removed: Score
+    """With only those taken out."""
+    removed_and_skip: Score | None = None
+    """With the skip connection taken out too, if `place` has one."""
+    inputs: InputEvidence | None = None
+    """None if no place was found that holds one input by itself."""
     obstacle: Obstacle | None
     """Why the tested irreps are no explanation. None if they pass every test."""
 
@@ -166,9 +179,9 @@ class Head(Result):
     head: int
     mean: dict[str, float]
     spread: dict[str, float]
-    irrep: str
-    """The irrep whose ρ(a) and ρ(b) explain most of the variation."""
-    irrep_share: float
+    irrep: str | None
+    """The irrep whose ρ(a) and ρ(b) explain most of the variation. None if it hardly varies."""
+    irrep_share: float | None
 
 
 class Spike(Result):
@@ -195,16 +208,14 @@ class Dynamics(Result):
     """By key irrep."""
 
 
-class Analysis(Verdict):
+class Analysis(ModelVerdict):
     """Which irreps a network uses to multiply, and the evidence. See docs/methods.md."""
 
     task: str
     structure: Structure
     group: str
     order: int
-    outcome: Outcome
-    explained: bool
-    """Whether the evidence shows that it multiplies through `used_irreps`."""
+    examples: Examples | None = None
     accuracy: Accuracy
     loss: Loss
     chance: Chance

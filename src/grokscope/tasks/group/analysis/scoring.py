@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from grokscope.groups import Group
-from grokscope.tasks.group.analysis.result import ByPairs, Score
+from grokscope.tasks.fixed.performance import ByPairs
+from grokscope.tasks.group.analysis.result import Score
 
 _BLOCK = 2**19  # numbers in a block of activations or logits: few enough to stay in the cache
 _SAMPLE = 2**21  # logits

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -15,20 +16,24 @@ from grokscope.results import SOLVED
 from grokscope.tasks.group.analysis.ablate import score_ablations
 from grokscope.tasks.group.analysis.ablation import keep, remove
 from grokscope.tasks.group.analysis.activation_means import ActivationMeans
+from grokscope.tasks.group.analysis.inputs import SAMPLE, input_obstacle, measure_inputs
 from grokscope.tasks.group.analysis.neurons import Neurons
-from grokscope.tasks.group.analysis.paper_ablations import (
-    EXCLUDED,
-    NO_CHARACTER,
-    NO_CHARACTERS,
-    excluded,
-    restricted,
+from grokscope.tasks.group.analysis.paper_ablations import NO_CHARACTER, excluded, restricted
+from grokscope.tasks.group.analysis.result import (
+    AblationScore,
+    InputEvidence,
+    Obstacle,
+    Score,
+    Usage,
 )
-from grokscope.tasks.group.analysis.result import AblationScore, Obstacle, Score, Usage
 
-_SPECIALISED = 0.85  # the mean purity from which the neurons show what is read
+SPECIALISED = 0.85
+"""The mean purity from which the neurons show what is read."""
+
 _EMBEDDED = 1e-3  # of an embedding
 _FAINT = 0.1  # of the largest logit similarity, where nothing else shows what is read
-_ABOVE_CHANCE = 1.5
+_ABOVE_CHANCE, _HELD = 1.5, 0.5  # an irrep's share of an embedding, over its share by chance
+_STRONG = 0.5  # of the largest logit similarity
 _MOST_ADDED = 4
 _NEEDED = 0.005  # of the way from the network's loss to a guess's
 _LEFT_OUT = 0.25  # the unused irreps' strength, over the used ones'
@@ -48,50 +53,96 @@ def find_usage(
     means: ActivationMeans, neurons: Neurons | None, ablations: Sequence[AblationScore]
 ) -> Usage:
     """`ablations` are the paper's, which are reused where they apply."""
+    usage = _test(means, neurons, ablations, in_hidden=means.readout is not None)
+    if (
+        means.readout
+        and means.readout.has_skip
+        and usage.kept.accuracy.all < SOLVED <= means.score.accuracy.all
+    ):
+        # The answer may arise beside the last neurons, which then say nothing about it.
+        return _test(means, None, ablations, in_hidden=False)
+    return usage
+
+
+def _test(
+    means: ActivationMeans,
+    neurons: Neurons | None,
+    ablations: Sequence[AblationScore],
+    *,
+    in_hidden: bool,
+) -> Usage:
     purity, read = _read(means, neurons)
     tested = _needed(means, read, ablations)
-    kept, keeps_mean = _score_kept(means, tested)
-    for more in _larger_sets(means, read, purity) if kept.accuracy.all < SOLVED else ():
-        if (score := _score_kept(means, more))[0].accuracy.all >= SOLVED:
+    kept, keeps_mean = _score_kept(means, tested, in_hidden)
+    for more in _larger_sets(means, neurons, read, purity) if kept.accuracy.all < SOLVED else ():
+        if (score := _score_kept(means, more, in_hidden))[0].accuracy.all >= SOLVED:
             tested, read, (kept, keeps_mean) = more, more, score
             break
-    removed = _score_removed(means, tested, ablations)
-    lookup_fve = float(_similarities(means) @ _lookup_similarities(means)) ** 2
-    return Usage(
+    has_skip = in_hidden and means.readout and means.readout.has_skip
+    removals = [remove(tested, at="hidden_ab" if in_hidden else "logits")]
+    removals += [excluded(tested), remove(tested, at="logits")] if has_skip else []
+    removed, *others = score_ablations(means, removals)
+    usage = Usage(
         tested=tested,
         by_products=[name for name in means.key_irreps if name not in read],
         logit_fve=sum(means.logit_similarity[name] ** 2 for name in tested),
-        lookup_fve=lookup_fve,
+        lookup_fve=float(_similarities(means) @ _lookup_similarities(means)) ** 2,
         neuron_purity=purity,
+        place="hidden" if in_hidden else "logits",
         kept=kept,
         keeps_mean=keeps_mean,
         removed=removed,
-        obstacle=_obstacle(means, tested, purity, lookup_fve, kept, removed),
+        removed_and_skip=others[0] if others else None,
+        inputs=_measure_inputs(means, tested) if tested else None,
+        obstacle=None,
     )
+    # The skip connection may carry the same irreps, but it must not be a second way to the answer.
+    is_spared = _is_spared(means, tested, removed)
+    if others:
+        without_skip, at_logits = (_is_spared(means, tested, one) for one in others)
+        is_spared = without_skip or (is_spared and at_logits)
+    return usage.model_copy(update={"obstacle": _obstacle(means, usage, is_spared)})
+
+
+def _measure_inputs(means: ActivationMeans, irreps: list[str]) -> InputEvidence | None:
+    n, spectrum = means.order, means.spectrum
+    pairs = torch.from_numpy(np.random.default_rng(0).permutation(n * n)[:SAMPLE])
+    span, (a, b) = (np.arange(n), spectrum.basis(irreps).numpy()), (pairs // n, pairs % n)
+    return measure_inputs(means.network, [span, span], [a, b], spectrum.table[a, b].long())
 
 
 def _read(means: ActivationMeans, neurons: Neurons | None) -> tuple[float | None, list[str]]:
     """Return the neurons' mean purity above chance, and the key irreps that the network reads."""
-    key, purity = [name for name in means.key_irreps if is_embedded(means, name)], None
+    key, purity = [name for name in means.key_irreps if _is_held(means, neurons, name)], None
     if neurons and neurons.effect.any():
         own = neurons.input_shares.argmax(0)
         chance = means.spectrum.ranks.numpy()[own] / max(means.order - 1, 1)
         above_chance = (neurons.input_shares.max(0) - chance) / np.maximum(1 - chance, 1e-9)
         is_live = np.array(neurons.inputs) != "dead"
         purity = float(np.average(above_chance.clip(0, 1), weights=np.sqrt(neurons.effect)))
-        if purity >= _SPECIALISED:
+        if purity >= SPECIALISED:
             read = {means.spectrum.names[i] for i in own[is_live & (above_chance > 0.5)]}
             return purity, [name for name in key if name in read]
     least = _FAINT * max(means.logit_similarity.values())
     return purity, [
-        name for name in key if means.logit_similarity[name] >= least or _stands_out(means, name)
+        name
+        for name in key
+        if means.logit_similarity[name] >= least or _exceeds(means, name, _ABOVE_CHANCE)
     ]
 
 
-def _stands_out(means: ActivationMeans, irrep: str) -> bool:
-    """Whether the irrep has well over its chance share of an embedding."""
+def _is_held(means: ActivationMeans, neurons: Neurons | None, irrep: str) -> bool:
+    """Whether the irrep has a neuron of its own, a fair share of an embedding, or much effect."""
+    has_neuron = neurons is not None and irrep in neurons.inputs
+    has_share = "W_a" not in means.fve or _exceeds(means, irrep, _HELD)
+    is_strong = means.logit_similarity[irrep] >= _STRONG * max(means.logit_similarity.values())
+    return (has_neuron or has_share or is_strong) and is_embedded(means, irrep)
+
+
+def _exceeds(means: ActivationMeans, irrep: str, times: float) -> bool:
+    """Whether the irrep has over so many times its chance share of an embedding."""
     sides = means.fve.keys() & {"W_a", "W_b"}
-    return any(means.fve[side][irrep] > _ABOVE_CHANCE * means.chance[side][irrep] for side in sides)
+    return any(means.fve[side][irrep] > times * means.chance[side][irrep] for side in sides)
 
 
 def _needed(
@@ -110,20 +161,20 @@ def _needed(
 
 
 def _larger_sets(
-    means: ActivationMeans, read: list[str], purity: float | None
+    means: ActivationMeans, neurons: Neurons | None, read: list[str], purity: float | None
 ) -> Iterator[list[str]]:
     """Yield the sets to try if the needed irreps do not suffice: faint ones can matter together."""
     yield read
-    if (purity or 0) < _SPECIALISED:  # then `read` was not judged by the neurons
-        faint = [name for name in means.key_irreps if name not in read and is_embedded(means, name)]
+    if (purity or 0) < SPECIALISED:  # then `read` was not judged by the neurons
+        faint = [k for k in means.key_irreps if k not in read and _is_held(means, neurons, k)]
         faint.sort(key=lambda name: -means.logit_similarity[name])
         for count in range(1, min(len(faint), _MOST_ADDED) + 1):
             yield [name for name in means.key_irreps if name in (*read, *faint[:count])]
 
 
-def _score_kept(means: ActivationMeans, irreps: list[str]) -> tuple[Score, bool]:
+def _score_kept(means: ActivationMeans, irreps: list[str], in_hidden: bool) -> tuple[Score, bool]:
     """Score the irreps alone. Also return whether they need the neurons' mean beside them."""
-    if not means.readout:
+    if not in_hidden:
         return score_ablations(means, [keep(irreps, at="logits")])[0], False
     alone, with_mean = score_ablations(
         means, [restricted(irreps), restricted(["trivial", *irreps])]
@@ -132,41 +183,30 @@ def _score_kept(means: ActivationMeans, irreps: list[str]) -> tuple[Score, bool]
     return with_mean if keeps_mean else alone, keeps_mean
 
 
-def _score_removed(
-    means: ActivationMeans, irreps: list[str], ablations: Sequence[AblationScore]
-) -> Score:
-    if irreps == means.key_irreps:
-        name = EXCLUDED if means.readout else NO_CHARACTERS
-        return next(Score(loss=s.loss, accuracy=s.accuracy) for s in ablations if s.name == name)
-    ablation = excluded(irreps) if means.readout else remove(irreps, at="logits")
-    return score_ablations(means, [ablation])[0]
-
-
-def _obstacle(
-    means: ActivationMeans,
-    irreps: list[str],
-    purity: float | None,
-    lookup_fve: float,
-    kept: Score,
-    removed: Score,
-) -> Obstacle | None:
+def _obstacle(means: ActivationMeans, usage: Usage, is_spared: bool) -> Obstacle | None:
+    is_specialised = (usage.neuron_purity or 0) >= SPECIALISED
     if len(means.spectrum.names) <= 2:
         return "one_irrep"
-    if not irreps:
+    if not usage.tested:
         return "insufficient"
-    if not _beats_lookup(means, irreps, (purity or 0) >= _SPECIALISED, lookup_fve):
+    if not _beats_lookup(means, usage.tested, is_specialised, usage.lookup_fve):
         return "lookup"
-    if kept.accuracy.all < SOLVED:
+    if usage.kept.accuracy.all < SOLVED:
         return "insufficient"
+    if is_spared:
+        return "unnecessary"
+    return input_obstacle(usage.inputs, is_specialised=is_specialised)
+
+
+def _is_spared(means: ActivationMeans, irreps: list[str], removed: Score) -> bool:
+    """Whether the network does without these irreps, given its score once they are removed."""
     loss = removed.loss.all if removed.loss.train is None else removed.loss.train
     # The loss depends on the scale of the logits. A faint lookup table shows in the accuracy.
     right_logit = _similarities(means) * _lookup_similarities(means)
     other_share = float(1 - right_logit @ means.spectrum.mask(irreps) / right_logit.sum())
     accuracy, share = _SECOND_CIRCUIT
     has_second_circuit = removed.accuracy.all > accuracy and other_share > share
-    if loss < _NECESSARY * math.log(means.order) or has_second_circuit:
-        return "unnecessary"
-    return None
+    return loss < _NECESSARY * math.log(means.order) or has_second_circuit
 
 
 def _beats_lookup(

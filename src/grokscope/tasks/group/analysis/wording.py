@@ -11,6 +11,19 @@ from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
 from grokscope.groups.identify import identify
 from grokscope.groups.names import parse_name
+from grokscope.results import percent
+from grokscope.tasks.group.analysis.result import InputEvidence, Obstacle
+
+OBSTACLES: dict[Obstacle, str] = {
+    "one_irrep": "with so few irreps an algorithm cannot be told from a lookup table",
+    "lookup": "its logits spread over too many irreps to be told from a lookup table",
+    "insufficient": "the strongest irreps in its logits are not enough by themselves",
+    "unnecessary": "it still gets many answers without the strongest irreps in its logits",
+    "opaque": "we found no layer that holds one input by itself, and a lookup table can give the "
+    "same outputs",
+    "unread": "it is not seen to read from its inputs the irreps that its logits hold",
+}
+"""The words that follow "we could not tell how, because"."""
 
 _MOST_NAMED = 40
 
@@ -60,6 +73,19 @@ class Wording:
         if irrep.startswith("freq_"):
             return int(irrep.removeprefix("freq_"))
         return self.sign_frequency if irrep == "sign" else None
+
+
+def input_sentence(found: InputEvidence, examples: str, noun: str = "irreps") -> str:
+    """Say what the tested irreps hold of the inputs, and what editing them there does."""
+    share = f"{percent(found.share)} of the variance of"
+    chance = f"where chance gives {percent(found.chance)}"
+    if found.kept_accuracy is None or found.removed_accuracy is None:
+        return f"These {noun} hold {share} what each input adds to the first layer, {chance}."
+    return (
+        f"These {noun} hold {share} the embeddings, {chance}. With only them left there, it "
+        f"gets {percent(found.kept_accuracy)} of {found.sample:,} {examples} right, and with them "
+        f"removed {percent(found.removed_accuracy)}."
+    )
 
 
 def known_name(group: Group) -> str | None:

@@ -54,8 +54,8 @@ def layer_findings(
             others = f", and removing all other irreps leaves {percent(layer.without_others)}"
         yield (
             f"The answer appears in {layer.label}, as {percent(layer.answer)} of its variance. "
-            f"Removing the answer's part in {used} there cuts the accuracy to "
-            f"{percent(layer.without_used or 0)}{others}.{earlier}"
+            f"Removing the answer's part in {used} there cuts the accuracy on {layers.sample:,} "
+            f"pairs to {percent(layer.without_used or 0)}{others}.{earlier}"
         )
     if measures and measures.call:
         irrelevance = measures.distance_irrelevance

@@ -4,23 +4,34 @@ from typing import Any
 
 import numpy as np
 
+from grokscope.tasks.group.accounts.verdict import proof_sentence
 from grokscope.tasks.group.analysis.curves import Curves
 from grokscope.tasks.group.analysis.result import Analysis
-from grokscope.tasks.group.analysis.wording import listing
+from grokscope.tasks.group.analysis.verdict import (
+    ablation_sentence,
+    performance_of,
+    why_unexplained,
+)
+from grokscope.tasks.group.analysis.wording import input_sentence, listing
 from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.layers.explain import layer_findings
+from grokscope.tasks.outcome import GROKKING_GAP, phase_steps
 
 _BEFORE_THE_JUMP = 0.25  # test accuracy
-_GROKKING = 3  # times the steps that memorising took
+_LATE = 3  # times the steps that memorising took
 
 
-def story_facts(analysis: Analysis, circuit: Circuit, curves: Curves | None) -> dict[str, Any]:
+def story_facts(
+    analysis: Analysis, circuit: Circuit, curves: Curves | None, noun: str
+) -> dict[str, Any]:
     """Return the values that `opening.html` and `story.html` test and quote."""
-    phrase, events, mask = circuit._wording.phrase, analysis.dynamics, circuit._train_mask
+    phrase, events, inputs = circuit._wording.phrase, analysis.dynamics, analysis.usage.inputs
     used = [irrep for irrep in analysis.irreps if irrep.name in analysis.used_irreps]
-    has_grokked, embedded = False, None
-    if events and events.memorised is not None and events.generalised:
-        has_grokked = events.generalised >= _GROKKING * events.memorised
+    is_late, lag, embedded = False, 0, None
+    if curves and events and events.memorised is not None and events.generalised:
+        train, test = phase_steps(curves.history.set_index("step"))
+        lag = (test or 0) - (train or 0)
+        is_late = events.generalised >= _LATE * events.memorised or lag > GROKKING_GAP
     if used and used[0].fve.W_a is not None:
         embedded = {
             "share": sum(irrep.fve.W_a or 0 for irrep in used),
@@ -33,9 +44,15 @@ def story_facts(analysis: Analysis, circuit: Circuit, curves: Curves | None) -> 
         if account.logit_share > analysis.usage.logit_fve
     ]
     return {
-        "trained_pairs": None if mask is None else int(mask.sum()),
-        "has_grokked": has_grokked,
-        "early": _early_irreps(analysis, circuit, curves) if curves and has_grokked else None,
+        "performance": [*performance_of(analysis).findings()],
+        "why_unexplained": why_unexplained(analysis.usage),
+        "ablation_sentence": ablation_sentence(analysis),
+        "input_sentence": inputs and input_sentence(inputs, "pairs", noun),
+        "proof_sentence": analysis.certificate.total and proof_sentence(analysis),
+        "is_late": is_late,
+        "has_grokked": lag > GROKKING_GAP,
+        "grokking_gap": GROKKING_GAP,
+        "early": _early_irreps(analysis, circuit, curves) if curves and is_late else None,
         "embedded": embedded,
         "best_account": max(finer, key=lambda account: account.logit_share, default=None),
         "layer_findings": [*layer_findings(analysis.layers, None, phrase(analysis.usage.tested))],

@@ -59,7 +59,7 @@ def scores(circuit: Circuit, analysis: Analysis) -> Figure:
     bar = {"type": "bar", "width": {"band": 0.7}}
     dot = {"type": "point", "filled": True, "opacity": 1, "color": BLACK, "stroke": "#ffffff"}
     right, wrong = mean[group.identity], np.delete(mean, group.identity).max()
-    margin = f"The right answer scores {right:.3g}, and no other more than {wrong:.3g}."
+    margin = f"On average the right answer scores {right:.3g}, and no other over {wrong:.3g}."
     spec = {
         "description": "Stacked bar chart of each irrep's part of the mean logit, by an answer's "
         f"error. {margin}",
@@ -94,7 +94,10 @@ def ablation(analysis: Analysis, noun: str) -> Figure:
         "The network as trained": (analysis.accuracy.all, SOFT),
         f"With only these {noun}": (usage.kept.accuracy.all, BLUE),
         f"Without these {noun}": (usage.removed.accuracy.all, RED),
-        "Guessing": (analysis.chance.accuracy, GREY),
     }
+    if usage.removed_and_skip:
+        bars["Without the skip connection too"] = usage.removed_and_skip.accuracy.all, RED
+    bars["Guessing"] = analysis.chance.accuracy, GREY
     plot = charts.share_bars(bars, "Accuracy on all pairs")
-    return Figure("ablation", plot, "The network is edited, and not trained again.")
+    edited = "last hidden layer is" if usage.place == "hidden" else "logits are"
+    return Figure("ablation", plot, f"The network's {edited} edited, with no further training.")

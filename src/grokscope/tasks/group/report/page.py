@@ -11,11 +11,12 @@ from grokscope.report import charts
 from grokscope.report.figure import Figure
 from grokscope.report.heatmap import heatmap
 from grokscope.report.page import Page
-from grokscope.results import percent
+from grokscope.results import LEARNED, percent
 from grokscope.runs.records import Origin
 from grokscope.tasks.group.accounts.verdict import NAMES
 from grokscope.tasks.group.analysis.curves import Curves
 from grokscope.tasks.group.analysis.embeddings import EmbeddingMap, Method
+from grokscope.tasks.group.analysis.paper_ablations import MOST_SINGLE_ABLATIONS
 from grokscope.tasks.group.analysis.result import Analysis
 from grokscope.tasks.group.circuit import Circuit
 from grokscope.tasks.group.layers.figures import layer_figures
@@ -36,7 +37,7 @@ _DRAWN = 3  # irreps, the strongest first
 
 _OVER_TIME = {
     "logit_similarity": "Each line is one pattern that the scores could follow.",
-    "hidden_ab": "The neurons' variance that is a function of ab: the multiplication itself.",
+    "hidden_ab": "The neurons' variance that is a function of ab.",
     "W_a": "All shares sum to 100%. They start at chance: the irrep's rank over the order.",
     "W_b": "The same for the right element. A clean circuit leaves the grey lines near zero.",
     "W_U": "The same for the output. It includes the trivial irrep, which the softmax ignores.",
@@ -73,7 +74,7 @@ def contents(
     noun = "frequencies" if is_cyclic else "irreps"
     neuron = one_neuron.typical_neuron(circuit, analysis) if analysis.explained else None
     was_tested = analysis.explained or (
-        analysis.outcome in ("generalised", "fitted")
+        analysis.outcome in LEARNED
         and analysis.usage.obstacle in ("insufficient", "unnecessary")
         and bool(analysis.usage.tested)
     )
@@ -98,7 +99,7 @@ def contents(
         "attention": [*_attention(circuit, analysis)],
         "progress": [*_progress(curves, analysis, circuit)] if curves else [],
     }
-    values = story_facts(analysis, circuit, curves) | {
+    values = story_facts(analysis, circuit, curves, noun) | {
         "result": analysis,
         "notation": notation,
         "is_cyclic": is_cyclic,
@@ -111,6 +112,7 @@ def contents(
         "styles": irreps.used_styles(analysis),
         "aliases": {irrep.name: irrep.aliases for irrep in circuit.group.irreps},
         "corner": CORNER,
+        "most_single": MOST_SINGLE_ABLATIONS,
         "neurons": neuron_browser.neurons(circuit, analysis),
         "account_names": NAMES,
         "has_tsne": "tsne" in methods,
@@ -203,7 +205,7 @@ def _strongest(analysis: Analysis, *, least_dim: int = 1) -> list[str]:
 
 def _logits(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
     logits = circuit.logits()
-    shown = {"observed": (logits.observed, "Observed. Red is high, and marks where ab = e.")}
+    shown = {"observed": (logits.observed, "Observed. It should be highest, in red, where ab = e.")}
     if len(logits.predicted) > 1:
         total = np.sum([*logits.predicted.values()], axis=0)
         shown["predicted"] = total, "All key characters together, which should look like it."
@@ -275,7 +277,7 @@ def _colouring(found: EmbeddingMap, circuit: Circuit) -> str:
 
 def _attention(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
     patterns = circuit.attention() if analysis.heads else np.zeros(0)
-    for head in analysis.heads[-8:]:
+    for head in [one for one in analysis.heads if one.irrep][-8:]:
         to_a = patterns[head.layer, head.head, :CORNER, :CORNER, list(head.mean).index("a")]
         yield Figure(
             f"attention-{head.layer}.{head.head}",

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from grokscope.results import LEARNED
 from grokscope.tasks.sorting.analysis import accuracy
 from grokscope.tasks.sorting.analysis.corruptions import corruptions
 from grokscope.tasks.sorting.analysis.ordering import heads
 from grokscope.tasks.sorting.analysis.result import SortingAnalysis
 from grokscope.tasks.sorting.analysis.sharing import sharing
-from grokscope.tasks.sorting.analysis.verdict import SORTS, conclude
+from grokscope.tasks.sorting.analysis.verdict import conclude, outcome_of
 from grokscope.tasks.sorting.analysis.zero_layer import zero_layer
 from grokscope.tasks.sorting.certificate.certify import certify
 from grokscope.tasks.sorting.circuit import SortingCircuit
@@ -20,6 +21,7 @@ def explain(
     has_weights = sorter.forward_pass != "different"
     has_layers = has_weights and bool(sorter.model.layers)
     measured, failures = accuracy.measure(sorter, sampler)
+    outcome = outcome_of(measured, sampler, sorter.forward_pass)
     blocks = sorter.model.layers
     has_several_heads = has_layers and len(blocks) == 1 and len(blocks[0].attn.W_Q) > 1
     analysis = SortingAnalysis(
@@ -30,11 +32,12 @@ def explain(
         start=sorter.start,
         mid=sorter.mid,
         forward_pass=sorter.forward_pass,
+        outcome=outcome,
         accuracy=measured,
         failures=failures,
         hard_cases=accuracy.hard_cases(sorter, sampler),
         heads=heads(sorter, sampler) if has_layers else [],
-        sharing=sharing(sorter, sampler) if has_several_heads and measured.list >= SORTS else None,
+        sharing=sharing(sorter, sampler) if has_several_heads and outcome in LEARNED else None,
         corruptions=corruptions(sorter, sampler) if has_layers else [],
         zero_layer=zero_layer(sorter, sampler) if has_weights and not has_layers else None,
         certificate=certify(sorter, sampler, deep=deep),
@@ -46,4 +49,4 @@ def explain(
         warnings=[],
         notes=[*notes],
     )
-    return analysis.model_copy(update=conclude(analysis, sampler))
+    return analysis.model_copy(update=conclude(analysis))

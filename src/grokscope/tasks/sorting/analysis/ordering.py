@@ -90,6 +90,7 @@ def _head(
     return SortingHead(
         layer=layer,
         head=head,
+        lists=len(summary.lists),
         ordering_score=summary.score(layer, head),
         chance=summary.chance,
         top_share=float((on_next.amax(-1) == strongest).double().mean()),

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import pandas as pd
 from pydantic import Field
 
-from grokscope.results import Certificate, Rate, Result, Verdict
+from grokscope.results import Certificate, ModelVerdict, Rate, Result
 from grokscope.tasks.sorting.sorter import ForwardPass
 
 Role: TypeAlias = Literal["copies", "suppresses copies", "idle", "unclear"]
@@ -64,6 +64,8 @@ class Interventions(Result):
 class SortingHead(Result):
     layer: int
     head: int
+    lists: int
+    """The number of full-length lists on which it is measured, given the right answer so far."""
     ordering_score: float
     """Its mean attention to the list's copies of the value that is to be written next."""
     chance: float
@@ -133,14 +135,14 @@ class ZeroLayer(Result):
 
 class SortingCertificate(Certificate):
     by_step: list[float] = Field(default_factory=list)
-    """At full length, the share of lists for which each value of the answer is proven right."""
+    """At full length, the share of lists on which each value is proven, given the earlier ones."""
     unrefined: float | None = None
     """The bound before failing cases were split."""
     counterexamples: list[Failure] = Field(default_factory=list)
     """Lists from the unproven cases that the model really gets wrong."""
 
 
-class SortingAnalysis(Verdict):
+class SortingAnalysis(ModelVerdict):
     """How well a transformer sorts, and how. See docs/sorting.md."""
 
     task: Literal["sort"] = "sort"
@@ -152,8 +154,6 @@ class SortingAnalysis(Verdict):
     mid: int
     forward_pass: ForwardPass
     """How the network whose weights were analysed relates to the user's model."""
-    explained: bool
-    """Whether it sorts, and the evidence shows that ordering heads do it."""
     accuracy: Accuracy
     failures: list[Failure]
     hard_cases: list[HardCase]

@@ -4,27 +4,53 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from grokscope.results import at_least, percent
+from grokscope.results import LEARNED, Outcome, Rate, at_least, percent
+from grokscope.tasks.outcome import Performance, find_outcome, is_explained
 from grokscope.tasks.sorting.analysis.ordering import NEEDED
-from grokscope.tasks.sorting.analysis.result import HeadRole, Sharing, SortingAnalysis, SortingHead
+from grokscope.tasks.sorting.analysis.result import (
+    Accuracy,
+    HeadRole,
+    Sharing,
+    SortingAnalysis,
+    SortingHead,
+)
 from grokscope.tasks.sorting.lists import TOO_FEW, ListSampler
-
-SORTS = 0.9
-"""The share of lists from which a model counts as sorting."""
+from grokscope.tasks.sorting.sorter import ForwardPass
 
 _ORDERING = 0.5
 _HARD = 0.99
 
 
-def conclude(analysis: SortingAnalysis, sampler: ListSampler) -> dict[str, Any]:
+def outcome_of(accuracy: Accuracy, sampler: ListSampler, forward_pass: ForwardPass) -> Outcome:
+    rate = Rate(value=accuracy.list, interval=accuracy.list_interval, count=accuracy.lists)
+    outcome = find_outcome(
+        Performance(
+            rate.value,
+            chance=sampler.values ** -sampler.lengths[0],
+            train=rate.value if accuracy.held_out is False else None,
+            unseen=rate if accuracy.held_out else None,
+            answers=accuracy.teacher_forced,
+        )
+    )
+    return "undecided" if forward_pass == "assumed" and outcome not in LEARNED else outcome
+
+
+def scope(analysis: SortingAnalysis) -> str:
+    """Name the lists that the task, and so a proof, covers."""
+    lengths = " to ".join(map(str, sorted({analysis.min_length, analysis.length})))
+    repeats = "with repeats allowed" if analysis.repeats else "without repeats"
+    return f"lists of {lengths} from {analysis.values} values ({repeats})"
+
+
+def conclude(analysis: SortingAnalysis) -> dict[str, Any]:
     best = max(analysis.heads, key=lambda head: head.ordering_score, default=None)
     is_split = analysis.sharing is not None and analysis.sharing.kind == "split"
     has_mechanism = is_split or any(map(is_ordering, analysis.heads))
-    explained = analysis.accuracy.list >= SORTS and has_mechanism
+    explained = is_explained(analysis.outcome, has_mechanism)
     reason = analysis.certificate.reason
     return {
         "explained": explained,
-        "headline": _headline(analysis, sampler, explained),
+        "headline": _headline(analysis, explained),
         "findings": [*_findings(analysis, best)],
         "warnings": [*_warnings(analysis)],
         "notes": [*analysis.notes, *([reason] if reason else [])],
@@ -37,14 +63,15 @@ def is_ordering(head: SortingHead) -> bool:
     return looks and tried.ablated <= NEEDED * tried.intact
 
 
-def _headline(analysis: SortingAnalysis, sampler: ListSampler, explained: bool) -> str:
+def _headline(analysis: SortingAnalysis, explained: bool) -> str:
     if table := analysis.zero_layer:
         return (
-            f"With no layers the model cannot sort. It guesses {percent(table.accuracy)} of next "
-            f"values, and the best possible is {percent(table.optimum)}."
+            f"With no layers the model cannot sort. Given the right answer so far, it "
+            f"guesses {percent(table.accuracy)} of next values, and the best possible is "
+            f"{percent(table.optimum)}."
         )
-    lists = f"{_share_sorted(analysis)} {sampler}"
-    if analysis.accuracy.list >= SORTS:
+    lists = f"{_share_sorted(analysis)} {scope(analysis)}"
+    if analysis.outcome in LEARNED:
         return f"The model sorts {lists}, {_mechanism(analysis, explained)}."
     if analysis.forward_pass == "assumed":
         return (
@@ -57,16 +84,18 @@ def _headline(analysis: SortingAnalysis, sampler: ListSampler, explained: bool) 
 def _share_sorted(analysis: SortingAnalysis) -> str:
     """Return the words before "lists". A perfect sample does not make it 100% of all lists."""
     accuracy = analysis.accuracy
-    if 0 < accuracy.list < 1 or analysis.certificate.lower_bound == 1:
-        return f"{percent(accuracy.list)} of"
+    if analysis.certificate.lower_bound == 1:
+        return "100% of"
+    if 0 < accuracy.list < 1:
+        return f"{percent(accuracy.list)} of {accuracy.lists:,} tested"
     return f"{'all' if accuracy.list else 'none of'} {accuracy.lists:,} tested"
 
 
 def _mechanism(analysis: SortingAnalysis, explained: bool) -> str:
     if analysis.forward_pass == "different":
-        return "but how it does so could not be analysed"
+        return "but we could not tell how, because we could not rebuild it from its weights"
     if not explained:
-        return "but no single ordering head accounts for it"
+        return "but we could not tell how, because no single ordering head passes our test"
     kind = analysis.sharing.kind if analysis.sharing else None
     if kind in ("split", "partly split"):
         return f"with heads that {kind} the values between them"
@@ -91,9 +120,10 @@ def _findings(analysis: SortingAnalysis, best: SortingHead | None) -> Iterator[s
     if best:
         tried = best.interventions
         yield (
-            f"Head {best.layer}.{best.head} has an ordering score of {best.ordering_score:.2f}, "
-            f"where chance is {best.chance:.2f}. With its output replaced by its mean, the model "
-            f"sorts {percent(tried.ablated)}; with the ideal pattern, "
+            f"Head {best.layer}.{best.head} has an ordering score of {best.ordering_score:.2f} on "
+            f"{best.lists:,} lists, given the right answer so far, where chance is "
+            f"{best.chance:.2f}. With its output replaced by its mean, the model sorts "
+            f"{percent(tried.ablated)} of them; with the ideal pattern, "
             f"{percent(tried.ideal_pattern)}."
         )
     if analysis.sharing:
@@ -105,10 +135,16 @@ def _findings(analysis: SortingAnalysis, best: SortingHead | None) -> Iterator[s
             "With the assumed forward pass, it" if analysis.forward_pass == "assumed" else "It"
         )
         if bound:
-            share = "all lists" if bound == 1 else f"at least {at_least(bound)} of all lists"
-            yield f"{subject} provably sorts {share}.{example}"
+            share = "all" if bound == 1 else f"at least {at_least(bound)} of all"
+            yield f"{subject} provably sorts {share} {scope(analysis)}.{example}"
         else:
             yield f"{subject} could not be proven to sort any share of all lists.{example}"
+    for case in analysis.hard_cases if analysis.outcome in LEARNED else ():
+        if not case.in_task:
+            yield (
+                f"Of {case.accuracy.count:,} lists with {case.name}, which lie outside that task, "
+                f"it sorts {percent(case.accuracy.value)}."
+            )
 
 
 def _sharing(sharing: Sharing, values: int) -> Iterator[str]:
@@ -126,7 +162,7 @@ def _role(head: HeadRole, sharing: Sharing) -> str:
         left = sum(head.ablated[value] or 0 for value in head.values) / len(head.values)
         return (
             f"{name} copies, and is the one head needed for {_ranges(head.values)}: ablating it "
-            f"leaves {percent(left)} of those right."
+            f"leaves {percent(left)} of those right, given the right answer so far."
         )
     return {
         "copies": f"{name} copies, but no value depends on it alone.",
@@ -148,6 +184,7 @@ def _ranges(values: list[int]) -> str:
 def _warnings(analysis: SortingAnalysis) -> Iterator[str]:
     if analysis.accuracy.held_out is False:
         yield TOO_FEW
-    for case in analysis.hard_cases if analysis.accuracy.list >= SORTS else ():
+    for case in analysis.hard_cases if analysis.outcome in LEARNED else ():
         if case.in_task and case.accuracy.value < _HARD:
-            yield f"It sorts only {percent(case.accuracy.value)} of lists with {case.name}."
+            share, count = percent(case.accuracy.value), case.accuracy.count
+            yield f"It sorts only {share} of {count:,} lists with {case.name}."

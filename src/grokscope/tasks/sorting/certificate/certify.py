@@ -40,7 +40,8 @@ def certify(sorter: Sorter, sampler: ListSampler, *, deep: bool = False) -> Sort
         return SortingCertificate(
             reason="No proof is claimed for the module, which was compared with the rebuilt "
             "transformer on a sample only. The rebuilt transformer provably sorts at least "
-            f"{at_least(bound)} of all lists: analyse the module's state_dict() for that proof."
+            f"{at_least(bound)} of all lists{' without repeats' * (not sampler.repeats)}: analyse "
+            "the module's state_dict() for that proof."
         )
     found = (_counterexamples(sorter, proof) for proof in reversed(proofs))
     return SortingCertificate(

@@ -11,10 +11,11 @@ from grokscope.report.heatmap import heatmap
 from grokscope.report.page import Page
 from grokscope.report.plot import Plot, category, inline, number
 from grokscope.report.style import BLUE, GREY, PALETTE, RED, SOFT, Styles, styles
+from grokscope.results import LEARNED
 from grokscope.runs.records import Origin
 from grokscope.tasks.sorting.analysis.curves import SortingCurves
 from grokscope.tasks.sorting.analysis.result import Sharing, SortingAnalysis, SortingHead
-from grokscope.tasks.sorting.analysis.verdict import SORTS, is_ordering
+from grokscope.tasks.sorting.analysis.verdict import is_ordering, scope
 from grokscope.tasks.sorting.circuit import SortingCircuit
 from grokscope.tasks.sorting.report.example import example, head_name
 
@@ -40,7 +41,7 @@ def page(
         "patterns": [f for head in ranked[:_DRAWN] for f in _patterns(circuit, head, shown)],
         "attention": [*_attention(ranked[: len(PALETTE)], looks)] if ranked else [],
         "sharing": [*_sharing(analysis.sharing, looks)] if analysis.sharing else [],
-        "ablation": [_ablation(best)] if best and analysis.accuracy.list >= SORTS else [],
+        "ablation": [_ablation(best)] if best and analysis.outcome in LEARNED else [],
         "weights": [*_weights(circuit, ranked[:_DRAWN])] if has_weights else [],
         "table": [*_table(circuit, analysis)],
     }
@@ -50,7 +51,8 @@ def page(
         "label": circuit.labels,
         "head_name": head_name,
         "best": best,
-        "sorts": analysis.accuracy.list >= SORTS,
+        "scope": scope(analysis),
+        "sorts": analysis.outcome in LEARNED,
         "is_needed": best is not None and is_ordering(best),
         "is_split": analysis.sharing is not None and "split" in analysis.sharing.kind,
         "copied": best and _count_copied(circuit, best, analysis.values),
@@ -72,7 +74,7 @@ def _ablation(head: SortingHead) -> Figure:
         "The model as trained": (tried.intact, SOFT),
         "Looking only at the right value": (tried.ideal_pattern, BLUE),
         "Looking everywhere alike": (tried.uniform_pattern, GREY),
-        "Without the head": (tried.ablated, RED),
+        "Its output replaced by its mean": (tried.ablated, RED),
     }
     caption = f"{head_name(head).capitalize()} is edited, and the model is not trained again."
     return Figure("ablation", charts.share_bars(bars, "Lists sorted"), caption)

@@ -78,6 +78,7 @@ class Regression:
             logit_fve=self._share(kept),
             characters_fve=self._share(self._predict([*self.similarities])),
             lookup_fve=float(ratio(lookup_fve, self._energy)),
+            sample=len(self._labels),
             kept_accuracy=self._score(kept)[1],
             removed_accuracy=self._score(self._logits - kept)[1],
             obstacle=None,

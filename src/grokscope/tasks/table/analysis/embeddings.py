@@ -2,22 +2,24 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 import torch
 from jaxtyping import Float
+from torch import Tensor
 
-from grokscope.errors import GrokscopeError
 from grokscope.groups import Irrep
 from grokscope.models.folded import INPUT_NAMES
 from grokscope.models.network import Network
 from grokscope.results import SOLVED
+from grokscope.tasks.group.analysis.inputs import (
+    SAMPLE,
+    edited_logits,
+    measure_inputs,
+)
+from grokscope.tasks.group.analysis.result import InputEvidence
 from grokscope.tasks.table.analysis.parts import Part
 from grokscope.tasks.table.analysis.result import EmbeddingIrreps
-from grokscope.tasks.table.analysis.scores import logit_blocks
-
-_SAMPLE = 4096  # cells on which an edited network is scored
 
 
 def fourier_shares(network: Network) -> dict[str, list[float]]:
@@ -36,20 +38,30 @@ def embedding_irreps(network: Network, part: Part, *, ablate: bool) -> Iterator[
     for axis in range(len(network.embeddings or ())):
         embedding = _Embedding(network, part.own, axis)
         found = embedding.measure()
-        if ablate and found.shares:
-            with suppress(GrokscopeError):  # a black box cannot be edited
-                found = embedding.ablate(found)
-        yield found
+        yield embedding.ablate(found) if ablate and found.shares else found
+
+
+def irreps_in_inputs(
+    network: Network, part: Part, irreps: Sequence[Sequence[str]]
+) -> InputEvidence | None:
+    """Measure and ablate these irreps, which are given for each input."""
+    spans = []
+    for axis, names in enumerate(irreps):
+        tokens = np.flatnonzero(part.inputs[axis] >= 0)
+        columns = [_entries(part, axis, part.group.irrep(name)) for name in names]
+        spans.append((tokens, _basis(np.hstack([np.zeros((len(tokens), 1)), *columns]))))
+    return measure_inputs(network, spans, *_examples(network, part.own))
 
 
 class _Embedding:
     def __init__(self, network: Network, part: Part, axis: int) -> None:
-        self._network, self._part, self._axis = network, part, axis
+        self._network, self._axis = network, axis
+        self._inputs, self._answers = _examples(network, part)
         self._tokens = np.flatnonzero(part.inputs[axis] >= 0)
         self._elements = part.inputs[axis][self._tokens]
         self._rows = (network.embeddings or ())[axis].double().numpy()[self._tokens]
         self._centred = self._rows - self._rows.mean(0)
-        bases = {irrep.name: _basis(self._entries(irrep)) for irrep in part.group.irreps}
+        bases = {irrep.name: _basis(_entries(part, axis, irrep)) for irrep in part.group.irreps}
         self._bases = {name: basis for name, basis in bases.items() if basis.size}
         self._dimensions = len(np.unique(self._elements)) - 1
 
@@ -66,6 +78,8 @@ class _Embedding:
 
     def ablate(self, found: EmbeddingIrreps) -> EmbeddingIrreps:
         """Find by bisection how many of the strongest irreps the network needs here."""
+        if edited_logits(self._network, self._network.embeddings or (), self._inputs) is None:
+            return found
         ranked = sorted(found.shares, key=lambda name: -found.shares[name] / found.chance[name])
         enough = SOLVED * self._accuracy(self._rows)
         count = 1 + bisect_left(
@@ -76,17 +90,11 @@ class _Embedding:
             update={
                 "sufficient": [name for name in found.shares if name in chosen],
                 "dimensions": (self._span(chosen).shape[1], self._dimensions),
+                "sample": len(self._answers),
                 "kept_accuracy": self._kept_accuracy(chosen),
                 "removed_accuracy": self._accuracy(self._rows - self._project(chosen)),
             }
         )
-
-    def _entries(self, irrep: Irrep) -> Float[np.ndarray, "tokens k"]:
-        """Return columns that span the functions of this input that belong to the irrep."""
-        if self._axis != self._part.point_input:
-            return np.reshape(irrep.matrices[self._elements], (len(self._elements), -1))
-        images = self._part.moves[:, self._elements].T
-        return np.stack([np.bincount(row, irrep.character, len(images)) for row in images])
 
     def _span(self, irreps: Sequence[str]) -> Float[np.ndarray, "tokens rank"]:
         return _basis(np.hstack([self._bases[name] for name in irreps]))
@@ -99,11 +107,27 @@ class _Embedding:
         return self._accuracy(self._rows.mean(0) + self._project(irreps))
 
     def _accuracy(self, rows: Float[np.ndarray, "tokens d"]) -> float:
-        part, embeddings = self._part, [one.clone() for one in self._network.embeddings or ()]
+        embeddings = [one.clone() for one in self._network.embeddings or ()]
         embeddings[self._axis][self._tokens] = torch.from_numpy(rows).to(embeddings[self._axis])
-        edited, cells = self._network.with_embeddings(*embeddings), part.sample[:_SAMPLE]
-        answers = torch.cat([logits.argmax(1) for _, logits in logit_blocks(edited, cells)])
-        return float(np.mean(answers.numpy() == part.outputs[part.results.flat[cells]]))
+        logits = edited_logits(self._network, embeddings, self._inputs)
+        assert logits is not None
+        return float((logits.argmax(1) == self._answers).double().mean())
+
+
+def _examples(network: Network, part: Part) -> tuple[list[Tensor], Tensor]:
+    """Return the inputs and the answers on which an edited network is scored."""
+    cells = part.sample[:SAMPLE]
+    inputs = [torch.from_numpy(one.copy()) for one in np.unravel_index(cells, network.sizes)]
+    return inputs, torch.from_numpy(part.outputs[part.results.flat[cells]]).long()
+
+
+def _entries(part: Part, axis: int, irrep: Irrep) -> Float[np.ndarray, "tokens k"]:
+    """Return columns that span the functions of one input that belong to the irrep."""
+    elements = part.inputs[axis][part.inputs[axis] >= 0]
+    if axis != part.point_input:
+        return np.reshape(irrep.matrices[elements], (len(elements), -1))
+    images = part.moves[:, elements].T
+    return np.stack([np.bincount(row, irrep.character, len(images)) for row in images])
 
 
 def _basis(columns: Float[np.ndarray, "tokens k"]) -> Float[np.ndarray, "tokens rank"]:

@@ -4,15 +4,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from grokscope.results import Certificate
+from grokscope.results import LEARNED, Certificate
+from grokscope.tasks.fixed.performance import Examples, TablePerformance
+from grokscope.tasks.group.analysis.inputs import input_obstacle
 from grokscope.tasks.group.analysis.result import Structure
 from grokscope.tasks.table.analysis.action import fit_action
 from grokscope.tasks.table.analysis.characters import Regression
 from grokscope.tasks.table.analysis.curves import TableCurves
-from grokscope.tasks.table.analysis.embeddings import embedding_irreps, fourier_shares
+from grokscope.tasks.table.analysis.embeddings import (
+    embedding_irreps,
+    fourier_shares,
+    irreps_in_inputs,
+)
 from grokscope.tasks.table.analysis.parts import MOST_CLASSES, Part, find_parts
-from grokscope.tasks.table.analysis.result import Chance, Examples, GroupEvidence, TableAnalysis
-from grokscope.tasks.table.analysis.verdict import conclude, find_outcome
+from grokscope.tasks.table.analysis.result import Chance, GroupEvidence, TableAnalysis
+from grokscope.tasks.table.analysis.verdict import conclude
 from grokscope.tasks.table.circuit import TableCircuit
 from grokscope.tasks.table.table import Table
 
@@ -23,17 +29,18 @@ def explain(
     circuit: TableCircuit, curves: TableCurves | None, notes: Sequence[str], *, deep: bool
 ) -> TableAnalysis:
     table, scores = circuit.table, circuit._scores
-    outcome = find_outcome(scores.accuracy, table.chance)
-    is_learned = outcome in ("generalised", "fitted")
-    groups = [_evidence(circuit, part, ablate=is_learned) for part in find_parts(table)]
+    accuracy = scores.accuracy.with_noise_in(curves and curves.history)
+    examples = count_examples(circuit)
+    outcome = TablePerformance(accuracy, examples, table.chance, "example").outcome
+    groups = [_evidence(circuit, part, ablate=outcome in LEARNED) for part in find_parts(table)]
     measured = TableAnalysis(
         task=table.name,
         structure=Structure(kind=table.structure.kind, group=table.structure.group_name),
         outcome=outcome,
-        accuracy=scores.accuracy,
+        accuracy=accuracy,
         loss=scores.loss,
         chance=chance_of(table),
-        examples=count_examples(circuit),
+        examples=examples,
         key_irreps=groups[0].logits.key_irreps if groups else [],
         groups=groups,
         action=fit_action(circuit._network, table),
@@ -58,14 +65,7 @@ def chance_of(table: Table) -> Chance:
 
 
 def count_examples(circuit: TableCircuit) -> Examples:
-    defined, train, unleaked = circuit.table.values >= 0, circuit._train_mask, circuit._unleaked
-    return Examples(
-        all=defined.sum(),
-        undefined=circuit.table.n_undefined,
-        train=None if train is None else np.sum(defined & train),
-        test=None if train is None else np.sum(defined & ~train),
-        unleaked=None if unleaked is None else unleaked.sum(),
-    )
+    return Examples.of(circuit.table.values, circuit._train_mask, circuit._unleaked)
 
 
 def _evidence(circuit: TableCircuit, part: Part, *, ablate: bool) -> GroupEvidence:
@@ -76,20 +76,28 @@ def _evidence(circuit: TableCircuit, part: Part, *, ablate: bool) -> GroupEviden
             k for one in embeddings for k in one.shares if one.shares[k] >= _READ * one.chance[k]
         }
         unread = {irrep.name for irrep in part.group.irreps} - read
+    fit, inputs = Regression(network, part).fit(unread), None
+    if ablate and not fit.obstacle:
+        irreps = [fit.tested] * len(network.sizes)
+        if embeddings and not part.is_product:  # a word's inputs may hold other irreps
+            irreps = [one.sufficient or fit.tested for one in embeddings]
+        inputs = irreps_in_inputs(network, part, irreps)
+        fit = fit.model_copy(update={"obstacle": input_obstacle(inputs)})
     return GroupEvidence(
         name=part.name,
         group=part.group.name,
         order=part.group.order,
         share=np.sum(part.results >= 0) / np.sum(circuit.table.values >= 0),
-        logits=Regression(network, part).fit(unread),
+        logits=fit,
         embeddings=embeddings,
+        inputs=inputs,
     )
 
 
 def _limits(circuit: TableCircuit) -> Iterator[str]:
     parts = find_parts(circuit.table)
     if not circuit._network.embeddings:
-        yield "No embeddings are known, so only the logits are analysed."
+        yield "No embeddings are known, so they are neither drawn nor edited."
     if circuit._train_mask is None:
         yield "The train split is not known, so there are no train and test figures."
     if any(len(part.sample) < np.sum(part.results >= 0) for part in parts):

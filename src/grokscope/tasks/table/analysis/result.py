@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from grokscope.results import Certificate, Result, Verdict
-from grokscope.tasks.group.analysis.result import Accuracy, ByPairs, Obstacle, Outcome, Structure
+from grokscope.results import Certificate, ModelVerdict, Result
+from grokscope.tasks.fixed.performance import Accuracy, ByPairs, Examples
+from grokscope.tasks.group.analysis.result import InputEvidence, Obstacle, Structure
 
 
 class Chance(Result):
@@ -11,16 +12,6 @@ class Chance(Result):
     """The share of the commonest value."""
     loss: float
     """The entropy of the values."""
-
-
-class Examples(Result):
-    """The number of cells of each kind."""
-
-    all: int
-    undefined: int
-    train: int | None
-    test: int | None
-    unleaked: int | None
 
 
 class EmbeddingIrreps(Result):
@@ -34,6 +25,8 @@ class EmbeddingIrreps(Result):
     """The fewest of its strongest irreps with which the network keeps 99% of its accuracy."""
     dimensions: tuple[int, int] | None = None
     """How many dimensions those span, and how many all irreps do."""
+    sample: int | None = None
+    """The number of examples on which the next two are scored."""
     kept_accuracy: float | None = None
     removed_accuracy: float | None = None
 
@@ -52,6 +45,8 @@ class CharacterFit(Result):
     """The share that all irreps explain."""
     lookup_fve: float
     """The share that one-hot logits explain."""
+    sample: int | None = None
+    """The number of examples that were fitted."""
     kept_accuracy: float
     """Of the tested irreps' part of the logits."""
     removed_accuracy: float
@@ -70,6 +65,8 @@ class GroupEvidence(Result):
     """Of the table's examples, those whose value comes from this group."""
     logits: CharacterFit
     embeddings: list[EmbeddingIrreps]
+    inputs: InputEvidence | None = None
+    """None if the logits fail their tests, or no place was found that holds one input by itself."""
 
 
 class ActionIrrep(Result):
@@ -119,14 +116,11 @@ class ActionFit(Result):
         return [irrep.name for irrep in self.irreps if irrep.is_needed]
 
 
-class TableAnalysis(Verdict):
+class TableAnalysis(ModelVerdict):
     """Whether a network learned a table, and what can be shown about how. See docs/tasks.md."""
 
     task: str
     structure: Structure
-    outcome: Outcome
-    explained: bool
-    """Whether the evidence shows that it computes the table through a few irreps."""
     accuracy: Accuracy
     loss: ByPairs
     chance: Chance

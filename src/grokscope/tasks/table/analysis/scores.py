@@ -10,7 +10,7 @@ from torch import Tensor
 
 from grokscope.errors import GrokscopeError
 from grokscope.models.network import Network
-from grokscope.tasks.group.analysis.result import Accuracy, ByPairs
+from grokscope.tasks.fixed.performance import Accuracy, ByPairs
 from grokscope.tasks.group.analysis.scoring import score_logits
 
 _BLOCK = 2**19  # logits

@@ -17,7 +17,7 @@ from grokscope.tasks.sweep_row import SweepRow
 from grokscope.tasks.table.analyser import table_columns
 from grokscope.tasks.table.analysis.curves import history_table
 from grokscope.tasks.table.analysis.explain import chance_of, count_examples
-from grokscope.tasks.table.analysis.verdict import about, few_unleaked
+from grokscope.tasks.table.analysis.verdict import about
 from grokscope.tasks.table.disguised.certificate import extend
 from grokscope.tasks.table.disguised.circuit import DisguisedCircuit
 
@@ -39,29 +39,25 @@ class DisguisedAnalyser(GroupAnalyser):
     def explain(
         self, circuit: Any, curves: Curves | None, notes: Sequence[str], *, deep: bool
     ) -> Analysis:
-        of_group = super().explain(circuit, curves, [*notes, *_scope(circuit)], deep=deep)
+        of_group = super().explain(circuit, curves, notes, deep=deep)
         table, scores = circuit.table, circuit._whole._scores
         result = of_group.model_copy(
             update={
-                "accuracy": scores.accuracy,
+                "accuracy": scores.accuracy.with_noise_in(curves and curves.history),
+                "examples": count_examples(circuit._whole),
+                "loss": of_group.loss.model_copy(update=dict(scores.loss)),
                 "chance": of_group.chance.model_copy(update=dict(chance_of(table))),
                 "certificate": extend(of_group.certificate, circuit),
+                "notes": [*of_group.notes, *_scope(circuit)],
             }
         )
-        # Its sentences on ablations compare losses on the group's pairs, so the loss changes last.
         result = result.model_copy(update=conclude(result, circuit._wording)._asdict())
         if result.certificate.proven and table.structure.absorbing is not None:
             result.notes.append("The proof checks the inputs that are set aside one by one.")
         tested = circuit._wording.phrase(result.usage.tested)
         located = layer_findings(result.layers, result.clock_or_pizza, tested)
-        few = few_unleaked(scores.accuracy, count_examples(circuit._whole))
-        return result.model_copy(
-            update={
-                "loss": of_group.loss.model_copy(update=dict(scores.loss)),
-                "findings": [*result.findings, *located, *findings(result), about(table)],
-                "warnings": [*result.warnings, *few],
-            }
-        )
+        sentences = [*result.findings, *located, *findings(result), about(table)]
+        return result.model_copy(update={"findings": sentences})
 
     def page(
         self,
@@ -89,11 +85,11 @@ def _scope(circuit: DisguisedCircuit) -> Iterator[str]:
     defined = table.values.size - table.n_undefined
     if empty or defined != group.order**2 or table.n_values != group.order:
         yield (
-            f"Accuracy, loss and the certificate cover the task's {defined:,} examples and all of "
-            f"its logits. Irreps and ablations are measured on the {group.order**2:,} pairs of "
+            f"Accuracy and loss cover the task's {defined:,} examples and all of its logits. "
+            f"Irreps and ablations are measured on the {group.order**2:,} pairs of "
             f"{group.name}, with its {group.order} logits."
         )
     if empty:
         yield f"The table leaves {empty:,} of those pairs empty. The group's product fills them."
     if any(np.sum(elements >= 0) > group.order for elements in table.structure.inputs):
-        yield "Of the inputs that act alike, only the first of each is analysed and proven."
+        yield "Of the inputs that act alike, only the first of each is analysed."

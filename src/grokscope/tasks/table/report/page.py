@@ -13,11 +13,13 @@ from grokscope.report.heatmap import heatmap
 from grokscope.report.page import Page
 from grokscope.report.plot import Plot, category, inline, number
 from grokscope.report.style import BLACK, BLUE, GREY, Style, styles
+from grokscope.results import LEARNED
 from grokscope.runs.records import Origin
+from grokscope.tasks.group.analysis.wording import OBSTACLES, input_sentence
 from grokscope.tasks.table.analysis.curves import TableCurves
 from grokscope.tasks.table.analysis.parts import find_parts
 from grokscope.tasks.table.analysis.result import ActionFit, TableAnalysis
-from grokscope.tasks.table.analysis.verdict import OBSTACLES, embedding_sentences, wording_of
+from grokscope.tasks.table.analysis.verdict import embedding_sentences, performance_of, wording_of
 from grokscope.tasks.table.circuit import TableCircuit
 from grokscope.tasks.table.report import notation
 
@@ -28,7 +30,7 @@ _MOST_POINTS, _MOST_BARS, _MOST_COLOURS = 1024, 128, 7
 def page(
     analysis: TableAnalysis, circuit: TableCircuit, curves: TableCurves | None, origin: Origin
 ) -> Page:
-    is_learned = analysis.outcome in ("generalised", "fitted")
+    is_learned = analysis.outcome in LEARNED
     sections = {
         "training": [*_training(curves)] if curves else [],
         "errors": [*_errors(circuit, analysis)],
@@ -44,13 +46,18 @@ def page(
         "title": notation.title(table),
         "statement": notation.statement(table),
         "is_learned": is_learned,
+        "performance": [*performance_of(analysis).findings()],
         "passed": [one for one in analysis.groups if not one.logits.obstacle],
     }
     if analysis.groups:
         first, wording = analysis.groups[0], wording_of(table, find_parts(table)[0].group)
+        obstacle, is_product = first.logits.obstacle, find_parts(table)[0].is_product
         values |= {
             "used": wording.phrase(analysis.used_irreps),
-            "obstacle": OBSTACLES[first.logits.obstacle or "insufficient"],
+            "obstacle": OBSTACLES[obstacle]
+            if obstacle
+            else "their group gives under half of the answers",
+            "inputs": is_product and first.inputs and input_sentence(first.inputs, "examples"),
             "ablations": [*embedding_sentences(first, wording)],
         }
     origin = origin.with_heading(analysis.task)
@@ -61,7 +68,8 @@ def _training(curves: TableCurves) -> Iterator[Figure]:
     yield Figure(
         "accuracy",
         charts.accuracies(curves.history),
-        "A gap between train and test means that the network has memorised its training examples.",
+        "A gap between train and test means that the network leans on memory of its training "
+        "examples.",
     )
     yield Figure(
         "loss",
