@@ -98,7 +98,7 @@ def test_labels_never_become_formulas(tmp_path):
         ('{"table": [[0, 1], [1', "not valid JSON"),
         ("0,1,2\n1,2\n2,0,1", "line 2 has 2 entries"),
         ("0,1,2\n1,2,0\n2,0,l", "line 3 holds 'l'"),
-        ("O,1,2,3\n1,2,3,0\n2,3,0,1\n3,0,1,2", "line 1 holds 'O'"),
+        ("O,1,2,3\n1,2,3,0\n2,3,0,1\n3,0,1,2", "can be read in 2 ways"),
         ("*,e,a,b\ne,e,a,b\na,a,a,e\nb,b,e,a", "row of a holds a more than once"),
         ("*,e,a,a\ne,e,a,b\na,a,b,e\nb,b,e,a", "2 columns have the label a"),
         (str(gs.group("C50").table), "in place of entries"),

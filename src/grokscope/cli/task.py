@@ -59,6 +59,8 @@ def _print_table(table: gs.Table) -> None:
     out.print(f"{table.name}: {sizes} inputs, {table.n_values:,} values", style="bold")
     undefined = f", leaving out {table.n_undefined:,} undefined" if table.n_undefined else ""
     out.print(f"Examples: {examples:,}{undefined}.")
+    if (mask := table.train_mask) is not None:
+        out.print(f"Its own split: {mask.sum():,} to train on, {examples - mask.sum():,} to test.")
     out.print(f"Chance: {table.chance:.2%}, the share of the commonest value.")
     if laws.phrases:
         where = ", where it is defined" if table.n_undefined else ""

@@ -67,7 +67,8 @@ def affine(ring: Ring) -> Cayley:
 
     numbers = range(ring.size)
     invertible = [a for a in numbers if any(ring.multiply(a, b) == 1 % ring.size for b in numbers)]
-    return tabulate(list(itertools.product(invertible, numbers)), product, _tuple_label)
+    elements: list[Entries] = list(itertools.product(invertible, numbers))
+    return tabulate(elements, product, _tuple_label)
 
 
 def linear(d: int, q: int, *, special: bool, projective: bool) -> Cayley:

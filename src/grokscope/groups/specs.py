@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,9 +20,12 @@ from grokscope.groups.spellings import without_session
 from grokscope.groups.tables import read_operation
 from grokscope.groups.tables.formats import looks_like_table
 from grokscope.groups.tables.groups import read_group
+from grokscope.groups.tables.readings import file_and_layout
 
 GroupSpec: TypeAlias = Any
 """Whatever `group` accepts. Most of those types belong to libraries that are not imported here."""
+
+_Reader: TypeAlias = Callable[[Any], Cayley]
 
 
 def group(spec: GroupSpec) -> Group:
@@ -33,7 +38,12 @@ def group(spec: GroupSpec) -> Group:
     """
     if isinstance(spec, Group):
         return spec
-    return _as_group(*_build(spec))
+    return _as_group(*_build(spec, read_group))
+
+
+def group_without_split(spec: GroupSpec) -> Group:
+    """As `group`, but a table that has a split of its own raises `NotAGroupError`."""
+    return _as_group(*_build(spec, partial(read_group, ignore_split=False)))
 
 
 def named_group(name: str) -> Group:
@@ -49,36 +59,37 @@ def _as_group(made: Cayley, name: str | None) -> Group:
     return Group(made.table, name=name, labels=made.labels)
 
 
-def _build(spec: GroupSpec) -> tuple[Cayley, str | None]:
+def _build(spec: GroupSpec, read: _Reader) -> tuple[Cayley, str | None]:
     if isinstance(spec, os.PathLike):
-        return read_group(spec), Path(spec).name
+        return read(spec), Path(spec).name
     if isinstance(spec, str):
-        return _from_text(spec.strip())
+        return _from_text(spec.strip(), read)
     if hasattr(spec, "generate_schreier_sims"):
         return _from_sympy(spec), None
     if isinstance(spec, list | tuple) and spec and all(map(_is_generator, spec)):
         return _from_generators(", ".join(map(_written, spec)))
-    return read_group(spec), None
+    return read(spec), None
 
 
-def _from_text(spec: str) -> tuple[Cayley, str | None]:
-    path = os.path.expanduser(spec)  # noqa: PTH111 (Path would raise)
+def _from_text(spec: str, read: _Reader) -> tuple[Cayley, str | None]:
+    file = file_and_layout(spec)[0]
+    path = os.path.expanduser(file)  # noqa: PTH111 (Path would raise)
     is_file = os.path.isfile(path)  # noqa: PTH113
     try:
         parsed = parse_name(spec)
     except UnknownName:
         if looks_like_table(spec):
-            return _from_generators(spec) if _are_generators(spec) else (read_group(spec), None)
+            return _from_generators(spec) if _are_generators(spec) else (read(spec), None)
         if os.path.lexists(path):
-            return _build(Path(path))
+            return read(spec), Path(spec).name
         if looks_like_generators(spec):
             return _from_generators(spec)
-        if re.search(r"\.[A-Za-z]{2,4}$|^[.~]?/", spec):
-            raise GrokscopeError(f"There is no file {spec!r}.") from None
+        if re.search(r"\.[A-Za-z]{2,4}$|^[.~]?/", file):
+            raise GrokscopeError(f"There is no file {file!r}.") from None
         raise
     except GrokscopeError:
         if is_file:
-            return _build(Path(path))
+            return read(spec), Path(spec).name
         raise
     made = parsed.build()
     if is_file and _holds_another_table(Path(path), made):

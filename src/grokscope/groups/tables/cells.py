@@ -18,6 +18,14 @@ _FLOAT = r"-?[0-9]+(\.[0-9]*|(\.[0-9]*)?[eE][+-][0-9]{1,2})"
 _NOTE_ROWS = 100  # allowed for titles, headers and notes, when the size is estimated
 
 
+class Ambiguous(GrokscopeError):
+    """The source has several readings. The message lists them, and says how to choose."""
+
+    def __init__(self, message: str, shapes: Iterable[tuple[int, ...]] = ()) -> None:
+        super().__init__(message)
+        self.shapes = list(shapes)
+
+
 class Row(NamedTuple):
     place: str
     """Where the user will find it, such as "line 3"."""
@@ -90,6 +98,16 @@ def counts_up(labels: list[str]) -> bool:
     return any(labels == [str(base + i) for i in range(len(labels))] for base in (0, 1))
 
 
+def is_corner(cell: str) -> bool:
+    """Return whether a cell is typical of a table's corner: empty, a symbol, or `a\\b`."""
+    return re.fullmatch(r"[^\w]*|.*\\.*|[^\W\d]+ ?[/|] ?[^\W\d]+", cell) is not None
+
+
+def is_series(labels: list[str]) -> bool:
+    """Return whether labels differ only in a number, as V1, V2 and V3 do."""
+    return len({re.sub(r"[0-9]+", "0", label) for label in labels}) == 1
+
+
 def natural_key(label: str) -> list[tuple[int, str]]:
     """A sort key under which g2 comes before g10."""
     return [(len(part) * part.isdecimal(), part) for part in re.split(r"([0-9]+)", label)]
@@ -104,6 +122,9 @@ def _is_rule(line: str) -> bool:
 @lru_cache(maxsize=4 * MAX_ORDER)
 def _tidy(cell: str) -> str:
     cell = " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", cell)).split())
+    if not cell.isascii() and re.fullmatch(r"[-+−\uff0b\uff0d]?\d+([.\uff0e]\d+)?", cell):
+        plain = unicodedata.normalize("NFKC", cell).replace("−", "-")  # full-width, or typeset
+        cell = re.sub(r"\d", lambda digit: str(int(digit[0])), plain)
     if re.fullmatch(_FLOAT, cell) and float(cell).is_integer():
         return str(int(float(cell)))  # as NumPy and spreadsheets write whole numbers
     if wrapped := re.fullmatch(r"""(\*\*|["'`$])(.+)\1""", cell):

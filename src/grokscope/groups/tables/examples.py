@@ -5,67 +5,133 @@ import re
 import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.cells import MAX_INPUTS, Grid, Row, check_cells, counts_up, is_number
-from grokscope.groups.tables.headers import is_corner, is_series
-from grokscope.groups.tables.labelled import (
-    LabelledTable,
-    assemble,
-    check_no_typo,
-    means_empty,
-    number_cells,
+from grokscope.groups.tables.borders import Evidence
+from grokscope.groups.tables.cells import (
+    MAX_INPUTS,
+    Ambiguous,
+    Row,
+    check_cells,
+    counts_up,
+    is_corner,
+    is_number,
+    is_series,
 )
+from grokscope.groups.tables.columns import INPUT, RESULT, Columns, read_split
+from grokscope.groups.tables.keys import distinct_rows, is_key, smaller_keys, values_recur
+from grokscope.groups.tables.labelled import LabelledTable, assemble, check_no_typo, number_cells
+from grokscope.groups.tables.lines import are_permutations
+from grokscope.groups.tables.marks import empty_marks, may_mean_empty
 
-_RESULT = r"result|label|target|output|out|value|answer|product|sum|class"
-_FORMULA = r"\w+\(.*\)|.*\b[a-z] ?[-+*/^%×·∘] ?[a-z]\b.*"
+_SEQUENCE = r"[^\s()\[\]]+( [^\s()\[\]]+)+|\W*[0-9]+([^\w.]+[0-9]+)+\W*"
 
 
-def find_examples(grid: Grid, what: str) -> list[Row] | None:
-    """Return the examples, each with its result last, or None if the rows are a table.
+def list_evidence(columns: Columns, *, is_nested_list: bool) -> Evidence:
+    """Judge whether rows are examples rather than a table's rows."""
+    names, body, data, result, split = columns
+    left, width = columns.cells(0), len(body[0].cells)
+    has_row_labels = len(set(left)) == len(left) and 0 in data
+    if len(data) < 2 or (has_row_labels and is_corner((names or left)[0])):
+        return Evidence.NONE
+    if result is not None or (split is not None and len(data) <= MAX_INPUTS + 1):
+        return Evidence.CLEAR
+    if len(body) <= width or (not names and _is_plainly_a_table(columns, is_nested_list)):
+        return Evidence.NONE
+    # Names such as V1 and V2 may label a table's columns.
+    is_numbered = names is not None and is_series([names[j] for j in data[len(data) > 2 :]])
+    keys = smaller_keys(body, data, at_least=2) if len(data) > 3 and not is_numbered else []
+    if names and any(all(re.fullmatch(INPUT, names[j]) for j in key) for key in keys):
+        return Evidence.CLEAR
+    if len(data) > MAX_INPUTS + 1 or (keys and has_row_labels):
+        return Evidence(bool(keys))
+    rows = distinct_rows(body, data)
+    is_counted = len(data) == 2 and counts_up(columns.cells(data[0]))
+    if is_counted or is_key(rows, range(len(data) - 1), repeats=0.1):
+        return Evidence.CLEAR
+    if (is_numbered or not names) and width > MAX_INPUTS + 1:
+        return Evidence.NONE
+    has_labels = width > 2 and (has_row_labels or 0 not in data)
+    is_table = (is_numbered or has_labels) if names else is_nested_list
+    return Evidence(not is_table or (values_recur(rows) and not (is_numbered and has_labels)))
 
-    `grid` has no titles or notes left.
-    """
-    rows = [row for row in grid.rows if any(row.cells)]
-    if len(rows) < 3 and _result_column(rows[0].cells, rows[1:]) is None:
-        return None
-    columns = _data_columns(rows)
-    first, *rest = rows = [Row(row.place, [row.cells[j] for j in columns]) for row in rows]
-    if len(columns) < 2 or not rest:
-        return None
-    if (result := _result_column(first.cells, rest)) is not None:
-        # Columns after the result are remarks, unless the result comes before the inputs.
-        inputs = [j for j in range(result if result > 1 else len(columns)) if j != result]
-        if len(inputs) > MAX_INPUTS:
-            raise GrokscopeError(
-                f"{what} has {len(inputs)} inputs, and the limit is {MAX_INPUTS}. Keep only the "
-                "columns of the inputs and the result."
-            )
-        if {first.cells[j].lower() for j in inputs} == set("abcd"[: len(inputs)]):
-            inputs.sort(key=lambda j: first.cells[j].lower())
-        order = [*inputs, result]
-        return [Row(row.place, [row.cells[j] for j in order]) for row in rest]
-    if len(columns) > MAX_INPUTS + 1 or len(rows) <= len(columns) or _has_row_labels(rows):
-        return None
-    if _are_names(first.cells, rest):
-        is_table = len(rest) == len(columns) or (is_series(first.cells) and not _fit(rest))
-        return None if is_table else rest
-    if _are_permutations(rows) or (len(rest) == len(columns) and counts_up(first.cells)):
-        return None
-    if _fit(rows) and not (grid.is_nested_list and len(columns) == 2):
-        return rows
-    if grid.is_nested_list:
-        return None
-    raise GrokscopeError(
-        f"{what} could be a table with {len(columns)} columns or a list of examples. For a list, "
-        "add a first row of names that ends in 'result'. For a table, add a first row and column "
-        "of labels, with an empty corner."
+
+def _is_plainly_a_table(columns: Columns, is_nested_list: bool) -> bool:
+    """Return whether rows without names are permutations, or begin with a table's header."""
+    cells = [row.cells for row in columns.body]
+    (corner, *top), left = cells[0], {row[0] for row in cells}
+    is_headed = not is_number(corner) and len(left) == len(cells) and len(set(top)) == len(top) > 1
+    if is_headed and (is_series(top) or not left.isdisjoint(top)):
+        return True
+    is_square = len(cells) == len(top) + 2 and counts_up(cells[0]) and len(top) > 1
+    return is_square or are_permutations(cells) or (is_nested_list and len(top) == 1)
+
+
+def read_examples(columns: Columns, what: str, *, is_chosen: bool) -> LabelledTable:
+    """Fill a table from the examples. With `is_chosen`, doubtful columns are inputs."""
+    names, body, data, result, *_ = columns
+    if len(data) < 2:
+        raise GrokscopeError(f"{what} needs a column for an input and one for the result.")
+    result = data[-1] if result is None else result
+    # Columns after the result are remarks, unless the result comes before the inputs.
+    inputs = [j for j in data if j < result or (j > result and data.index(result) < 2)]
+    try:
+        inputs = _needed_inputs(columns, inputs, result, what)
+    except Ambiguous:
+        if not is_chosen:
+            raise
+    if not is_chosen:
+        _check_no_sequences(columns, inputs, what)
+    if len(inputs) > MAX_INPUTS:
+        raise GrokscopeError(
+            f"{what} has {len(inputs)} inputs, and the limit is {MAX_INPUTS}. Keep only the "
+            "columns of the inputs and the result."
+        )
+    if names and {names[j] for j in inputs} == set("abcd"[: len(inputs)]):
+        inputs.sort(key=names.__getitem__)
+    examples = [Row(row.place, [row.cells[j] for j in (*inputs, result)]) for row in body]
+    return _fill(examples, read_split(columns, what), what)
+
+
+def _needed_inputs(columns: Columns, inputs: list[int], result: int, what: str) -> list[int]:
+    """Drop the columns that the inputs fix, if the names say which the inputs are."""
+    body = columns.body
+    if len(inputs) > 2 and counts_up(columns.cells(inputs[0])):  # it may number the rows
+        rest = distinct_rows(body, inputs)
+        inputs = inputs[is_key(rest, range(1, len(inputs))) :]
+    if not (keys := smaller_keys(body, inputs, at_least=2) or smaller_keys(body, inputs)):
+        return inputs
+    names = columns.names or [""] * len(columns.body[0].cells)
+    named = [j for j in inputs if re.fullmatch(INPUT, names[j])]
+    has_one_result = not any(re.fullmatch(RESULT, names[j]) for j in inputs)
+    is_result = result == columns.result or re.fullmatch(INPUT, names[result])
+    if named in keys and has_one_result and is_result:
+        return named
+    key = named if named in keys else keys[0]
+    extra = ", ".join(columns.name(j) for j in inputs if j not in key)
+    raise Ambiguous(
+        f"In {what}, each example is fixed by {' and '.join(map(columns.name, key))}, so {extra} "
+        "could be an input, the result or a remark. Call the result's column 'result' and put "
+        "only the inputs before it. If all are inputs, add ' as examples' to the file's name."
     )
 
 
-def from_examples(examples: list[Row], what: str) -> LabelledTable:
-    """Fill a table from the examples. A cell that has no example is empty."""
+def _check_no_sequences(columns: Columns, inputs: list[int], what: str) -> None:
+    for j in inputs:
+        cells = set(columns.cells(j))
+        several = sorted(cell for cell in cells if re.fullmatch(_SEQUENCE, cell))
+        is_main = len(inputs) == 1 or len(cells) > len(columns.body) / 2 > 2
+        if is_main and len(several) > len(cells) / 2:
+            raise Ambiguous(
+                f"In {what}, {columns.name(j)} has cells such as {several[0]!r}, which could be "
+                "sequences or single labels. Files of sequences cannot be read: give each element "
+                "a column, and one result. For labels, add ' as examples' to the file's name."
+            )
+
+
+def _fill(examples: list[Row], is_training: list[bool] | None, what: str) -> LabelledTable:
+    """Each example has its result last. A cell that has no example is empty."""
     *inputs, results = zip(*(row.cells for row in examples), strict=True)
     for column in inputs:
-        marks = {cell for cell in set(column) if means_empty(cell)}
+        marks = {cell for cell in set(column) if may_mean_empty(cell)}
         # Among words, "none" or "-" may be a label.
         if "" in marks or (marks and all(map(is_number, set(column) - marks))):
             place = examples[min(map(column.index, marks))].place
@@ -78,8 +144,8 @@ def from_examples(examples: list[Row], what: str) -> LabelledTable:
 
     codes, values = number_cells(results)
     places = np.asarray(np.ravel_multi_index(coordinates, shape))
-    named = set().union(*headers)
-    given = np.flatnonzero(np.array([v in named or not means_empty(v) for v in values])[codes])
+    empty = empty_marks(values, set().union(*headers), what)
+    given = np.flatnonzero(np.array([value not in empty for value in values])[codes])
     indices = np.full(shape, -1, np.int64)
     indices.flat[places[given]] = codes[given]
     for i in given[indices.flat[places[given]] != codes[given]][:1]:
@@ -89,62 +155,8 @@ def from_examples(examples: list[Row], what: str) -> LabelledTable:
             f"{', '.join(other.cells[:-1])}, {examples[i].place} gives {results[i]} but "
             f"{other.place} gives {other.cells[-1]}. Remove one."
         )
-    return assemble(indices, headers, values, what)
-
-
-def _data_columns(rows: list[Row]) -> list[int]:
-    """Return the columns left without pandas's index and constant text, as in `1 + 2 = 3`."""
-    header, columns = rows[0].cells, []
-    for j, cells in enumerate(zip(*(row.cells for row in rows), strict=True)):
-        is_constant = len(set(cells[1:])) == 1 and not is_number(cells[-1])
-        is_result = header[j] and (not cells[-1] or re.fullmatch(_RESULT, header[j].lower()))
-        if not is_constant or is_result:
-            columns.append(j)
-    if len(columns) > 2 and header[columns[0]].lower() in ("", "index", "id", "unnamed: 0"):
-        names = [header[j] for j in columns[1:]]
-        rest = [Row(row.place, [row.cells[j] for j in columns[1:]]) for row in rows[1:]]
-        is_narrow = len(names) <= MAX_INPUTS + 1 and len(names) < len(rest)
-        if all(row.cells[columns[0]].isdecimal() for row in rows[1:]) and (
-            _result_column(names, rest) is not None
-            or (is_narrow and _are_names(names, rest) and not is_series(names) and _fit(rest))
-        ):
-            return columns[1:]
-    return columns
-
-
-def _result_column(header: list[str], rest: list[Row]) -> int | None:
-    """Return the column that a header names as the result, if it does."""
-    if not all(header) or any(map(is_number, header)):
-        return None
-    named = [j for j, name in enumerate(header) if re.fullmatch(f"({_RESULT})s?", name.lower())]
-    if not named and re.fullmatch(_FORMULA, header[-1]) and len(header) <= MAX_INPUTS + 1:
-        named = [] if re.fullmatch(_FORMULA, header[-2]) else [len(header) - 1]
-    if named and not any(header[named[-1]] in row.cells for row in rest):
-        return named[-1]
-    return None
-
-
-def _are_names(header: list[str], rest: list[Row]) -> bool:
-    are_words = all(name and not is_number(name) for name in header)
-    return are_words and all(map(set(header).isdisjoint, (row.cells for row in rest)))
-
-
-def _has_row_labels(rows: list[Row]) -> bool:
-    """Return whether the first column has distinct labels under a corner mark or a column name."""
-    (corner, *columns), left = rows[0].cells, [row.cells[0] for row in rows]
-    are_names = is_series(columns) or not is_number(left[1])
-    is_named = not is_number(corner) and len(columns) > 1 and are_names
-    return len(set(left)) == len(rows) and (is_corner(corner) or is_named)
-
-
-def _are_permutations(rows: list[Row]) -> bool:
-    """Return whether each row permutes the same points, as when a group acts on them."""
-    points = sorted(set(rows[0].cells))
-    return all(sorted(row.cells) == points for row in rows)
-
-
-def _fit(rows: list[Row]) -> bool:
-    """Return whether rows look like examples: each input's values recur, but combinations don't."""
-    *inputs, _ = zip(*(row.cells for row in rows), strict=True)
-    recur = len(inputs) == 1 or all(2 <= len(set(one)) <= len(rows) / 2 for one in inputs)
-    return recur and len(set(zip(*inputs, strict=True))) >= 0.75 * len(rows)
+    train_mask = None
+    if is_training is not None:  # an example that is listed on both sides is trained on
+        train_mask = np.zeros(shape, bool)
+        train_mask.flat[places[given[np.array(is_training)[given]]]] = True
+    return assemble(indices, headers, values, what, train_mask)

@@ -12,6 +12,7 @@ import numpy as np
 from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import MAX_ORDER
 from grokscope.groups.tables.cells import Grid, Row, cell_text, check_cells, make_rows
+from grokscope.groups.tables.readings import UNNAMED
 from grokscope.groups.tables.structured import Headed, load_frame, load_structure
 from grokscope.groups.tables.text import Text, load_text
 
@@ -31,7 +32,7 @@ Content: TypeAlias = np.ndarray | Grid | Headed | Text | Workbook
 
 def load(source: Any) -> tuple[Content, str]:
     """Return the content of a path, pasted text or Python object, and what messages call it."""
-    what = "The table"
+    what = UNNAMED
     if isinstance(source, str) and looks_like_table(source):
         return load_text(source, what), what
     if isinstance(source, str | os.PathLike):

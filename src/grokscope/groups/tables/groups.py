@@ -10,28 +10,31 @@ from grokscope.groups.cayley import Cayley
 from grokscope.groups.tables.formats import load
 from grokscope.groups.tables.labelled import LabelledTable
 from grokscope.groups.tables.layout import NoTable
-from grokscope.groups.tables.operations import read_any_table
-from grokscope.groups.tables.squares import read_square
+from grokscope.groups.tables.operations import read_any_table, read_whole_group
+from grokscope.groups.tables.readings import file_and_layout
 
 
-def read_group(source: Any) -> Cayley:
+def read_group(source: Any, *, ignore_split: bool = True) -> Cayley:
     """Read a group from a path, pasted text or a Python object.
 
-    Raises `NotAGroupError` for any other table that `read_operation` accepts.
+    Raises `NotAGroupError` for any other table that `read_operation` accepts, and for one with a
+    split that must not be lost.
     """
+    source, layout = file_and_layout(source)
     content, what = load(source)
+    failure = GrokscopeError(f"{what} is not a group: its rows, columns and values differ.")
     try:
-        square = read_square(content, what)
-        check_group(square.table, square.labels, what)
-        return square
+        if layout is None:
+            return read_whole_group(content, what)
     except GrokscopeError as error:
         failure = error
     # The square reader ignores empty cells and assumes a group, so its diagnosis may be wrong.
     try:
-        table = read_any_table(content, what)
+        table = read_any_table(content, what, layout)
     except GrokscopeError as error:
-        is_clearer = isinstance(failure, NoTable) and not isinstance(error, NoTable)
-        raise (error if is_clearer else failure) from None
+        raise (failure if isinstance(error, NoTable) and not layout else error) from None
+    if table.train_mask is not None and not ignore_split:
+        raise NotAGroupError(f"{what} is a table with a split of its own.")
     if problem := _shape_problem(table):
         raise NotAGroupError.because(f"{what} is not a group: {problem}.")
     if {*table.input_labels} == {table.value_labels}:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups.tables.cells import (
@@ -17,9 +17,7 @@ from grokscope.groups.tables.cells import (
     make_rows,
     natural_key,
 )
-
-_EMPTY = {"nan", "na", "n/a", "#n/a", "<na>", "none", "null", "undefined", "missing", "fail"}
-_EMPTY |= {"", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "_", "#div/0!"}
+from grokscope.groups.tables.marks import empty_marks, may_mean_empty
 
 
 class LabelledTable(NamedTuple):
@@ -33,11 +31,10 @@ class LabelledTable(NamedTuple):
     """Indices into `value_labels`, with one axis for each input, and -1 for an empty cell."""
     input_labels: tuple[tuple[str, ...], ...]
     value_labels: tuple[str, ...]
-
-
-def means_empty(cell: str) -> bool:
-    """Return whether a cell is blank, or a mark such as NaN or "?"."""
-    return cell.lower() in _EMPTY
+    train_mask: Bool[np.ndarray, "..."] | None = None
+    """The cells to train on, if the source has a split."""
+    layout: str = "bare"
+    """How the source was read: one of `readings.LAYOUTS`."""
 
 
 def number_cells(cells: Sequence[str]) -> tuple[Int[np.ndarray, "cells"], list[str]]:
@@ -72,6 +69,7 @@ def assemble(
     headers: Sequence[Sequence[str] | None],
     values: Sequence[str],
     what: str,
+    train_mask: Bool[np.ndarray, "..."] | None = None,
 ) -> LabelledTable:
     """Put each axis and the values in order. `indices` point into `values`, or are -1.
 
@@ -80,11 +78,9 @@ def assemble(
     """
     named = {label for header in headers for label in header or ()} - {""}
     occurs = np.bincount(indices.ravel() + 1, minlength=len(values) + 1)[1:] > 0
-    used = [
-        value
-        for value, is_used in zip(values, occurs, strict=True)
-        if is_used and (value in named or not means_empty(value))
-    ]
+    used = [value for value, is_used in zip(values, occurs, strict=True) if is_used]
+    empty = empty_marks(used, named, what)
+    used = [value for value in used if value not in empty]
     if not used:
         raise GrokscopeError(f"{what} holds no table.")
     if bad := [label for label in (*named, *used) if not label.isprintable()]:
@@ -97,9 +93,10 @@ def assemble(
     value_labels = _in_order(used, reversed(input_labels))
     for i, (axis, labels) in enumerate(zip(axes, input_labels, strict=True)):
         if tuple(axis) != labels:
-            indices = indices.take(_positions(labels, axis), axis=i)
+            indices = indices.take(order := _positions(labels, axis), axis=i)
+            train_mask = None if train_mask is None else train_mask.take(order, axis=i)
     renumber = np.array([*_positions(values, value_labels), -1], np.int64)
-    return LabelledTable(renumber[indices], input_labels, value_labels)
+    return LabelledTable(renumber[indices], input_labels, value_labels, train_mask)
 
 
 def check_no_typo(
@@ -110,7 +107,8 @@ def check_no_typo(
     `body` has the rows that the entries came from, for the message.
     """
     counts = Counter(entries)
-    words = [c for c in counts if not (is_number(c) or means_empty(c) or c in headers)]
+    words = [c for c in counts if not (is_number(c) or may_mean_empty(c) or c in headers)]
+    words = [word for word in words if word != "+" or "-" not in counts]
     numbers = sum(count for entry, count in counts.items() if is_number(entry))
     is_rare = 0 < len(words) <= min(2, counts.total() // 8) and all(counts[w] == 1 for w in words)
     if is_rare and 2 * numbers > counts.total():

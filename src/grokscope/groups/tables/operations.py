@@ -1,6 +1,5 @@
 """Reading any operation with finite inputs: a table of any shape, or a list of examples."""
 
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -8,26 +7,37 @@ import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups.axioms import check_group
-from grokscope.groups.tables.cells import Grid, Layout, check_cells, counts_up, is_number
+from grokscope.groups.cayley import Cayley
+from grokscope.groups.tables.borders import Evidence
+from grokscope.groups.tables.cells import (
+    Ambiguous,
+    Grid,
+    Layout,
+    check_cells,
+    counts_up,
+    is_corner,
+    is_number,
+)
+from grokscope.groups.tables.columns import find_columns
 from grokscope.groups.tables.entries import check_distinct
-from grokscope.groups.tables.examples import find_examples, from_examples
+from grokscope.groups.tables.examples import list_evidence, read_examples
 from grokscope.groups.tables.formats import Content, Workbook, load
-from grokscope.groups.tables.headers import find_headers, is_corner, strip_notes, usual_width
+from grokscope.groups.tables.headers import check_no_stray_line, take_labels
 from grokscope.groups.tables.labelled import (
     LabelledTable,
     assemble,
     check_no_typo,
     from_array,
-    means_empty,
     number_cells,
 )
 from grokscope.groups.tables.layout import NoTable
+from grokscope.groups.tables.marks import may_mean_empty
+from grokscope.groups.tables.notes import strip_notes
+from grokscope.groups.tables.readings import choose_layout, file_and_layout, question
+from grokscope.groups.tables.separators import most_regular
 from grokscope.groups.tables.squares import read_square
-from grokscope.groups.tables.structured import Headed
+from grokscope.groups.tables.structured import Headed, list_rows
 from grokscope.groups.tables.text import Text
-
-# Examples as Python prints them: a list of tuples, or one tuple on each line.
-_TUPLES = r"\[(\s*\([^()]*\),?)++\s*\]|(\([^()\n]*\),? *(\n\s*|$))++"
 
 
 def read_operation(source: Any) -> LabelledTable:
@@ -37,45 +47,66 @@ def read_operation(source: Any) -> LabelledTable:
         source: A path, pasted text, an array, nested lists or a DataFrame. It holds a table, which
             may be rectangular and have empty cells, or a list of examples, one a row.
     """
+    source, layout = file_and_layout(source)
     content, what = load(source)
-    # Knowing that a table is a group settles layouts that are otherwise ambiguous.
-    if not isinstance(content, np.ndarray):
+    if layout is None and not isinstance(content, np.ndarray):
         with suppress(GrokscopeError):
-            group = read_square(content, what)
-            check_group(group.table, group.labels, what)
-            found = _taller_table(content, what, group.order)
-            return found or assemble(group.table, [group.labels] * 2, group.labels, what)
-    return read_any_table(content, what)
+            group = read_whole_group(content, what)
+            return assemble(group.table, [group.labels] * 2, group.labels, what)
+    return read_any_table(content, what, layout)
 
 
-def _taller_table(content: Content, what: str, order: int) -> LabelledTable | None:
-    """Return the whole table, if reading it as a group took some of its rows for notes."""
-    with suppress(GrokscopeError):
-        table = read_any_table(content, what)
-        if table.values.shape[1:] == (order,) and len(table.values) > order:
-            return table
-    return None
+def read_whole_group(content: Content, what: str) -> Cayley:
+    """Read a group's square, unless that takes part of another table for titles or labels.
+
+    A group's elements repeat in a way that finds its square in more layouts than other tables'.
+    """
+    group = read_square(content, what)
+    check_group(group.table, group.labels, what)
+    if isinstance(content, np.ndarray):
+        return group
+    n = group.order
+    try:
+        table = read_any_table(content, what, None)
+    except Ambiguous as doubt:
+        if any(height > n for height, _ in doubt.shapes):
+            raise
+        return group
+    except GrokscopeError:
+        return group
+    height, *width = table.values.shape
+    is_turned = "right" in table.layout or "bottom" in table.layout
+    if width in ([n], [n + 1]) and (height > n or (is_turned and width == [n] == [height])):
+        raise NoTable(f"{what} is not a group's table with its labels above it and on its left.")
+    return group
 
 
-def read_any_table(content: Content, what: str) -> LabelledTable:
-    """Read loaded content without assuming that it is a group."""
+def read_any_table(content: Content, what: str, layout: str | None) -> LabelledTable:
+    """Read loaded content without assuming that it is a group. `layout` is the user's choice."""
     match content:
         case Grid():
-            return _read_grid(content, what)
+            return _read_grid(content, what, layout)
         case Headed():
-            return _read_headed(content, what)
+            return _read_headed(content, what, layout)
         case Text():
-            return _read_grid(_most_regular(content), what)
+            return _read_grid(most_regular(content), what, layout)
         case Workbook():
-            return _read_workbook(content, what)
+            return _read_workbook(content, what, layout)
+    if layout not in (None, "bare") and content.ndim == 2:
+        return _read_grid(Grid(list_rows(content, what), is_nested_list=True), what, layout)
     return from_array(content, what)
 
 
-def _read_grid(grid: Grid, what: str) -> LabelledTable:
+def _read_grid(grid: Grid, what: str, chosen: str | None) -> LabelledTable:
     grid = strip_notes(grid, what)
-    if (examples := find_examples(grid, what)) is not None:
-        return from_examples(examples, what)
-    return _read_layout(find_headers(grid, what), what)
+    columns = find_columns(grid.rows)
+    layout = chosen or choose_layout(grid, columns, what)
+    if layout == "examples":
+        return read_examples(columns, what, is_chosen=chosen is not None)._replace(layout=layout)
+    parts = take_labels(grid, layout, what)
+    if chosen is None:
+        check_no_stray_line(parts, what)
+    return _read_layout(parts, what)._replace(layout=layout)
 
 
 def _read_layout(layout: Layout, what: str) -> LabelledTable:
@@ -88,27 +119,32 @@ def _read_layout(layout: Layout, what: str) -> LabelledTable:
     codes, values = number_cells(entries)
     if shape[0] == shape[1] and (header := columns or rows):
         # If one header lists the elements, it serves for both. Otherwise it may be V1, V2...
-        are_elements = all(value in header or means_empty(value) for value in values)
+        are_elements = all(value in header or may_mean_empty(value) for value in values)
         if are_elements:
             columns, rows = columns or header, rows or header
     return assemble(codes.reshape(shape), [rows, columns], values, what)
 
 
-def _read_headed(table: Headed, what: str) -> LabelledTable:
+def _read_headed(table: Headed, what: str, layout: str | None) -> LabelledTable:
     body, columns, index = table
     if not body or not columns:
         raise NoTable(f"{what} holds no table.")
     # A DataFrame's index is often just row numbers. The columns may then be those of a list of
     # examples, or the first may hold the row labels.
-    if index is None or all(map(str.isdecimal, index)):
+    if layout not in (None, "top"):
+        return _read_grid(table.as_grid(), what, layout)
+    has_names = not all(map(is_number, columns)) and (len(columns) != len(body) or bool(index))
+    if layout is None and has_names and all(map(str.isdecimal, index or ())):
         grid = table.as_grid()
+        listed = find_columns(strip_notes(grid, what).rows)
+        if (evidence := list_evidence(listed, is_nested_list=True)) is Evidence.CLEAR:
+            return read_examples(listed, what, is_chosen=False)
         corner = grid.rows[0].cells[0]
         is_wide = len(columns) == len(body) + 1 and not is_number(corner)
-        if not all(map(is_number, columns)) and (len(columns) != len(body) or index is not None):
-            if (examples := find_examples(strip_notes(grid, what), what)) is not None:
-                return from_examples(examples, what)
-            if (index is None or counts_up(index)) and (is_corner(corner) or is_wide):
-                return _read_grid(grid, what)
+        if (index is None or counts_up(index)) and (is_corner(corner) or is_wide):
+            return _read_grid(grid, what, None)
+        if evidence and listed.names:
+            raise question(["examples", "top"], (len(body) + 1, len(columns)), what)
     rows = columns if index is None and len(columns) == len(body) else index
     for row in body:
         if len(row.cells) != len(columns):
@@ -121,11 +157,11 @@ def _read_headed(table: Headed, what: str) -> LabelledTable:
     return _read_layout(Layout(body, columns, rows), what)
 
 
-def _read_workbook(workbook: Workbook, what: str) -> LabelledTable:
+def _read_workbook(workbook: Workbook, what: str, layout: str | None) -> LabelledTable:
     tables, failures = {}, []
     for title, grid in workbook.sheets.items():
         try:
-            tables[title] = _read_grid(grid, what)
+            tables[title] = _read_grid(grid, what, layout)
         except NoTable as failure:
             failures.append(failure)
     if len(tables) > 1:
@@ -133,39 +169,3 @@ def _read_workbook(workbook: Workbook, what: str) -> LabelledTable:
     if not tables:
         raise failures[0] if failures else NoTable(f"{what} holds no table.")
     return tables.popitem()[1]
-
-
-def _most_regular(text: Text) -> Grid:
-    """Split the text with the separator that gives the most rows of one length."""
-    if re.fullmatch(_TUPLES, text.text.strip()):
-        text = text._replace(text=text.text.replace("(", "[").replace(")", "]"))
-    best, best_score = Grid([]), (0, 0)
-    for separator, grid in text.splittings():
-        width, count = usual_width(grid.rows)
-        if separator in ("[", "{"):
-            if _is_list_of_rows(text.text, separator, len(grid.rows)):
-                return grid
-        elif not _cuts_brackets(grid):
-            is_most = 2 * count > sum(any(row.cells) for row in grid.rows)
-            if is_most and width > 2 and not grid.split_on_spaces:
-                return grid
-            if (count, width) > best_score:
-                best, best_score = grid, (count, width)
-    return best
-
-
-def _is_list_of_rows(text: str, bracket: str, count: int) -> bool:
-    """Return whether brackets enclose the rows, rather than occur in labels or a title."""
-    opening = re.escape(bracket)
-    if re.search(rf"{opening}\s*{opening}\s*{opening}", text):
-        raise GrokscopeError("Save a table of more than two inputs as JSON, .npy or examples.")
-    rows = re.findall(rf"^\s*{opening}[^\[\]{{}}]*[\]}}],?\s*$", text, re.MULTILINE)
-    is_nested = re.search(rf'(?<!"){opening}\s*{opening}', text) is not None
-    return count > 1 and (is_nested or len(rows) == count)
-
-
-def _cuts_brackets(grid: Grid) -> bool:
-    """Return whether the separator has split labels such as (1,2)."""
-    cut = re.compile(r"^[^(\[{]*[)\]}]|[(\[{][^)\]}]*$").search
-    rows = [row.cells[:20] for row in grid.rows[:20] if len(row.cells) > 1]
-    return 2 * sum(any(map(cut, cells)) for cells in rows) > len(rows)

@@ -6,14 +6,15 @@ from typing_extensions import TypedDict
 
 from grokscope.spec import Count, Fraction, Positions, RunSpec, Schedule, Share, Template
 
-Split: TypeAlias = Literal["random", "unleaked"]
+Split: TypeAlias = Literal["random", "unleaked", "own"]
 
 
 class FixedSettings(TypedDict, total=False):
     train_fraction: Fraction
     """The share of the table to train on."""
     split: Split
-    """`unleaked` keeps mirrored pairs and equal rows on one side. Default: `random`."""
+    """`unleaked` keeps mirrored pairs and equal rows on one side. Default: `random`, or `own`
+    for a file with a column of train and test."""
     label_noise: Share
     """The share of training labels to draw again at random."""
     cycle: Count

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 class FixedTask(Task):
     settings_type = FixedSettings
+    own_split: np.ndarray | None = None
+    """The cells to train on, if the task came with a split."""
 
     @property
     @abstractmethod

@@ -20,6 +20,7 @@ def from_values(
     values: np.ndarray,
     input_labels: Sequence[Sequence[str]] | None = None,
     value_labels: Sequence[str] | None = None,
+    train_mask: np.ndarray | None = None,
     *,
     name: str | None = None,
 ) -> Table:
@@ -33,7 +34,8 @@ def from_values(
     if value_labels is None:
         value_labels = _numerals(min(int(values.max()), MAX_LABELS) + 1)
     inputs = tuple(tuple(map(str, labels)) for labels in input_labels)
-    table = Table(name or "The table", values, inputs, tuple(map(str, value_labels)))
+    outputs = tuple(map(str, value_labels))
+    table = Table(name or "The table", values, inputs, outputs, train_mask=train_mask)
     name = name or f"table-{'x'.join(map(str, table.shape))}-{table.digest[:6]}"
     return replace(table, name=name, modulus=_polynomial_modulus(table))
 

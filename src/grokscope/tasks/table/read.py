@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from grokscope import groups
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
 from grokscope.groups.axioms import NotAGroupError
+from grokscope.groups.specs import group_without_split
 from grokscope.groups.tables import read_operation
 from grokscope.groups.tables.formats import looks_like_table
 from grokscope.tasks.table import build
@@ -51,7 +51,7 @@ def read_task(spec: Any) -> Group | Table:
     if isinstance(spec, str) and not looks_like_table(spec) and looks_like_formula(spec):
         return read_formula(spec)
     try:
-        return groups.group(spec)
+        return group_without_split(spec)
     except NotAGroupError:
         return _read_table(spec.strip() if isinstance(spec, str) else spec)
 
@@ -60,4 +60,6 @@ def _read_table(source: Any) -> Table:
     is_path = isinstance(source, os.PathLike) or (
         isinstance(source, str) and not looks_like_table(source)
     )
-    return build.from_values(*read_operation(source), name=Path(source).name if is_path else None)
+    values, inputs, outputs, train_mask, _ = read_operation(source)
+    name = Path(source).name if is_path else None
+    return build.from_values(values, inputs, outputs, train_mask, name=name)

@@ -33,6 +33,7 @@ class Table:
         input_labels: For each input, what its indices stand for.
         value_labels: What the values' indices stand for. Some may never occur.
         modulus: n, if inputs and values are known to be residues mod n. Each is its own index.
+        train_mask: The cells to train on, if the table came with a split. The others are for tests.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Table:
     value_labels: tuple[str, ...]
     _: KW_ONLY
     modulus: int | None = None
+    train_mask: np.ndarray | None = None
     # What a formula said. The search for structure tries these first, and checks them.
     _expression: str | None = None
     _group: Group | None = None
@@ -48,6 +50,8 @@ class Table:
     def __post_init__(self) -> None:
         _check(self)
         object.__setattr__(self, "values", frozen(self.values.astype(np.int32, order="C")))
+        if self.train_mask is not None:
+            object.__setattr__(self, "train_mask", frozen(self.train_mask & (self.values >= 0)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -72,9 +76,11 @@ class Table:
 
     @cached_property
     def digest(self) -> str:
-        """A SHA-256 hash of the values and labels. The name does not enter it."""
+        """A SHA-256 hash of the values, labels and split. The name does not enter it."""
         digest = hashlib.sha256(json.dumps([self.input_labels, self.value_labels]).encode())
         digest.update(self.values.astype("<i4", copy=False).data)
+        if self.train_mask is not None:
+            digest.update(self.train_mask.tobytes())
         return digest.hexdigest()
 
     @cached_property
@@ -119,6 +125,9 @@ def _check(table: Table) -> None:
     check_shape(values.shape, name)
     if tuple(map(len, table.input_labels)) != values.shape:
         raise GrokscopeError(f"{name} needs one label for each index of its shape {values.shape}.")
+    mask = table.train_mask
+    if mask is not None and (mask.shape != values.shape or mask.dtype.kind != "b"):
+        raise GrokscopeError(f"The split of {name} must be a mask of the shape {values.shape}.")
     if table.n_values > MAX_LABELS:
         raise GrokscopeError(f"{name} has more than {MAX_LABELS:,} values, which is the limit.")
     if values.dtype.kind not in "iu" or values.min() < -1 or values.max() >= table.n_values:
@@ -148,6 +157,8 @@ def to_arrays(table: Table) -> dict[str, np.ndarray]:
         "values": table.values.copy(),
         "about": np.frombuffer(json.dumps(about).encode(), np.uint8).copy(),
     }
+    if table.train_mask is not None:
+        arrays["own_split"] = table.train_mask.copy()
     if table._group:
         arrays["group"] = table._group.table.astype(np.int16, order="C")
     return arrays
@@ -166,6 +177,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> Table:
             tuple(map(tuple, about["input_labels"])),
             tuple(about["value_labels"]),
             modulus=about["modulus"],
+            train_mask=arrays.get("own_split"),
             _expression=about["expression"],
             _group=group,
         )

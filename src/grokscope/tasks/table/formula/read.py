@@ -10,6 +10,7 @@ from grokscope.groups import Group, group
 from grokscope.groups.names import UnknownName, parse_name
 from grokscope.groups.rings import is_prime
 from grokscope.groups.spellings import simplify
+from grokscope.groups.tables.readings import file_and_layout
 from grokscope.tasks.table.formula.evaluate import evaluate
 from grokscope.tasks.table.formula.expression import Mistake, Node
 from grokscope.tasks.table.formula.parser import parse
@@ -28,7 +29,7 @@ def looks_like_formula(text: str) -> bool:
 
     A group's name wins over a formula, and so does a file that exists.
     """
-    text = text.strip()
+    text = file_and_layout(text.strip())[0]
     if "\n" in text or _is_group_name(text) or os.path.isfile(text):  # noqa: PTH113 (Path raises)
         return False
     if match := _IN.search(text):

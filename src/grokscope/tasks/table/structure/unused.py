@@ -44,8 +44,8 @@ def of_used_inputs(
         reason = "That leaves no operation to look for."
         return Structure("none", (remark, reason), settled=not has_gaps(table))
     labels = tuple(table.input_labels[axis] for axis in used)
-    rest = replace(table, values=table.values.max(unused), input_labels=labels, _expression=None)
-    found = search(rest)
+    values = table.values.max(unused)
+    found = search(Table(table.name, values, labels, table.value_labels, modulus=table.modulus))
     if isinstance(found, Fit):
         whole = describe(table, _with_all_inputs(found, used, table.shape))
         return replace(whole, sentences=(*whole.sentences, remark))
