@@ -46,6 +46,8 @@ def test_a_value_that_looks_like_a_mark(values, empty):
         ("a,b,p,result", lambda a, b: [a, b, 5, SUMS[a, b]]),
         ("a,b,weight,result", lambda a, b: [a, b, a * b / 7, SUMS[a, b]]),
         ("a,b,c,note", lambda a, b: [a, b, SUMS[a, b], "ok" * (a == b)]),
+        ("c,b,a", lambda a, b: [SUMS[a, b], b, a]),
+        ("y,x1,x2", lambda a, b: [SUMS[a, b], a, b]),
         ("n,x,y,z", lambda a, b: [5 * a + b, a, b, SUMS[a, b]]),
         ("a,b,result", lambda a, b: [a, "\uff13" if (a, b) == (0, 3) else b, SUMS[a, b]]),
     ],
@@ -64,8 +66,12 @@ def test_further_columns_and_full_width_digits(header, row):
         (listed("seed,input,target", lambda a, b: [7, f"{a} {b}", f"{a} {a + b}"]), "sequences"),
         (listed("input,target", lambda a, b: [f"{a}+{b}=", a + b]), "sequences"),
         ("*,0,1,2,checked\n0,0,0,0,yes\n1,0,1,2,\n2,0,2,1,no", "last column, 'checked',"),
+        (",x,y,z,notes\np,up,up,on,ok\nq,on,up,on,ok", "last column, 'notes',"),
+        ("*,0,1,2\nNaN,0,0,0\n1,0,1,2\n2,0,2,1", "label 'NaN' among numbers"),
+        ("*,x,y,z\np,red,RED,red\nq,red,tan,tan", "'RED' where others hold 'red'"),
+        ('[{"a": 0, "b": 1, "result": 1},]', "not valid JSON"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_a_doubtful_column_or_value_is_named(text, message):
     with pytest.raises(gs.GrokscopeError, match=message):
@@ -119,7 +125,7 @@ def test_a_run_trains_on_the_files_split(tmp_path):
     gs.train(path, out=tmp_path / "own", **settings)
     run = gs.load(tmp_path / "own")
     assert np.array_equal(run.train_mask, TRAINED)
-    assert run.analysis.accuracy.test is not None
+    assert gs.analyze(run.model, task=path).accuracy.test == run.analysis.accuracy.test is not None
     with pytest.raises(gs.GrokscopeError, match="add split random"):
         gs.train(path, out=tmp_path / "other", train_fraction=0.4, **settings)
     other = gs.train(path, out=tmp_path / "other", train_fraction=0.4, split="random", **settings)

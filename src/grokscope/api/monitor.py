@@ -48,7 +48,7 @@ class Monitor:
         if not isinstance(model, nn.Module):
             raise GrokscopeError(f"A Monitor watches an nn.Module, not a {type(model).__name__}.")
         shape = parsed.values.shape
-        mask = None if train_split is None else splits.train_mask(train_split, shape)
+        mask = parsed.own_split if train_split is None else splits.train_mask(train_split, shape)
         offsets = {"input_offset": input_offset, "output_offset": output_offset}
         hints = {"template": template, "instance": instance, **offsets}
         self._recording = Recording(model, parsed, mask, validate(hints, Hints))

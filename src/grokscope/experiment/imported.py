@@ -79,6 +79,8 @@ def import_model(
         if run := RunFolder.of_checkpoint(model):
             raise GrokscopeError(f"{name} is a checkpoint of a run. Name its folder, {run.path}.")
         model = read_model(model)
+    if train_split is None and isinstance(task, FixedTask):
+        train_split = task.own_split
     foreign = ForeignModel(name, model, hints, task, train_split)
     return ImportedModel(foreign, _first_match(foreign), checkpoints, deep=deep)
 

@@ -28,6 +28,7 @@ class Columns(NamedTuple):
     """In lower case."""
     body: list[Row]
     data: list[int]
+    """The inputs in their order, and then the result."""
     result: int | None
     """The column that the names give as the result."""
     split: int | None
@@ -49,7 +50,21 @@ def find_columns(rows: list[Row]) -> Columns:
     others = [j for j in filled if j != found.result]
     found = found._replace(split=next((j for j in others if _is_split(found, j)), None))
     remarks = {j for j in others if j == found.split or _is_remark(found, j)}
-    return found._replace(data=[j for j in filled if j not in remarks])
+    return found._replace(data=_in_order([j for j in filled if j not in remarks], found))
+
+
+def _in_order(data: list[int], columns: Columns) -> list[int]:
+    """Sort columns called a, b, c or x, y, z or x1, x2, y, wherever they stand."""
+    if (names := columns.names) is None:
+        return data
+    # Columns after the result are remarks, unless the result comes before the inputs.
+    result = columns.result
+    if result is not None and data.index(result) > 1:
+        data = data[: data.index(result)]
+    data = [j for j in data if j != result]
+    if re.fullmatch("ab(c(de?)?)?|xyz?|(x[0-9])+y?", "".join(sorted(names[j] for j in data))):
+        data.sort(key=names.__getitem__)
+    return data if result is None else [*data, result]
 
 
 def read_split(columns: Columns, what: str) -> list[bool] | None:

@@ -67,12 +67,10 @@ def _is_plainly_a_table(columns: Columns, is_nested_list: bool) -> bool:
 
 def read_examples(columns: Columns, what: str, *, is_chosen: bool) -> LabelledTable:
     """Fill a table from the examples. With `is_chosen`, doubtful columns are inputs."""
-    names, body, data, result, *_ = columns
+    _, body, data, *_ = columns
     if len(data) < 2:
         raise GrokscopeError(f"{what} needs a column for an input and one for the result.")
-    result = data[-1] if result is None else result
-    # Columns after the result are remarks, unless the result comes before the inputs.
-    inputs = [j for j in data if j < result or (j > result and data.index(result) < 2)]
+    *inputs, result = data
     try:
         inputs = _needed_inputs(columns, inputs, result, what)
     except Ambiguous:
@@ -85,8 +83,6 @@ def read_examples(columns: Columns, what: str, *, is_chosen: bool) -> LabelledTa
             f"{what} has {len(inputs)} inputs, and the limit is {MAX_INPUTS}. Keep only the "
             "columns of the inputs and the result."
         )
-    if names and {names[j] for j in inputs} == set("abcd"[: len(inputs)]):
-        inputs.sort(key=names.__getitem__)
     examples = [Row(row.place, [row.cells[j] for j in (*inputs, result)]) for row in body]
     return _fill(examples, read_split(columns, what), what)
 

@@ -44,7 +44,7 @@ def load(source: Any) -> tuple[Content, str]:
 
 def looks_like_table(text: str) -> bool:
     """Return whether text is a pasted table, rather than a name or a path."""
-    return "\n" in text or re.match(r'\s*(\[\s*\[|\{\s*[{"])|.*\\begin\{', text) is not None
+    return "\n" in text or re.match(r'\s*(\[\s*\[|(\[\s*)?\{\s*[{"])|.*\\begin\{', text) is not None
 
 
 def _load_file(path: Path, what: str) -> Content:

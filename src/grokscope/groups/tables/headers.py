@@ -1,5 +1,6 @@
 """Separating a table's labels from its entries, once it is known where they are."""
 
+import itertools
 from collections import Counter
 
 from grokscope.errors import GrokscopeError
@@ -54,12 +55,23 @@ def check_no_stray_line(layout: Layout, what: str) -> None:
                 )
 
 
+def check_no_faulty_label(layout: Layout, what: str) -> None:
+    """Refuse a word or a mark in place of a number that the other header has."""
+    for labels, others in itertools.permutations([one or [] for one in layout[1:]]):
+        words = [label for label in labels if not is_number(label)]
+        if len(words) != 1 or len(labels) < 3 or words[0] in others:
+            continue
+        if may_mean_empty(words[0]) or len(set(labels) ^ set(others or labels)) == 2:
+            raise GrokscopeError(f"{what} has the label {words[0]!r} among numbers. Correct it.")
+
+
 def _is_odd_label(label: str, labels: list[str], others: list[str]) -> bool:
-    """Return whether a label is the one word among numbers, or the one that `others` lack."""
-    rest = set(labels) - {label}
-    if len(rest) < 2 or is_number(label) or label in others:
+    """Return whether a label is a word unlike the rest, which are alike or are the `others`."""
+    rest = [one for one in labels if one != label]
+    if len(rest) < 2 or is_number(label) or label in others or is_series(labels):
         return False
-    return all(map(is_number, rest)) or (rest == set(others) and not is_series(labels))
+    are_letters = max(map(len, rest)) == 1 < len(label)
+    return are_letters or is_series(rest) or all(map(is_number, rest)) or set(rest) == set(others)
 
 
 def _is_stray(line: list[str], counts: Counter[str], lines: int, has_odd_label: bool) -> bool:

@@ -1,5 +1,6 @@
 """`LabelledTable`, and how labels are put in order and numbered."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -104,6 +105,8 @@ def check_no_typo(
 ) -> None:
     """Refuse a word that occurs once among entries that are otherwise all numbers.
 
+    Likewise one that is a commoner entry but for its case, its width or a full stop.
+
     `body` has the rows that the entries came from, for the message.
     """
     counts = Counter(entries)
@@ -116,6 +119,18 @@ def check_no_typo(
         raise GrokscopeError(
             f"In {what}, {place} holds {words[0]!r} among numbers. Correct it, or leave it empty."
         )
+    common = {_plain(entry): entry for entry, count in counts.items() if count > 2}
+    for word in words:
+        if counts[word] == 1 and len(word) > 2 and _plain(word) in common and word[:-1].isalpha():
+            place = next(row.place for row in body if word in row.cells)
+            raise GrokscopeError(
+                f"In {what}, {place} holds {word!r} where others hold {common[_plain(word)]!r}. "
+                "Correct it, or rename it if it is another value."
+            )
+
+
+def _plain(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().rstrip(".")
 
 
 def _in_order(labels: Sequence[str], models: Iterable[Sequence[str]]) -> tuple[str, ...]:

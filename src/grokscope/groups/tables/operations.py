@@ -22,7 +22,7 @@ from grokscope.groups.tables.columns import find_columns
 from grokscope.groups.tables.entries import check_distinct
 from grokscope.groups.tables.examples import list_evidence, read_examples
 from grokscope.groups.tables.formats import Content, Workbook, load
-from grokscope.groups.tables.headers import check_no_stray_line, take_labels
+from grokscope.groups.tables.headers import check_no_faulty_label, check_no_stray_line, take_labels
 from grokscope.groups.tables.labelled import (
     LabelledTable,
     assemble,
@@ -106,6 +106,7 @@ def _read_grid(grid: Grid, what: str, chosen: str | None) -> LabelledTable:
     parts = take_labels(grid, layout, what)
     if chosen is None:
         check_no_stray_line(parts, what)
+        check_no_faulty_label(parts, what)
     return _read_layout(parts, what)._replace(layout=layout)
 
 

@@ -51,12 +51,13 @@ def load_text(text: str, what: str) -> np.ndarray | Grid | Headed | Text:
 
 
 def _as_json(text: str, what: str) -> Any:
+    text = re.sub(r"\A(```|//|#).*\n", "", text).rstrip("`\n")  # a comment, or Markdown's fence
     if not re.match(r"\s*[\[{]", text):
         return None
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        if re.match(r'\s*\{\s*"[^"]*"\s*:', text):
+        if re.match(r'[\s\[]*\{\s*"[^"]*"\s*:', text):
             raise GrokscopeError(f"{what} is not valid JSON: {error}.") from None
         return None  # GAP, Sage and NumPy print brackets too
 
