@@ -65,10 +65,11 @@ def test_the_smallest_share_says_how_far_it_was_tried():
     found = claims("furuta", outcome)
     assert found["x+y mod 37", "Smallest share"] == ("50%", "not comparable")
     assert found["x^2+x*y+y^2 mod 37", "Smallest share"][0].startswith("none up to 50%")
-    assert found["x^2+x*y+y^2 mod 37", "Generalises"] == ("no, by 50%", "agrees")
-    assert found["x^3+x*y mod 37", "Generalises"] == ("yes, by 80%", "differs")
+    assert found["x^2+x*y+y^2 mod 37", "Generalises"] == ("no, by 50%", "not comparable")
+    assert found["x^3+x*y mod 37", "Generalises"] == ("yes, by 80%", "not comparable")
     assert found["x*y+y mod 37", "Smallest share"][0].endswith("; 30% not run")
-    assert found["2*x-y mod 37", "Generalises"] == ("no, by 80%", "differs")
+    found = claims("furuta", lambda *_: (100, NEVER), "paper")
+    assert found["2*x-y mod 97", "Generalises"] == ("no, by 80%", "differs")
 
 
 def test_label_noise_is_judged_by_the_last_accuracies():

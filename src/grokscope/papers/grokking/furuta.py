@@ -1,6 +1,6 @@
 """Furuta et al. (2024, arXiv:2402.16726): the smallest share at which a polynomial groks."""
 
-from grokscope.papers.agreement import claim, in_row
+from grokscope.papers.agreement import in_row
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.grokking.common import (
     PAPER_MODULUS,
@@ -31,7 +31,7 @@ _PRINTED = {
     curves=True,
     note=f"Ours is the quick preset's MLP mod {SMALL_MODULUS}, from one seed, at shares of 30%, "
     f"50% and 80%. The paper trains a transformer with no positional embedding mod "
-    f"{PAPER_MODULUS} for 300,000 steps, so a difference is no evidence against it. The MLP has an "
+    f"{PAPER_MODULUS} for 300,000 steps, so the two are not compared. The MLP has an "
     "embedding for each input, so to it 2x - y is the same task as x + y. We leave out test pairs "
     "that a training pair gives away.",
     paper=PaperSize(
@@ -68,4 +68,5 @@ def furuta_polynomials(context: RecipeContext) -> Findings:
                 share is not None and share <= limit for share in (printed, found.share)
             )
             said, seen = (f"{'yes' if x else 'no'}, by {limit:.0%}" for x in (theirs, ours))
-            yield in_row(polynomial, claim("Generalises", said, seen, theirs == ours, "the same"))
+            compare = context.agreement.if_same_settings
+            yield in_row(polynomial, compare("Generalises", said, seen, theirs == ours, "the same"))

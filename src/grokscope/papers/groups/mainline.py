@@ -36,8 +36,8 @@ def _analysis(context: RecipeContext) -> Analysis:
 @recipe(
     "Section 5: the mainline model's irreps, neurons and ablations",
     MAINLINE,
-    note="Rounding differs between machines, and grows over 250,000 steps. So the same seed can "
-    "end with other similarities and neuron counts.",
+    note="Rounding differs between processors and thread counts, and training amplifies it. So the "
+    "same seed can end with other similarities and neuron counts, and with a further irrep.",
 )
 def groups_mainline(context: RecipeContext) -> Findings:
     result, agreement = _analysis(context), context.agreement
