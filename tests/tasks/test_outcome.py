@@ -71,6 +71,6 @@ def test_a_network_that_fits_noisy_labels_has_memorised(task, tmp_path):
     settings = {"steps": 80, "lr": 0.02, "weight_decay": 0, "cycle": 0, "train_fraction": 0.4}
     run = train_tiny(tmp_path, task, label_noise=0.3, d_model=32, d_mlp=128, **settings)
     result = run.analysis
-    assert result.accuracy.train < 0.8 < 0.99 < result.accuracy.train_labels
+    assert result.accuracy.train < 0.8 < 0.99 < result.noisy_accuracy
     assert (result.outcome, "noise included" in result.headline) == ("memorised", True)
     assert "weight decay" in str(result)

@@ -19,15 +19,6 @@ class ByPairs(Result):
 class Accuracy(ByPairs):
     unleaked: float | None
     """On the test pairs whose answer cannot be copied from a training pair, such as (b, a)."""
-    train_labels: float | None = None
-    """With label noise, on the labels that the network was given. The others use the true ones."""
-
-    def with_noise_in(self, history: pd.DataFrame | None) -> Self:
-        """Add `train_labels` from the history of a run that had label noise."""
-        if history is None or "corrupted_accuracy" not in history:
-            return self
-        last = float(history["train_accuracy"].dropna().iloc[-1])
-        return self.model_copy(update={"train_labels": last})
 
 
 class Examples(Result):
@@ -51,6 +42,13 @@ class Examples(Result):
         )
 
 
+def noisy_accuracy(history: pd.DataFrame | None) -> float | None:
+    """Return the last accuracy on the labels that were trained on, if some of those were noise."""
+    if history is None or "corrupted_accuracy" not in history:
+        return None
+    return float(history["train_accuracy"].dropna().iloc[-1])
+
+
 def accuracy_text(share: float) -> str:
     """Format an accuracy, so that one just short of the threshold does not seem to reach it."""
     return at_least(share) if SOLVED - 0.001 < share < SOLVED else percent(share)
@@ -62,11 +60,13 @@ class TablePerformance(NamedTuple):
     chance: float
     noun: str
     """What an example is called: "pair" or "example"."""
+    noisy: float | None = None
+    """The `noisy_accuracy`."""
 
     @property
     def outcome(self) -> Outcome:
         accuracy = self.accuracy
-        train = accuracy.train if accuracy.train_labels is None else accuracy.train_labels
+        train = accuracy.train if self.noisy is None else self.noisy
         found = Performance(accuracy.all, self.chance, train, accuracy.test, self._unleaked)
         return find_outcome(found)
 
@@ -90,10 +90,10 @@ class TablePerformance(NamedTuple):
             return f"The network has only partly generalised on {task}: it gets {self._judged}."
         if outcome == "unfitted":
             return f"The network has not generalised on {task}, nor fitted its data."
-        what = f"{self.noun}s" if accuracy.train_labels is None else "labels, noise included"
+        noise = "" if self.noisy is None else ", noise included"
         return (
-            f"The network has not generalised on {task}: it memorised its training {what}, and "
-            f"gets {self._judged}."
+            f"The network has not generalised on {task}: it only memorised{noise}. It gets "
+            f"{self._judged}."
         )
 
     def success(self, task: str, ending: str) -> str:
@@ -116,10 +116,10 @@ class TablePerformance(NamedTuple):
                 f"right, and {accuracy_text(accuracy.train)} of "
                 f"{self._count(examples.train, 'training')}. {guess}"
             )
-        if accuracy.train_labels is not None:
+        if self.noisy is not None:
             yield (
                 "That is by the true table. Of the noisy labels that it was trained on, it gets "
-                f"{accuracy_text(accuracy.train_labels)}."
+                f"{accuracy_text(self.noisy)}."
             )
         leak = f"could be copied from a training {self.noun}, by a mirrored input or an equal row"
         if not (unleaked := self._unleaked):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from grokscope.results import SOLVED
+from grokscope.tasks.group.accounts.verdict import NAMES
 from grokscope.tasks.group.analysis.dynamics import learning_steps
 from grokscope.tasks.group.analysis.result import Analysis
 from grokscope.tasks.sweep_row import Column, SweepColumns, SweepRow
@@ -22,7 +23,7 @@ _CLOCK_OR_PIZZA = {
 
 COLUMNS = SweepColumns(
     {
-        "key_count": Column("Key irreps", ".1f", terminal="irreps", chart=("Key irreps", "~f")),
+        "key_count": Column("Key irreps", ".1f", terminal="key irreps", chart=("Key irreps", "~f")),
         "coset_neurons": Column("Coset neurons", ".0f", _ACCOUNTS),
         "test_loss": Column("Test loss", ".1e"),
         "excluded_loss": Column("Excluded", ".1f"),
@@ -66,6 +67,7 @@ def summarise(
         return None if None in parts else sum(parts)
 
     grokked = None if history is None else history.index[history["test_accuracy"] >= SOLVED]
+    accounts = dict.fromkeys(NAMES) | {one.name: one for one in result.accounts}
     row = {
         "outcome": result.outcome,
         "generalised": result.outcome == "generalised",
@@ -82,8 +84,8 @@ def summarise(
         "logit_fve": result.logit_fve,
         **{place: share(place) for place in ("W_a", "W_b", "W_U", "hidden_ab")},
         "hidden": share("hidden_a", "hidden_b", "hidden_ab"),
-        **{f"{account.name}_share": account.logit_share for account in result.accounts},
-        **{f"{account.name}_loss": account.loss for account in result.accounts},
+        **{f"{name}_share": one and one.logit_share for name, one in accounts.items()},
+        **{f"{name}_loss": one and one.loss for name, one in accounts.items()},
         "coset_neurons": result.cosets and result.cosets.coset_neurons,
         **{name: getattr(result.clock_or_pizza, name, None) for name in _CLOCK_OR_PIZZA},
         "clock_or_pizza": result.clock_or_pizza and result.clock_or_pizza.call,

@@ -202,7 +202,7 @@ def test_analyze_checks_its_input(grokked):
     broken.W_U.data[0, 0] = torch.nan
     for subject, group, message in [
         (gs.MLP(6), "C7", "6 elements, but C7 has 7"),
-        (gs.MLP(6), None, "fits no group"),
+        (gs.MLP(6), None, "No task was recognised"),
         (broken, "C6", "NaN"),
         (grokked, "C60", "trained on A5"),
     ]:

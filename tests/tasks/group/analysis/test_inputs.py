@@ -110,14 +110,14 @@ def test_accounts_that_do_not_apply_get_no_score():
     assert "ρ-sets" not in str(result)
 
 
-def test_attention_that_hardly_varies_has_no_pattern():
-    model = gs.Transformer(8, n_ctx=3, d_vocab_out=7, d_model=16, heads=2).requires_grad_(False)
-    keys = model.layers[0].attn.W_K
-    keys[0] *= 1e-3
-    keys[1] *= 1e3
-    still, lively = analysed(freeze(model), "C7").heads
-    assert (still.irrep, still.irrep_share) == (None, None)
-    assert lively.irrep
+def test_attention_that_hardly_varies_or_is_untrained_has_no_pattern():
+    model = gs.Transformer(P + 1, n_ctx=3, d_vocab_out=P, d_model=16, heads=2).requires_grad_(False)
+    model.layers[0].attn.W_K[0] *= 1e-3
+    model.layers[0].attn.W_K[1] *= 10
+    still, untrained = analysed(freeze(model), "C17").heads
+    assert (still.irrep, untrained.irrep, untrained.spread["a"] > 0.01) == (None, None, True)
+    model.W_E[:P] = CIRCLES[:, :1]
+    assert [head.irrep for head in analysed(freeze(model), "C17").heads] == [None, "freq_3"]
 
 
 def test_a_frequency_with_no_neuron_and_little_of_an_embedding_is_not_used():

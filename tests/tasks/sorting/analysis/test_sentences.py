@@ -31,7 +31,9 @@ def assert_agrees(result, words):
 
 @pytest.mark.parametrize("step", [0, 25])
 def test_during_training(step, sorter):
-    result = gs.analyze(sorter.snapshot(step), length=4, values=10, start=True, repeats=False)
+    result = gs.analyze(
+        sorter.snapshot(step), length=4, values=10, start=True, mid=11, repeats=False
+    )
     assert_agrees(result, dict(result))
     assert result.certificate.lower_bound <= result.accuracy.list_interval[1]
 

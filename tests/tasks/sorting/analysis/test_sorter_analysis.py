@@ -93,12 +93,11 @@ def test_qk_is_the_mean_of_the_real_scores(sorter):
 def test_a_random_head_scores_chance():
     shape = {"d_model": 16, "d_head": 4, "d_mlp": 0, "layer_norm": True, "bias": True}
     model = gs.Transformer(14, n_ctx=8, heads=2, **shape)
-    result = gs.analyze(model.state_dict())
-    assert (result.length, result.values, result.explained) == (3, 12, False)
+    result = gs.analyze(model.state_dict(), length=3, values=12, start=True)
+    assert (result.outcome, result.explained) == ("undecided", False)
     for head in result.heads:
         assert head.ordering_score == pytest.approx(head.chance, abs=0.02)
-    assert "do not confirm" in result.notes[1]
-    assert "forward pass was assumed" in result.notes[-1]
+    assert "forward pass had to be assumed" in result.headline
     assert result.headline.startswith("Could not tell")
     assert (result.sharing, result.certificate.lower_bound) == (None, 0)
 

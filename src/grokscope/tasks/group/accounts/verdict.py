@@ -44,7 +44,7 @@ def _accounts(result: Analysis) -> Iterator[str]:
             f"{result.cosets.coset_neurons} of its {result.cosets.live_neurons} live neurons read "
             f"only cosets: {largest}{', and others' * has_more}."
         )
-    if not (rivals := [one for one in result.accounts if one.name != "symmetry"]):
+    if len(rivals := [one for one in result.accounts if one.name != "symmetry"]) < 2:
         return
     shares = ", ".join(f"{NAMES[one.name]} {percent(max(one.logit_share, 0))}" for one in rivals)
     if fitting := [one for one in rivals if one.fits]:

@@ -12,6 +12,7 @@ from grokscope.tasks.group.analysis.scoring import pair_blocks
 from grokscope.tasks.group.analysis.spectrum import ratio
 
 _LEAST_SPREAD = 0.01  # below this, the pattern in a head's attention is too faint to name
+_STANDS_OUT = 0.5  # of the way from an irrep's share in an untrained head to all
 
 
 def patterns(network: Network) -> Float[Tensor, "layer head a b pos"] | None:
@@ -25,6 +26,7 @@ def patterns(network: Network) -> Float[Tensor, "layer head a b pos"] | None:
 
 def heads(means: ActivationMeans, pattern: Float[Tensor, "layer head a b pos"]) -> list[Head]:
     found, positions = [], means.network.positions
+    chance = means.spectrum.ranks / max(means.order - 1, 1)
     for layer, head in np.ndindex(*pattern.shape[:2]):
         weights = pattern[layer, head].double()
         varying = weights - weights.mean((0, 1))
@@ -32,15 +34,17 @@ def heads(means: ActivationMeans, pattern: Float[Tensor, "layer head a b pos"]) 
         energy = means.spectrum.energy(torch.cat([varying.mean(0), varying.mean(1)], 1)).sum(1)
         shares = ratio(len(weights) * energy, varying.square().sum())
         spread = varying.square().mean((0, 1)).sqrt()
-        varies = spread.max() >= _LEAST_SPREAD
+        excess = ratio(shares - chance, 1 - chance)
+        best = int(excess.argmax())
+        is_clear = spread.max() >= _LEAST_SPREAD and excess[best] >= _STANDS_OUT
         found.append(
             Head(
                 layer=layer,
                 head=head,
                 mean=dict(zip(positions, weights.mean((0, 1)).tolist(), strict=True)),
                 spread=dict(zip(positions, spread.tolist(), strict=True)),
-                irrep=means.spectrum.names[int(shares.argmax())] if varies else None,
-                irrep_share=float(shares.max()) if varies else None,
+                irrep=means.spectrum.names[best] if is_clear else None,
+                irrep_share=float(shares[best]) if is_clear else None,
             )
         )
     return found

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from grokscope.groups import Irrep
-from grokscope.tasks.fixed.performance import Accuracy, Examples, TablePerformance
+from grokscope.tasks.fixed.performance import Accuracy, Examples, TablePerformance, noisy_accuracy
 from grokscope.tasks.group.accounts.explanations import compare
 from grokscope.tasks.group.accounts.verdict import findings
 from grokscope.tasks.group.analysis import attention
@@ -58,8 +58,10 @@ def explain(
     losses = {one.name: one.loss for one in ablations}
     inside, unseen = look_inside(means, usage.tested, deep=deep)
     examples = Examples.of(group.table, circuit._train_mask, circuit._unleaked)
-    accuracy = _accuracy(circuit).with_noise_in(curves and curves.history)
-    if curves and not was_tested(TablePerformance(accuracy, examples, 1 / n, "pair").outcome):
+    accuracy, noisy = _accuracy(circuit), noisy_accuracy(curves and curves.history)
+    if curves and not was_tested(
+        TablePerformance(accuracy, examples, 1 / n, "pair", noisy).outcome
+    ):
         curves = curves._replace(history=curves.history.assign(test_accuracy=math.nan))
     measured = Analysis(
         task=wording.task,
@@ -68,6 +70,7 @@ def explain(
         order=n,
         examples=examples,
         accuracy=accuracy,
+        noisy_accuracy=noisy,
         loss=Loss(
             **dict(means.score.loss),
             restricted=losses[RESTRICTED].all if means.readout else None,

@@ -180,7 +180,7 @@ class Head(Result):
     mean: dict[str, float]
     spread: dict[str, float]
     irrep: str | None
-    """The irrep whose ρ(a) and ρ(b) explain most of the variation. None if it hardly varies."""
+    """The irrep whose ρ(a) and ρ(b) stand out in the variation, if there is enough of both."""
     irrep_share: float | None
 
 
@@ -217,6 +217,8 @@ class Analysis(ModelVerdict):
     order: int
     examples: Examples | None = None
     accuracy: Accuracy
+    noisy_accuracy: float | None = None
+    """With label noise, on the labels that it was trained on. `accuracy` uses the true ones."""
     loss: Loss
     chance: Chance
     key_irreps: list[str]

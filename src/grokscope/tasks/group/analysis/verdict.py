@@ -26,7 +26,8 @@ class Conclusion(NamedTuple):
 
 def performance_of(result: Analysis) -> TablePerformance:
     assert result.examples
-    return TablePerformance(result.accuracy, result.examples, result.chance.accuracy, "pair")
+    chance, noisy = result.chance.accuracy, result.noisy_accuracy
+    return TablePerformance(result.accuracy, result.examples, chance, "pair", noisy)
 
 
 def conclude(result: Analysis, wording: Wording) -> Conclusion:
@@ -66,8 +67,9 @@ def _advice(performance: TablePerformance, result: Analysis) -> str:
         return "Every neuron is dead in its last hidden layer. Try a smaller learning rate."
     if result.order < SMALL_ORDER and performance.outcome in ("memorised", "undecided"):
         return (
-            f"With only {result.order**2} pairs, this group may be too small to grok. "
-            "A train fraction of 1 shows how a network fits its whole table."
+            f"With only {result.order**2} pairs, this group may be too small to grok, even with "
+            "weight decay, which that usually needs. A train fraction of 1 shows how a network "
+            "fits its whole table."
         )
     return performance.advice()
 
@@ -148,6 +150,12 @@ def _neuron_counts(result: Analysis, used: list[str], wording: Wording) -> Itera
     if sizes := {cluster.name: len(cluster.neurons) for cluster in result.clusters}:
         mixed, dead = sizes.pop("mixed", 0), sizes.pop("dead", 0)
         single, shared = sum(sizes.values()), [name for name in used if not sizes.get(name)]
+        if mixed and not single:  # in a later layer, little depends on a or b alone
+            yield (
+                f"We could not assign the {mixed:,} live neurons of its last hidden layer to "
+                "irreps, by what a or b alone adds to them."
+            )
+            return
         none = f" None reads {wording.phrase(shared)} alone." if shared and single else ""
         yield (
             f"Of the {single + mixed + dead:,} neurons of its last hidden layer, {single:,} read a "

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from grokscope.results import LEARNED, Certificate
-from grokscope.tasks.fixed.performance import Examples, TablePerformance
+from grokscope.tasks.fixed.performance import Examples, TablePerformance, noisy_accuracy
 from grokscope.tasks.group.analysis.inputs import input_obstacle
 from grokscope.tasks.group.analysis.result import Structure
 from grokscope.tasks.table.analysis.action import fit_action
@@ -29,15 +29,16 @@ def explain(
     circuit: TableCircuit, curves: TableCurves | None, notes: Sequence[str], *, deep: bool
 ) -> TableAnalysis:
     table, scores = circuit.table, circuit._scores
-    accuracy = scores.accuracy.with_noise_in(curves and curves.history)
+    accuracy, noisy = scores.accuracy, noisy_accuracy(curves and curves.history)
     examples = count_examples(circuit)
-    outcome = TablePerformance(accuracy, examples, table.chance, "example").outcome
+    outcome = TablePerformance(accuracy, examples, table.chance, "example", noisy).outcome
     groups = [_evidence(circuit, part, ablate=outcome in LEARNED) for part in find_parts(table)]
     measured = TableAnalysis(
         task=table.name,
         structure=Structure(kind=table.structure.kind, group=table.structure.group_name),
         outcome=outcome,
         accuracy=accuracy,
+        noisy_accuracy=noisy,
         loss=scores.loss,
         chance=chance_of(table),
         examples=examples,

@@ -122,6 +122,8 @@ class TableAnalysis(ModelVerdict):
     task: str
     structure: Structure
     accuracy: Accuracy
+    noisy_accuracy: float | None = None
+    """With label noise, on the labels that it was trained on. `accuracy` uses the true ones."""
     loss: ByPairs
     chance: Chance
     examples: Examples

@@ -32,7 +32,8 @@ def wording_of(table: Table, group: Group) -> Wording:
 
 
 def performance_of(result: TableAnalysis) -> TablePerformance:
-    return TablePerformance(result.accuracy, result.examples, result.chance.accuracy, "example")
+    chance, noisy = result.chance.accuracy, result.noisy_accuracy
+    return TablePerformance(result.accuracy, result.examples, chance, "example", noisy)
 
 
 def conclude(result: TableAnalysis, table: Table, history: pd.DataFrame | None) -> TableAnalysis:

@@ -43,7 +43,7 @@ class DisguisedAnalyser(GroupAnalyser):
         table, scores = circuit.table, circuit._whole._scores
         result = of_group.model_copy(
             update={
-                "accuracy": scores.accuracy.with_noise_in(curves and curves.history),
+                "accuracy": scores.accuracy,
                 "examples": count_examples(circuit._whole),
                 "loss": of_group.loss.model_copy(update=dict(scores.loss)),
                 "chance": of_group.chance.model_copy(update=dict(chance_of(table))),
