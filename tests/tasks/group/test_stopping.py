@@ -25,24 +25,24 @@ def test_clean_needs_accuracy_calm_and_pure_embeddings(grokked):
 @pytest.mark.parametrize(
     ("test_losses", "expected"),
     [
-        ([4.8, 0.035], True),
-        ([4.8, 0.019], False),
-        ([4.8, 0.035, 0.027], True),
-        ([4.8, 0.035, 0.027, 0.026], False),
-        ([float("nan")] * 2, False),
+        ({750: 0.024, 1000: 0.019}, True),
+        ({750: 0.031, 1000: 0.03}, False),
+        ({1000: 0.046, 1750: 0.026, 2000: 0.025}, True),
+        ({1000: 0.046, 1750: 0.019, 2000: 0.019}, False),
+        ({1000: 0.026, 1750: 0.026, 2000: 0.025}, False),
+        ({750: float("nan"), 1000: float("nan")}, False),
     ],
 )
-def test_clean_up_lasts_while_the_test_loss_is_high_and_falling(test_losses, expected):
-    history = [Metrics(1000 * i, 0.01, loss, 1, 1) for i, loss in enumerate(test_losses)]
+def test_clean_up_lasts_while_the_test_loss_falls(test_losses, expected):
+    history = [Metrics(step, 0.01, loss, 1, 1) for step, loss in ({0: 4.8} | test_losses).items()]
     assert is_cleaning_up(history, 1000) is expected
 
 
 def test_a_default_run_does_not_stop_during_clean_up(grokked):
     setup, end = grokked._run.setup, grokked._run.checkpoint
-    overfitted = [row._replace(train_loss=row.test_loss / 3) for row in end.history]
-    overfitted[:-20] = [row._replace(test_loss=1) for row in overfitted[:-20]]
+    falling = [row._replace(test_loss=10 / (1 + row.step)) for row in end.history]
     assert setup.is_done(end)
-    assert not setup.is_done(replace(end, history=tuple(overfitted)))
+    assert not setup.is_done(replace(end, history=tuple(falling)))
 
 
 def test_an_abelian_groups_share_does_not_depend_on_its_name():

@@ -14,18 +14,23 @@ _ACCURACY = 0.999
 _LOSS_RATIO = 2
 _PURITY = 0.95
 _TRANSFORMER_PURITY = 0.85  # the authors' fully trained ones have as little as 90%
-_GAP, _PROGRESS = 2, 0.9  # test over training loss; test loss over that of a cycle before
+_PROGRESS = 0.9  # a test loss below this share of an earlier one is still falling
+_GAP = 2  # test loss over training loss
 
 
 def is_cleaning_up(history: Sequence[Metrics], cycle: int) -> bool:
-    """Whether the test loss is still well above the training loss, and fell in the last cycle.
+    """Whether the test loss is still falling, as it does while spare irreps are dropped.
 
-    The gap is what the network has memorised. It closes after the test accuracy is perfect, as
-    spare irreps are dropped. In some runs it never does, and further cycles would not help.
+    Either it fell in the last quarter of this cycle, or it fell since the last cycle ended and is
+    still well above the training loss. A gap alone is not enough: some runs never close it.
     """
     now = history[-1]
-    before = next((row for row in reversed(history) if row.step <= now.step - cycle), history[0])
-    return cycle > 0 and _GAP * now.train_loss < now.test_loss < _PROGRESS * before.test_loss
+
+    def has_fallen(steps: int) -> bool:
+        earlier = [row for row in history if 0 < row.step <= now.step - steps]
+        return bool(earlier) and now.test_loss < _PROGRESS * earlier[-1].test_loss
+
+    return has_fallen(cycle // 4) or (has_fallen(cycle) and now.test_loss > _GAP * now.train_loss)
 
 
 def is_clean(group: Group, network: Callable[[], Network], history: Sequence[Metrics]) -> bool:
