@@ -89,8 +89,6 @@ class Settings(TypedDict, total=False):
 
     preset: Preset
     """`quick` (the default) groks soonest and stops by itself. The others are papers' recipes."""
-    preset_version: Annotated[Size, Field(le=2)]
-    """1 for the quick preset of the first release. Default: the latest, or the folder's own."""
     model: _Model
     """`gru` and `lstm` are for running products. The default depends on the task."""
     seed: _Seed
@@ -150,10 +148,10 @@ class Settings(TypedDict, total=False):
 
 
 class Hints(TypedDict, total=False):
-    """What a checkpoint or module cannot say about itself. Whatever is left out is worked out."""
+    """What a checkpoint or module cannot say about itself. Each is worked out, or asked for."""
 
     activation: Literal["relu", "square", "gelu", "gelu_new", "silu", "tanh"]
-    """The neurons' activation. Default: `relu`, unless another fits clearly better."""
+    """The neurons' activation, which weights do not show."""
     layer_norm: bool
     """Whether a transformer has LayerNorm without weights, as TransformerLens's `LNPre`."""
     heads: Size
@@ -163,7 +161,7 @@ class Hints(TypedDict, total=False):
     input_offset: Count
     """The token of the first element. Default: 0."""
     output_offset: Count
-    """The logit of the first element. Default: 0."""
+    """The logit of the first element. Giving it says that only the elements' logits count."""
     hidden: str
     """The layer of a module whose output is the neurons. Default: its last activation function."""
     instance: Count
@@ -174,6 +172,22 @@ class Hints(TypedDict, total=False):
     """Whether a transformer's LayerNorm comes before each sublayer, rather than after the sum."""
     attention_rate: Share
     """The r of Zhong et al.'s attention, r softmax + (1 - r). Ordinary attention has 1."""
+    attention_scale: Literal["d_head", "d_model", "none"]
+    """The width by whose square root the attention scores are divided."""
+    pooling: Literal["last", "first", "mean", "sum", "max", "mean_before_norm", "sum_after_layer"]
+    """How a transformer's positions, or an MLP's embeddings, become one vector."""
+    rms_norm: bool
+    """Whether a transformer's norms are RMSNorm, rather than LayerNorm."""
+    sinusoidal: bool
+    """Whether a transformer with no stored positions adds fixed sinusoids."""
+    scaled_embedding: bool
+    """Whether a transformer multiplies its embeddings by the square root of their width."""
+    transposed: bool
+    """Whether a transformer's square matrices are stored as (outputs, inputs)."""
+    last_activation: bool
+    """Whether the last hidden layer of a deep MLP has an activation."""
+    wiring: Count
+    """Which tensor plays which part, by its number in grokscope's question."""
 
 
 class OwnParts(NamedTuple):
@@ -231,8 +245,6 @@ class RunSpec(BaseModel):
     stops_early: bool
     """Whether `steps` is only a limit."""
 
-    preset_version: Size = 1
-    """Goes up when a preset changes. A folder goes on with the version that it began with."""
     batch_size: Size | None = None
     init_scale: _Positive = 1.0
     loss: LossName | Literal["custom"] = "cross_entropy"
@@ -246,7 +258,7 @@ class RunSpec(BaseModel):
     positions: Positions | None = None
     template: Template | None = None
     own_model: str | None = None
-    """A description of the user's own, to recognise it on resuming. Likewise the next two."""
+    """A label for the user's own, which does not identify it. Likewise the next two."""
     own_optimizer: str | None = None
     own_loss: str | None = None
     task: str
