@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import torch
@@ -74,6 +74,8 @@ def _layouts(
                 calls[len(words)] = _with_batch_axis(model, probe)
             except Exception as error:  # the user's code, called in a way that it may not expect
                 errors.append(error)
+        if count in calls and "template" not in hints and _adds_tokens(model, calls[count]):
+            calls, choices = {count: calls[count]}, [names]
         if calls:
             usable = [words for words in choices if len(words) in calls]
             try:
@@ -95,6 +97,20 @@ def _forms(model: Callable[..., Any], shape: Shape | None, count: int) -> Iterat
         yield Call(tokens, "one-hot, side by side", one_hot_width=width // count, dtype=dtype)
         yield Call(tokens, "one-hot, summed", one_hot_width=width, dtype=dtype)
         yield Call(tokens, "one-hot, stacked", one_hot_width=width, dtype=dtype)
+
+
+def _adds_tokens(model: Callable[..., Any], call: Call) -> bool:
+    """Whether a module puts tokens such as `=` around its inputs itself, before it embeds them."""
+    parts = model.modules() if isinstance(model, nn.Module) else ()
+    looked_up: list[Tensor] = []
+    with ExitStack() as hooks:
+        for part in (one for one in parts if isinstance(one, nn.Embedding)):
+            hooks.enter_context(part.register_forward_pre_hook(lambda _, x: looked_up.extend(x)))
+        for value in 0, min(call.tokens.shape.sizes) - 1:
+            call.output(model, [torch.full((2,), value, device="cpu")] * len(call.tokens.offsets))
+    half, given = len(looked_up) // 2, 2 * len(call.tokens.words)
+    pairs = zip(looked_up[:half], looked_up[half:], strict=False)
+    return any(one.numel() > given and not torch.equal(one, other) for one, other in pairs)
 
 
 def _with_batch_axis(model: Callable[..., Any], call: Call) -> Call:

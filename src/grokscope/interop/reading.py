@@ -143,7 +143,7 @@ class Reader:
             no_proof = "The model is in half precision, and the proof allows only for float32."
         notes += [no_proof, *self._notes] if no_proof else self._notes
         earlier = partial(self._earlier, candidate, stand_in)
-        accuracies = spare and (lambda checkpoint: spare.accuracies(self._source(checkpoint)))
+        accuracies = (lambda one: spare.accuracies(self._source(one))) if spare else None
         return Reading(network, notes, earlier, accuracies, candidate.tokens, no_proof)
 
     def _layouts(self, shape: Shape | None) -> list[Layout]:

@@ -48,11 +48,7 @@ class SpareLogits:
         tokens = self._candidate.tokens
         choices = self._candidate.choices | {"tokens": tokens.with_all_logits()}
         network = self._candidate.layout.build(source, choices)
+        run = network.logits if isinstance(network, BlackBox) else lambda x: network.run(*x).logits
         with torch.no_grad():
-            blocks = [
-                (
-                    network.logits(x) if isinstance(network, BlackBox) else network.run(*x).logits
-                ).argmax(1)
-                for x in input_blocks(network.sizes)
-            ]
-        return torch.cat(blocks).reshape(network.sizes).numpy() - tokens.output_offset
+            winners = torch.cat([run(x).argmax(1) for x in input_blocks(network.sizes)])
+        return (winners.reshape(network.sizes) - tokens.output_offset).numpy()

@@ -167,7 +167,7 @@ def findings_heads(context: RecipeContext) -> Findings:
     result = context.model(_TWO_HEADS).analysis
     yield unprinted("Lists sorted", percent(result.accuracy.list))
     if (bound := result.certificate.lower_bound) is not None:
-        yield unprinted("Lists that it provably sorts", at_least(bound))
+        yield unprinted("Lists without repeats that it provably sorts", at_least(bound))
     if result.sharing:
         yield unprinted("How the heads share the values", result.sharing.kind)
     yield from context.figures(_TWO_HEADS, "copying_by_value", "accuracy_without_head")

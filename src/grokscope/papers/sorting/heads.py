@@ -44,7 +44,7 @@ def sorting_figure_1(context: RecipeContext) -> Findings:
     what = "Values whose strongest key is one of their next three"
     yield claim(what, "most, with outliers", percent(share), share > 0.5, "more than half")
     if (bound := result.certificate.lower_bound) is not None:
-        yield unprinted("Lists that it provably sorts", at_least(bound))
+        yield unprinted("Lists without repeats that it provably sorts", at_least(bound))
     yield from context.figures(_BASE, "qk-", "attention_by_distance")
 
 
