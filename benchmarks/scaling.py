@@ -11,7 +11,7 @@ import psutil
 from step import prepared
 
 import grokscope as gs
-from grokscope.tasks.group.certificate.proof import prove
+from grokscope.analyses.proofs.groups.proof import prove
 from grokscope.training.engine import make_engine
 
 

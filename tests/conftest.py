@@ -6,7 +6,9 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 import grokscope as gs
+from grokscope.analyses.proofs.sorters import certify
 from grokscope.cli import main
+from grokscope.tasks.sequences.sorting.lists import ListSampler
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -60,3 +62,14 @@ def cli(capsys, tmp_path, monkeypatch):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def few_lists(monkeypatch):
+    """Analyse at most 600 lists of each kind, which is plenty for a tiny task."""
+    sample, hard_cases = ListSampler.sample, ListSampler.hard_cases
+    monkeypatch.setattr(ListSampler, "sample", lambda s, part, n: sample(s, part, min(n, 600)))
+    monkeypatch.setattr(
+        ListSampler, "hard_cases", lambda s, n, seed=0: hard_cases(s, min(n, 600), seed)
+    )
+    monkeypatch.setattr(certify, "_TOKENS", 2000)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import grokscope as gs
-from grokscope.report import charts
-from grokscope.report.figure import Figure
+from grokscope.figures import charts
+from grokscope.figures.figure import Figure
 from grokscope.results import Estimate
 
 DOCS = Path(__file__).parents[1]

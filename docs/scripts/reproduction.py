@@ -10,8 +10,8 @@ from pathlib import Path
 import altair as alt
 
 import grokscope as gs
+from grokscope.figures.style import THEME
 from grokscope.papers.result import grid
-from grokscope.report.style import THEME
 
 DOCS = Path(__file__).parents[1]
 PAGE = DOCS / "results" / "reproduction.md"

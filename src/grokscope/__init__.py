@@ -12,30 +12,30 @@ from typing import TYPE_CHECKING, Any
 
 from grokscope.errors import DivergenceError, GrokscopeError
 from grokscope.groups import Group, Irrep, Subgroup, group
-from grokscope.tasks.table.read import task
-from grokscope.tasks.table.table import Table
+from grokscope.tables.read import task
+from grokscope.tables.table import Table
 
 if TYPE_CHECKING:
+    from grokscope.analyses.behaviour.table_circuit import TableCircuit
+    from grokscope.analyses.irreps.circuit import Circuit
+    from grokscope.analyses.irreps.results.parts import TableAnalysis
+    from grokscope.analyses.irreps.results.states import RunningAnalysis
+    from grokscope.analyses.irreps.results.whole import Analysis
+    from grokscope.analyses.irreps.states.circuit import RunningCircuit
+    from grokscope.analyses.irreps.whole.ablation import Ablation, keep, remove
+    from grokscope.analyses.sorting.circuit import SortingCircuit
+    from grokscope.analyses.sorting.result import SortingAnalysis
     from grokscope.api.monitor import Monitor
     from grokscope.api.reproductions import Reproduction, recipes, reproduce
     from grokscope.api.runs import Run, analyze, load, study, train
     from grokscope.api.studies import Study
     from grokscope.api.sweeps import Sweep, load_sweep, sweep
+    from grokscope.figures.figure import Figure, Figures
+    from grokscope.models.hand_built import build_mlp
     from grokscope.models.mlp import MLP
     from grokscope.models.transformer import Transformer
     from grokscope.papers.result import ReproductionAnalysis
-    from grokscope.report.figure import Figure, Figures
     from grokscope.sweeps.result import SweepAnalysis
-    from grokscope.tasks.group.analysis.ablation import Ablation, keep, remove
-    from grokscope.tasks.group.analysis.result import Analysis
-    from grokscope.tasks.group.circuit import Circuit
-    from grokscope.tasks.group.hand_built import build_mlp
-    from grokscope.tasks.running.circuit import RunningCircuit
-    from grokscope.tasks.running.result import RunningAnalysis
-    from grokscope.tasks.sorting.analysis.result import SortingAnalysis
-    from grokscope.tasks.sorting.circuit import SortingCircuit
-    from grokscope.tasks.table.analysis.result import TableAnalysis
-    from grokscope.tasks.table.circuit import TableCircuit
 
 __version__ = importlib.metadata.version("grokscope")
 
@@ -91,18 +91,18 @@ _LAZY = {
     "models.mlp": ["MLP"],
     "models.transformer": ["Transformer"],
     "papers.result": ["ReproductionAnalysis"],
-    "report.figure": ["Figure", "Figures"],
+    "figures.figure": ["Figure", "Figures"],
     "sweeps.result": ["SweepAnalysis"],
-    "tasks.group.analysis.ablation": ["Ablation", "keep", "remove"],
-    "tasks.group.analysis.result": ["Analysis"],
-    "tasks.group.circuit": ["Circuit"],
-    "tasks.group.hand_built": ["build_mlp"],
-    "tasks.running.circuit": ["RunningCircuit"],
-    "tasks.running.result": ["RunningAnalysis"],
-    "tasks.sorting.analysis.result": ["SortingAnalysis"],
-    "tasks.sorting.circuit": ["SortingCircuit"],
-    "tasks.table.analysis.result": ["TableAnalysis"],
-    "tasks.table.circuit": ["TableCircuit"],
+    "analyses.irreps.whole.ablation": ["Ablation", "keep", "remove"],
+    "analyses.irreps.results.whole": ["Analysis"],
+    "analyses.irreps.circuit": ["Circuit"],
+    "models.hand_built": ["build_mlp"],
+    "analyses.irreps.states.circuit": ["RunningCircuit"],
+    "analyses.irreps.results.states": ["RunningAnalysis"],
+    "analyses.sorting.result": ["SortingAnalysis"],
+    "analyses.sorting.circuit": ["SortingCircuit"],
+    "analyses.irreps.results.parts": ["TableAnalysis"],
+    "analyses.behaviour.table_circuit": ["TableCircuit"],
 }
 
 

@@ -83,11 +83,13 @@ class Verdict(Result):
 
 
 class ModelVerdict(Verdict):
-    """The verdict on one model, by the rules in `tasks/outcome.py`."""
+    """The verdict on one model, by the rules in `analyses/behaviour/outcome.py`."""
 
     outcome: Outcome
     explained: bool
     """Whether it has learned the task, and evidence from inside it shows how."""
+    analyses: dict[str, str | None] = {}
+    """Each analysis that the task allows, with the reason if it does not apply to this model."""
 
 
 def spread(estimate: Estimate, style: str) -> str:
@@ -116,3 +118,14 @@ def percent(share: float) -> str:
     if 0 < share < 0.001:
         return f"{share:.2%}" if share >= 0.0001 else "<0.01%"
     return f"{min(share, 0.9999):.2%}" if share > 0.999 else f"{share:.1%}"
+
+
+class ByPairs(Result):
+    train: float | None
+    test: float | None
+    all: float
+
+
+class Score(Result):
+    loss: ByPairs
+    accuracy: ByPairs

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 import grokscope as gs
 from grokscope.experiment import replay
-from grokscope.tasks.group.setup import GroupSetup
+from grokscope.tasks.tables.group.setup import GroupSetup
 from grokscope.training import loop
 
 

@@ -131,7 +131,7 @@ def test_the_command_writes_a_report_and_says_what_it_cannot_know(cli):
     )
     assert (result["group"], result["accuracy"]) == (
         "S4",
-        {"train": None, "test": None, "all": 1, "unleaked": None, "train_labels": None},
+        {"train": None, "test": None, "all": 1, "unleaked": None},
     )
     assert "inferred from the model's own answers" in result["headline"]
     assert result["headline"].replace("'", "&#39;") in Path("page/report.html").read_text("utf-8")

@@ -9,7 +9,7 @@ import torch
 from helpers import contents, similarities
 
 import grokscope as gs
-from grokscope.tasks.group.analysis.dynamics import find_dynamics
+from grokscope.analyses.irreps.whole.dynamics import find_dynamics
 
 RUNS = [
     f"{group}_{model}_seed{seed}"

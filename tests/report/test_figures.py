@@ -63,7 +63,7 @@ def test_a_figure_is_saved_at_a_papers_width_with_either_step_axis(grokked, tmp_
 
 def test_a_converter_that_dies_costs_only_the_pictures(grokked, tmp_path, monkeypatch):
     (dying := tmp_path / "dying.py").write_text("import os; os._exit(133)")
-    monkeypatch.setattr("grokscope.report.export._CONVERTER", dying)
+    monkeypatch.setattr("grokscope.figures.export._CONVERTER", dying)
     figures = gs.Figures([grokked.figures["loss"]], {})
     with pytest.raises(gs.GrokscopeError, match=r"pictures were not saved.*133.*ulimit -v"):
         figures.save(tmp_path / "out", "pdf,csv")

@@ -5,7 +5,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grokscope.report.plot import inline, pack
+from grokscope.figures.plot import inline, pack
 
 
 @given(st.floats(0, 1) | st.floats(0.9999, 1))

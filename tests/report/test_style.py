@@ -1,4 +1,4 @@
-from grokscope.report.style import styles
+from grokscope.figures.style import styles
 
 
 def test_56_names_each_look_different():

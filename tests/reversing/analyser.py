@@ -3,12 +3,12 @@ from typing import NamedTuple
 import pandas as pd
 import torch
 
-from grokscope.report import charts
-from grokscope.report.figure import Figure
+from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
+from grokscope.figures import charts
+from grokscope.figures.figure import Figure
 from grokscope.report.page import Page
 from grokscope.results import Verdict, percent
 from grokscope.tasks.base import Analyser
-from grokscope.tasks.sweep_row import Column, SweepColumns, SweepRow
 from reversing.setup import sequences
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from grokscope.analyses.irreps.whole.sweep_row import COLUMNS
 from grokscope.sweeps.phases import first_steps
 from grokscope.sweeps.run_summaries import RunSummary
-from grokscope.tasks.group.sweep_row import COLUMNS
 
 STEPS = np.arange(0, 5001, 100)
 NEVER = 10**9

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from grokscope.analyses.irreps.whole.sweep_row import COLUMNS
 from grokscope.sweeps import estimates
 from grokscope.sweeps.run_summaries import RunSummary, grid_steps
 from grokscope.sweeps.summary import Summary
-from grokscope.tasks.group.sweep_row import COLUMNS
 
 IRREPS = ["a", "b", "c", "d"]
 STEPS = grid_steps(400)

@@ -5,9 +5,9 @@ import pytest
 from helpers import train_tiny
 
 import grokscope as gs
+from grokscope.analyses.behaviour.outcome import Performance, find_outcome
+from grokscope.analyses.behaviour.performance import Accuracy, Examples, TablePerformance
 from grokscope.results import Rate
-from grokscope.tasks.fixed.performance import Accuracy, Examples, TablePerformance
-from grokscope.tasks.outcome import Performance, find_outcome
 
 
 def rate(right, count):

@@ -13,8 +13,8 @@ from grokscope.experiment.plan import Plan, initial_checkpoint
 from grokscope.experiment.run import run_experiments
 from grokscope.models.recurrent import Recurrent
 from grokscope.report.progress import RunDisplay
-from grokscope.tasks.group import presets
 from grokscope.tasks.registry import parse_task
+from grokscope.tasks.tables.group import presets
 from grokscope.training import objectives
 from grokscope.training.engine import make_engine, make_engines
 from grokscope.training.hardware import Hardware, choose_hardware

@@ -10,8 +10,8 @@ from grokscope.errors import GrokscopeError
 from grokscope.experiment.monitored import MonitoredModel, Recording
 from grokscope.interop import splits
 from grokscope.spec import Hints, validate
-from grokscope.tasks.fixed.task import FixedTask
 from grokscope.tasks.registry import parse_task
+from grokscope.tasks.tables.task import FixedTask
 
 
 class Monitor:

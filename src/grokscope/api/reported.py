@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeAlias
 
 from typing_extensions import TypeVar
 
-from grokscope.report.figure import Figures
+from grokscope.figures.figure import Figures
 from grokscope.report.page import Page
 from grokscope.results import Verdict
 from grokscope.runs import RunFolder, files

@@ -9,11 +9,11 @@ import pandas as pd
 
 from grokscope.api.reported import Formats, Reported, write_page
 from grokscope.errors import GrokscopeError
+from grokscope.figures.export import check_formats
 from grokscope.papers import catalogue
 from grokscope.papers.comparison import compare
 from grokscope.papers.result import ReproductionAnalysis
 from grokscope.papers.stores import AuthorsModels, Size, TrainedModels
-from grokscope.report.export import check_formats
 from grokscope.report.page import Page
 from grokscope.report.progress import SweepDisplay
 from grokscope.runs import RunFolder, files

@@ -20,8 +20,8 @@ from grokscope.experiment.plan import Plan
 from grokscope.experiment.run import run_experiment
 from grokscope.experiment.stored import StoredRun
 from grokscope.experiment.timing import choose_engine, has_choice
+from grokscope.figures.export import check_formats
 from grokscope.groups import GroupSpec
-from grokscope.report.export import check_formats
 from grokscope.report.progress import RunDisplay
 from grokscope.runs import RunFolder, files
 from grokscope.runs.files import PathLike, as_path

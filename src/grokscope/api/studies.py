@@ -11,11 +11,12 @@ from typing_extensions import TypeVar
 from grokscope.api.reported import AnalysisT, Formats, Reported, write_page
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
+from grokscope.figures.export import check_formats
 from grokscope.groups import Group
-from grokscope.report.export import check_formats
 from grokscope.report.page import Page
 from grokscope.runs import RunFolder
 from grokscope.runs.files import PathLike, as_path
+from grokscope.tasks.tables.task import FixedTask
 
 CircuitT = TypeVar("CircuitT", default=Any)
 
@@ -39,11 +40,11 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
     @property
     def group(self) -> Group:
         """The group that the model multiplies in."""
-        # The task knows it even where the circuit cannot be built, for lack of the user's code.
-        group = getattr(self._analysed.task, "group", None) or getattr(self.circuit, "group", None)
+        task = self._analysed.task
+        table = task.table if isinstance(task, FixedTask) else None
+        group = getattr(task, "group", None) or (table and table.structure.group)
         if not isinstance(group, Group):
-            activity = self._analysed.analyser.activity
-            raise GrokscopeError(f"This model {activity}, so it has no group.")
+            raise GrokscopeError(f"This model's task, {self._analysed.task.name}, has no group.")
         return group
 
     @property
@@ -85,15 +86,14 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
 
     def _examples(self, lists: Sequence[Sequence[int]]) -> list[dict[str, Any]]:
         """Run the model on the user's inputs. Refuse those that it cannot take."""
-        return [self._analysed.analyser.example(self.circuit, given) for given in lists]
+        return [self._analysed.assembler.example(self._analysed.subject, given) for given in lists]
 
     def _curve(self, name: str) -> pd.DataFrame:
         if not (curves := self._analysed.curves):
             raise GrokscopeError("Curves over training need the model's `checkpoints`.")
-        if name not in curves._fields:
-            raise GrokscopeError(f"This model has {', '.join(curves._fields)}, but no {name}.")
-        table: pd.DataFrame = getattr(curves, name)
-        return table.copy()
+        if name not in curves:
+            raise GrokscopeError(f"This model has {', '.join(curves)}, but no {name}.")
+        return curves[name].copy()
 
     def __repr__(self) -> str:
-        return f"<Study of {self.circuit!r}>"
+        return f"<Study of a model of {self._analysed.task.name}>"

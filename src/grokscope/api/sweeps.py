@@ -9,8 +9,8 @@ import pandas as pd
 
 from grokscope.api.reported import Formats, Reported, write_page
 from grokscope.errors import GrokscopeError
+from grokscope.figures.export import check_formats
 from grokscope.groups import Group, GroupSpec
-from grokscope.report.export import check_formats
 from grokscope.report.page import Page
 from grokscope.report.progress import SweepDisplay
 from grokscope.runs import RunFolder, files

@@ -234,7 +234,7 @@ def reproduce(
         scheduler: The address of a Dask scheduler whose workers share the folder.
         dry_run: Only list the runs, with estimates of their time and disk.
     """
-    from grokscope.report.export import check_formats  # it needs Altair
+    from grokscope.figures.export import check_formats  # it needs Altair
 
     if not names:
         print_recipes(gs.recipes(), as_json=json)

@@ -8,10 +8,10 @@ from rich.table import Table
 
 from grokscope.cli.output import console
 from grokscope.errors import GrokscopeError
+from grokscope.figures.terminal import plain_table
 from grokscope.groups import Group, Subgroup
 from grokscope.groups.identify import identify
 from grokscope.groups.irrep_names import letters
-from grokscope.report.terminal import plain_table
 
 _ROWS = 60  # of a list, unless all are asked for
 _JSON_CHARACTERS = 10**6

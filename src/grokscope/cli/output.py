@@ -41,7 +41,7 @@ def print_study(
         print_json(fields | ({"examples": examples} if examples else {}))
         return
 
-    print_verdict(analysis, study._analysed.analyser.details(analysis, examples), report)
+    print_verdict(analysis, study._analysed.assembler.details(analysis, examples), report)
 
 
 def print_verdict(verdict: "Verdict", details: Sequence[Any], report: Path | None) -> None:

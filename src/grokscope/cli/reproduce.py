@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import grokscope as gs
 from grokscope.cli.output import console, print_json, print_verdict
-from grokscope.report.terminal import plain_table
+from grokscope.figures.terminal import plain_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import grokscope as gs
 from grokscope.cli.output import console, print_json, print_verdict
+from grokscope.figures.terminal import plain_table
 from grokscope.ranges import listed
-from grokscope.report.terminal import plain_table
 from grokscope.spec import validate
 from grokscope.tasks.registry import settings_types
 

@@ -1,25 +1,23 @@
 """A trained or imported model, with its analysis and curves computed on first use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
+from grokscope.analyses.assembler import Assembler
+from grokscope.analyses.base import Curves
+from grokscope.analyses.subject import Subject
 from grokscope.runs.records import Origin
 from grokscope.tasks.base import Task
-from grokscope.training.spinning import short_spins_when_busy
 
 if TYPE_CHECKING:
     from grokscope.report.page import Page
 
 
 class AnalysedModel(ABC):
-    """A model with its curves and analysis, each of which is computed when it is first used."""
-
     def __init__(self, task: Task, notes: Sequence[str], *, deep: bool) -> None:
-        self.task, self.analyser = task, task.analyser()
+        self.task, self.assembler = task, Assembler(task)
         self._notes, self.deep = notes, deep
 
     @property
@@ -28,14 +26,18 @@ class AnalysedModel(ABC):
 
     @property
     @abstractmethod
-    def circuit(self) -> Any: ...
+    def subject(self) -> Subject: ...
 
     @abstractmethod
-    def _circuits_by_step(self) -> Iterator[tuple[int, Any]] | None:
+    def _snapshots(self) -> Iterator[tuple[int, Subject]] | None:
         """Yield the model across training. None if only its final weights are known."""
 
     @cached_property
-    def curves(self) -> Any:
+    def circuit(self) -> Any:
+        return self.assembler.circuit(self.subject)
+
+    @cached_property
+    def curves(self) -> Curves | None:
         return self._measure_curves()
 
     @cached_property
@@ -43,18 +45,21 @@ class AnalysedModel(ABC):
         return self._explain()
 
     @property
-    def tables(self) -> Mapping[str, pd.DataFrame]:
-        """The known curves, by name."""
-        return self.curves._asdict() if self.curves else {}
+    def tables(self) -> Curves:
+        """The known curves, which need not be all of them."""
+        return self.curves or Curves()
 
     def page(self, examples: Sequence[Sequence[int]] = ()) -> "Page":
-        return self.analyser.page(self.analysis, self.circuit, self.curves, self.origin, examples)
+        from grokscope.report.model_page import model_page  # a sweep's workers need no Altair
 
-    @short_spins_when_busy()
-    def _measure_curves(self) -> Any:
-        circuits = self._circuits_by_step()
-        return None if circuits is None else self.analyser.curves(circuits, self.circuit)
+        found = self.analysis, self.subject, self.curves
+        return model_page(self.assembler, *found, self.origin, examples)
 
-    @short_spins_when_busy()
+    def _measure_curves(self, skipped: Collection[str] = ()) -> Curves | None:
+        snapshots = self._snapshots()
+        return (
+            None if snapshots is None else self.assembler.curves(snapshots, self.subject, skipped)
+        )
+
     def _explain(self) -> Any:
-        return self.analyser.explain(self.circuit, self.curves, self._notes, deep=self.deep)
+        return self.assembler.explain(self.subject, self.curves, self._notes, deep=self.deep)

@@ -1,29 +1,38 @@
 """Someone else's model, as a run without training."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from grokscope.analyses.base import Curves
+from grokscope.analyses.subject import Subject
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
+from grokscope.experiment.foreign import tables
+from grokscope.experiment.foreign.authors import is_authors_folder
+from grokscope.experiment.foreign.match import ForeignModel, Match
+from grokscope.experiment.foreign.sorters import match as sorters
 from grokscope.interop import series
 from grokscope.interop.questions import Question
 from grokscope.interop.saved import checkpoint_files, read_model
 from grokscope.runs import RunFolder
 from grokscope.runs.records import Origin
 from grokscope.spec import Options
-from grokscope.tasks import registry
-from grokscope.tasks.base import ForeignModel, Match, Task
-from grokscope.tasks.fixed.task import FixedTask
+from grokscope.tasks.base import Task
+from grokscope.tasks.sequences.sorting.settings import SortingHints
+from grokscope.tasks.sequences.sorting.task import SortingTask
+from grokscope.tasks.tables.task import FixedTask
+
+_OF_TABLES = {"template", "input_offset", "output_offset", "hidden", "as_is"}
 
 
 class ImportedModel(AnalysedModel):
     def __init__(
         self, foreign: ForeignModel, match: Match, checkpoints: Any, *, deep: bool
     ) -> None:
-        super().__init__(match.task, match.notes, deep=deep)
+        super().__init__(match.subject.task, match.notes, deep=deep)
         self._foreign, self.match = foreign, match
         self._checkpoints = series.by_step(checkpoints, foreign.model)
 
@@ -33,31 +42,31 @@ class ImportedModel(AnalysedModel):
         return Origin([self._foreign.name], folder.config if folder else self._foreign.hints)
 
     @property
-    def circuit(self) -> Any:
-        return self.match.circuit
+    def subject(self) -> Subject:
+        return self.match.subject
 
     @property
-    def tables(self) -> Mapping[str, pd.DataFrame]:
-        return self.match.folder.read_log() if self.match.folder else super().tables
+    def tables(self) -> Curves:
+        return Curves(self.match.folder.read_log()) if self.match.folder else super().tables
 
     def _explain(self) -> Any:
         verdict = super()._explain()
         headline = " ".join(filter(None, [verdict.headline, self.match.remark]))
         return verdict.model_copy(update={"headline": headline})
 
-    def _measure_curves(self) -> Any:
-        curves = super()._measure_curves()
+    def _measure_curves(self, skipped: Collection[str] = ()) -> Curves | None:
+        curves = super()._measure_curves(skipped)
         if curves and (score := self.match.true_accuracies):
             rows = [score(self._checkpoints[step]) for step in curves.history.step]
             curves.history.update(pd.DataFrame(rows, curves.history.index))
         return curves
 
-    def _circuits_by_step(self) -> Iterator[tuple[int, Any]] | None:
+    def _snapshots(self) -> Iterator[tuple[int, Subject]] | None:
         if not self._checkpoints:
             return None
         return ((step, self._read_checkpoint(step)) for step in self._checkpoints)
 
-    def _read_checkpoint(self, step: int) -> Any:
+    def _read_checkpoint(self, step: int) -> Subject:
         try:
             return self.match.read_checkpoint(self._checkpoints[step])
         except GrokscopeError as error:
@@ -75,54 +84,58 @@ def import_model(
 ) -> ImportedModel:
     """Read a file, folder, module, function or array, and find the task that it is a model of."""
     name = model.name if isinstance(model, Path) else type(model).__name__
-    if isinstance(model, Path) and not registry.is_foreign_run(model):
+    if isinstance(model, Path) and not is_foreign_run(model):
         if run := RunFolder.of_checkpoint(model):
             raise GrokscopeError(f"{name} is a checkpoint of a run. Name its folder, {run.path}.")
         model = read_model(model)
     if train_split is None and isinstance(task, FixedTask):
         train_split = task.own_split
     foreign = ForeignModel(name, model, hints, task, train_split)
-    return ImportedModel(foreign, _first_match(foreign), checkpoints, deep=deep)
+    return ImportedModel(foreign, _match(foreign), checkpoints, deep=deep)
 
 
 def is_foreign_folder(path: Path) -> bool:
     """Whether this is a folder of someone else's checkpoints, and not one of our runs or sweeps."""
     is_ours = any((path / name).exists() for name in ("run.json", "sweep.json", "task.safetensors"))
     has_checkpoints = bool(checkpoint_files(path)) and not is_ours
-    return has_checkpoints or registry.is_foreign_run(path)
+    return has_checkpoints or is_foreign_run(path)
 
 
-def _first_match(foreign: ForeignModel) -> Match:
-    """Return the match of the first kind of task that the model's answers confirm."""
-    failures: list[GrokscopeError] = []
-    for kind in (kinds := _possible_kinds(foreign)):
-        try:
-            if match := kind.match(foreign):
-                return match
-        except Question:
-            raise
-        except GrokscopeError as error:
-            failures.append(error)
-    cause = str(failures[0]) if failures else f"No task was recognised in {foreign.name}."
-    others = (kind.recognised for kind in kinds if kind.recognised and len(kinds) > 1)
-    raise GrokscopeError("\n".join([cause, *others]))
+def is_foreign_run(path: Path) -> bool:
+    """Whether this is a run folder of another project that can be read."""
+    return is_authors_folder(path)
 
 
-def _possible_kinds(foreign: ForeignModel) -> Sequence[type[Task]]:
-    requested = [kind for kind in registry.task_types() if kind.is_requested(foreign)]
-    # Tasks on a table share their hints and splits, so those do not choose between them.
-    if any(issubclass(kind, FixedTask) for kind in requested):
-        others = [kind for kind in requested if not issubclass(kind, FixedTask)]
-        tables = [kind for kind in registry.task_types() if issubclass(kind, FixedTask)]
-        named = [type(foreign.task)] if isinstance(foreign.task, FixedTask) else tables
-        if not others:
-            return named
-        requested = [*others, named[0]]
-    if len(requested) > 1:
-        first, second, *_ = requested
-        own = sorted(foreign.hints.keys() & first.hints_type.__annotations__.keys())
+def _match(foreign: ForeignModel) -> Match:
+    """Read the model as the kind that the user's arguments name, or else that its answers show."""
+    hints, task = foreign.hints.keys(), foreign.task
+    of_sorters = sorted(hints & SortingHints.__annotations__.keys())
+    is_sorter = bool(of_sorters) or isinstance(task, SortingTask)
+    has_table = isinstance(foreign.model, Path) or foreign.train_split is not None
+    has_table = has_table or isinstance(task, FixedTask) or bool(hints & _OF_TABLES)
+    if is_sorter and has_table:
         raise GrokscopeError(
-            f"{own[0] if own else 'The task'} describes a model for {first.noun}, and the rest "
-            f"one for {second.noun}. Choose one."
+            f"{of_sorters[0] if of_sorters else 'The task'} describes a model for sorting, and the "
+            "rest one for a table. Choose one."
         )
-    return requested or list(registry.task_types())
+    if task and not isinstance(task, FixedTask | SortingTask):
+        raise GrokscopeError(
+            f"grokscope cannot read someone else's model for {task.noun}, only for a table or "
+            "sorting. Train it here, with model=."
+        )
+    if has_table:
+        return tables.match(foreign)
+    failure = None
+    try:
+        if found := sorters.match(foreign, is_requested=is_sorter):
+            return found
+    except GrokscopeError as error:
+        if is_sorter or isinstance(error, Question):
+            raise
+        failure = error
+    try:
+        return tables.match(foreign)
+    except Question:
+        raise
+    except GrokscopeError as error:
+        raise failure or GrokscopeError(f"{error}\n{sorters.RECOGNISED}") from None

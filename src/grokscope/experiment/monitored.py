@@ -1,7 +1,7 @@
 """A model that someone else's loop is training: its measurements, and a few of its snapshots."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 from torch import Tensor, nn
 
+from grokscope.analyses.assembler import Assembler
+from grokscope.analyses.base import Curves
+from grokscope.analyses.subject import Subject, TableSubject
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
 from grokscope.interop.black_box import private_copy
 from grokscope.interop.live import LiveReader
 from grokscope.runs.records import Origin
 from grokscope.spec import Options
-from grokscope.tasks.fixed.task import FixedTask
+from grokscope.tasks.tables.task import FixedTask
 from grokscope.training.own import seeded
 
 _MOST_ROWS = 2000
@@ -47,17 +50,17 @@ class Recording:
             )
         module = private_copy(self._model)
         with seeded(0):  # the user's own random numbers must not notice
-            circuit = self.task.circuit(self.reader.network(module), self._mask)
-            curves = self.task.analyser().curves([(step, circuit)], circuit)
+            subject = self.subject(module)
+            curves = Assembler(self.task).curves([(step, subject)], subject)
             row = _flatten(curves.history) | self.reader.true_accuracies(module)
         self.rows[step], self.snapshots[step] = row, module
         _thin(self.rows, _MOST_ROWS)
         _thin(self.snapshots, self._room)
-        measures = {k: v for table in curves for k, v in _flatten(table).items()} | row
+        measures = {k: v for table in curves.values() for k, v in _flatten(table).items()} | row
         return {"step": step} | {k: v for k, v in measures.items() if not math.isnan(v)}
 
-    def circuit(self, module: nn.Module, *, is_final: bool = False) -> Any:
-        return self.task.circuit(self.reader.network(module, is_final=is_final), self._mask)
+    def subject(self, module: nn.Module, *, is_final: bool = False) -> Subject:
+        return TableSubject(self.task, self.reader.network(module, is_final=is_final), self._mask)
 
 
 class MonitoredModel(AnalysedModel):
@@ -65,7 +68,7 @@ class MonitoredModel(AnalysedModel):
 
     def __init__(self, recording: Recording, *, deep: bool) -> None:
         super().__init__(recording.task, (), deep=deep)
-        self._recording, self._snapshots = recording, dict(recording.snapshots)
+        self._recording, self._modules = recording, dict(recording.snapshots)
         self._rows, self._step = dict(recording.rows), max(recording.rows)
 
     @property
@@ -73,16 +76,16 @@ class MonitoredModel(AnalysedModel):
         return Origin([self._recording.name, f"{self._step:,} steps"], {})
 
     @cached_property
-    def circuit(self) -> Any:
-        return self._recording.circuit(self._snapshots[self._step], is_final=True)
+    def subject(self) -> Subject:
+        return self._recording.subject(self._modules[self._step], is_final=True)
 
-    def _circuits_by_step(self) -> Iterator[tuple[int, Any]]:
-        for step, module in self._snapshots.items():
-            yield step, self.circuit if step == self._step else self._recording.circuit(module)
+    def _snapshots(self) -> Iterator[tuple[int, Subject]]:
+        for step, module in self._modules.items():
+            yield step, self.subject if step == self._step else self._recording.subject(module)
 
-    def _measure_curves(self) -> Any:
+    def _measure_curves(self, skipped: Collection[str] = ()) -> Curves:
         history = pd.DataFrame([{"step": step, **row} for step, row in self._rows.items()])
-        return super()._measure_curves()._replace(history=history)
+        return Curves(history=history, **(super()._measure_curves(["history"]) or {}))
 
 
 def _bytes(model: nn.Module) -> int:

@@ -3,7 +3,8 @@
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.plan import Plan
 from grokscope.experiment.replay import find_edit
-from grokscope.experiment.stored import StoredRun, has_ended, read_spec
+from grokscope.experiment.stored import StoredRun, read_spec
+from grokscope.experiment.subjects import has_ended
 
 
 class OtherRunError(GrokscopeError):

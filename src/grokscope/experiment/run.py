@@ -11,7 +11,8 @@ from torch.backends.cpu import get_cpu_capability
 from grokscope.errors import DivergenceError
 from grokscope.experiment.plan import Plan, initial_checkpoint
 from grokscope.experiment.resume import find_earlier, find_finished
-from grokscope.experiment.stored import StoredRun, has_ended
+from grokscope.experiment.stored import StoredRun
+from grokscope.experiment.subjects import has_ended
 from grokscope.runs import Checkpoint, Environment, Manifest, Metrics, RunFolder, files
 from grokscope.spec import RunSpec
 from grokscope.training.data import Data, FixedExamples, has_cheap_steps

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,8 +12,11 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 from pydantic import ValidationError
 
+from grokscope.analyses.base import Curves
+from grokscope.analyses.subject import Subject
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
+from grokscope.experiment.subjects import has_ended, subject_of
 from grokscope.runs import Checkpoint, Environment, RunFolder, Weights, files
 from grokscope.runs.folder import not_of_this_run
 from grokscope.runs.records import Origin
@@ -48,14 +51,6 @@ def is_from_another_release(folder: RunFolder) -> bool:
 
 def _is_other_release(environment: Environment) -> bool:
     return environment.versions.get("grokscope") != versions()["grokscope"]
-
-
-def has_ended(setup: Setup, checkpoint: Checkpoint) -> bool:
-    """Whether a run with this setup has no training left to do at this checkpoint."""
-    if not checkpoint.is_measured:
-        return False
-    spec = setup.spec
-    return checkpoint.step >= spec.steps or (spec.stops_early and setup.is_done(checkpoint))
 
 
 def planned_snapshots(setup: Setup, step: int, weights: Weights) -> list[int]:
@@ -181,8 +176,8 @@ class StoredRun(AnalysedModel):
         return replace(super().page(examples), back="../../report.html" if is_in_sweep else None)
 
     @cached_property
-    def circuit(self) -> Any:
-        return self.setup.circuit(self.checkpoint.weights)
+    def subject(self) -> Subject:
+        return subject_of(self.setup, self.checkpoint.step, self.checkpoint.weights)
 
     @property
     def is_analysed(self) -> bool:
@@ -198,16 +193,18 @@ class StoredRun(AnalysedModel):
     def _can_reuse_analysis(self) -> bool:
         """An outdated analysis has to do if the model is the user's own, and its code is absent."""
         lacks_code = self.setup.spec.model == CUSTOM and not self.setup.parts.model
-        return self._saved_analysis is not None and (self._saved.is_current or lacks_code)
+        has_all = self._saved.fields.get("analyses", {}).keys() >= self.assembler.analysers.keys()
+        is_current = self._saved.is_current and has_all
+        return self._saved_analysis is not None and (is_current or lacks_code)
 
     def save_results(self) -> None:
         if not self.has_results:
-            tables = {name: getattr(self.curves, name) for name in self._saved_tables}
+            tables = {name: self.tables[name] for name in self._saved_tables}
             self.folder.write_results(self.checkpoint.step, self._verdict.model_dump_json(), tables)
 
     @cached_property
     def _saved_tables(self) -> dict[str, pd.DataFrame | None]:
-        names = [name for name in self.analyser.curves_type._fields if name != "history"]
+        names = [name for name in self.assembler.curve_names if name != "history"]
         return {name: self.folder.results.find_table(name, self._saved) for name in names}
 
     @property
@@ -219,32 +216,32 @@ class StoredRun(AnalysedModel):
     def _saved_analysis(self) -> Any:
         if self._saved.is_intact and self._has_tables:
             with suppress(ValidationError):
-                text = json.dumps(self._saved.fields)
-                return self.analyser.analysis_type.model_validate_json(text)
+                return self.assembler.parse(json.dumps(self._saved.fields))
         return None
 
-    def _circuits_by_step(self) -> Iterator[tuple[int, Any]]:
+    def _snapshots(self) -> Iterator[tuple[int, Subject]]:
         for step in self.folder.snapshot_steps(self.checkpoint.step - 1):
             if weights := self.find_snapshot(step):
-                yield step, self.setup.snapshot_circuit(weights)
-        yield self.checkpoint.step, self.circuit
+                yield step, subject_of(self.setup, step, weights, is_rough=True)
+        yield self.checkpoint.step, self.subject
 
-    def _measure_curves(self) -> Any:
+    def _measure_curves(self, skipped: Collection[str] = ()) -> Curves:
         history, saved = self.checkpoint.history_table, self._saved_tables
         if not saved or self._can_reuse_analysis or self._can_reuse_tables():
-            return self.analyser.curves_type(history, **saved)
-        curves = super()._measure_curves()
-        tables = {name: self._merge(old, getattr(curves, name)) for name, old in saved.items()}
-        return self.analyser.curves_type(history, **tables)
+            return Curves(history=history, **{k: v for k, v in saved.items() if v is not None})
+        curves = super()._measure_curves(["history"]) or Curves()
+        tables = {name: self._merge(old, curves[name]) for name, old in saved.items()}
+        return Curves(history=history, **tables)
 
     def _can_reuse_tables(self) -> bool:
         """Whether an earlier version saved all the columns that this one measures."""
         if not (self._has_tables and self._saved.checksums):
             return False
-        final = self.analyser.curves([(self.checkpoint.step, self.circuit)], self.circuit)
+        final = self.assembler.curves(
+            [(self.checkpoint.step, self.subject)], self.subject, ["history"]
+        )
         return all(
-            old is not None and {*getattr(final, name)} <= {*old}
-            for name, old in self._saved_tables.items()
+            old is not None and {*final[name]} <= {*old} for name, old in self._saved_tables.items()
         )
 
     def _merge(self, old: pd.DataFrame | None, new: pd.DataFrame) -> pd.DataFrame:

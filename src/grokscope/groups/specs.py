@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +15,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.groups import permutations
 from grokscope.groups.cayley import Cayley
 from grokscope.groups.group import Group
+from grokscope.groups.identify import identify
 from grokscope.groups.names import UnknownName, parse_name
 from grokscope.groups.notations import looks_like_generators, parse_generators
 from grokscope.groups.spellings import without_session
@@ -149,3 +151,11 @@ def _from_sympy(spec: Any) -> Cayley:
     permutations.generate([tuple(g.array_form) for g in spec.generators], spec.degree)
     elements = list(dict.fromkeys(tuple(p) for p in spec.generate(af=True)))
     return permutations.permutation_group(elements, range(spec.degree))
+
+
+def known_name(group: Group) -> str | None:
+    """Return a name from which `grokscope.group` builds this group, if one is known."""
+    with suppress(GrokscopeError):
+        if parse_name(group.name).order == group.order:
+            return group.name
+    return identify(group)

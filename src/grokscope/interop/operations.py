@@ -19,8 +19,6 @@ from grokscope.results import percent
 MOST_LISTED = 2**22
 """The most inputs whose answers are listed, apart from those of a group."""
 
-INFERRED = "No task was named, so this one was inferred from the model's own answers."
-
 _NEARLY_LATIN = 0.6  # as `table_error` measures it
 _SURPRISE = 20  # nats. Some hundreds of readings are tried, against some dozens of tables
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from grokscope.figures.figure import Figure
 from grokscope.papers.context import NotRunError, RecipeContext
 from grokscope.papers.recipe import Recipe
 from grokscope.papers.result import Claim, Reproduced, ReproductionAnalysis, grid, tally
 from grokscope.papers.stores import ModelStore
-from grokscope.report.figure import Figure
 from grokscope.report.page import Page
 from grokscope.runs.records import Origin
 

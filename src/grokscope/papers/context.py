@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from grokscope.experiment.analysed import AnalysedModel
+from grokscope.figures.figure import Figure, Figures
 from grokscope.papers.agreement import Agreement
 from grokscope.papers.request import RunRequest
 from grokscope.papers.stores import ModelStore
-from grokscope.report.figure import Figure, Figures
 from grokscope.sweeps.run_summaries import RunSummary
 
 

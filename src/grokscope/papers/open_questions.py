@@ -5,15 +5,15 @@ import statistics
 import numpy as np
 import torch
 
+from grokscope.analyses.behaviour.table_circuit import TableCircuit
+from grokscope.figures import charts
+from grokscope.figures.figure import Figure
+from grokscope.figures.style import BLUE, GREY
 from grokscope.papers.agreement import claim, in_row, unprinted
 from grokscope.papers.context import NotRunError, RecipeContext
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import SORT, RunRequest
-from grokscope.report import charts
-from grokscope.report.figure import Figure
-from grokscope.report.style import BLUE, GREY
 from grokscope.results import Estimate, Rate, at_least, percent
-from grokscope.tasks.table.circuit import TableCircuit
 
 _SWEEP = "findings"
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from grokscope.figures.figure import Figure
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.request import RunRequest
 from grokscope.papers.result import Claim
-from grokscope.report.figure import Figure
 
 Findings: TypeAlias = Iterator[Claim | Figure]
 Compare: TypeAlias = Callable[[RecipeContext], Findings]

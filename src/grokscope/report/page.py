@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 import jinja2
 
-from grokscope.report.figure import Figure, Figures
-from grokscope.report.plot import (
+from grokscope.figures.figure import Figure, Figures
+from grokscope.figures.plot import (
     LINEAR_STEPS,
     Plot,
     Width,
@@ -18,7 +18,7 @@ from grokscope.report.plot import (
     paper_size,
     paper_width,
 )
-from grokscope.report.style import PAPER_THEME, THEME
+from grokscope.figures.style import PAPER_THEME, THEME
 from grokscope.results import Verdict, at_least, percent
 from grokscope.runs.folder import REPORT_MARK
 from grokscope.runs.records import Origin
@@ -35,6 +35,8 @@ class Page:
     sections: Mapping[str, Sequence[Figure]]
     values: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else the template uses."""
+    others: Sequence[tuple[str, Sequence[str]]] = ()
+    """The sections that the template does not place, each with its sentences."""
     back: str | None = None
     """The relative address of the page of the sweep that this run belongs to."""
 
@@ -55,6 +57,7 @@ class Page:
             analysis=self.analysis,
             origin=self.origin,
             back=self.back,
+            others=self.others,
             sections={
                 name: [placed[one.name] for one in section]
                 for name, section in self.sections.items()

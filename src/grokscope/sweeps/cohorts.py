@@ -9,6 +9,8 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from grokscope.analyses.behaviour.outcome import was_tested
+from grokscope.analyses.sweep_row import Column
 from grokscope.results import Estimate, Rate
 from grokscope.sweeps import estimates, phases
 from grokscope.sweeps.axes import Point, find_axes, label
@@ -16,8 +18,6 @@ from grokscope.sweeps.prediction import predict
 from grokscope.sweeps.result import Cohort, IrrepRate, Phase, Precedence, Prediction, Threshold
 from grokscope.sweeps.run_summaries import SEEDS, RunSummary, cohort_key, grid_steps
 from grokscope.sweeps.seeds import influences
-from grokscope.tasks.outcome import was_tested
-from grokscope.tasks.sweep_row import Column
 
 THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
 

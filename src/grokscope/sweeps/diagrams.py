@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from grokscope.report import charts
-from grokscope.report.plot import SHORT_NUMBER, Plot, Spec, category, inline, number
-from grokscope.report.style import BLUE, GREEN, GREY, PALETTE, RED, SOFT, Style, Styles, styles
+from grokscope.figures import charts
+from grokscope.figures.plot import SHORT_NUMBER, Plot, Spec, category, inline, number
+from grokscope.figures.style import BLUE, GREEN, GREY, PALETTE, RED, SOFT, Style, Styles, styles
 from grokscope.sweeps import phases
 from grokscope.sweeps.axes import Point, is_number, label, levels
 from grokscope.sweeps.run_summaries import RunSummary

@@ -11,10 +11,11 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
-from grokscope.report import charts
-from grokscope.report.figure import Figure
+from grokscope.analyses.sweep_row import Column
+from grokscope.figures import charts
+from grokscope.figures.figure import Figure
+from grokscope.figures.style import BLUE, PALETTE, Style, styles
 from grokscope.report.page import Page
-from grokscope.report.style import BLUE, PALETTE, Style, styles
 from grokscope.runs import RunFolder
 from grokscope.runs.records import Origin
 from grokscope.sweeps import phases, wording
@@ -24,7 +25,6 @@ from grokscope.sweeps.diagrams import Diagrams
 from grokscope.sweeps.result import Cohort, IrrepRate
 from grokscope.sweeps.run_summaries import RunSummary
 from grokscope.sweeps.summary import Summary
-from grokscope.tasks.sweep_row import Column
 
 _MOST_SECTIONS = 8  # cohorts that get a section of their own
 _MOST_IRREPS = 24

@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
+from grokscope.analyses.behaviour.outcome import GROKKING_GAP, PHASE_LEVEL, phase_steps, was_tested
 from grokscope.errors import GrokscopeError
 from grokscope.results import SOLVED
 from grokscope.sweeps.result import Phase, StepsToGeneralise
-from grokscope.tasks.outcome import GROKKING_GAP, PHASE_LEVEL, phase_steps, was_tested
 
 GAP = GROKKING_GAP
 

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from grokscope.analyses.sweep_row import SweepColumns
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
-from grokscope.experiment.imported import import_model
+from grokscope.experiment.imported import import_model, is_foreign_run
 from grokscope.experiment.stored import StoredRun, read_spec
 from grokscope.runs import RunFolder
 from grokscope.runs.sweep_folder import Entry, SweepFolder
 from grokscope.spec import Options
 from grokscope.sweeps.phases import first_steps
-from grokscope.tasks.registry import is_foreign_run, with_later_defaults
-from grokscope.tasks.sweep_row import SweepColumns
+from grokscope.tasks.registry import with_later_defaults
 from grokscope.training.schedule import snapshot_steps
 
 SEEDS = ("seed", "split_seed")
@@ -140,15 +140,16 @@ def _summarise_folder(
 def _summarise(
     model: AnalysedModel, identity: dict[str, Any], settings: Options, steps: int | None
 ) -> RunSummary:
-    values, history, irreps, irrep_history = model.analyser.sweep_row(model.analysis, model.tables)
-    values = values | first_steps(values, history)
+    row, columns = model.assembler.sweep_row(model.analysis, model.tables)
+    values, history, irreps, irrep_history = row
+    values = {**values} | first_steps(values, history)
     return RunSummary(
         settings,
         identity | {"status": "done", "error": None, "steps": steps} | values,
         tuple({"run": identity["run"]} | irrep for irrep in irreps),
         None if history is None else _thinned(history),
         None if irrep_history is None else _thinned(irrep_history),
-        model.analyser.sweep_columns,
+        columns,
         model.task.digest,
     )
 

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import pandas as pd
 
+from grokscope.analyses.sweep_row import Column
 from grokscope.results import percent, spread
 from grokscope.sweeps import estimates, phases, wording
 from grokscope.sweeps.axes import find_axes, points
 from grokscope.sweeps.cohorts import CohortRuns, group_into_cohorts, has_learned, varied
 from grokscope.sweeps.result import Cohort, Comparison, Influence, RunStatus, SweepAnalysis
 from grokscope.sweeps.run_summaries import RunSummary
-from grokscope.tasks.sweep_row import Column
 
 _MOST_DESCRIBED = 4  # cohorts, up to which each gets its own sentences
 _MOST_LISTED = 6

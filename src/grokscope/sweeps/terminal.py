@@ -2,7 +2,7 @@
 
 from rich.table import Table
 
-from grokscope.report.terminal import plain_table
+from grokscope.figures.terminal import plain_table
 from grokscope.sweeps import wording
 from grokscope.sweeps.axes import label, levels
 from grokscope.sweeps.result import Cohort

@@ -3,7 +3,6 @@
 import importlib
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from grokscope.errors import GrokscopeError
@@ -19,14 +18,14 @@ def register(kind: str, path: str) -> None:
     _CLASSES[kind] = path
 
 
-register("sort", "grokscope.tasks.sorting.task:SortingTask")
-register("group", "grokscope.tasks.group.task:GroupTask")
-register("table", "grokscope.tasks.table.task:TableTask")
-register("running", "grokscope.tasks.running.task:RunningTask")
+register("sort", "grokscope.tasks.sequences.sorting.task:SortingTask")
+register("group", "grokscope.tasks.tables.group.task:GroupTask")
+register("table", "grokscope.tasks.tables.operation.task:TableTask")
+register("running", "grokscope.tasks.sequences.running.task:RunningTask")
 
 if TYPE_CHECKING:
-    from grokscope.tasks.group.settings import GroupHints, GroupSettings
-    from grokscope.tasks.sorting.settings import SortingHints, SortingSettings
+    from grokscope.tasks.sequences.sorting.settings import SortingHints, SortingSettings
+    from grokscope.tasks.tables.group.settings import GroupHints, GroupSettings
 
     class AnySettings(Settings, GroupSettings, SortingSettings):
         pass
@@ -88,8 +87,3 @@ def with_later_defaults(stored: Options) -> dict[str, Any]:
     """Add the settings that did not exist when a sweep stored these, at their defaults."""
     fields = task_type(stored["task"]).spec_type.model_fields
     return {name: one.default for name, one in fields.items() if not one.is_required()} | {**stored}
-
-
-def is_foreign_run(path: Path) -> bool:
-    """Whether some task can read this as another project's run folder."""
-    return any(one.reads_folder(path) for one in task_types())

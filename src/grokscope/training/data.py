@@ -85,6 +85,8 @@ class DrawnBatches:
     """The earliest position that can have a label."""
     scores_whole: bool = True
     """Whether accuracy counts whole sequences, and not single labels."""
+    is_held_out: bool = False
+    """Whether no sequence of the held-out sample is ever drawn for training."""
     subsets: tuple[str, ...] = ()
 
 

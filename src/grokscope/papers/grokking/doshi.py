@@ -7,13 +7,13 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
+from grokscope.figures.figure import Figure
 from grokscope.papers.agreement import claim, in_row
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.grokking.common import diagrams, finished, runs
 from grokscope.papers.recipe import Findings, PaperSize, recipe
 from grokscope.papers.request import RunRequest
 from grokscope.papers.result import Claim
-from grokscope.report.figure import Figure
 from grokscope.results import percent
 
 _MODULUS, _NEURONS = 97, 500

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from grokscope.figures.figure import Figure
 from grokscope.papers.agreement import claim, in_row, unprinted
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.grokking.common import diagrams, finished, rows_by, runs
 from grokscope.papers.recipe import Findings, PaperSize, recipe
-from grokscope.report.figure import Figure
 
 _GRID = {"init_scale": (0.5, 1.0, 2.0, 4.0), "weight_decay": (0.25, 0.5, 1.0)}
 _LEFT_OUT = "The paper's third point, that holding the norm fixed removes the delay, is not tested."

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+from grokscope.figures.figure import Figure
 from grokscope.papers.agreement import claim, in_row, unprinted
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.grokking.common import (
@@ -19,10 +20,9 @@ from grokscope.papers.grokking.common import (
 )
 from grokscope.papers.recipe import Findings, PaperSize, recipe
 from grokscope.papers.request import RunRequest
-from grokscope.report.figure import Figure
 from grokscope.sweeps.phases import steps_to_generalise
 from grokscope.sweeps.wording import median_steps
-from grokscope.tasks.table.read import task
+from grokscope.tables.read import task
 
 _CREDIT = "Power et al. (arXiv:2201.02177)"
 _HARDEST = "x^3+x*y^2+y"

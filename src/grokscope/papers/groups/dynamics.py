@@ -2,17 +2,17 @@
 
 import math
 
+from grokscope.analyses.base import Curves
+from grokscope.analyses.irreps.whole.activation_means import HIDDEN
 from grokscope.experiment.analysed import AnalysedModel
+from grokscope.figures import charts
+from grokscope.figures.figure import Figure
 from grokscope.papers.agreement import claim
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.groups.mainline import MAINLINE
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import RunRequest
 from grokscope.papers.result import Claim
-from grokscope.report import charts
-from grokscope.report.figure import Figure
-from grokscope.tasks.group.analysis.activation_means import HIDDEN
-from grokscope.tasks.group.analysis.curves import Curves
 
 _GROKS_TWICE = RunRequest("S5", {"model": "mlp", "seed": 3})
 _EMBEDDINGS = ["W_a", "W_b", "W_U"]

@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
+from grokscope.analyses.irreps.pages import page
+from grokscope.analyses.irreps.results.whole import Analysis
+from grokscope.analyses.irreps.whole import paper_ablations
+from grokscope.analyses.irreps.whole.embeddings import Method
+from grokscope.figures.figure import Figure
+from grokscope.figures.heatmap import heatmap
 from grokscope.papers.agreement import claim, in_row, unprinted
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import RunRequest
-from grokscope.report.figure import Figure
-from grokscope.report.heatmap import heatmap
-from grokscope.tasks.group.analysis import paper_ablations
-from grokscope.tasks.group.analysis.embeddings import Method
-from grokscope.tasks.group.analysis.result import Analysis
-from grokscope.tasks.group.report import page
 
 MAINLINE = RunRequest("S5", {"model": "mlp", "seed": 2})
 

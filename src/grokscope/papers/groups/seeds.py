@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
+from grokscope.figures import charts
+from grokscope.figures.figure import Figure
+from grokscope.figures.style import SOFT, Style, styles
 from grokscope.papers.agreement import claim, unprinted
 from grokscope.papers.context import NotRunError, RecipeContext
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import RunRequest
 from grokscope.papers.result import Claim
-from grokscope.report import charts
-from grokscope.report.figure import Figure
-from grokscope.report.style import SOFT, Style, styles
 from grokscope.results import Rate, at_least, spread
 from grokscope.sweeps.cohorts import CohortRuns
 from grokscope.sweeps.page import cohort_figures

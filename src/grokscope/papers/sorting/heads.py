@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from grokscope.analyses.sorting.result import SortingAnalysis
+from grokscope.analyses.sorting.verdict import is_ordering
 from grokscope.papers.agreement import claim, unprinted
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import SORT, RunRequest
 from grokscope.papers.result import Claim
 from grokscope.results import at_least, percent
-from grokscope.tasks.sorting.analysis.result import SortingAnalysis
-from grokscope.tasks.sorting.analysis.verdict import is_ordering
 
 _BASE = RunRequest(SORT, {})
 _HARDER = {

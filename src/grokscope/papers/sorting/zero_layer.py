@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from grokscope.figures.figure import Figure
+from grokscope.figures.heatmap import heatmap
 from grokscope.papers import printed
 from grokscope.papers.agreement import claim, in_row, unprinted
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import SORT, RunRequest
-from grokscope.report.figure import Figure
-from grokscope.report.heatmap import heatmap
 from grokscope.results import percent
 
 _NOISE = 0.02  # the printed accuracies are from 1,000 lists, and ours are exact

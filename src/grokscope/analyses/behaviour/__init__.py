@@ -1,0 +1,1 @@
+"""What a model answers, and the one rule for its outcome."""

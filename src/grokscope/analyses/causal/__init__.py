@@ -1,0 +1,1 @@
+"""Editing a model as it runs, and scoring the result."""

@@ -1,0 +1,59 @@
+"""Which account fits, in sentences. docs/accounts.md has the rules."""
+
+from collections.abc import Iterator
+
+from grokscope.analyses.irreps.results.whole import Analysis
+from grokscope.results import LEARNED, at_least, percent
+
+NAMES = {
+    "characters": "characters",
+    "cosets": "cosets",
+    "rho_sets": "ρ-sets",
+    "neurons": "rank-one neurons",
+    "symmetry": "any function of a⁻¹cb⁻¹",
+}
+
+
+def findings(result: Analysis) -> Iterator[str]:
+    # Every account fits a lookup table's logits, so a fit would say nothing there.
+    is_like_lookup = result.usage.obstacle in ("lookup", "one_irrep", "opaque", "unread")
+    if result.outcome in LEARNED and not is_like_lookup:
+        yield from _accounts(result)
+
+
+def proof_sentence(result: Analysis) -> str:
+    """Say what was proven, beside what running the network showed."""
+    proof = result.certificate
+    pairs, why = f"all {proof.total:,} pairs", f" {proof.reason}" if proof.reason else ""
+    if proof.lower_bound == 1:
+        return f"From its weights, it is proven right on {pairs}."
+    run = f"When run, it gets {percent(result.accuracy.all)} of {pairs} right."
+    if not proof.lower_bound:
+        return f"{run} Our proof from its weights could not confirm that.{why}"
+    bound = at_least(proof.lower_bound)
+    return f"{run} From its weights, it is proven right on at least {bound}.{why}"
+
+
+def _accounts(result: Analysis) -> Iterator[str]:
+    if result.cosets and (families := result.cosets.families):
+        largest = ", ".join(f"{one.neurons} of {one.name}" for one in families[:3])
+        has_more = result.cosets.coset_neurons > sum(one.neurons for one in families[:3])
+        yield (
+            f"{result.cosets.coset_neurons} of its {result.cosets.live_neurons} live neurons read "
+            f"only cosets: {largest}{', and others' * has_more}."
+        )
+    if len(rivals := [one for one in result.accounts if one.name != "symmetry"]) < 2:
+        return
+    shares = ", ".join(f"{NAMES[one.name]} {percent(max(one.logit_share, 0))}" for one in rivals)
+    if fitting := [one for one in rivals if one.fits]:
+        best = min(fitting, key=lambda one: one.parameters)
+        verdict = f"For its size, the best fit is {NAMES[best.name]}"
+    else:
+        best = max(rivals, key=lambda one: one.logit_share)
+        verdict = (
+            f"None predicts 90% and gets 99% of pairs right. The closest is {NAMES[best.name]}"
+        )
+    yield (
+        f"Shares of the logits that each account predicts: {shares}. {verdict}, which leaves "
+        f"{percent(1 - max(best.logit_share, 0))} unexplained, with {best.parameters:,} numbers."
+    )

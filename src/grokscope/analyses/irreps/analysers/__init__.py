@@ -1,0 +1,1 @@
+"""The analyses of irreps, as the assembler calls them."""

@@ -1,0 +1,177 @@
+"""Split each layer's activations into functions of a, of b and of ab, and ablate the last."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from grokscope.analyses.irreps.results.layers import Layer, Layers, Shares
+from grokscope.analyses.irreps.whole.spectrum import Spectrum, ratio
+from grokscope.interop.hooked import HookedNetwork
+from grokscope.interop.places import Place
+from grokscope.interop.search import input_blocks
+
+_BLOCK = 2**23  # activations held at once
+_SAMPLE = 512  # pairs on which each ablation is scored
+_LISTED = 0.02  # of the variance: a share of the answer, or of an irrep, that is worth a look
+_ABOVE_CHANCE = 3
+_DESTROYED, _HURT, _INTACT = (0.1, 0.25), 0.75, 0.9  # of the accuracy above chance
+_CONSTANT = 1e-10
+
+
+class _Means:
+    """One place's mean activation for each a, each b and each ab, and its variance."""
+
+    def __init__(self, order: int, first: Float[Tensor, "pos width"]) -> None:
+        self._origin = first  # subtracting it keeps the sums of squares precise
+        self._sums = first.new_zeros(3, order, *first.shape, dtype=torch.float64)
+        self._squares = self._sums.new_zeros(len(first))
+
+    def add(self, keys: Sequence[Tensor], values: Float[Tensor, "batch pos width"]) -> None:
+        moved = (values - self._origin).double()
+        for sums, key in zip(self._sums, keys, strict=True):
+            sums.index_add_(0, key, moved)
+        self._squares += moved.square().sum((0, 2))
+
+    def parts(self, position: int) -> tuple[Float[Tensor, "3 n width"], Tensor]:
+        """Return what a, b and ab add to the mean, and the total variance."""
+        n = self._sums.shape[1]
+        means = self._sums[:, :, position] / n
+        mean = means[0].mean(0)
+        variance = self._squares[position] / n**2 - mean.square().sum()
+        is_constant = variance <= _CONSTANT * self._origin[position].double().square().sum()
+        return means - mean, 0 * variance if is_constant else variance
+
+
+def measure_layers(network: HookedNetwork, spectrum: Spectrum, used: Sequence[str]) -> Layers:
+    n, ablations = spectrum.group.order, _Ablations(network, spectrum)
+    others = [name for name in spectrum.names[1:] if name not in used]
+    layers = []
+    for place, means in _all_means(network, spectrum).items():
+        labels = _position_labels(network, place, len(means._squares))
+        for position, label in enumerate(labels):
+            parts, variance = means.parts(position)
+            if not variance > 0:
+                continue
+            layer = _layer(place, label, spectrum, used, parts, variance)
+            # By chance, the answer takes one part in n - 1 of what a and b leave.
+            chance = (1 - layer.a - layer.b) / max(n - 1, 1)
+            if layer.answer >= max(_LISTED, min(_ABOVE_CHANCE * chance, 0.5)):
+                scores = {
+                    field: ablations.accuracy(place, position, spectrum.project(parts[2], irreps))
+                    for field, irreps in (("without_used", used), ("without_others", others))
+                    if irreps and used
+                }
+                layer = layer.model_copy(update=scores)
+            layers.append(layer)
+    first_answer, answer_layer = _locate(layers, ablations.intact, 1 / n)
+    return Layers(
+        layers=layers,
+        first_answer=first_answer,
+        answer_layer=answer_layer,
+        accuracy=ablations.intact,
+        sample=len(ablations.answers),
+    )
+
+
+def activation_count(network: HookedNetwork) -> int:
+    """Return how many numbers the hooks see for each pair."""
+    zero = torch.zeros(2, dtype=torch.long, device="cpu")
+    values = network.box.values(network.inputs(zero, zero), network.box.places)
+    return sum(value[0].numel() for value in values.values())
+
+
+def _all_means(network: HookedNetwork, spectrum: Spectrum) -> dict[Place, _Means]:
+    n, box = spectrum.group.order, network.box
+    found: dict[Place, _Means] = {}
+    for a, b in input_blocks((n, n), _BLOCK // activation_count(network) + 1):
+        for place, values in box.values(network.inputs(a, b), box.places).items():
+            if place not in found:
+                found[place] = _Means(n, values[0].clone())
+            found[place].add((a, b, spectrum.table[a, b]), values)
+    return found
+
+
+def _layer(
+    place: Place,
+    position: str | None,
+    spectrum: Spectrum,
+    used: Sequence[str],
+    parts: Float[Tensor, "3 n width"],
+    variance: Tensor,
+) -> Layer:
+    energies = torch.stack([spectrum.energy(part).sum(1) for part in parts], 1)
+    shares = ratio(energies, parts.shape[1] * variance).clamp(max=1)
+    irreps = {
+        name: Shares(a=row[0], b=row[1], answer=row[2])
+        for name, row in zip(spectrum.names, shares.tolist(), strict=True)
+        if name in used or sum(row) >= _LISTED
+    }
+    a, b, answer = shares.sum(0).clamp(max=1).tolist()
+    return Layer(
+        name=place.name.replace("._original_component", ""),  # TransformerLens 4's wrapper
+        position=position,
+        is_neurons=place.is_neurons,
+        a=a,
+        b=b,
+        answer=answer,
+        irreps=irreps,
+    )
+
+
+def _position_labels(network: HookedNetwork, place: Place, count: int) -> list[str | None]:
+    *words, last = network.box.call.tokens.words
+    if place.position_axis is None:
+        return [None]
+    if count != len(words) + 1:  # the module adds tokens of its own
+        return [f"position {i}" for i in range(count)]
+    names = [word if isinstance(word, str) else f"token {word}" for word in words]
+    return [*names, last if isinstance(last, str) else "="]
+
+
+def _locate(layers: Sequence[Layer], intact: float, chance: float) -> tuple[int | None, int | None]:
+    """Return the first layer whose answer matters, and the first whose answer is indispensable."""
+    if intact < _INTACT or intact <= chance:
+        return None, None
+
+    def kept(accuracy: float | None) -> float:
+        return 1.0 if accuracy is None else (accuracy - chance) / (intact - chance)
+
+    def below(share: float) -> list[int]:
+        return [i for i, layer in enumerate(layers) if kept(layer.without_used) <= share]
+
+    # The logits themselves always qualify, and so are the last resort.
+    inner = [i for share in _DESTROYED for i in below(share) if i < len(layers) - 1]
+    selective = [i for i in inner if kept(layers[i].without_others) >= _INTACT]
+    found = selective or inner or below(_DESTROYED[-1])
+    return next(iter(below(_HURT)), None), next(iter(found), None)
+
+
+class _Ablations:
+    """Scores the module's own forward pass on a sample of pairs, with one activation edited."""
+
+    def __init__(self, network: HookedNetwork, spectrum: Spectrum) -> None:
+        n = spectrum.group.order
+        pairs = torch.from_numpy(np.random.default_rng(0).permutation(n * n)[:_SAMPLE])
+        self._network, self._inputs = network, network.inputs(pairs // n, pairs % n)
+        self.answers = spectrum.table.flatten()[pairs]
+        self._shapes = {
+            place: value.shape[1:]
+            for place, value in network.box.values(
+                [x[:2] for x in self._inputs], network.box.places
+            ).items()
+        }
+        self.intact = self._score({})
+
+    def accuracy(self, place: Place, position: int, by_answer: Float[Tensor, "n width"]) -> float:
+        """Return the accuracy once this function of ab is subtracted."""
+        change = by_answer.new_zeros(len(self.answers), *self._shapes[place])
+        change[:, position] = -by_answer[self.answers]
+        return self._score({place: change})
+
+    def _score(self, changes: dict[Place, Tensor]) -> float:
+        with torch.no_grad():
+            logits = self._network.box.logits_after(self._inputs, changes)
+        return float((logits[:, self._network.outputs].argmax(1) == self.answers).double().mean())

@@ -1,0 +1,1 @@
+"""The irreps of the groups that lie inside a table."""

@@ -1,0 +1,76 @@
+"""The measurements of the irreps of each group in a table."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from grokscope.analyses.base import Measured
+from grokscope.analyses.behaviour.table_circuit import TableCircuit
+from grokscope.analyses.irreps.parts.action import fit_action
+from grokscope.analyses.irreps.parts.characters import Regression
+from grokscope.analyses.irreps.parts.embeddings import (
+    embedding_irreps,
+    fourier_shares,
+    irreps_in_inputs,
+)
+from grokscope.analyses.irreps.parts.parts import MOST_CLASSES, Part, find_parts
+from grokscope.analyses.irreps.parts.verdict import characters_explain, explains_action
+from grokscope.analyses.irreps.results.parts import GroupEvidence
+from grokscope.analyses.irreps.whole.inputs import input_obstacle
+from grokscope.results import LEARNED, Certificate, Outcome
+
+_READ = 0.5  # an irrep's share of an embedding, over its share by chance
+
+
+def measure(circuit: TableCircuit, outcome: Outcome) -> Measured:
+    table, is_learned = circuit.table, outcome in LEARNED
+    groups = [_evidence(circuit, part, ablate=is_learned) for part in find_parts(table)]
+    action = fit_action(circuit._network, table)
+    used = groups[0].logits.tested if characters_explain(groups) else []
+    if action and explains_action(action, table.structure.kind):
+        used = action.used_irreps
+    fields = {
+        "key_irreps": groups[0].logits.key_irreps if groups else [],
+        "used_irreps": used if is_learned else [],
+        "groups": groups,
+        "action": action,
+        "fourier": fourier_shares(circuit._network) if table.modulus else {},
+        "certificate": Certificate(reason="The proof needs the whole table of one group."),
+    }
+    return Measured(fields, [*_limits(circuit)], shows_mechanism=bool(used))
+
+
+def _evidence(circuit: TableCircuit, part: Part, *, ablate: bool) -> GroupEvidence:
+    network, unread = circuit._network, set[str]()
+    embeddings = [*embedding_irreps(network, part, ablate=ablate)]
+    if embeddings and part.is_product:
+        read = {
+            k for one in embeddings for k in one.shares if one.shares[k] >= _READ * one.chance[k]
+        }
+        unread = {irrep.name for irrep in part.group.irreps} - read
+    fit, inputs = Regression(network, part).fit(unread), None
+    if ablate and not fit.obstacle:
+        irreps = [fit.tested] * len(network.sizes)
+        if embeddings and not part.is_product:  # a word's inputs may hold other irreps
+            irreps = [one.sufficient or fit.tested for one in embeddings]
+        inputs = irreps_in_inputs(network, part, irreps)
+        fit = fit.model_copy(update={"obstacle": input_obstacle(inputs)})
+    return GroupEvidence(
+        name=part.name,
+        group=part.group.name,
+        order=part.group.order,
+        share=np.sum(part.results >= 0) / np.sum(circuit.table.values >= 0),
+        logits=fit,
+        embeddings=embeddings,
+        inputs=inputs,
+    )
+
+
+def _limits(circuit: TableCircuit) -> Iterator[str]:
+    parts = find_parts(circuit.table)
+    if not circuit._network.embeddings:
+        yield "No embeddings are known, so they are neither drawn nor edited."
+    if any(len(part.sample) < np.sum(part.results >= 0) for part in parts):
+        yield "The table is large, so the characters are fitted on a random sample of it."
+    if sum(one.group.order > 1 for one in circuit.table.structure.classes) > MOST_CLASSES:
+        yield f"Only the units and the largest groups are analysed, {MOST_CLASSES} at most."

@@ -1,0 +1,1 @@
+"""The fields of these analyses, as typed values."""

@@ -1,0 +1,1 @@
+"""The irreps of a running product in the state of a model."""

@@ -1,0 +1,1 @@
+"""The irreps in a network on a group's whole table."""

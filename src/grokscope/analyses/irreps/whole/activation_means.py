@@ -1,0 +1,109 @@
+"""A network's mean activations, and the shares of variance that follow from them."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from grokscope.analyses.causal.scoring import ScoreTotals
+from grokscope.analyses.irreps.whole.compiled import is_compiled
+from grokscope.analyses.irreps.whole.spectrum import Spectrum, ratio
+from grokscope.analyses.irreps.whole.sums import sum_over_pairs
+from grokscope.errors import GrokscopeError
+from grokscope.models.network import Network
+
+KEY_SIMILARITY = 0.005
+"""The paper calls an irrep *key* if its logit similarity is above this."""
+
+HIDDEN = ("hidden_a", "hidden_b", "hidden_ab")
+
+
+class ActivationMeans:
+    def __init__(
+        self,
+        network: Network,
+        spectrum: Spectrum,
+        train_mask: Bool[np.ndarray, "n n"] | None = None,
+    ) -> None:
+        self.network, self.spectrum, self.train_mask = network, spectrum, train_mask
+        self.readout = network.readout()
+        self.order = n = network.classes
+        table = spectrum.table
+        first = network.run(table[0, :1], table[0, :1])
+        self.neuron_count = h = first.hidden.shape[1]
+        self.dtype = first.logits.dtype
+
+        self.is_compiled = is_compiled(network)
+        sums = sum_over_pairs(network, table, h, ScoreTotals(train_mask))
+        if not sums.logit_energy.isfinite():
+            raise GrokscopeError("The model's logits hold NaN or infinity, so it has no analysis.")
+
+        (self.score,), hidden, pre = sums.totals.scores(), sums.hidden, sums.pre
+        self.is_right: Bool[np.ndarray, "n n"] = sums.is_right.numpy()
+        self.right_logits: Float[Tensor, "a b"] = sums.right_logits
+        self.logit_energy = sums.logit_energy
+        self.logit_means: Float[Tensor, "ab c"] = sums.logits / n
+        self.mean: Float[Tensor, "h"] = hidden[0].mean(0) / n
+        self.parts: dict[str, Float[Tensor, "n h"]] = dict(
+            zip(HIDDEN, hidden / n - self.mean, strict=True)
+        )
+        """What a, b and ab each add to the neurons' mean. The three are orthogonal."""
+        self.mean_input: Float[Tensor, "h"] = pre[0].mean(0) / n
+        self.inputs: Float[Tensor, "2 n h"] = (pre - pre.mean(1, keepdim=True)) / n
+        self.variation: Float[Tensor, "h"] = sums.squares - n**2 * self.mean.square()
+        self.variation.clamp_(min=0)
+
+    @cached_property
+    def logit_similarity(self) -> dict[str, float]:
+        """By irrep, the cosine between χ(a b c⁻¹) and the logits, centred over c."""
+        # Each value of a b c⁻¹ comes from n² triples.
+        norms = self.order * self.spectrum.characters.norm(dim=1)
+        products = self.spectrum.character_weights(self.logit_means) * norms
+        products[0] = 0  # centring removed the trivial irrep
+        return self._by_irrep(ratio(products, self.logit_energy.sqrt()))
+
+    @property
+    def key_irreps(self) -> list[str]:
+        return [name for name, value in self.logit_similarity.items() if value > KEY_SIMILARITY]
+
+    @cached_property
+    def weights(self) -> dict[str, Float[Tensor, "n k"]]:
+        """Those of W_a, W_b and W_U that are known, each with a row for every element."""
+        found = dict(zip(("W_a", "W_b"), self.network.embeddings or (), strict=False))
+        found |= {"W_U": self.readout.W_U.T} if self.readout else {}
+        return {name: matrix.double() for name, matrix in found.items()}
+
+    @cached_property
+    def energies(self) -> dict[str, Float[Tensor, "irreps k"]]:
+        """By place, each irrep's squared norm in each column or neuron."""
+        found = {name: self.spectrum.energy(w) for name, w in self.weights.items()}
+        for name, part in self.parts.items() if self.neuron_count else ():
+            found[name] = self.order * self.spectrum.energy(part)
+        return found
+
+    @cached_property
+    def fve(self) -> dict[str, dict[str, float]]:
+        """By place and then by irrep, the fraction of variance explained."""
+        return {
+            name: self._by_irrep(
+                ratio(energy.sum(1), (self.variation if name in HIDDEN else energy).sum())
+            )
+            for name, energy in self.energies.items()
+        }
+
+    @cached_property
+    def chance(self) -> dict[str, dict[str, float]]:
+        """The mean of `fve` over all ways to shuffle the elements, on each side separately."""
+        n, ranks = self.order, self.spectrum.ranks
+        shares = dict.fromkeys(self.weights, ranks / n)
+        if self.neuron_count:
+            spread = torch.cat([ranks.new_zeros(1), ranks[1:] / (n - 1)])
+            left, right = (sum(self.fve[name].values()) for name in HIDDEN[:2])
+            totals = left, right, (1 - left - right) / max(n - 1, 1)
+            shares |= {name: total * spread for name, total in zip(HIDDEN, totals, strict=True)}
+        return {name: self._by_irrep(share) for name, share in shares.items()}
+
+    def _by_irrep(self, values: Float[Tensor, "irreps"]) -> dict[str, float]:
+        return dict(zip(self.spectrum.names, values.tolist(), strict=True))

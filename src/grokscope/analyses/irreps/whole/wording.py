@@ -1,0 +1,102 @@
+"""What the sentences of an analysis call the task and the irreps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from grokscope.analyses.irreps.results.whole import InputEvidence, Obstacle
+from grokscope.groups import Group
+from grokscope.results import percent
+from grokscope.tables.table import Table
+
+OBSTACLES: dict[Obstacle, str] = {
+    "one_irrep": "with so few irreps an algorithm cannot be told from a lookup table",
+    "lookup": "its logits spread over too many irreps to be told from a lookup table",
+    "insufficient": "the strongest irreps in its logits are not enough by themselves",
+    "unnecessary": "it still gets many answers without the strongest irreps in its logits",
+    "opaque": "we found no layer that holds one input by itself, and a lookup table can give the "
+    "same outputs",
+    "unread": "it is not seen to read from its inputs the irreps that its logits hold",
+}
+"""The words that follow "we could not tell how, because"."""
+
+_MOST_NAMED = 40
+
+
+@dataclass(frozen=True)
+class Wording:
+    operation: str
+    """The task in a sentence, after "generalised on"."""
+    variable: str = ""
+    """What the irreps are functions of, such as "the discrete logarithm", if not of the inputs."""
+    sign_frequency: int | None = None
+    """In a cyclic group of even order, the irrep `sign` is the frequency of half the order."""
+
+    @classmethod
+    def of(cls, group: Group, *, is_renumbered: bool = False) -> Self:
+        """Return the usual wording. A renumbered network need not add its own tokens."""
+        n, elements = group.order, np.arange(group.order)
+        is_addition = n > 1 and np.array_equal(group.table, (elements[:, None] + elements) % n)
+        is_plain = is_addition and not is_renumbered and group.labels == tuple(map(str, range(n)))
+        operation = f"addition mod {n} ({group.name})" if is_plain else group.name
+        is_cyclic = group.element_orders.max() == n
+        return cls(operation, sign_frequency=n // 2 if is_cyclic else None)
+
+    @classmethod
+    def in_table(cls, table: Table, group: Group) -> Self:
+        """Return the words for a group that lies in a table, in the user's own terms."""
+        disguise = " in disguise" if table.structure.kind == "disguised_group" else ""
+        operation, variable = (
+            f"{table.name} ({group.name}{disguise})",
+            table.structure.frequencies_of,
+        )
+        return replace(cls.of(group), operation=operation, variable=variable or "")
+
+    def label(self, irrep: str) -> str:
+        """Return an irrep's short name for a table or a legend."""
+        frequency = self._frequency(irrep)
+        return irrep if frequency is None else f"frequency {frequency}"
+
+    def phrase(self, irreps: Sequence[str]) -> str:
+        """Name some irreps in a sentence, as in "frequencies 3 and 17"."""
+        frequencies = sorted(k for name in irreps if (k := self._frequency(name)) is not None)
+        others = [name for name in irreps if self._frequency(name) is None]
+        parts = []
+        if others:
+            parts.append(_named(others, "the irrep", "the irreps", "irreps"))
+        if frequencies:
+            parts.append(
+                _named([*map(str, frequencies)], "frequency", "frequencies", "frequencies")
+            )
+        return " and ".join(parts) + (f" of {self.variable}" if self.variable else "")
+
+    def _frequency(self, irrep: str) -> int | None:
+        if irrep.startswith("freq_"):
+            return int(irrep.removeprefix("freq_"))
+        return self.sign_frequency if irrep == "sign" else None
+
+
+def input_sentence(found: InputEvidence, examples: str, noun: str = "irreps") -> str:
+    """Say what the tested irreps hold of the inputs, and what editing them there does."""
+    share = f"{percent(found.share)} of the variance of"
+    chance = f"where chance gives {percent(found.chance)}"
+    if found.kept_accuracy is None or found.removed_accuracy is None:
+        return f"These {noun} hold {share} what each input adds to the first layer, {chance}."
+    return (
+        f"These {noun} hold {share} the embeddings, {chance}. With only them left there, it "
+        f"gets {percent(found.kept_accuracy)} of {found.sample:,} {examples} right, and with them "
+        f"removed {percent(found.removed_accuracy)}."
+    )
+
+
+def listing(words: Sequence[str], last_joint: str = "and") -> str:
+    *most, last = words
+    return f"{', '.join(most)} {last_joint} {last}" if most else last
+
+
+def _named(names: Sequence[str], singular: str, plural: str, counted: str) -> str:
+    if len(names) > _MOST_NAMED:
+        return f"{len(names)} {counted}"
+    return f"{singular if len(names) == 1 else plural} {listing(names)}"

@@ -1,0 +1,1 @@
+"""Certificates: lower bounds on the accuracy, proven from the weights."""

@@ -1,0 +1,32 @@
+"""A lower bound on the accuracy of a network on a whole group, proven from its weights."""
+
+from grokscope.analyses.base import Claims, Curves, Known, Measured
+from grokscope.analyses.irreps.accounts.verdict import proof_sentence
+from grokscope.analyses.irreps.analysers.whole import NeedsWholeGroup
+from grokscope.analyses.irreps.disguised import DisguisedCircuit, group_circuit
+from grokscope.analyses.irreps.results.whole import Analysis
+from grokscope.analyses.proofs.groups.certify import certify
+from grokscope.analyses.proofs.groups.disguised import extend
+from grokscope.analyses.subject import TableSubject
+from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
+
+
+class GroupProof(NeedsWholeGroup):
+    title, runs_aside = "Certificate", True
+    columns = SweepColumns({"lower_bound": Column("Proven", ".1%")})
+
+    def measure(self, subject: TableSubject, known: Known) -> Measured:
+        circuit = group_circuit(subject)
+        proof = certify(circuit._means, deep=known.deep, no_proof=subject.no_proof)
+        if not isinstance(circuit, DisguisedCircuit):
+            return Measured({"certificate": proof})
+        proof = extend(proof, circuit)
+        has_aside = bool(proof.proven) and circuit.table.structure.absorbing is not None
+        note = "The proof checks the inputs that are set aside one by one."
+        return Measured({"certificate": proof}, [note] * has_aside)
+
+    def claims(self, result: Analysis, subject: TableSubject, curves: Curves | None) -> Claims:
+        return Claims([] if result.certificate.lower_bound is None else [proof_sentence(result)])
+
+    def sweep_row(self, result: Analysis, curves: Curves) -> SweepRow:
+        return SweepRow({"lower_bound": result.certificate.lower_bound})

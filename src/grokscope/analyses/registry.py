@@ -1,0 +1,37 @@
+"""The known analyses, in the order in which they run and speak."""
+
+import importlib
+
+from grokscope.analyses.base import Analyser
+from grokscope.tasks.base import Task
+
+_CLASSES: dict[str, str] = {}
+
+
+def register(name: str, path: str) -> None:
+    """Add an analysis, given as `module:Class`."""
+    _CLASSES[name] = path
+
+
+register("table_behaviour", "grokscope.analyses.behaviour.tables:TableBehaviour")
+register("sequence_behaviour", "grokscope.analyses.behaviour.sequences:SequenceBehaviour")
+register("irreps", "grokscope.analyses.irreps.analysers.whole:Irreps")
+register("layers", "grokscope.analyses.irreps.analysers.layers:LayerShares")
+register("accounts", "grokscope.analyses.irreps.analysers.accounts:Accounts")
+register("irreps_in_parts", "grokscope.analyses.irreps.analysers.parts:IrrepsInParts")
+register("irreps_in_states", "grokscope.analyses.irreps.analysers.states:IrrepsInStates")
+register("ordering_heads", "grokscope.analyses.sorting.analyser:OrderingHeads")
+register("group_proof", "grokscope.analyses.proofs.groups.analyser:GroupProof")
+register("sorter_proof", "grokscope.analyses.proofs.sorters.analyser:SorterProof")
+
+
+def analysers_for(task: Task) -> dict[str, Analyser]:
+    """Return the analyses that this task has the structure for, by name."""
+    every = {name: _load(path)() for name, path in _CLASSES.items()}
+    return {name: one for name, one in every.items() if one.needs(task)}
+
+
+def _load(path: str) -> type[Analyser]:
+    module, _, name = path.partition(":")
+    found: type[Analyser] = getattr(importlib.import_module(module), name)
+    return found

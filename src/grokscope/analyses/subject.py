@@ -1,0 +1,51 @@
+"""A model and its task, as the analyses are given them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from threading import RLock
+from typing import Any, TypeVar
+
+import numpy as np
+from jaxtyping import Bool
+from torch import nn
+
+from grokscope.models.network import Network
+from grokscope.tasks.base import Setup, Task
+from grokscope.tasks.tables.task import FixedTask
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Subject:
+    task: Task
+    _shared: dict[type, Any] = field(default_factory=dict, init=False, repr=False)
+    _lock: RLock = field(default_factory=RLock, init=False, repr=False)
+
+    def shared(self, kind: type[T], make: Callable[[], T]) -> T:
+        """Return this model's one object of a kind, which several analyses may need."""
+        with self._lock:
+            if kind not in self._shared:
+                self._shared[kind] = make()
+            found: T = self._shared[kind]
+            return found
+
+
+@dataclass(eq=False)
+class TableSubject(Subject):
+    task: FixedTask
+    network: Network
+    """Its inputs and logits are numbered as the task's table is."""
+    train_mask: Bool[np.ndarray, "*sizes"] | None = None
+    no_proof: str | None = None
+    """Why a proof about the network would not hold for the user's model."""
+
+
+@dataclass(eq=False)
+class SequenceSubject(Subject):
+    model: nn.Module
+    """From tokens to logits at every position."""
+    setup: Setup | None = None
+    """The examples and settings of its run. None for someone else's model."""
+    step: int = 0
+    """How many steps that run had taken."""

@@ -1,0 +1,1 @@
+"""Finding the task of someone else's model."""

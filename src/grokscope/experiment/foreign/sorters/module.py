@@ -1,0 +1,147 @@
+"""A user's own module: running it, and checking whether a rebuilt transformer is the same."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from grokscope.errors import GrokscopeError
+from grokscope.interop.black_box import private_copy
+from grokscope.models.layers import Variant
+from grokscope.models.transformer import Transformer
+from grokscope.tasks.sequences.sorting.lists import Lists, ListSampler, sample_size
+from grokscope.tasks.sequences.sorting.sorter import Sorter, batches
+
+_ALL_LISTS = 100_000  # up to this many, every list is compared
+_TOLERANCE = 1e-3  # of the range of the logits at a position
+
+
+class _Comparison(NamedTuple):
+    lists: int
+    """How many were compared."""
+    is_exhaustive: bool
+    differing: list[int] | None
+    """The first list on which the two differ."""
+
+
+def is_plain(module: Transformer) -> bool:
+    """Return whether this is our usual transformer, with nothing replaced, added or hooked."""
+
+    def is_setting(name: str) -> bool:
+        return not name.startswith("_") and name not in ("training", "name")
+
+    def structure(model: nn.Module) -> list[Any]:
+        return [
+            (name, type(part), {k: v for k, v in vars(part).items() if is_setting(k)})
+            for name, part in model.named_modules()
+        ]
+
+    has_hooks = any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
+    dtypes = {weights.dtype for weights in module.parameters()}
+    is_precise = dtypes in ({torch.float32}, {torch.float64})
+    fresh = Transformer._like(module.state_dict(), activation=module.activation)
+    is_same = structure(module) == structure(fresh)
+    return is_precise and not has_hooks and module._variant == Variant() and is_same
+
+
+def runner(module: nn.Module, first: int, tokens: int) -> Callable[[Tensor], Tensor]:
+    """Return the module's forward pass, with its token `first` renumbered as 0."""
+
+    def run(ours: Int[Tensor, "lists pos"]) -> Float[Tensor, "lists pos vocab"]:
+        try:
+            with torch.no_grad():
+                output = module((ours + first) % tokens)
+            logits: Any = output["logits"] if isinstance(output, dict) else output
+            logits = getattr(logits, "logits", logits)
+            logits = logits[0] if isinstance(logits, tuple) else logits
+            if logits.shape[:-1] != ours.shape:
+                raise ValueError(f"it returned the shape {tuple(logits.shape)}")
+        except Exception as error:  # whatever the user's code raises
+            raise GrokscopeError(
+                f"The module does not turn tokens of shape {tuple(ours.shape)} into logits for "
+                f"each position ({error}). Wrap it so that it does, or pass its state_dict() to "
+                "have the usual forward pass assumed."
+            ) from None
+        return torch.roll(logits.double(), -first, -1)
+
+    return run
+
+
+def copy_as_it_runs(module: nn.Module) -> nn.Module:
+    """Return a private copy that keeps the module's own precision."""
+    copied, module = private_copy(module), getattr(module, "_orig_mod", module)
+    ours, theirs = ([*one.parameters(), *one.buffers()] for one in (copied, module))
+    for tensor, original in zip(ours, theirs, strict=True):
+        tensor.data = tensor.data.to(original.dtype)
+    return copied
+
+
+def stand_in(
+    sorter: Sorter, rebuilt: list[Transformer], sampler: ListSampler, *, is_thorough: bool
+) -> tuple[Sorter, str]:
+    """Return the sorter with the rebuilt model that matches its module, if any, and a note."""
+    for model in rebuilt:
+        candidate = replace(sorter, model=model)
+        count, is_exhaustive, differing = _compare(candidate, sampler, is_thorough)
+        if differing is None:
+            lists = f"all {count:,} lists" if is_exhaustive else f"a sample of {count:,} lists"
+            return replace(candidate, forward_pass="verified" if is_exhaustive else "sampled"), (
+                "Accuracy is the module's own. The other analyses are of a transformer rebuilt "
+                f"from its weights, which gives the module's logits on {lists}."
+            )
+    return sorter, (
+        "Accuracy is the module's own. Its heads, weight circuits and corruptions were not "
+        "analysed, because the transformer rebuilt from its weights gives other logits, as on "
+        f"{differing}. Its normalisation, attention, positions or precision may differ from the "
+        "usual ones, or a wrapper or hook may change its output."
+    )
+
+
+def _compare(sorter: Sorter, sampler: ListSampler, is_thorough: bool) -> _Comparison:
+    """Compare the module's logits with the rebuilt model's, on every list if there are few."""
+    total = sum(map(sampler.count, sampler.lengths))
+    is_exhaustive, count = is_thorough and total <= _ALL_LISTS, 0
+    for lists in _all_lists(sampler) if is_exhaustive else _sample(sampler, is_thorough):
+        given, length = torch.from_numpy(lists), lists.shape[1]
+        tokens = sorter.sequence(given)
+        for rows in batches(tokens):
+            theirs = sorter.logits(tokens[rows], length)
+            ours = sorter.model(tokens[rows])[:, -length:].double()
+            agrees = _agree(theirs, ours, must_choose_alike=is_exhaustive)
+            if not agrees.all():
+                return _Comparison(count, is_exhaustive, given[rows][~agrees][0].tolist())
+            count += len(agrees)
+    return _Comparison(count, is_exhaustive, None)
+
+
+def _agree(theirs: Tensor, ours: Tensor, *, must_choose_alike: bool) -> Tensor:
+    """Return for each list whether the logits are close. A constant shift changes nothing."""
+    if theirs.shape != ours.shape:
+        return torch.zeros_like(ours[:, 0, 0], dtype=torch.bool)
+    agrees = _range(theirs - ours) <= _TOLERANCE * _range(ours)
+    if must_choose_alike:  # a proof then carries over
+        agrees &= theirs.argmax(-1) == ours.argmax(-1)
+    return agrees.all(1)
+
+
+def _range(logits: Tensor) -> Tensor:
+    return logits.amax(-1) - logits.amin(-1)
+
+
+def _all_lists(sampler: ListSampler) -> Iterator[Lists]:
+    values = range(sampler.values)
+    for n in sampler.lengths:
+        lists = itertools.product(values, repeat=n)
+        yield np.array([*(lists if sampler.repeats else itertools.permutations(values, n))])
+
+
+def _sample(sampler: ListSampler, is_thorough: bool) -> Iterator[Lists]:
+    count = sample_size(sampler, 2000 if is_thorough else 100)
+    yield from sampler.sample("test", count)
+    yield from sampler.hard_cases(math.ceil(count / 4)).values()

@@ -1,0 +1,1 @@
+"""Charts and small tables, which any analysis can make and any page can show."""

@@ -1,1 +1,0 @@
-"""What all tasks on a fixed table share: settings, presets, splits and training."""

@@ -1,1 +1,0 @@
-"""Reading someone else's model as a model of a group."""

@@ -1,0 +1,1 @@
+"""Tasks whose examples are sequences of tokens, drawn anew for each step."""

@@ -1,1 +1,0 @@
-"""A whole group's table under other labels: the group analysis, run through the relabelling."""

@@ -1,1 +1,0 @@
-"""The page of a network on a table."""

@@ -1,0 +1,1 @@
+"""Tasks whose examples are the cells of one table."""

@@ -1,0 +1,132 @@
+"""A run on a fixed table: its split, its label noise, its model, and when it stops."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from torch import nn
+
+from grokscope.errors import GrokscopeError
+from grokscope.interop.black_box import as_network
+from grokscope.models.build import model_with, new_model, prompt_for
+from grokscope.models.folded import freeze
+from grokscope.models.network import Network
+from grokscope.results import percent
+from grokscope.runs import Checkpoint, Metrics, Weights
+from grokscope.spec import CUSTOM
+from grokscope.tasks.base import Setup
+from grokscope.tasks.tables.presets import is_tuned
+from grokscope.tasks.tables.settings import FixedRunSpec
+from grokscope.tasks.tables.split import random_split, split_by_class, with_noise
+from grokscope.tasks.tables.task import FixedTask
+from grokscope.training.data import FixedExamples
+from grokscope.training.own import build_own_model, load_model
+
+_CHECK_EVERY = 100  # steps
+_WINDOW, _ACCURACY = 200, 0.999  # steps for which the accuracy has to stay that high
+_PROGRESS = 0.9  # a test loss below this share of an earlier one is still falling
+_GAP = 2  # test loss over training loss
+
+
+class FixedSetup(Setup):
+    task: FixedTask
+    spec: FixedRunSpec
+
+    def __init__(
+        self, task: FixedTask, spec: FixedRunSpec, stored: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        """Without the arrays of a stored run, the split and the noise are drawn from the seed."""
+        self.task, self.spec, self._stored = task, spec, stored or {}
+
+    @cached_property
+    def data(self) -> FixedExamples:
+        task, spec, subsets = self.task, self.spec, {}
+        mask = self._stored["train_mask"] if self._stored else self._split()
+        labels = self._stored.get("train_labels")
+        if labels is None and spec.label_noise:
+            labels = with_noise(task.values, mask, task.classes, spec.label_noise, spec.split_seed)
+        if labels is not None:
+            subsets = {"clean": mask & (labels == task.values), "corrupted": labels != task.values}
+        return FixedExamples(
+            task.values, task.classes, mask, labels, subsets, spec.batch_size, spec.split_seed
+        )
+
+    def initial_model(self) -> nn.Module:
+        if self.spec.model == CUSTOM:
+            return build_own_model(self.spec, self.parts)
+        sizes, classes = self.task.values.shape, self.task.classes
+        return new_model(self.spec, sizes, classes, points_heads=self._is_tuned)
+
+    @cached_property
+    def _is_tuned(self) -> bool:
+        return is_tuned(self.spec.preset, self.spec.model, int((self.task.values >= 0).sum()))
+
+    @property
+    def clean_up_cycle(self) -> int:
+        """The steps over which to judge a group's clean-up, or 0 if the recipe does not wait."""
+        return self.spec.cycle if self._is_tuned and self.spec.model == "mlp" else 0
+
+    def network(self, weights: Weights, *, for_curve: bool = False) -> Network:
+        sizes, classes = self.task.values.shape, self.task.classes
+        if self.spec.model == CUSTOM:
+            model = load_model(self.spec, self.parts, weights)
+            return as_network(model.eval().requires_grad_(False), sizes, classes)
+        prompt = prompt_for(self.spec, sizes, classes)
+        return freeze(model_with(self.spec, weights), prompt, for_curve=for_curve)
+
+    def notes(self, checkpoint: Checkpoint) -> list[str]:
+        if not (self.spec.label_noise and checkpoint.history):
+            return []
+        shares = checkpoint.history[-1].extra
+        counts = {name: int(mask.sum()) for name, mask in self.data.subsets.items()}
+        fits = [
+            f"{percent(shares[f'{name}_accuracy'])} of the {counts[name]:,} {name} training labels"
+            for name in ("clean", "corrupted")
+            if counts[name]
+        ]
+        return [
+            f"With label noise, it reproduces {' and '.join(fits)}. The training curves use those "
+            "labels, and all other figures the true table."
+        ]
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        labels = self.data.train_labels
+        noisy = {} if labels is None else {"train_labels": labels.astype(np.int32)}
+        return {"train_mask": self.data.train_mask, **noisy}
+
+    def is_done(self, checkpoint: Checkpoint) -> bool:
+        """Stop at the end of a cycle, once the held-out accuracy has been 99.9% for 200 steps."""
+        step = checkpoint.step
+        if step < _WINDOW or step % (self.spec.cycle or _CHECK_EVERY):
+            return False
+        if self.task.whole_group and is_cleaning_up(checkpoint.history, self.clean_up_cycle):
+            return False
+        recent = [row for row in checkpoint.history[-_WINDOW:] if row.step >= step - _WINDOW]
+        has_test = not math.isnan(recent[-1].test_accuracy)
+        return all((r.test_accuracy if has_test else r.train_accuracy) >= _ACCURACY for r in recent)
+
+    def _split(self) -> np.ndarray:
+        fraction, seed = self.spec.train_fraction, self.spec.split_seed
+        if self.spec.split == "own":
+            if self.task.own_split is None:
+                raise GrokscopeError(f"{self.task.name} has no split of its own. Leave out split.")
+            return self.task.own_split.copy()
+        if self.spec.split == "unleaked" and fraction < 1:
+            return split_by_class(self.task.twin_classes(), fraction, seed)
+        return random_split(self.task.values, fraction, seed)
+
+
+def is_cleaning_up(history: Sequence[Metrics], cycle: int) -> bool:
+    """Whether the test loss is still falling, as it does while spare irreps are dropped.
+
+    Either it fell in the last quarter of this cycle, or it fell since the last cycle ended and is
+    still well above the training loss. A gap alone is not enough: some runs never close it.
+    """
+    now = history[-1]
+
+    def has_fallen(steps: int) -> bool:
+        earlier = [row for row in history if 0 < row.step <= now.step - steps]
+        return bool(earlier) and now.test_loss < _PROGRESS * earlier[-1].test_loss
+
+    return has_fallen(cycle // 4) or (has_fallen(cycle) and now.test_loss > _GAP * now.train_loss)

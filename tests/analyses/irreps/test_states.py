@@ -1,0 +1,124 @@
+"""Running products, on hand-built models whose state is known, and on a trained one."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import same_weights
+
+import grokscope as gs
+from grokscope.analyses.irreps.analysers.states import RunningAnalyser
+from grokscope.analyses.irreps.states import cosets
+from grokscope.analyses.irreps.states.circuit import RunningCircuit
+from grokscope.models.recurrent import Recurrent
+from grokscope.tasks.sequences.running.products import draw_sequences
+
+S3 = gs.group("S3")
+
+
+class Automaton(Recurrent):
+    """Its state is the standard irrep of the product. With `sign`, it knows only the sign."""
+
+    def __init__(self, irrep):
+        super().__init__(6, cell="gru", d_model=1)
+        self.rho = torch.tensor(S3.irrep(irrep).matrices.copy()).float()
+
+    def continue_from(self, state, tokens):
+        dim, logits = self.rho.shape[1], []
+        state = self.rho[S3.identity] if state is None else state.view(-1, dim, dim)
+        for column in tokens.T:
+            state = state @ self.rho[column]
+            logits.append(state.flatten(1) @ self.rho.flatten(1).T)
+        return torch.stack(logits, 1), state.flatten(1)
+
+
+def explain(*models):
+    circuits = [(400 * i, RunningCircuit(one, S3, 6)) for i, one in enumerate(models)]
+    analyser, final = RunningAnalyser(), circuits[-1][1]
+    return analyser.explain(final, analyser.curves(circuits, final), [], deep=False)
+
+
+def test_labels_are_the_products_so_far():
+    tokens, labels = draw_sequences(S3, 5, 20, (0,))
+    expected = [functools.reduce(lambda a, b: S3.table[a, b], row) for row in tokens]
+    assert labels[:, -1].tolist() == expected
+
+
+def test_a_known_state_and_its_stage_are_found():
+    found = explain(Automaton("sign"), Automaton("sign"), Automaton("standard"))
+    assert (found.explained, found.accuracy.longer.value) == (True, 1)
+    assert found.table()["share"].tolist() == pytest.approx([0, 1], abs=0.01)
+    (stage,) = found.stages
+    assert (stage.name, stage.first_step, stage.last_step, stage.sustained) == ("C3", 0, 400, True)
+
+
+def test_a_model_that_knows_the_sign_is_at_the_ceiling():
+    found = explain(Automaton("sign"))
+    assert (found.explained, found.accuracy.ceiling) == (False, 1 / 3)
+    assert "about what this one gets" in str(found)
+
+
+def test_a_random_model_has_no_stage_and_little_of_the_product():
+    found = explain(Recurrent(6, cell="lstm", d_model=8).requires_grad_(False))
+    assert (found.outcome, found.explained, found.stages) == ("unfitted", False, [])
+    assert found.state_share < 0.02
+
+
+def test_right_cosets_are_told_from_left_ones():
+    group, rng = gs.group("S4"), np.random.default_rng(0)
+    index = next(i for i, one in enumerate(group.subgroups) if one.order == 3)
+    true, h = rng.integers(24, size=4000), rng.choice(group.subgroups[index].elements, 4000)
+    assert cosets.find_subgroup(group, group.table[h, true], true) == index
+    assert cosets.find_subgroup(group, group.table[true, h], true) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "order"), [("C8", 1), ("A4", 4), ("SL(2,3)", 8), ("S4", 12), ("A5", 60)]
+)
+def test_commutator_subgroups(name, order):
+    assert cosets.commutator_order(gs.group(name)) == order
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_a_model_continues_from_its_state(cell):
+    model, tokens = Recurrent(6, cell=cell, d_model=5, layers=2), torch.arange(12).view(2, 6) % 5
+    later, _ = model.continue_from(model.continue_from(None, tokens[:, :4])[1], tokens[:, 4:])
+    torch.testing.assert_close(later, Recurrent.from_weights(model.state_dict())(tokens)[:, 4:])
+
+
+@pytest.mark.parametrize("model", ["lstm", "transformer"])
+def test_a_run_resumes_exactly(model, tmp_path):
+    def train(out, steps):
+        sizes = {"length": 3, "d_model": 8, "batch_size": 8, "layers": 1, "threads": 1}
+        return gs.train(
+            "running S3", model=model, out=tmp_path / out, steps=steps, quiet=True, **sizes
+        )
+
+    train("resumed", 3)
+    straight, resumed = train("straight", 6), train("resumed", 6)
+    assert same_weights(straight.model, resumed.model)
+    pd.testing.assert_frame_equal(straight.history, resumed.history)
+    assert "What the state holds" in (resumed.path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "message"),
+    [
+        ("running", {}, "Name a group"),
+        ("running S3", {"model": "mlp"}, "Use gru or lstm or transformer"),
+        ("running S3", {"heads": 2}, "no setting heads"),
+        ("S3", {"model": "gru"}, "Use mlp or transformer"),
+    ],
+)
+def test_mistakes_are_named(task, settings, message, tmp_path):
+    with pytest.raises(gs.GrokscopeError, match=message):
+        gs.train(task, out=tmp_path, **settings)
+
+
+@pytest.mark.slow
+def test_a_gru_learns_s3(tmp_path):
+    result = gs.train("running S3", length=8, out=tmp_path, threads=1, quiet=True).analysis
+    assert result.accuracy.last.value >= 0.99
+    assert result.explained
