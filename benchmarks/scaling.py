@@ -36,7 +36,7 @@ def measure(name):
     cyclic = gs.group(f"C{group.order}")
     model = gs.build_mlp(cyclic, [f"freq_{k}" for k in (1, 2, 3, 5, 7, 11, 13, 17)])
     circuit = gs.study(model, group=cyclic, as_is=True).circuit
-    proof = best_of(lambda: prove(circuit._network.mlp(), circuit._means), 2)
+    proof = best_of(lambda: prove(circuit.network.mlp(), circuit.means), 2)
     return [
         name,
         group.order,

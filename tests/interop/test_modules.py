@@ -131,7 +131,7 @@ def test_a_stand_in_gives_the_proof_and_the_module_gives_the_loss():
     module = WrongOnOnePair((0, 0), factor=1 - 1e-5)
     study = gs.study(module, group=S4, activation="square", deep=True)
     assert study.analysis.certificate.lower_bound == 1
-    found = study.circuit._network.run(*all_pairs(24).T).logits
+    found = study.circuit.network.run(*all_pairs(24).T).logits
     assert torch.equal(found, module(all_pairs(24)).double())
 
 
@@ -139,7 +139,7 @@ def test_nothing_is_proven_from_a_sample_or_about_half_precision(monkeypatch):
     half = copy.deepcopy(KNOWN).bfloat16()
     study = gs.study(half, group=S4, deep=True)
     assert "half precision" in study.analysis.certificate.reason
-    found = study.circuit._network.run(*all_pairs(24).T).logits
+    found = study.circuit.network.run(*all_pairs(24).T).logits
     assert torch.equal(found, half(all_pairs(24)).double())
     monkeypatch.setattr(stand_in, "MOST_INPUTS", 100)
     certificate = gs.analyze(KNOWN, group=S4, deep=True).certificate

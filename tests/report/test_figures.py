@@ -13,7 +13,7 @@ import grokscope as gs
 
 
 def encoding_of(figure):
-    spec = figure._plot.spec
+    spec = figure.plot.spec
     return spec["encoding"] | spec.get("layer", [spec])[0]["encoding"]
 
 
@@ -39,7 +39,7 @@ def test_every_chart_has_titled_axes_a_caption_and_a_text_alternative(grokked, s
     for figure in *grokked.figures.values(), *sorter.figures.values():
         encoding = encoding_of(figure)
         assert all([encoding["x"]["title"], encoding["y"]["title"], figure.caption.endswith(".")])
-        assert figure._plot.spec["description"].endswith(".")
+        assert figure.plot.spec["description"].endswith(".")
 
 
 def test_a_legend_names_only_what_is_drawn(grokked, sorter):

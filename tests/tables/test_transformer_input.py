@@ -20,7 +20,7 @@ SMALL = {"model": "transformer", "d_model": 16, "d_head": 4, "d_mlp": 16, "steps
 def test_which_transformers_see_the_order_of_their_inputs(settings, n_ctx, is_symmetric, tmp_path):
     run = gs.train("a^3+a*b mod 5", out=tmp_path / "run", engine="torch", **SMALL, **settings)
     run = gs.load(run.path)
-    logits = run.circuit._network.run(torch.tensor([1, 3]), torch.tensor([3, 1])).logits
+    logits = run.circuit.network.run(torch.tensor([1, 3]), torch.tensor([3, 1])).logits
     assert run.model.n_ctx == n_ctx
     assert torch.allclose(*logits, atol=1e-6) == is_symmetric
 

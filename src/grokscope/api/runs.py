@@ -103,7 +103,7 @@ class Run(Study[AnalysisT, CircuitT]):
             return self._copy_report(own.path if out is None else as_path(out))
         if out is not None and as_path(out).resolve() != own.path.resolve():
             return super().write_report(out, lists=lists, figures=figures)
-        self._examples(lists)
+        self.run_on(lists)
         formats = check_formats(figures)
         with own.locked():
             latest = StoredRun.find(own, deep=self._run.deep) or self._run
@@ -217,14 +217,16 @@ def study(
     if not isinstance(model, Study):
         given = {"train_split": train_split, "checkpoints": checkpoints}
         return Study(import_model(model, chosen, task=named, deep=deep, **given))
-    trained_on = model._analysed.task
+    trained_on = model.analysed.task
     if named and (type(named), named.digest) != (type(trained_on), trained_on.digest):
         raise GrokscopeError(f"That model was trained on {trained_on.name}, not on {named.name}.")
     if chosen or train_split is not None or checkpoints is not None:
         raise GrokscopeError("A run already knows its model, split and checkpoints. Pass it alone.")
     if deep and not isinstance(model, Run):
         raise GrokscopeError("For a deep study, pass the model itself and not its study.")
-    return Run(model._run.deepened()) if deep and isinstance(model, Run) else model
+    return (
+        Run(model.analysed.deepened()) if deep and isinstance(model.analysed, StoredRun) else model
+    )
 
 
 def analyze(

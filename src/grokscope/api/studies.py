@@ -25,26 +25,26 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
     """A model under analysis, as `study` returns it. Each part is computed when first used."""
 
     def __init__(self, model: AnalysedModel) -> None:
-        self._analysed = model
+        self.analysed = model
 
     @property
     def analysis(self) -> AnalysisT:
         """The verdict and every figure behind it. Its type depends on the task."""
-        return cast(AnalysisT, self._analysed.analysis)
+        return cast(AnalysisT, self.analysed.analysis)
 
     @property
     def circuit(self) -> CircuitT:
         """The model's parts, to look at and to change. Its type depends on the task."""
-        return cast(CircuitT, self._analysed.circuit)
+        return cast(CircuitT, self.analysed.circuit)
 
     @property
     def group(self) -> Group:
         """The group that the model multiplies in."""
-        task = self._analysed.task
+        task = self.analysed.task
         table = task.table if isinstance(task, FixedTask) else None
         group = getattr(task, "group", None) or (table and table.structure.group)
         if not isinstance(group, Group):
-            raise GrokscopeError(f"This model's task, {self._analysed.task.name}, has no group.")
+            raise GrokscopeError(f"This model's task, {self.analysed.task.name}, has no group.")
         return group
 
     @property
@@ -75,25 +75,25 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
         A model of sequences is also shown at work on `lists`. `figures` are formats, such as
         `"pdf,csv"`, in which to save each chart as well.
         """
-        self._examples(lists)
+        self.run_on(lists)
         formats, folder = check_formats(figures), as_path(out)
         RunFolder(folder).check_report_only()
-        page = replace(self._analysed.page(lists), back=None)  # no sweep surrounds this folder
+        page = replace(self.analysed.page(lists), back=None)  # no sweep surrounds this folder
         return write_page(page, folder, formats)
 
     def _page(self) -> Page:
-        return self._analysed.page()
+        return self.analysed.page()
 
-    def _examples(self, lists: Sequence[Sequence[int]]) -> list[dict[str, Any]]:
+    def run_on(self, lists: Sequence[Sequence[int]]) -> list[dict[str, Any]]:
         """Run the model on the user's inputs. Refuse those that it cannot take."""
-        return [self._analysed.assembler.example(self._analysed.subject, given) for given in lists]
+        return [self.analysed.assembler.example(self.analysed.subject, given) for given in lists]
 
     def _curve(self, name: str) -> pd.DataFrame:
-        if not (curves := self._analysed.curves):
+        if not (curves := self.analysed.curves):
             raise GrokscopeError("Curves over training need the model's `checkpoints`.")
         if name not in curves:
             raise GrokscopeError(f"This model has {', '.join(curves)}, but no {name}.")
         return curves[name].copy()
 
     def __repr__(self) -> str:
-        return f"<Study of a model of {self._analysed.task.name}>"
+        return f"<Study of a model of {self.analysed.task.name}>"

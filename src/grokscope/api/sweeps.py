@@ -34,22 +34,22 @@ class Sweep(Reported[SweepAnalysis]):
 
     def __init__(self, path: Path, *, deep: bool = False, phase_gap: int = GAP) -> None:
         self.path = path
-        self._summary = Summary(path.resolve().name, read_summaries(path, deep=deep), phase_gap)
+        self.summary = Summary(path.resolve().name, read_summaries(path, deep=deep), phase_gap)
 
     @property
     def analysis(self) -> SweepAnalysis:
         """The statistics across the runs, and what they show."""
-        return self._summary.analysis
+        return self.summary.analysis
 
     @property
     def runs(self) -> pd.DataFrame:
         """One row for each run. `load` opens its `path`."""
-        return self._summary.runs.copy()
+        return self.summary.runs.copy()
 
     @property
     def irreps(self) -> pd.DataFrame:
         """One row for each run and irrep."""
-        return self._summary.irreps.copy()
+        return self.summary.irreps.copy()
 
     def write_report(self, out: PathLike | None = None, *, figures: Formats = ()) -> Path:
         """Write `report.html` and the tables, in the runs' folder or in `out`."""
@@ -57,18 +57,18 @@ class Sweep(Reported[SweepAnalysis]):
         folder = SweepFolder(self.path if out is None else as_path(out))
         if folder.exists and folder.path.resolve() == self.path.resolve():
             with files.locked(folder.path):
-                return self._publish(folder, formats)
+                return self.publish(folder, formats)
         RunFolder(folder.path).check_report_only(*folder.results)
-        return self._publish(folder, formats)
+        return self.publish(folder, formats)
 
-    def _publish(self, folder: SweepFolder, figures: Formats = ()) -> Path:
+    def publish(self, folder: SweepFolder, figures: Formats = ()) -> Path:
         # The page comes first, as it marks the other files as ours.
-        write_page(page(self._summary, folder.path), folder.path, figures)
+        write_page(page(self.summary, folder.path), folder.path, figures)
         folder.write_results(self.analysis.model_dump_json(), self.runs, self.irreps)
         return folder.report
 
     def _page(self) -> Page:
-        return page(self._summary)
+        return page(self.summary)
 
     def __repr__(self) -> str:
         return f"<Sweep {self.path}: {self.analysis.headline}>"
@@ -131,7 +131,7 @@ def sweep(
         cells = assign_names(cells, latest)
         dispatch(options, cells, workers, scheduler, display)
         display.say("Comparing the runs.")
-        (done := Sweep(folder.path, phase_gap=phase_gap))._publish(folder)
+        (done := Sweep(folder.path, phase_gap=phase_gap)).publish(folder)
     return done
 
 

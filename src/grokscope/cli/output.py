@@ -29,7 +29,7 @@ def print_json(fields: dict[str, Any]) -> None:
 def print_study(
     study: "gs.Study", report: Path | None, lists: Sequence[Sequence[int]] = (), *, as_json: bool
 ) -> None:
-    analysis, examples = study.analysis, study._examples(lists)
+    analysis, examples = study.analysis, study.run_on(lists)
     if as_json:
         run = study if isinstance(study, gs.Run) else None
         fields = analysis.model_dump() | {
@@ -41,7 +41,7 @@ def print_study(
         print_json(fields | ({"examples": examples} if examples else {}))
         return
 
-    print_verdict(analysis, study._analysed.assembler.details(analysis, examples), report)
+    print_verdict(analysis, study.analysed.assembler.details(analysis, examples), report)
 
 
 def print_verdict(verdict: "Verdict", details: Sequence[Any], report: Path | None) -> None:

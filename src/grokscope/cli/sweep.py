@@ -43,7 +43,7 @@ def print_sweep(sweep: "gs.Sweep", report: Path | None, *, as_json: bool) -> Non
         return
     from grokscope.sweeps.terminal import tables  # it needs PyTorch
 
-    print_verdict(analysis, tables(sweep._summary), report)
+    print_verdict(analysis, tables(sweep.summary), report)
 
 
 def print_forecast(runs: "pd.DataFrame", workers: int | None, *, as_json: bool) -> None:

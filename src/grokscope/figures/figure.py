@@ -25,7 +25,7 @@ class Figure:
     """One chart of a report. It shows itself in a notebook."""
 
     name: str
-    _plot: Plot = field(repr=False)
+    plot: Plot = field(repr=False)
     caption: str
     """How to read it."""
     _record: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -35,13 +35,13 @@ class Figure:
         """An Altair chart with its data inside and no theme, so that it can be combined."""
         import altair as alt  # it is slow to import, and a page does not need it
 
-        kind = alt.LayerChart if "layer" in self._plot.spec else alt.Chart
-        return kind.from_dict(json.loads(json.dumps(self._plot.spec)), validate=False)
+        kind = alt.LayerChart if "layer" in self.plot.spec else alt.Chart
+        return kind.from_dict(json.loads(json.dumps(self.plot.spec)), validate=False)
 
     @property
     def data(self) -> pd.DataFrame:
         """The values that are drawn, unrounded."""
-        return self._plot.data.copy()
+        return self.plot.data.copy()
 
     def save(self, path: PathLike, *, width: Width | None = None, steps: StepAxis = "log") -> Path:
         """Write a .pdf, .svg or .png picture, the .csv data, or the .json of Vega-Lite.
@@ -54,12 +54,12 @@ class Figure:
         _write({path: self}, width, steps)
         return path
 
-    def _for_paper(self, width: Width | None, steps: StepAxis) -> Spec:
+    def for_paper(self, width: Width | None, steps: StepAxis) -> Spec:
         record = {"caption": self.caption, **self._record}
-        return for_paper(self._plot.spec, width, steps) | {"usermeta": record}
+        return for_paper(self.plot.spec, width, steps) | {"usermeta": record}
 
     def _repr_svg_(self) -> str:
-        return export.draw([(self._for_paper("page", "log"), "svg")])[0].decode()
+        return export.draw([(self.for_paper("page", "log"), "svg")])[0].decode()
 
 
 class Figures(Mapping[str, Figure]):
@@ -115,9 +115,9 @@ def _write(figures: Mapping[Path, Figure], width: Width | None, steps: StepAxis)
     """Write the data files first, as only the pictures need the converter, which may fail."""
     pictures = {}
     for path, figure in figures.items():
-        spec, format = figure._for_paper(width, steps), path.suffix[1:].lower()
+        spec, format = figure.for_paper(width, steps), path.suffix[1:].lower()
         if format == "csv":
-            files.write(path, files.spreadsheet(figure._plot.data).encode("utf-8-sig"))
+            files.write(path, files.spreadsheet(figure.plot.data).encode("utf-8-sig"))
         elif format == "json":
             files.write(path, json.dumps(spec))
         else:

@@ -39,11 +39,11 @@ class Trial:
         self, candidate: Candidate, inputs: Sequence[Tensor], tables: Sequence[np.ndarray]
     ) -> None:
         self.candidate, self._inputs, self._tables = candidate, inputs, tables
-        self._logits = candidate.build().run(*inputs).logits.double()
-        answers = self._logits.argmax(1)
+        self.logits = candidate.build().run(*inputs).logits.double()
+        answers = self.logits.argmax(1)
         every = (labels_of(table, inputs) for table in tables)
         self._labels = max(every, key=lambda labels: int((answers == labels).sum()))
-        is_right = (answers == self._labels) & self._logits.isfinite().all(1)
+        is_right = (answers == self._labels) & self.logits.isfinite().all(1)
         self.accuracy = float(is_right.double().mean())
 
     @classmethod
@@ -67,17 +67,17 @@ class Trial:
 
     @cached_property
     def margins(self) -> Tensor:
-        return margins(self._logits, self._labels)
+        return margins(self.logits, self._labels)
 
     def beside(self, candidate: Candidate) -> "Trial":
         return Trial(candidate, self._inputs, self._tables)
 
     def differs_from(self, other: "Trial") -> bool:
-        scale = max(1.0, float(centred(self._logits).abs().max()) / 100)  # rounding grows with them
-        return bool(centred(self._logits - other._logits).abs().max() > _SAME * scale)
+        scale = max(1.0, float(centred(self.logits).abs().max()) / 100)  # rounding grows with them
+        return bool(centred(self.logits - other.logits).abs().max() > _SAME * scale)
 
     def __str__(self) -> str:
-        loss = torch.nn.functional.cross_entropy(self._logits, self._labels)
+        loss = torch.nn.functional.cross_entropy(self.logits, self._labels)
         return f"{percent(self.accuracy)} right, loss {loss:.2g}"
 
 

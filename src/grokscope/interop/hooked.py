@@ -30,9 +30,11 @@ class HookedNetwork(NamedTuple):
 def hooked(network: Network) -> HookedNetwork | None:
     """Return None for a function or an array of logits, which take no hooks."""
     if isinstance(network, Renumbered):
-        if not (inner := hooked(network._inner)):
+        if not (inner := hooked(network.inner)):
             return None
-        return HookedNetwork(inner.box, inner.inputs(*network._tokens), inner.outputs[network._out])
+        return HookedNetwork(
+            inner.box, inner.inputs(*network.tokens), inner.outputs[network.outputs]
+        )
     if (box := _box(network)) is None or not box.places:
         return None
     tokens = [torch.arange(size, device="cpu") for size in box.sizes]
@@ -50,7 +52,7 @@ def _box(network: Network) -> BlackBox | None:
         return as_network(network.model, network.sizes, network.classes)
     if not isinstance(network, PromptedTransformer):
         return None
-    prompt, w_e = network._prompt, network.model.W_E
+    prompt, w_e = network.prompt, network.model.W_E
     starts = [prompt.input_offset] * 2
     if not torch.equal(
         *(table[0] for table in network.embeddings or ())

@@ -240,7 +240,7 @@ def _completed(weights: StateDict, *, layer_norm: bool, is_final: bool = True) -
     if layer_norm:
         needed += ["blocks.0.ln1.w", "ln_final.w"] if is_final else ["blocks.0.ln1.w"]
     try:
-        blank = Transformer._like(weights | dict.fromkeys(needed, torch.zeros(0))).state_dict()
+        blank = Transformer.like(weights | dict.fromkeys(needed, torch.zeros(0))).state_dict()
     except (KeyError, ValueError, IndexError, GrokscopeError):
         return None
     whole = {name: w for name, w in blank.items() if ".W_" not in name} | weights

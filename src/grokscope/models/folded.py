@@ -57,14 +57,14 @@ class Prompt(NamedTuple):
 def fold(model: Model, prompt: Prompt | None = None) -> Network:
     """Wrap a model as a `Network`. A transformer reads `a b =`, unless given another prompt."""
     if isinstance(model, MLP):
-        folded = [model._folded(i) for i in range(len(model._names))]
+        folded = [model.folded_input(i) for i in range(len(model.embedding_names))]
         sizes = prompt.sizes if prompt else map(len, folded)  # a shared embedding may have more
         return FoldedMLP(model, tuple(w[:size] for w, size in zip(folded, sizes, strict=True)))
     classes = model.W_U.shape[1]
     prompt = prompt or Prompt.usual((classes, classes), classes)
     tables = {size: model.W_E[prompt.input_offset :][:size] for size in prompt.sizes}
     is_foldable = len(model.blocks) == 1 and isinstance(prompt.tokens[-1], int)
-    is_foldable &= model._variant.norm_first and model._variant.attention_rate == 1
+    is_foldable &= model.variant.norm_first and model.variant.attention_rate == 1
     kind = FoldedTransformer if is_foldable else PromptedTransformer
     return kind(model, prompt, tuple(tables[size] for size in prompt.sizes))
 
@@ -79,10 +79,10 @@ def freeze(model: Model, prompt: Prompt | None = None, *, for_curve: bool = Fals
     weights = {name: w.cpu() for name, w in model.state_dict().items()}
     is_exact = classes < _CURVE_ORDER if for_curve else classes <= FLOAT64_ORDER
     dtype = torch.float64 if is_exact or _could_overflow(weights) else torch.float32
-    network = fold(model._with_weights(weights).to(dtype).requires_grad_(False), prompt)
+    network = fold(model.with_weights(weights).to(dtype).requires_grad_(False), prompt)
     is_small = math.prod(network.sizes) * len(model.W_U) <= _CACHED
     if is_small and type(network) is PromptedTransformer:
-        network = CachedTransformer(network.model, network._prompt, network.embeddings)
+        network = CachedTransformer(network.model, network.prompt, network.embeddings)
     network.squared_weights = squared_norm(weights.values())
     return network
 
@@ -104,7 +104,7 @@ class FoldedMLP(Network):
 
     def run(self, *inputs: Int[Tensor, "batch"]) -> Activations:
         layers = self._layers(inputs)
-        return Activations(self.model._unembed(layers[-1].post), layers)
+        return Activations(self.model.unembed(layers[-1].post), layers)
 
     def neurons(self, *inputs: Int[Tensor, "batch"]) -> NeuronLayer:
         return self._layers(inputs)[-1]
@@ -115,7 +115,7 @@ class FoldedMLP(Network):
         weights = self.model.state_dict()
         if _could_overflow(weights):
             return None
-        model = self.model._with_weights({name: w.float() for name, w in weights.items()})
+        model = self.model.with_weights({name: w.float() for name, w in weights.items()})
         network = FoldedMLP(model.requires_grad_(False), tuple(w.float() for w in self.embeddings))
         network.squared_weights = self.squared_weights
         return network
@@ -126,7 +126,7 @@ class FoldedMLP(Network):
         return FoldedLayer(self.tables[0], self.tables[1], self.model.activation)
 
     def _layers(self, inputs: Sequence[Tensor]) -> tuple[NeuronLayer, ...]:
-        return self.model._hidden_layers(reduce(Tensor.add_, map(embedding, inputs, self.tables)))
+        return self.model.hidden_layers(reduce(Tensor.add_, map(embedding, inputs, self.tables)))
 
     def readout(self) -> Readout:
         w_u = self.model.W_U
@@ -138,7 +138,7 @@ class FoldedMLP(Network):
         weights = {name: w.double() for name, w in self.model.state_dict().items()}
         if (shared := weights.pop("W_E", None)) is not None:
             weights |= {name: shared[:n] for name, n in zip(EMBEDDINGS, self.sizes, strict=False)}
-        return self.model._with_weights(weights).requires_grad_(False)
+        return self.model.with_weights(weights).requires_grad_(False)
 
     def with_embeddings(self, *embeddings: Tensor) -> Network:
         return FoldedMLP(self.model, tuple(one.to(self.tables[0]) for one in embeddings))
@@ -150,7 +150,7 @@ class PromptedTransformer(Network):
     embeddings: tuple[Tensor, ...]
 
     def __init__(self, model: Transformer, prompt: Prompt, embeddings: tuple[Tensor, ...]) -> None:
-        self.model, self.embeddings, self._prompt = model, embeddings, prompt
+        self.model, self.embeddings, self.prompt = model, embeddings, prompt
         self.sizes, self.classes = prompt.sizes, prompt.classes
         *others, last = prompt.tokens
         self.positions = (*map(str, others), "=" if isinstance(last, int) else last)
@@ -184,7 +184,7 @@ class PromptedTransformer(Network):
         return Readout(mlp.W_out @ w_u[:, self._outputs], b_u[self._outputs], has_skip=True)
 
     def with_embeddings(self, *embeddings: Tensor) -> Network:
-        return type(self)(self.model, self._prompt, tuple(w.to(self._table) for w in embeddings))
+        return type(self)(self.model, self.prompt, tuple(w.to(self._table) for w in embeddings))
 
     def _final_norms(self) -> list[LayerNorm]:
         """Return the LayerNorms between the last residual sum and the unembedding."""
@@ -206,7 +206,7 @@ class PromptedTransformer(Network):
     def _rows(self, inputs: Sequence[Tensor]) -> Int[Tensor, "batch pos"]:
         """Return each position's row in the table of embeddings."""
         named: dict[str | int, Tensor] = dict(zip(INPUT_NAMES, inputs, strict=False))
-        places = zip(self._prompt.tokens, self._starts, strict=True)
+        places = zip(self.prompt.tokens, self._starts, strict=True)
         return torch.stack([start + named.get(token, 0 * inputs[0]) for token, start in places], 1)
 
     def _attend(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -236,7 +236,7 @@ class CachedTransformer(PromptedTransformer):
         is_new = ~self._is_known[distinct]
         if is_new.any() or not self._known:
             new = [one[first[is_new]] for one in inputs]
-            if self.model._variant.causal:
+            if self.model.variant.causal:
                 found = attend_by_prefix(self.model.layers, self._table, self._rows(new))
             else:
                 found = super()._attend(new)

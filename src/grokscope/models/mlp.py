@@ -62,7 +62,9 @@ class MLP(HookedModule):
             return nn.Parameter(noise(generator, *shape) / math.sqrt(fan))
 
         # The authors' scales and order of drawing, so that a seed gives their initial weights.
-        self._names = ("W_E",) * len(sizes) if shared_embedding else EMBEDDINGS[: len(sizes)]
+        self.embedding_names = (
+            ("W_E",) * len(sizes) if shared_embedding else EMBEDDINGS[: len(sizes)]
+        )
         rows = (
             {"W_E": max(sizes)} if shared_embedding else dict(zip(EMBEDDINGS, sizes, strict=False))
         )
@@ -80,43 +82,41 @@ class MLP(HookedModule):
             setattr(self, f"hook_post_{layer}", HookPoint())
 
     def forward(self, pairs: Int[Tensor, "*batch inputs"]) -> Float[Tensor, "*batch order"]:
-        inputs = zip(self._names, pairs.unbind(-1), strict=True)
+        inputs = zip(self.embedding_names, pairs.unbind(-1), strict=True)
         embedded = self.hook_embed(torch.cat([getattr(self, name)[x] for name, x in inputs], -1))
-        layers = self._hidden_layers(plus(embedded @ self.W_in, self.b_in))
-        return self._unembed(layers[-1].post)
+        layers = self.hidden_layers(plus(embedded @ self.W_in, self.b_in))
+        return self.unembed(layers[-1].post)
 
-    def _hidden_layers(self, pre: Float[Tensor, "*batch d_mlp"]) -> tuple[NeuronLayer, ...]:
+    def hidden_layers(self, pre: Float[Tensor, "*batch d_mlp"]) -> tuple[NeuronLayer, ...]:
         """Run all hidden layers, given the input of the first."""
         pre = self.hook_pre(pre)
-        layers = [NeuronLayer(pre, self.hook_post(self._activate(pre)))]
+        layers = [NeuronLayer(pre, self.hook_post(self.activate(pre)))]
         for i, weights in enumerate(() if self.W_mid is None else self.W_mid):
             pre = plus(layers[-1].post @ weights, None if self.b_mid is None else self.b_mid[i])
             pre = getattr(self, f"hook_pre_{i + 1}")(pre)
-            layers.append(
-                NeuronLayer(pre, getattr(self, f"hook_post_{i + 1}")(self._activate(pre)))
-            )
+            layers.append(NeuronLayer(pre, getattr(self, f"hook_post_{i + 1}")(self.activate(pre))))
         return tuple(layers)
 
-    def _activate(self, pre: Float[Tensor, "*batch d_mlp"]) -> Float[Tensor, "*batch d_mlp"]:
+    def activate(self, pre: Float[Tensor, "*batch d_mlp"]) -> Float[Tensor, "*batch d_mlp"]:
         return ACTIVATIONS[self.activation](pre)
 
-    def _unembed(self, post: Float[Tensor, "*batch d_mlp"]) -> Float[Tensor, "*batch order"]:
+    def unembed(self, post: Float[Tensor, "*batch d_mlp"]) -> Float[Tensor, "*batch order"]:
         return plus(post @ self.W_U, self.b_U)
 
-    def _folded(self, index: int) -> Float[Tensor, "size d_mlp"]:
+    def folded_input(self, index: int) -> Float[Tensor, "size d_mlp"]:
         """Return what each value of one input adds to the first layer's neurons."""
-        embedding: Tensor = getattr(self, self._names[index])
-        return embedding @ self.W_in.chunk(len(self._names))[index]
+        embedding: Tensor = getattr(self, self.embedding_names[index])
+        return embedding @ self.W_in.chunk(len(self.embedding_names))[index]
 
     @property
     def W_a(self) -> Float[Tensor, "order d_mlp"]:
         """What each left element adds to the neurons: the embedding folded into the first layer."""
-        return self._folded(0)
+        return self.folded_input(0)
 
     @property
     def W_b(self) -> Float[Tensor, "order d_mlp"]:
         """As `W_a`, for the right element."""
-        return self._folded(1)
+        return self.folded_input(1)
 
     @classmethod
     def from_weights(cls, weights: Arrays, *, activation: str = "relu") -> Self:
@@ -141,10 +141,10 @@ class MLP(HookedModule):
         load(model, weights)
         return model
 
-    def _with_weights(self, weights: Arrays) -> Self:
+    def with_weights(self, weights: Arrays) -> Self:
         """Return a model of the same kind with other weights."""
         return self.from_weights(weights, activation=self.activation)
 
     def to_transformer_lens(self) -> Any:
         """An equal `HookedRootModule`, for TransformerLens's hooks and caches."""
-        return lens_module(self, "activation", "_names", "b_in", "W_mid", "b_mid", "b_U")
+        return lens_module(self, "activation", "embedding_names", "b_in", "W_mid", "b_mid", "b_U")

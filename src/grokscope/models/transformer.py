@@ -64,7 +64,7 @@ class Transformer(HookedModule):
         """`n_ctx` is the number of learned positions, or None. docs/reference.md has the rest."""
         super().__init__()
         self.activation = check_activation(activation)
-        self._variant = Variant(causal, norm_first, attention_rate, attention_scale, sinusoidal)
+        self.variant = Variant(causal, norm_first, attention_rate, attention_scale, sinusoidal)
         mlp_bias = bias if mlp_bias is None else mlp_bias
         final_norm = layer_norm and norm_first if final_norm is None else final_norm
         generator = torch.Generator().manual_seed(seed)
@@ -82,7 +82,7 @@ class Transformer(HookedModule):
         self.hook_embed, self.hook_pos_embed = HookPoint(), HookPoint()
         self.blocks = nn.ModuleList(
             Block(
-                Attention(draw, d_model, heads, d_head, bias, self._variant),
+                Attention(draw, d_model, heads, d_head, bias, self.variant),
                 FeedForward(draw, d_model, d_mlp, activation, mlp_bias) if d_mlp else None,
                 norm,
             )
@@ -119,7 +119,7 @@ class Transformer(HookedModule):
 
     def positions(self, count: int) -> Float[Tensor, "pos d_model"]:
         """The first rows of the positional embedding. Zeros if there is none."""
-        if self._variant.sinusoidal:
+        if self.variant.sinusoidal:
             return sinusoids(count, self.W_E.shape[1]).to(self.W_E)
         if self.n_ctx is None:
             return self.W_E.new_zeros(count, self.W_E.shape[1])
@@ -131,15 +131,15 @@ class Transformer(HookedModule):
     @classmethod
     def from_weights(cls, weights: Arrays, *, activation: str = "relu", **options: Any) -> Self:
         """A model with a copy of these weights. `options` are those that they do not show."""
-        load(model := cls._like(weights, activation=activation, **options), weights)
+        load(model := cls.like(weights, activation=activation, **options), weights)
         return model
 
-    def _with_weights(self, weights: Arrays) -> Self:
+    def with_weights(self, weights: Arrays) -> Self:
         """Return a model with the same forward pass and other weights."""
-        return self.from_weights(weights, activation=self.activation, **self._variant._asdict())
+        return self.from_weights(weights, activation=self.activation, **self.variant._asdict())
 
     @classmethod
-    def _like(cls, weights: Arrays, *, activation: str = "relu", **options: Any) -> Self:
+    def like(cls, weights: Arrays, *, activation: str = "relu", **options: Any) -> Self:
         """An untrained model with the parts and sizes that these weights have."""
 
         def shape(name: str, otherwise: tuple[int, ...] = (0, 0, 0)) -> tuple[int, ...]:
@@ -168,7 +168,7 @@ class Transformer(HookedModule):
         has_all_norms = (
             "ln_final.w" in self.state_dict()
         ) or "blocks.0.ln1.w" not in self.state_dict()
-        if self._variant != Variant() or not has_all_norms:
+        if self.variant != Variant() or not has_all_norms:
             raise GrokscopeError(
                 "Only the usual causal transformer, with LayerNorm first or none, converts. "
                 "This model has the same hooks: use its run_with_cache or run_with_hooks."
@@ -179,7 +179,7 @@ class Transformer(HookedModule):
         if not self.blocks:  # version 4 needs a layer, so it gets one that writes nothing
             weights |= {f"blocks.0.attn.W_{x}": torch.zeros(1, d_model, 1) for x in "QKV"}
             weights["blocks.0.attn.W_O"] = torch.zeros(1, 1, d_model)
-        blank = self._like({"unembed.b_U": torch.zeros(0)} | weights)
+        blank = self.like({"unembed.b_U": torch.zeros(0)} | weights)
         attn, mlp = blank.layers[0].attn, blank.layers[0].mlp
         config = {
             "n_layers": len(blank.layers),

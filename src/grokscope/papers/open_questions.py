@@ -105,7 +105,7 @@ def _conjugation_shares(circuit: TableCircuit) -> dict[str, float]:
     assert group
     a, b, c = np.indices((group.order,) * 3)
     inputs = (torch.tensor(one[..., 0].ravel()) for one in (a, b))
-    logits = circuit._network.run(*inputs).logits.double().numpy()
+    logits = circuit.network.run(*inputs).logits.double().numpy()
     logits = (logits - logits.mean(1, keepdims=True)).ravel()
     r, classes = results[a, b], results.min(0)  # a class is named by its first element
     variables = {

@@ -63,7 +63,7 @@ class Page:
                 for name, section in self.sections.items()
             },
             named=lambda *names: [placed[name] for name in names if name in placed],
-            charts=[_chart(one._plot) for one in self.figures.values()],
+            charts=[_chart(one.plot) for one in self.figures.values()],
             looks={"screen": THEME, "paper": PAPER_THEME, "linearSteps": LINEAR_STEPS},
             mark=REPORT_MARK,
             versions=versions(),

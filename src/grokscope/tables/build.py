@@ -43,7 +43,7 @@ def from_values(
 def from_group(group: Group) -> Table:
     """Return a group's multiplication table, under the group's name."""
     labels = group.labels
-    table = Table(group.name, group.table, (labels, labels), labels, _group=group)
+    table = Table(group.name, group.table, (labels, labels), labels, named_group=group)
     return replace(table, modulus=_polynomial_modulus(table)) if group.is_abelian else table
 
 

@@ -45,7 +45,7 @@ def leaked(classes: np.ndarray, train: np.ndarray) -> np.ndarray:
 def unleaked(table: Table, train: np.ndarray, *, mirrors: bool) -> np.ndarray:
     """Return a mask of the defined cells that are neither in `train` nor twins of cells in it."""
     values = table.values
-    if table._group is not None and np.array_equal(values, table._group.table):
+    if table.named_group is not None and np.array_equal(values, table.named_group.table):
         # No two rows of a group are equal, and a pair that commutes is the twin of its mirror.
         return np.asarray(~train & ~(mirrors & train.T & (values == values.T)))
     classes = _recent_twin_classes(table, mirrors=mirrors)

@@ -44,8 +44,8 @@ class Table:
     modulus: int | None = None
     train_mask: np.ndarray | None = None
     # What a formula said. The search for structure tries these first, and checks them.
-    _expression: str | None = None
-    _group: Group | None = None
+    expression: str | None = None
+    named_group: Group | None = None
 
     def __post_init__(self) -> None:
         _check(self)
@@ -150,8 +150,8 @@ def to_arrays(table: Table) -> dict[str, np.ndarray]:
         "input_labels": table.input_labels,
         "value_labels": table.value_labels,
         "modulus": table.modulus,
-        "expression": table._expression,
-        "group": table._group.name if table._group else None,
+        "expression": table.expression,
+        "group": table.named_group.name if table.named_group else None,
     }
     arrays = {
         "values": table.values.copy(),
@@ -159,8 +159,8 @@ def to_arrays(table: Table) -> dict[str, np.ndarray]:
     }
     if table.train_mask is not None:
         arrays["own_split"] = table.train_mask.copy()
-    if table._group:
-        arrays["group"] = table._group.table.astype(np.int16, order="C")
+    if table.named_group:
+        arrays["group"] = table.named_group.table.astype(np.int16, order="C")
     return arrays
 
 
@@ -178,8 +178,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> Table:
             tuple(about["value_labels"]),
             modulus=about["modulus"],
             train_mask=arrays.get("own_split"),
-            _expression=about["expression"],
-            _group=group,
+            expression=about["expression"],
+            named_group=group,
         )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise GrokscopeError(f"The stored table is damaged ({error!r}). Train again.") from None

@@ -25,7 +25,7 @@ class TableCircuit:
     def __init__(
         self, network: Network, table: Table, train_mask: Bool[np.ndarray, "*sizes"] | None = None
     ) -> None:
-        self._network, self.table, self._train_mask = network, table, train_mask
+        self.network, self.table, self.train_mask = network, table, train_mask
 
     @property
     def group(self) -> Group | None:
@@ -40,8 +40,8 @@ class TableCircuit:
         values = np.array(table.value_labels)
         rows = pd.DataFrame({name: np.array(labels)[i] for name, labels, i in inputs})
         rows["value"], rows["answer"] = values[table.values[cells]], values[scores.answers[cells]]
-        if self._train_mask is not None:
-            rows["trained"] = self._train_mask[cells]
+        if self.train_mask is not None:
+            rows["trained"] = self.train_mask[cells]
         return rows
 
     def embedding(self, name: str = "a") -> pd.DataFrame:
@@ -49,22 +49,22 @@ class TableCircuit:
         names = list(INPUT_NAMES[: len(self.table.shape)])
         if name not in names:
             raise GrokscopeError(f"The inputs are {', '.join(names)}, and not {name!r}.")
-        if not self._network.embeddings:
+        if not self.network.embeddings:
             raise GrokscopeError("This model has no embeddings that grokscope can see.")
-        rows = self._network.embeddings[names.index(name)].double().numpy()
+        rows = self.network.embeddings[names.index(name)].double().numpy()
         labels = pd.Index(self.table.input_labels[names.index(name)], name=name)
         return pd.DataFrame(rows, labels, copy=True)
 
     @cached_property
     def scores(self) -> Scores:
-        return score(self._network, self.table.values, self._train_mask, self.unleaked)
+        return score(self.network, self.table.values, self.train_mask, self.unleaked)
 
     @cached_property
     def unleaked(self) -> Bool[np.ndarray, "*sizes"] | None:
-        if self._train_mask is None:
+        if self.train_mask is None:
             return None
-        mirrors = _may_share_embeddings(self._network)
-        return unleaked(self.table, self._train_mask, mirrors=mirrors)
+        mirrors = _may_share_embeddings(self.network)
+        return unleaked(self.table, self.train_mask, mirrors=mirrors)
 
     def __repr__(self) -> str:
         return f"<TableCircuit on {self.table.name}>"

@@ -57,30 +57,30 @@ class Circuit:
             train_mask: The pairs that it was trained on, if they are known.
             wording: What sentences call the task and the irreps.
         """
-        self._network, self.group, self._train_mask = network, group, train_mask
+        self.network, self.group, self.train_mask = network, group, train_mask
         self._given_wording = wording
 
     @cached_property
-    def _wording(self) -> Wording:
-        is_renumbered = isinstance(self._network, Renumbered)
+    def wording(self) -> Wording:
+        is_renumbered = isinstance(self.network, Renumbered)
         return self._given_wording or Wording.of(self.group, is_renumbered=is_renumbered)
 
     @cached_property
-    def _means(self) -> ActivationMeans:
-        return ActivationMeans(self._network, spectrum_of(self.group), self._train_mask)
+    def means(self) -> ActivationMeans:
+        return ActivationMeans(self.network, spectrum_of(self.group), self.train_mask)
 
     def ablate(self, *ablations: Ablation) -> pd.DataFrame:
         """Return a row of loss and accuracy for each ablation. The default is the paper's."""
         if not ablations:
-            return ablation_table(score_paper_ablations(self._means))
+            return ablation_table(score_paper_ablations(self.means))
         if not all(isinstance(one, Ablation) for one in ablations):
             raise GrokscopeError("ablate takes values from grokscope.keep and grokscope.remove.")
-        scores = zip(ablations, score_ablations(self._means, ablations), strict=True)
+        scores = zip(ablations, score_ablations(self.means, ablations), strict=True)
         return ablation_table([AblationScore(name=one.name, **dict(s)) for one, s in scores])
 
     def logits(self, output: int | None = None) -> LogitSlice:
         """Return one output's logit and the characters' predictions. The default is e."""
-        means, n = self._means, self.group.order
+        means, n = self.means, self.group.order
         c = self.group.identity if output is None else output
         if c not in range(n):
             raise GrokscopeError(f"The output must be an element from 0 to {n - 1}, not {c!r}.")
@@ -95,10 +95,10 @@ class Circuit:
         return LogitSlice(int(c), observed.double().numpy(), predicted)
 
     def _centred_logit(self, c: int, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-        if (readout := self._means.readout) and self._network.folded_layer():
+        if (readout := self.means.readout) and self.network.folded_layer():
             weights, bias = (w[..., c] - w.mean(-1) for w in (readout.W_U, readout.b_U))
-            return self._network.neurons(a, b).post @ weights + bias  # the other logits are skipped
-        logits = self._network.run(a, b).logits
+            return self.network.neurons(a, b).post @ weights + bias  # the other logits are skipped
+        logits = self.network.run(a, b).logits
         return logits[:, c] - logits.mean(1)
 
     def neurons(self) -> Neurons:
@@ -127,7 +127,7 @@ class Circuit:
 
     @cached_property
     def _sides(self) -> Sides:
-        return fit_sides(self._means, self.neurons())
+        return fit_sides(self.means, self.neurons())
 
     def matrices(self, irrep: str) -> RecoveredMatrices:
         """Return ρ(ab) as the neurons hold it, the change of basis, and the map to the logits."""
@@ -141,7 +141,7 @@ class Circuit:
         subgroup: Subgroup | None = None,
     ) -> EmbeddingMap:
         """Project the elements onto a plane, with the cosets of `subgroup` or of the best fit."""
-        if matrix not in (known := self._means.weights):
+        if matrix not in (known := self.means.weights):
             raise GrokscopeError(
                 f"This model has no {matrix}. It has: {', '.join(known) or 'none'}."
             )
@@ -151,18 +151,18 @@ class Circuit:
 
     def attention(self) -> Float[np.ndarray, "layer head a b position"]:
         """Return a transformer's attention from the last position."""
-        if (pattern := self._attention) is None:
+        if (pattern := self.attention_patterns) is None:
             raise GrokscopeError("This model has no attention that grokscope can see.")
         return pattern.numpy().copy()
 
     @cached_property
-    def _attention(self) -> torch.Tensor | None:
-        return patterns(self._network)
+    def attention_patterns(self) -> torch.Tensor | None:
+        return patterns(self.network)
 
     def _with_neurons(self) -> ActivationMeans:
-        if not self._means.neuron_count:
+        if not self.means.neuron_count:
             raise GrokscopeError("This model has no known hidden layer. Name one with `hidden`.")
-        return self._means
+        return self.means
 
     def __repr__(self) -> str:
         return f"<Circuit on {self.group.name}>"

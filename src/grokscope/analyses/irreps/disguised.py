@@ -30,18 +30,18 @@ class DisguisedCircuit(Circuit):
         group, numbering = whole.group, group_numbering(whole.table.structure)
         assert group is not None
         assert numbering is not None
-        mask = whole._train_mask
+        mask = whole.train_mask
         super().__init__(
-            Renumbered(whole._network, numbering),
+            Renumbered(whole.network, numbering),
             group,
             None if mask is None else mask[np.ix_(numbering.left, numbering.right)],
             wording=Wording.in_table(whole.table, group),
         )
-        self.table, self._whole, self._numbering = whole.table, whole, numbering
+        self.table, self.whole, self.numbering = whole.table, whole, numbering
 
     def scope(self) -> Iterator[str]:
         """Say where the group's pairs and logits are not the table's."""
-        table, numbering, group = self.table, self._numbering, self.group
+        table, numbering, group = self.table, self.numbering, self.group
         empty = int(np.sum(table.values[np.ix_(numbering.left, numbering.right)] < 0))
         defined = table.values.size - table.n_undefined
         if empty or defined != group.order**2 or table.n_values != group.order:

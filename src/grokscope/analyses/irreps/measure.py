@@ -30,7 +30,7 @@ _NEAR = 2  # a similarity within this factor of the threshold hangs on it
 
 
 def measure(circuit: Circuit, known: Known) -> Measured:
-    means, group, n = circuit._means, circuit.group, circuit.group.order
+    means, group, n = circuit.means, circuit.group, circuit.group.order
     key, outcome, curves = means.key_irreps, known.fields["outcome"], known.curves
     controls, ablations = Controls(means), score_paper_ablations(means)
     neurons = circuit.neurons() if means.neuron_count else None
@@ -53,7 +53,9 @@ def measure(circuit: Circuit, known: Known) -> Measured:
         "irreps": [_evidence(means, irrep) for irrep in group.irreps],
         "ablations": ablations,
         **_inside_neurons(means, neurons, controls),
-        "heads": [] if circuit._attention is None else attention.heads(means, circuit._attention),
+        "heads": []
+        if circuit.attention_patterns is None
+        else attention.heads(means, circuit.attention_patterns),
         "skip_share": attention.skip_share(means, controls.sample),
         "dynamics": _dynamics(means, curves) if curves else None,
     }

@@ -75,7 +75,7 @@ class OrderingHeads(NeedsSorter):
         return conclude(result)
 
     def at_step(self, subject: SequenceSubject, final: SequenceSubject) -> Rows:
-        return measure_step(sorting_circuit(subject)._sorter, sorting_circuit(final)._sampler)
+        return measure_step(sorting_circuit(subject).sorter, sorting_circuit(final).sampler)
 
     def section(
         self,
@@ -106,7 +106,7 @@ class OrderingHeads(NeedsSorter):
 
     def example(self, subject: SequenceSubject, given: Sequence[int]) -> dict[str, Any]:
         circuit = sorting_circuit(subject)
-        written, sorter = circuit.sort(given), circuit._sorter
+        written, sorter = circuit.sort(given), circuit.sorter
         blocks = [] if sorter.forward_pass == "different" else sorter.model.layers
         patterns = {
             f"{layer}.{head}": circuit.attention(given, layer=layer, head=head)

@@ -16,7 +16,7 @@ from grokscope.tasks.sequences.sorting.sorter import Sorter
 
 
 def measure(circuit: SortingCircuit) -> Measured:
-    sorter, sampler = circuit._sorter, circuit._sampler
+    sorter, sampler = circuit.sorter, circuit.sampler
     has_weights = sorter.forward_pass != "different"
     has_layers = has_weights and bool(sorter.model.layers)
     measured, failures = accuracy.measure(sorter, sampler)

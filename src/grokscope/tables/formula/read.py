@@ -123,8 +123,8 @@ def _tabulate(expression: Node, domain: int | Group) -> Table:
         (labels,) * arity,
         labels,
         modulus=None if isinstance(domain, Group) else domain,
-        _expression=str(expression),
-        _group=domain if isinstance(domain, Group) else None,
+        expression=str(expression),
+        named_group=domain if isinstance(domain, Group) else None,
     )
 
 

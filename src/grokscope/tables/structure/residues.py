@@ -35,10 +35,10 @@ def fit_values(table: Table, core: Core) -> Fit | None:
 
 def fit_formula_part(table: Table) -> Fit | None:
     """Fit h(part), for a part of the table's formula that is a sum or product."""
-    if table._expression is None or (n := table.modulus) is None:
+    if table.expression is None or (n := table.modulus) is None:
         return None
     with suppress(Mistake):
-        expression = parse(table._expression)[0]
+        expression = parse(table.expression)[0]
         parts = [node for node in expression.walk() if node.inputs == expression.inputs]
         for part in list(dict.fromkeys(parts))[1:][-_MAX_PARTS:]:
             values = evaluate(part, n, [np.arange(n)] * len(table.shape))

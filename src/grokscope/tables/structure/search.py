@@ -60,8 +60,10 @@ def _search(table: Table) -> Fit | Structure:
 
 def _searches(table: Table) -> Iterator[Search]:
     arity, core = len(table.shape), set_aside(table.values)
-    if table._group and arity == 2 and not unused_inputs(table.values):
-        yield partial(fit_product, table, core, table._group, np.arange(table._group.order))
+    if table.named_group and arity == 2 and not unused_inputs(table.values):
+        yield partial(
+            fit_product, table, core, table.named_group, np.arange(table.named_group.order)
+        )
     yield partial(fit_given_word, table)
     yield partial(_find_trivial, table)
     if not (core.is_full or core.is_overdetermined):

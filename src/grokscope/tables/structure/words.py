@@ -22,10 +22,10 @@ _PROBE = 16  # rows on which a word is tried first
 
 def fit_given_word(table: Table) -> Fit | None:
     """Fit the word that the table was made from, if it was made from one."""
-    if table._group is None or table._expression is None:
+    if table.named_group is None or table.expression is None:
         return None
     with suppress(Mistake):
-        return fit(table, table._group, [np.arange(n) for n in table.shape], table._expression)
+        return fit(table, table.named_group, [np.arange(n) for n in table.shape], table.expression)
     return None
 
 

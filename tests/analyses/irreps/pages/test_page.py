@@ -47,7 +47,7 @@ def test_only_used_irreps_are_coloured_and_each_keeps_its_colour(grokked):
     fixed = styles(irrep.name for irrep in grokked.group.irreps[1:])
     expected = {name: fixed[name].colour for name in grokked.analysis.used_irreps}
     for name in "spectrum", "logit_similarity", "W_U", "excluded_loss", "neuron_inputs", "scores":
-        spec = grokked.figures[name]._plot.spec
+        spec = grokked.figures[name].plot.spec
         scale = spec.get("layer", [spec])[0]["encoding"]["color"]["scale"]
         colours = dict(zip(scale["domain"], scale["range"], strict=True))
         assert {k: colour for k, colour in colours.items() if k in fixed} == expected

@@ -25,9 +25,9 @@ def test_the_kernel_gives_the_measures_and_ablations_of_pytorch(shape):
         network = Renumbered(network, Numbering(*(rng.permutation(66) for _ in range(3))))
     mask = rng.random((66, 66)) < 0.4
     plain, fast = (gs.Circuit(one, group, mask) for one in (network, network.plain_float32()))
-    assert (plain._means.is_compiled, fast._means.is_compiled) == (False, True)
+    assert (plain.means.is_compiled, fast.means.is_compiled) == (False, True)
     for name in "logit_means", "logit_energy", "right_logits", "variation", "inputs", "mean_input":
-        ours, theirs = (getattr(one._means, name).double() for one in (fast, plain))
+        ours, theirs = (getattr(one.means, name).double() for one in (fast, plain))
         assert (ours - theirs).norm() <= 1e-4 * theirs.norm(), name
     more = [
         gs.remove(neurons=[0, 3]) + gs.keep("freq_1", "freq_2", at="W_U"),
@@ -80,7 +80,7 @@ def test_blocks_that_run_side_by_side_give_the_same_bits(monkeypatch):
     for threads in 1, 3:
         with torch_threads(threads):
             circuit = gs.Circuit(network, group, np.eye(66) == 0)
-            results.append((circuit._means, circuit.ablate(gs.remove(neurons=[0, 3]))))
+            results.append((circuit.means, circuit.ablate(gs.remove(neurons=[0, 3]))))
             assert torch.get_num_threads() == threads
     (means, scores), (parallel_means, parallel_scores) = results
     assert means.is_compiled

@@ -170,7 +170,7 @@ def test_clean_up_is_not_read_from_another_loss(grokked):
     history, *others = Curves(grokked.history, grokked.progress, grokked.irrep_history)
     shifted = Curves(history.assign(test_loss=history.test_loss + 1), *others)
     assert grokked.analysis.dynamics.cleanup
-    assert _dynamics(grokked.circuit._means, shifted).cleanup is None
+    assert _dynamics(grokked.circuit.means, shifted).cleanup is None
 
 
 def test_memorising_is_said_first_and_no_algorithm_is_claimed(tmp_path):

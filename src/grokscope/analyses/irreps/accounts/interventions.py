@@ -33,7 +33,7 @@ def intervene(model: MLP, table: Tensor) -> list[Intervention]:
 
 def _scores(model: MLP, table: Tensor) -> Iterator[tuple[str, float, float]]:
     (a, b), (top, bottom) = sample_pairs(len(table)), model.W_in.chunk(2)
-    left, right, activate = model.W_a[a], model.W_b[b], model._activate
+    left, right, activate = model.W_a[a], model.W_b[b], model.activate
     pre = plus(left + right, model.b_in)
     crossed = (model.W_right @ top)[a] + (model.W_left @ bottom)[b]
     draws = noise(torch.Generator().manual_seed(0), *pre.shape)
@@ -48,7 +48,7 @@ def _scores(model: MLP, table: Tensor) -> Iterator[tuple[str, float, float]]:
             yield f"add noise N({mean}, {std}) to the inputs", activate(pre + mean + std * draws)
 
     for name, hidden in variants():
-        loss, accuracy, _ = score_logits(model._unembed(hidden), table[a, b]).mean(0)
+        loss, accuracy, _ = score_logits(model.unembed(hidden), table[a, b]).mean(0)
         yield name, float(loss), float(accuracy)
 
 

@@ -29,7 +29,7 @@ class Accounts(NeedsWholeGroup):
     )
 
     def measure(self, subject: TableSubject, known: Known) -> Measured:
-        return Measured(*compare(group_circuit(subject)._means, deep=known.deep))
+        return Measured(*compare(group_circuit(subject).means, deep=known.deep))
 
     def claims(self, result: Analysis, subject: TableSubject, curves: Curves | None) -> Claims:
         return Claims([*findings(result)])

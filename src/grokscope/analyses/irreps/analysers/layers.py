@@ -26,11 +26,11 @@ class LayerShares(NeedsWholeGroup):
     )
 
     def measure(self, subject: TableSubject, known: Known) -> Measured:
-        means, tested = group_circuit(subject)._means, known.fields["usage"].tested
+        means, tested = group_circuit(subject).means, known.fields["usage"].tested
         return Measured(*look_inside(means, tested, deep=known.deep))
 
     def claims(self, result: Analysis, subject: TableSubject, curves: Curves | None) -> Claims:
-        tested = group_circuit(subject)._wording.phrase(result.usage.tested)
+        tested = group_circuit(subject).wording.phrase(result.usage.tested)
         return Claims([*layer_findings(result.layers, result.clock_or_pizza, tested)])
 
     def sweep_row(self, result: Analysis, curves: Curves) -> SweepRow:

@@ -68,7 +68,7 @@ class IrrepsInStates(Analyser):
             "outcome": find_outcome(Performance(last.value, accuracy.chance, **seen)),
             "group": group.name,
             "order": group.order,
-            "length": circuit._length,
+            "length": circuit.length,
             "accuracy": accuracy,
             "state_share": total,
             "irreps": [
@@ -89,8 +89,8 @@ class IrrepsInStates(Analyser):
         return conclude(result)
 
     def at_step(self, subject: SequenceSubject, final: SequenceSubject) -> Rows:
-        circuit, (tokens, products) = self.circuit(subject), self.circuit(final)._sample
-        predicted, late = circuit.predict(tokens), slice(circuit._length // 2, None)
+        circuit, (tokens, products) = self.circuit(subject), self.circuit(final).sample
+        predicted, late = circuit.predict(tokens), slice(circuit.length // 2, None)
         given, true = predicted[:, late].ravel(), products[:, late].ravel()
         subgroup = cosets.find_subgroup(circuit.group, given, true)
         shares = state.irrep_shares(circuit).items()
@@ -136,14 +136,14 @@ def _accuracy(circuit: RunningCircuit, steps: int) -> RunningAccuracy:
     def is_right(sequences: Sequences) -> np.ndarray:
         return np.asarray(circuit.predict(sequences.tokens) == sequences.labels)
 
-    group, right, longer = circuit.group, is_right(circuit._sample), None
-    if isinstance(circuit._model, Recurrent):
+    group, right, longer = circuit.group, is_right(circuit.sample), None
+    if isinstance(circuit.model, Recurrent):
         longer = Rate.of(
-            is_right(draw_sequences(group, _LONGER * circuit._length, 1000, (0, 4)))[:, -1]
+            is_right(draw_sequences(group, _LONGER * circuit.length, 1000, (0, 4)))[:, -1]
         )
     return RunningAccuracy(
         last=Rate.of(right[:, -1]),
-        is_unseen=group.order**circuit._length >= _NEW * steps * circuit._batch_size,
+        is_unseen=group.order**circuit.length >= _NEW * steps * circuit.batch_size,
         by_position=right.mean(0).tolist(),
         longer=longer,
         from_mean_state=state.accuracy_from_mean_states(circuit),

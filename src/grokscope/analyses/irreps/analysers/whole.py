@@ -43,10 +43,10 @@ class Irreps(NeedsWholeGroup):
 
     def claims(self, result: Analysis, subject: TableSubject, curves: Curves | None) -> Claims:
         performance = performance_of(result, "pair")
-        return conclude(result, performance, group_circuit(subject)._wording)
+        return conclude(result, performance, group_circuit(subject).wording)
 
     def at_step(self, subject: TableSubject, final: TableSubject) -> Rows:
-        return measure_step(group_circuit(subject)._network, group_circuit(final)._means)
+        return measure_step(group_circuit(subject).network, group_circuit(final).means)
 
     def section(
         self,
@@ -75,7 +75,7 @@ class Irreps(NeedsWholeGroup):
     def lets_stop(self, spec: RunSpec, checkpoint: Checkpoint, subject: Callable[[], Any]) -> bool:
         # The embeddings of a user's module may not be known, and a stored run lacks its code.
         return spec.model == CUSTOM or is_clean(
-            lambda: group_circuit(subject())._means, checkpoint.history
+            lambda: group_circuit(subject()).means, checkpoint.history
         )
 
 

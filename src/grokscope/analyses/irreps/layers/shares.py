@@ -27,20 +27,20 @@ class _Means:
     def __init__(self, order: int, first: Float[Tensor, "pos width"]) -> None:
         self._origin = first  # subtracting it keeps the sums of squares precise
         self._sums = first.new_zeros(3, order, *first.shape, dtype=torch.float64)
-        self._squares = self._sums.new_zeros(len(first))
+        self.squares = self._sums.new_zeros(len(first))
 
     def add(self, keys: Sequence[Tensor], values: Float[Tensor, "batch pos width"]) -> None:
         moved = (values - self._origin).double()
         for sums, key in zip(self._sums, keys, strict=True):
             sums.index_add_(0, key, moved)
-        self._squares += moved.square().sum((0, 2))
+        self.squares += moved.square().sum((0, 2))
 
     def parts(self, position: int) -> tuple[Float[Tensor, "3 n width"], Tensor]:
         """Return what a, b and ab add to the mean, and the total variance."""
         n = self._sums.shape[1]
         means = self._sums[:, :, position] / n
         mean = means[0].mean(0)
-        variance = self._squares[position] / n**2 - mean.square().sum()
+        variance = self.squares[position] / n**2 - mean.square().sum()
         is_constant = variance <= _CONSTANT * self._origin[position].double().square().sum()
         return means - mean, 0 * variance if is_constant else variance
 
@@ -50,7 +50,7 @@ def measure_layers(network: HookedNetwork, spectrum: Spectrum, used: Sequence[st
     others = [name for name in spectrum.names[1:] if name not in used]
     layers = []
     for place, means in _all_means(network, spectrum).items():
-        labels = _position_labels(network, place, len(means._squares))
+        labels = _position_labels(network, place, len(means.squares))
         for position, label in enumerate(labels):
             parts, variance = means.parts(position)
             if not variance > 0:

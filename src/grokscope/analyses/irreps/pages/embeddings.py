@@ -29,9 +29,9 @@ _KEPT = 0.001  # of an irrep's part of the embedding
 def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterator[Figure]:
     """Project a cyclic group's embedding onto the plane of each used frequency."""
     group, numbers = circuit.group, positions(circuit.group)
-    if numbers is None or "W_a" not in circuit._means.weights:
+    if numbers is None or "W_a" not in circuit.means.weights:
         return
-    rows = circuit._means.weights["W_a"].numpy()
+    rows = circuit.means.weights["W_a"].numpy()
     rows = rows - rows.mean(0)
     used = [item for item in irreps.used_styles(analysis).items() if item[0] != "sign"]
     for name, style in used[:_CIRCLES]:
@@ -74,7 +74,7 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
             first | {"mark": {"type": "point", "color": BLACK, "size": 36}},
             first | {"mark": {"type": "text", **inward}, "encoding": {"text": category("label")}},
         ]
-        share = circuit._means.fve["W_a"][name]
+        share = circuit.means.fve["W_a"][name]
         caption = f"The labelled points are {k}/{group.order} of a turn apart."
         if (overlap := math.gcd(k, group.order)) > 1:
             caption += f" {overlap} numbers share each place."
@@ -97,7 +97,7 @@ def embedded_matrices(circuit: Circuit, analysis: Analysis, notation: Notation) 
     The entries are read linearly from the few directions of the embedding that carry them, as all
     directions together could fit anything.
     """
-    group, weights = circuit.group, circuit._means.weights
+    group, weights = circuit.group, circuit.means.weights
     used = map(group.irrep, irreps.used_styles(analysis))
     irrep = next((one for one in used if 1 < one.dim <= LARGEST_MATRIX), None)
     if irrep is None or "W_a" not in weights or positions(group) is not None:
@@ -133,7 +133,7 @@ def embedded_matrices(circuit: Circuit, analysis: Analysis, notation: Notation) 
     yield Figure(
         "embedded_matrices",
         plot._replace(zoom=()),
-        f"Above: the matrices of {circuit._wording.label(irrep.name)}. Below: the same, as read "
+        f"Above: the matrices of {circuit.wording.label(irrep.name)}. Below: the same, as read "
         f"from {along.shape[1]} directions that hold {percent(share)} of the embedding. They "
         f"recover {percent(fit)} of the entries' variance{partly}.",
     )

@@ -25,11 +25,11 @@ _DIALS = 4
 
 
 def example(circuit: Circuit, analysis: Analysis, notation: Notation) -> dict[str, Any]:
-    group, n, width = circuit.group, circuit.group.order, circuit._means.neuron_count
+    group, n, width = circuit.group, circuit.group.order, circuit.means.neuron_count
     terms = summands(analysis)
-    bases = [circuit._means.spectrum.basis(names).numpy() for _, names, _ in terms]
+    bases = [circuit.means.spectrum.basis(names).numpy() for _, names, _ in terms]
     order, colours = _sorted_neurons(circuit, analysis)
-    model = circuit._network.mlp()
+    model = circuit.network.mlp()
     size = n * (3 * width + 2 * n + sum(basis.shape[1] for basis in bases))
     if model and model.activation == "relu" and size <= _MOST_NUMBERS:
         lefts = rights = np.arange(n)
@@ -39,7 +39,7 @@ def example(circuit: Circuit, analysis: Analysis, notation: Notation) -> dict[st
         draw = np.random.default_rng(0)
         lefts, rights = (np.sort(draw.permutation(n)[:side]) for _ in "ab")
         source = _outputs(circuit, lefts, rights, order, bases)
-    grid, mask = np.ix_(lefts, rights), circuit._train_mask
+    grid, mask = np.ix_(lefts, rights), circuit.train_mask
     return source | {
         "lefts": lefts.tolist(),
         "rights": rights.tolist(),
@@ -49,14 +49,14 @@ def example(circuit: Circuit, analysis: Analysis, notation: Notation) -> dict[st
         "trained": None if mask is None else pack(mask[grid].astype(int)),
         "start": _first_pair(circuit, lefts, rights),
         "neuronColours": colours,
-        "terms": [{"name": circuit._wording.label(name), "colour": c} for name, _, c in terms],
+        "terms": [{"name": circuit.wording.label(name), "colour": c} for name, _, c in terms],
         "theory": _theory(circuit, analysis),
     }
 
 
 def _sorted_neurons(circuit: Circuit, analysis: Analysis) -> tuple[np.ndarray, list[str]]:
     """Return the neurons in the order of their irreps, and the colour of each."""
-    if not circuit._means.neuron_count:
+    if not circuit.means.neuron_count:
         return np.zeros(0, int), []
     colours = {name: colour for _, names, colour in summands(analysis) for name in names}
     places = {name: place for place, name in enumerate(colours)}
@@ -85,7 +85,7 @@ def _outputs(
     bases: list[np.ndarray],
 ) -> dict[str, Any]:
     a, b = (torch.from_numpy(one.ravel()) for one in np.meshgrid(lefts, rights, indexing="ij"))
-    activations = circuit._network.run(a, b)
+    activations = circuit.network.run(a, b)
     logits = activations.logits.double().numpy()
     return {
         "outputs": {
@@ -101,7 +101,7 @@ def _first_pair(circuit: Circuit, lefts: np.ndarray, rights: np.ndarray) -> list
     grid, identity = np.ix_(lefts, rights), circuit.group.identity
     interest = np.random.default_rng(0).random((len(lefts), len(rights)))
     interest += (grid[0] != identity) & (grid[1] != identity) & (grid[0] != grid[1])
-    if (seen := circuit._train_mask) is not None:
+    if (seen := circuit.train_mask) is not None:
         interest += 2 * ~seen[grid] + ~seen.T[grid]
     return [int(place) for place in np.unravel_index(interest.argmax(), interest.shape)]
 
@@ -114,6 +114,6 @@ def _theory(circuit: Circuit, analysis: Analysis) -> dict[str, Any] | None:
         return {"numbers": numbers.tolist(), "dials": dials[:_DIALS]}
     small = [irrep for irrep in map(group.irrep, used) if irrep.dim <= LARGEST_MATRIX][:2]
     matrices = [
-        {"name": circuit._wording.label(one.name), "entries": pack(one.matrices)} for one in small
+        {"name": circuit.wording.label(one.name), "entries": pack(one.matrices)} for one in small
     ]
     return {"matrices": matrices} if matrices else None

@@ -22,7 +22,7 @@ def story_facts(
     analysis: Analysis, circuit: Circuit, curves: Curves | None, noun: str
 ) -> dict[str, Any]:
     """Return the values that `opening.html` and `story.html` test and quote."""
-    phrase, events, inputs = circuit._wording.phrase, analysis.dynamics, analysis.usage.inputs
+    phrase, events, inputs = circuit.wording.phrase, analysis.dynamics, analysis.usage.inputs
     used = [irrep for irrep in analysis.irreps if irrep.name in analysis.used_irreps]
     is_late, lag, embedded = False, 0, None
     if curves and events and events.memorised is not None and events.generalised:
@@ -53,7 +53,7 @@ def story_facts(
         "embedded": embedded,
         "best_account": max(finer, key=lambda account: account.logit_share, default=None),
         "layer_findings": [*layer_findings(analysis.layers, None, phrase(analysis.usage.tested))],
-        "used_names": listing([circuit._wording.label(one.name) for one in used]) if used else "",
+        "used_names": listing([circuit.wording.label(one.name) for one in used]) if used else "",
         "used_phrase": phrase(analysis.used_irreps),
         "tested_phrase": phrase(analysis.usage.tested),
     }
@@ -73,5 +73,5 @@ def _early_irreps(analysis: Analysis, circuit: Circuit, curves: Curves) -> dict[
     return {
         "step": steps[last],
         "accuracy": accuracies[last],
-        "phrase": circuit._wording.phrase(early),
+        "phrase": circuit.wording.phrase(early),
     }

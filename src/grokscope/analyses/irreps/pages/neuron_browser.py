@@ -29,7 +29,7 @@ def neurons(circuit: Circuit, analysis: Analysis) -> list[dict[str, Any]]:
         ]
         rows.append(
             one.model_dump(include={"neuron", "rank_one", "alignment"})
-            | {"irrep": circuit._wording.label(one.irrep)}
+            | {"irrep": circuit.wording.label(one.irrep)}
             | {"cosets": fits, "inputs": [_bytes(side / limit) for side in sides]}
         )
     return rows

@@ -33,7 +33,7 @@ class Notation:
     def of(cls, circuit: Circuit) -> Self:
         group, n, numbers = circuit.group, circuit.group.order, positions(circuit.group)
         labels, renumbered = (group.labels,) * 3, ""
-        if _is_renumbered(circuit._network):
+        if _is_renumbered(circuit.network):
             renumbered = " The model's own tokens stand for these in another order."
         if numbers is not None and group.labels == tuple(map(str, numbers)):
             task = (
@@ -68,7 +68,7 @@ def frequency(group: Group, irrep: str) -> int:
 def _is_renumbered(network: Network) -> bool:
     if not isinstance(network, Renumbered):
         return False
-    return any(not np.array_equal(side, np.arange(len(side))) for side in network._numbering)
+    return any(not np.array_equal(side, np.arange(len(side))) for side in network.numbering)
 
 
 def _task(group: Group) -> str:

@@ -89,7 +89,7 @@ def product_share(spectrum: Figure, facts: NeuronFacts) -> float:
 
 
 def _activation(circuit: Circuit, neuron: int) -> Float[np.ndarray, "a b"]:
-    network, n = circuit._network, circuit.group.order
+    network, n = circuit.network, circuit.group.order
     if model := network.mlp():  # this spares the logits, which are most of the work
         weights = FoldedWeights.of(model)
         inputs = weights.left[:, neuron, None] + weights.right[:, neuron]
@@ -102,7 +102,7 @@ def _activation(circuit: Circuit, neuron: int) -> Float[np.ndarray, "a b"]:
 def _shares(circuit: Circuit, activation: Float[np.ndarray, "a b"]) -> pd.DataFrame:
     """Return the share of the variance in each pair of an irrep of a and an irrep of b."""
     names = [irrep.name for irrep in circuit.group.irreps]
-    bases = [circuit._means.spectrum.basis([name]).numpy() for name in names]
+    bases = [circuit.means.spectrum.basis([name]).numpy() for name in names]
     basis, starts = np.hstack(bases), np.cumsum([0, *(one.shape[1] for one in bases[:-1])])
     squares = np.square(basis.T @ (activation - activation.mean()) @ basis)
     energy = np.add.reduceat(np.add.reduceat(squares, starts, 0), starts, 1)

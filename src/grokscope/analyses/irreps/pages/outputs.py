@@ -28,7 +28,7 @@ def summands(analysis: Analysis) -> list[tuple[str, list[str], str]]:
 
 def scores(circuit: Circuit, analysis: Analysis) -> Figure:
     """Draw the mean logit by how far an answer is from the right one, as a sum over the irreps."""
-    group, means, numbers = circuit.group, circuit._means, positions(circuit.group)
+    group, means, numbers = circuit.group, circuit.means, positions(circuit.group)
     n, spectrum = group.order, means.spectrum
     errors = group.table[:, group.inverses]  # by ab and c
     mean = np.bincount(errors.ravel(), means.logit_means.numpy().ravel()) / n

@@ -102,7 +102,7 @@ def contents(
         "neuron": neuron,
         "product_share": neuron and one_neuron.product_share(sections["neuron"][1], neuron),
         "example": example(circuit, analysis, notation),
-        "label": circuit._wording.label,
+        "label": circuit.wording.label,
         "styles": irreps.used_styles(analysis),
         "aliases": {irrep.name: irrep.aliases for irrep in circuit.group.irreps},
         "corner": CORNER,
@@ -206,7 +206,7 @@ def _logits(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
     for name in _strongest(analysis):
         shown[name] = (
             logits.predicted[name],
-            f"The part that {circuit._wording.label(name)} predicts.",
+            f"The part that {circuit.wording.label(name)} predicts.",
         )
     limit = float(np.abs(logits.observed).max())
     for name, (values, caption) in shown.items():

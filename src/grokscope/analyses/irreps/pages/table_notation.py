@@ -11,21 +11,21 @@ from grokscope.tables.table import Table
 
 def title(table: Table) -> str:
     """Return the words after "How a neural network learned"."""
-    return table.name if table._expression or "table" in table.name else f"the table {table.name}"
+    return table.name if table.expression or "table" in table.name else f"the table {table.name}"
 
 
 def statement(table: Table) -> str:
     """State the task to a newcomer."""
     inputs = listing([*INPUT_NAMES[: len(table.shape)]])
-    if table._expression and table.modulus:
+    if table.expression and table.modulus:
         text = f"Given {inputs} from 0 to {table.modulus - 1}, answer {table.name}."
         if table.name.startswith("a/b mod"):
             text += f" That is the c for which b × c leaves the remainder a mod {table.modulus}."
-    elif table._expression and table._group:
-        group = table._group
+    elif table.expression and table.named_group:
+        group = table.named_group
         text = (
             f"{group.name} is a group: {group.order:,} elements with a rule that combines any two. "
-            f"Given {inputs} from it, answer {table._expression}."
+            f"Given {inputs} from it, answer {table.expression}."
         )
     else:
         sizes = " × ".join(f"{size:,}" for size in table.shape)
@@ -51,7 +51,7 @@ def notation(circuit: DisguisedCircuit) -> Notation:
     left, right, out = (
         [labels[i] for i in indices]
         for labels, indices in zip(
-            (*table.input_labels, table.value_labels), circuit._numbering, strict=True
+            (*table.input_labels, table.value_labels), circuit.numbering, strict=True
         )
     )
     return Notation(title(table), task, expression, (left, right, out), _disguise(circuit))

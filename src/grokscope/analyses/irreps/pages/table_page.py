@@ -82,7 +82,7 @@ def _training(curves: Curves) -> Iterator[Figure]:
 def _errors(circuit: TableCircuit, analysis: TableAnalysis) -> Iterator[Figure]:
     if analysis.accuracy.all == 1:
         return
-    defined, train = circuit.table.values >= 0, circuit._train_mask
+    defined, train = circuit.table.values >= 0, circuit.train_mask
     wrong = (defined & ~circuit.scores.is_right).astype(float)
     if wrong.ndim > 2:
         others = tuple(range(2, wrong.ndim))
@@ -168,7 +168,7 @@ def _fourier(analysis: TableAnalysis) -> Iterator[Figure]:
 
 
 def _embeddings(circuit: TableCircuit) -> Iterator[Figure]:
-    for name, _ in zip(INPUT_NAMES, circuit._network.embeddings or (), strict=False):
+    for name, _ in zip(INPUT_NAMES, circuit.network.embeddings or (), strict=False):
         rows = circuit.embedding(name)[:_MOST_POINTS]
         vectors, sizes, _ = np.linalg.svd(rows - rows.mean(), full_matrices=False)
         x, y = np.pad(vectors * sizes, [(0, 0), (0, 2)]).T[:2]

@@ -25,7 +25,7 @@ _READ = 0.5  # an irrep's share of an embedding, over its share by chance
 def measure(circuit: TableCircuit, outcome: Outcome) -> Measured:
     table, is_learned = circuit.table, outcome in LEARNED
     groups = [_evidence(circuit, part, ablate=is_learned) for part in find_parts(table)]
-    action = fit_action(circuit._network, table)
+    action = fit_action(circuit.network, table)
     used = groups[0].logits.tested if characters_explain(groups) else []
     if action and explains_action(action, table.structure.kind):
         used = action.used_irreps
@@ -34,14 +34,14 @@ def measure(circuit: TableCircuit, outcome: Outcome) -> Measured:
         "used_irreps": used if is_learned else [],
         "groups": groups,
         "action": action,
-        "fourier": fourier_shares(circuit._network) if table.modulus else {},
+        "fourier": fourier_shares(circuit.network) if table.modulus else {},
         "certificate": Certificate(reason="The proof needs the whole table of one group."),
     }
     return Measured(fields, [*_limits(circuit)], shows_mechanism=bool(used))
 
 
 def _evidence(circuit: TableCircuit, part: Part, *, ablate: bool) -> GroupEvidence:
-    network, unread = circuit._network, set[str]()
+    network, unread = circuit.network, set[str]()
     embeddings = [*embedding_irreps(network, part, ablate=ablate)]
     if embeddings and part.is_product:
         read = {
@@ -68,7 +68,7 @@ def _evidence(circuit: TableCircuit, part: Part, *, ablate: bool) -> GroupEviden
 
 def _limits(circuit: TableCircuit) -> Iterator[str]:
     parts = find_parts(circuit.table)
-    if not circuit._network.embeddings:
+    if not circuit.network.embeddings:
         yield "No embeddings are known, so they are neither drawn nor edited."
     if any(len(part.sample) < np.sum(part.results >= 0) for part in parts):
         yield "The table is large, so the characters are fitted on a random sample of it."

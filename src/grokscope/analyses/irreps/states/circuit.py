@@ -22,24 +22,24 @@ class RunningCircuit:
     """A model of running products. Get one as `run.circuit`."""
 
     def __init__(self, model: nn.Module, group: Group, length: int, batch_size: int = 0) -> None:
-        self._model, self.group, self._length = model, group, length
-        self._batch_size = batch_size
+        self.model, self.group, self.length = model, group, length
+        self.batch_size = batch_size
 
     def predict(self, tokens: Int[np.ndarray, "batch pos"]) -> Int[np.ndarray, "batch pos"]:
         """Return the element that the model predicts at each position."""
-        return np.concatenate([self._model(one).argmax(-1) for one in self._chunks(tokens)])
+        return np.concatenate([self.model(one).argmax(-1) for one in self._chunks(tokens)])
 
     def state(self, tokens: Int[np.ndarray, "batch pos"]) -> Float[np.ndarray, "batch state"]:
         """Return the state after each sequence. A transformer's is its last residual stream."""
         return np.concatenate([self._state(one) for one in self._chunks(tokens)])
 
     @cached_property
-    def _sample(self) -> Sequences:
+    def sample(self) -> Sequences:
         """Random sequences of the training length, enough for about 20 of each product."""
-        return draw_sequences(self.group, self._length, max(2000, 20 * self.group.order), (0, 2))
+        return draw_sequences(self.group, self.length, max(2000, 20 * self.group.order), (0, 2))
 
     def _state(self, tokens: torch.Tensor) -> torch.Tensor:
-        if isinstance(model := self._model, Recurrent):
+        if isinstance(model := self.model, Recurrent):
             return model.continue_from(None, tokens)[1]
         assert isinstance(model, Transformer)
         name = f"blocks.{len(model.blocks) - 1}.hook_resid_post" if model.blocks else "hook_embed"

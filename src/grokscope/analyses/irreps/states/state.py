@@ -15,7 +15,7 @@ CONTINUED = 4
 
 def mean_states(circuit: RunningCircuit) -> tuple[Float[np.ndarray, "n state"], float]:
     """Return the mean final state for each product, and the total variance of the state."""
-    tokens, products = circuit._sample
+    tokens, products = circuit.sample
     states, last, n = circuit.state(tokens).astype(float), products[:, -1], circuit.group.order
     sums, counts = np.zeros((n, states.shape[1])), np.bincount(last, minlength=n)
     np.add.at(sums, last, states - states.mean(0))
@@ -40,7 +40,7 @@ def accuracy_from_mean_states(circuit: RunningCircuit) -> Rate | None:
 
     If it does, the product is all that it needs of the sequence so far. None for a transformer.
     """
-    if not isinstance(model := circuit._model, Recurrent):
+    if not isinstance(model := circuit.model, Recurrent):
         return None
     tokens, products = map(
         torch.from_numpy, draw_sequences(circuit.group, 1 + CONTINUED, 2000, (0, 3))

@@ -68,10 +68,10 @@ def score_ablations(
     batches: dict[tuple[frozenset[str], ...], dict[int, AblatedLogits]] = defaultdict(dict)
     means_by_embedding = {tuple(frozenset(means.spectrum.names) for _ in "ab"): means}
     for i, ablation in enumerate(ablations):
-        kept = tuple(_kept(means, ablation._selections, (side,)) for side in ("W_a", "W_b"))
+        kept = tuple(_kept(means, ablation.selections, (side,)) for side in ("W_a", "W_b"))
         if kept not in means_by_embedding:
             means_by_embedding[kept] = _with_embeddings(means, kept)
-        batches[kept][i] = _plan(means_by_embedding[kept], ablation._selections)
+        batches[kept][i] = _plan(means_by_embedding[kept], ablation.selections)
     scores: dict[int, Score] = {}
     for kept, edits in batches.items():
         scores |= zip(

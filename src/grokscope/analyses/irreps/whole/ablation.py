@@ -27,18 +27,18 @@ class Ablation:
     """An edit to a network. Make one with `keep` or `remove`, and combine them with `+`."""
 
     name: str = "nothing removed"
-    _selections: tuple[Selection, ...] = ()
+    selections: tuple[Selection, ...] = ()
 
     def __add__(self, other: "Ablation") -> "Ablation":
         if not isinstance(other, Ablation):
             return NotImplemented
-        if not (self._selections and other._selections):
-            return self if self._selections else other
-        return Ablation(f"{self.name}; {other.name}", self._selections + other._selections)
+        if not (self.selections and other.selections):
+            return self if self.selections else other
+        return Ablation(f"{self.name}; {other.name}", self.selections + other.selections)
 
     def named(self, name: str) -> "Ablation":
         """Return the same edit under another name."""
-        return Ablation(name, self._selections)
+        return Ablation(name, self.selections)
 
     def __repr__(self) -> str:
         return f"<Ablation: {self.name}>"

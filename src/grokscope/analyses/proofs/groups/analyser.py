@@ -17,7 +17,7 @@ class GroupProof(NeedsWholeGroup):
 
     def measure(self, subject: TableSubject, known: Known) -> Measured:
         circuit = group_circuit(subject)
-        proof = certify(circuit._means, deep=known.deep, no_proof=subject.no_proof)
+        proof = certify(circuit.means, deep=known.deep, no_proof=subject.no_proof)
         if not isinstance(circuit, DisguisedCircuit):
             return Measured({"certificate": proof})
         proof = extend(proof, circuit)

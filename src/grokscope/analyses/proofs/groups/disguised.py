@@ -20,7 +20,7 @@ def extend(proof: GroupCertificate, circuit: DisguisedCircuit) -> GroupCertifica
     The proof compares only the logits of the group's elements, on one pair of inputs for each pair
     of elements. The other logits, and the cells of an absorbing element, are checked directly.
     """
-    table, numbering, model = circuit.table, circuit._numbering, circuit._whole._network.mlp()
+    table, numbering, model = circuit.table, circuit.numbering, circuit.whole.network.mlp()
     if proof.proven is None or proof.idealised is None or model is None:
         return proof
     values, pairs = table.values, circuit.group.order**2
@@ -32,7 +32,7 @@ def extend(proof: GroupCertificate, circuit: DisguisedCircuit) -> GroupCertifica
 
     # Any pair that fails here may be one of the proven ones, so each is taken off.
     others = np.setdiff1d(logits, numbering.out)
-    is_right = circuit._whole.scores.is_right
+    is_right = circuit.whole.scores.is_right
     lost = pairs - _count_leads(model, values, is_pair & (values >= 0), others)
     gained = _count_leads(model, values, is_aside & is_right, logits)
     defined = values.size - table.n_undefined

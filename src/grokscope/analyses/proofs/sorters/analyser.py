@@ -16,7 +16,7 @@ class SorterProof(NeedsSorter):
 
     def measure(self, subject: SequenceSubject, known: Known) -> Measured:
         circuit = sorting_circuit(subject)
-        proof = certify(circuit._sorter, circuit._sampler, deep=known.deep)
+        proof = certify(circuit.sorter, circuit.sampler, deep=known.deep)
         return Measured({"certificate": proof}, [proof.reason] if proof.reason else [])
 
     def claims(

@@ -45,9 +45,9 @@ def is_plain(module: Transformer) -> bool:
     has_hooks = any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
     dtypes = {weights.dtype for weights in module.parameters()}
     is_precise = dtypes in ({torch.float32}, {torch.float64})
-    fresh = Transformer._like(module.state_dict(), activation=module.activation)
+    fresh = Transformer.like(module.state_dict(), activation=module.activation)
     is_same = structure(module) == structure(fresh)
-    return is_precise and not has_hooks and module._variant == Variant() and is_same
+    return is_precise and not has_hooks and module.variant == Variant() and is_same
 
 
 def runner(module: nn.Module, first: int, tokens: int) -> Callable[[Tensor], Tensor]:

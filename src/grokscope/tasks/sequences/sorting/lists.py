@@ -59,7 +59,7 @@ class ListSampler:
         """Return `count` lists, the same every time, shared equally between the lengths."""
         rng = np.random.default_rng([self.seed, _PARTS.index(part)])
         each = math.ceil(count / len(self.lengths))
-        return [self._draw(rng, part, each, length, 0) for length in self.lengths]
+        return [self.draw(rng, part, each, length, 0) for length in self.lengths]
 
     def batch(self, step: int, size: int, hard_share: float) -> Lists:
         """Return the training batch of a step. Successive steps cycle through the lengths."""
@@ -82,7 +82,7 @@ class ListSampler:
             found["repeats"] = _with_a_repeat(rng, count, length, self.values)
         return found
 
-    def _draw(
+    def draw(
         self, rng: np.random.Generator, part: Part, count: int, length: int, hard_share: float
     ) -> Lists:
         found = np.zeros((0, length), np.int64)
@@ -124,7 +124,7 @@ def _batches(sampler: ListSampler, block: int, size: int, hard_share: float) -> 
     lengths = [sampler.lengths[(block * _STEPS + i) % len(sampler.lengths)] for i in range(_STEPS)]
     drawn = {
         n: iter(
-            sampler._draw(rng, "train", size * lengths.count(n), n, hard_share).reshape(-1, size, n)
+            sampler.draw(rng, "train", size * lengths.count(n), n, hard_share).reshape(-1, size, n)
         )
         for n in sorted(set(lengths))
     }

@@ -71,7 +71,7 @@ class TableTask(FixedTask):
 
 def _plain_group(table: Table) -> Group | None:
     """Return the group whose table and labels are exactly these, if there is one."""
-    known = table._group or table.structure.group
+    known = table.named_group or table.structure.group
     if known is None or table.train_mask is not None:  # a group has no split of its own
         return None
     if not np.array_equal(known.table, table.values):
