@@ -45,6 +45,7 @@ def test_a_default_run_does_not_stop_during_clean_up(grokked):
     assert not setup.is_done(replace(end, history=tuple(falling)))
 
 
-def test_an_abelian_groups_share_does_not_depend_on_its_name():
-    shares = {parse_task(name).complete({}, "fused").train_fraction for name in ("C113", "C109")}
+def test_the_papers_cyclic_and_dihedral_groups_get_as_much_data_as_their_neighbours():
+    names = "C113", "C109", "D59", "D60"
+    shares = {parse_task(name).complete({}, "fused").train_fraction for name in names}
     assert shares == {0.5}

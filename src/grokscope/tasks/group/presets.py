@@ -23,8 +23,10 @@ def complete(group: Group, settings: Options, engine: EngineName) -> GroupRunSpe
     fraction, steps = _PAPER.get(group.name, _PAPER["S5"])[model]
     if (group.name, model) == ("S6", "mlp") and settings.get("seed", 1) != 1:
         steps = 100_000  # the authors cut it short after its first seed
-    # On the paper's share of an abelian group an MLP generalises, but too unevenly for a proof.
-    needs_more = group.is_abelian and model == "mlp"
+    # On less, the tuned MLP generalises, but too unevenly to be proven right.
+    needs_more = (
+        model == "mlp" and presets.is_tuned("quick", model, group.order**2) and fraction < 0.4
+    )
     if (needs_more or group.name not in _PAPER) and settings.get("preset", "quick") == "quick":
         fraction = quick_fraction(group.order, model)
     if "init_irrep" in settings:
