@@ -22,7 +22,6 @@ from grokscope.kernels.mlp import FusedMLP
 from grokscope.kernels.program.model import ProgramModel
 from grokscope.training.engine import make_engine
 from grokscope.training.loop import Loop
-from grokscope.training.spinning import short_spins_when_busy
 
 STOP_AT_THE_FIRST_STEP = """
 import os, sys
@@ -102,7 +101,6 @@ def shares_of_training(task, settings):
 def slowdown(task, busy, kind="fused"):
     engine = make_engine(*prepared(task, {"preset": "paper", "engine": kind}))
 
-    @short_spins_when_busy()
     def pace():
         return seconds_a_step(lambda: (engine.advance, None), 200)
 

@@ -26,7 +26,6 @@ from grokscope.training.engine import (
 )
 from grokscope.training.hardware import Hardware, check_memory, torch_threads
 from grokscope.training.loop import Goal, Loop, train
-from grokscope.training.spinning import short_spins_when_busy
 from grokscope.versions import versions
 
 
@@ -56,7 +55,6 @@ def run_experiments(plans: Sequence[Plan], progress: Progress) -> list[StoredRun
     check_memory(setup.spec, setup.data, threads)  # before any folder is made
     with ExitStack() as stack:
         stack.enter_context(torch_threads(threads))
-        stack.enter_context(short_spins_when_busy())
         for plan in plans:
             stack.enter_context(plan.folder.locked())
         divergences = _train(plans, progress)
