@@ -13,7 +13,6 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import event
-from numba.core.runtime import rtsys
 
 from grokscope.kernels.host import WIDTH
 
@@ -56,24 +55,7 @@ def entry_point(function: Function) -> Function:
             dispatcher.enable_caching()
         finally:
             numba.config.CACHE_DIR = previous
-        with suppress(AttributeError):  # another Numba may have other internals
-            _load_without_the_compiler(dispatcher._cache)
     return cast(Function, dispatcher)
-
-
-def _load_without_the_compiler(cache: Any) -> None:
-    """Numba sets up its whole compiler before it reads the cache: 0.3 seconds and 60 MB.
-
-    Cached kernels need only its runtime, and compiling sets up the rest itself.
-    """
-    guard, load = cache._guard_against_spurious_io_errors, cache._load_overload
-
-    def load_overload(signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with guard():
-            return load(signature, context)
-
-    cache.load_overload = load_overload
 
 
 def prepare(entry: Any, arguments: tuple[Any, ...], on_compile: Callable[[], None]) -> None:

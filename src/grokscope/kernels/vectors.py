@@ -157,10 +157,11 @@ def view(call: Call) -> ir.Value:
         for kind, value in zip(call.types, call.values, strict=True)
     )
     offset, *numbers = (builder.load(builder.gep(fields, [_LONG(i)])) for i in range(5))
-    matrix = context.make_array(call.result)(context, builder)
+    slot = cgutils.alloca_once(builder, context.get_value_type(call.result), zfill=True)
+    matrix = context.make_array(call.result)(context, builder, ref=slot)
     strides = [builder.mul(stride, _LONG(4)) for stride in numbers[2:]]
     populate_array(matrix, builder.gep(memory, [offset]), numbers[:2], strides, 4, meminfo=None)
-    return matrix._getvalue()
+    return builder.load(slot)
 
 
 @instruction(types.float32)
