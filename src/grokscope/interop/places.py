@@ -80,8 +80,9 @@ def _record(
     events: dict[str, tuple[Event, tuple[int, int]]] = {}
 
     def keep(event: Event) -> None:
-        edits = 0 if event.value.is_inference() else event.value._version
-        events[event.name] = event, (id(event.value), edits)
+        # A tensor that was edited in place is another place, so its values count too.
+        values = event.value.detach().cpu().double().numpy().tobytes()
+        events[event.name] = event, (id(event.value), hash(values))
 
     with trace(module, keep) as tracer:
         forward(size)

@@ -33,21 +33,22 @@ class _Comparison(NamedTuple):
 def is_plain(module: Transformer) -> bool:
     """Return whether this is our usual transformer, with nothing replaced, added or hooked."""
 
-    def is_setting(name: str) -> bool:
-        return not name.startswith("_") and name not in ("training", "name")
+    def state(part: nn.Module) -> dict[str, Any]:
+        """Its settings, and how much each of its collections holds, which counts its hooks."""
+        return {
+            name: len(value) if isinstance(value, dict) else value
+            for name, value in vars(part).items()
+            if isinstance(value, dict) or not (name.startswith("_") or name in ("training", "name"))
+        }
 
     def structure(model: nn.Module) -> list[Any]:
-        return [
-            (name, type(part), {k: v for k, v in vars(part).items() if is_setting(k)})
-            for name, part in model.named_modules()
-        ]
+        return [(name, type(part), state(part)) for name, part in model.named_modules()]
 
-    has_hooks = any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
     dtypes = {weights.dtype for weights in module.parameters()}
     is_precise = dtypes in ({torch.float32}, {torch.float64})
     fresh = Transformer.like(module.state_dict(), activation=module.activation)
     is_same = structure(module) == structure(fresh)
-    return is_precise and not has_hooks and module.variant == Variant() and is_same
+    return is_precise and module.variant == Variant() and is_same
 
 
 def runner(module: nn.Module, first: int, tokens: int) -> Callable[[Tensor], Tensor]:
