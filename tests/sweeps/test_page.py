@@ -5,6 +5,7 @@ from browser import check_in_a_browser, opened
 from sweeps.made_up_runs import NEVER, grid, run
 
 import grokscope as gs
+from grokscope.analyses.sweep_row import Column, PartKind, SweepColumns
 from grokscope.sweeps.page import page
 from grokscope.sweeps.summary import Summary
 
@@ -41,6 +42,31 @@ def test_a_third_setting_gives_a_diagram_for_each_of_its_values():
         "bias False",
         "bias True.",
     ]
+
+
+def test_an_analysis_brings_its_own_columns_and_kind_of_part():
+    kind = PartKind("head", "heads", "copying", 0.5, 0.25, traits=("layer",))
+    columns = SweepColumns({"sharpness": Column("Sharpness", ".2f")}, parts=kind)
+
+    def with_heads(seed):
+        one = run(seed=seed)
+        parts = tuple(
+            {"run": one.row["run"], "head": name, "layer": 7, "copying": float(is_key)}
+            | {"key": is_key, "used": is_key, "learned_step": 100 if is_key else None}
+            for name, is_key in (("L7H0", True), ("L7H1", seed == 1))
+        )
+        row = one.row | {"sharpness": seed / 4, "key_count": 3 - seed, "used_heads": f"H{seed}!"}
+        return one._replace(row=row, parts=parts, columns=columns)
+
+    summary = Summary("", [with_heads(1), with_heads(2)])
+    (cohort,) = summary.analysis.model_dump(mode="json")["cohorts"]
+    assert [(h["layer"], h["learned"]["value"]) for h in cohort["heads"]] == [(7, 1), (7, 0.5)]
+    assert cohort["means"]["sharpness"]["value"] == 0.375
+    assert summary.parts("head")["key"].tolist() == [True, True, True, False]
+    assert summary.analysis.headline.endswith("they use different heads.")
+    html = page(summary).html()
+    assert all(text in html for text in ("Sharpness", "<td>L7H1</td><td>7</td>", "H2!"))
+    assert "key irreps" not in html.lower()
 
 
 def test_only_pages_that_exist_are_linked(tmp_path):

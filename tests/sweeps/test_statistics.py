@@ -77,19 +77,19 @@ def test_sentences_name_the_irreps_that_are_used_and_not_the_faint_key_ones(ten)
 
 
 def test_unexplained_runs_are_not_said_to_use_no_irreps(ten):
-    blind = [one._replace(irreps=tuple(r | {"used": False} for r in one.irreps)) for one in ten]
+    blind = [one._replace(parts=tuple(r | {"used": False} for r in one.parts)) for one in ten]
     (sentence,) = Summary("", blind).analysis.findings
     assert "could not tell which irreps" in sentence
     count = cohort_of([ten[0], *blind[1:]]).used_count
-    assert (count.count, count.value) == (1, sum(row["used"] for row in ten[0].irreps))
+    assert (count.count, count.value) == (1, sum(row["used"] for row in ten[0].parts))
 
 
 def test_intervals_stay_within_what_is_possible():
     runs = [member(1, [0.5, 0, 0, 0]), member(2, [0.5] * 4)]
-    runs = [one._replace(row=one.row | {"circularity": 0.5 * one.row["seed"]}) for one in runs]
+    runs = [one._replace(row=one.row | {"logit_fve": 0.5 * one.row["seed"]}) for one in runs]
     cohort = cohort_of(runs)
     assert cohort.used_count.interval == cohort.means["key_count"].interval == (0, 4)
-    assert cohort.means["circularity"].interval == (0, 1)
+    assert cohort.means["logit_fve"].interval == (0, 1)
 
 
 def test_in_what_order_and_when(ten):
@@ -114,8 +114,9 @@ def test_mean_curves_keep_the_runs_that_have_stopped(ten):
 
 def test_tables_are_tidy(ten):
     summary = Summary("", ten)
-    assert (len(summary.runs), len(summary.irreps)) == (11, 44)
-    assert summary.irreps.query("generalised and key").groupby("irrep").size().tolist() == [
+    irreps = summary.parts("irrep")
+    assert (len(summary.runs), len(irreps)) == (11, 44)
+    assert irreps.query("generalised and key").groupby("irrep").size().tolist() == [
         10,
         5,
         3,

@@ -49,7 +49,7 @@ class Sweep(Reported[SweepAnalysis]):
     @property
     def irreps(self) -> pd.DataFrame:
         """One row for each run and irrep."""
-        return self.summary.irreps.copy()
+        return self.summary.parts("irrep")
 
     def write_report(self, out: PathLike | None = None, *, figures: Formats = ()) -> Path:
         """Write `report.html` and the tables, in the runs' folder or in `out`."""
@@ -58,14 +58,18 @@ class Sweep(Reported[SweepAnalysis]):
         if folder.exists and folder.path.resolve() == self.path.resolve():
             with files.locked(folder.path):
                 return self.publish(folder, formats)
-        RunFolder(folder.path).check_report_only(*folder.results)
+        RunFolder(folder.path).check_report_only(*folder.results(self._tables()))
         return self.publish(folder, formats)
 
     def publish(self, folder: SweepFolder, figures: Formats = ()) -> Path:
         # The page comes first, as it marks the other files as ours.
         write_page(page(self.summary, folder.path), folder.path, figures)
-        folder.write_results(self.analysis.model_dump_json(), self.runs, self.irreps)
+        folder.write_results(self.analysis.model_dump_json(), self._tables())
         return folder.report
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        parts = {name: self.summary.parts(kind.noun) for name, kind in self.summary.kinds.items()}
+        return {"runs": self.runs, "irreps": self.irreps} | parts
 
     def _page(self) -> Page:
         return page(self.summary)

@@ -5,7 +5,7 @@ The runs' folders are the only record of progress, so nothing here can disagree 
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final, Literal
@@ -49,7 +49,7 @@ class SweepFolder:
         self.path = path
         self.report = path / "report.html"
         self._manifest = path / "sweep.json"
-        self.results = [path / name for name in ("runs.csv", "irreps.csv", "analysis.json")]
+        self._analysis = path / "analysis.json"
         self._token = path / ".running"
 
     @property
@@ -82,10 +82,17 @@ class SweepFolder:
         else:
             files.remove(self._failure(name))
 
-    def write_results(self, analysis: str, runs: pd.DataFrame, irreps: pd.DataFrame) -> None:
-        for path, table in zip(self.results[:2], (runs, irreps), strict=True):
-            files.write(path, files.spreadsheet(table))
-        files.write(self.results[2], json.dumps(json.loads(analysis), indent=1) + "\n")
+    def results(self, tables: Iterable[str]) -> list[Path]:
+        """Return the files that `write_results` writes, given the names of its tables."""
+        return [*map(self._table, tables), self._analysis]
+
+    def write_results(self, analysis: str, tables: Mapping[str, pd.DataFrame]) -> None:
+        for name, table in tables.items():
+            files.write(self._table(name), files.spreadsheet(table))
+        files.write(self._analysis, json.dumps(json.loads(analysis), indent=1) + "\n")
+
+    def _table(self, name: str) -> Path:
+        return self.path / f"{name}.csv"
 
     @contextmanager
     def running(self) -> Iterator[str]:

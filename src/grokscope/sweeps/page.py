@@ -14,7 +14,6 @@ import pandas as pd
 from grokscope.analyses.sweep_row import Column
 from grokscope.figures import charts
 from grokscope.figures.figure import Figure
-from grokscope.figures.style import BLUE, PALETTE, Style, styles
 from grokscope.report.page import Page
 from grokscope.runs import RunFolder
 from grokscope.runs.records import Origin
@@ -22,12 +21,12 @@ from grokscope.sweeps import phases, wording
 from grokscope.sweeps.axes import label, levels
 from grokscope.sweeps.cohorts import CohortRuns
 from grokscope.sweeps.diagrams import Diagrams
-from grokscope.sweeps.result import Cohort, IrrepRate
+from grokscope.sweeps.part_figures import part_figures
+from grokscope.sweeps.result import Cohort
 from grokscope.sweeps.run_summaries import RunSummary
 from grokscope.sweeps.summary import Summary
 
 _MOST_SECTIONS = 8  # cohorts that get a section of their own
-_MOST_IRREPS = 24
 _MOST_CURVES = 100
 _MOST_PANELS = 8
 _COMMON_MEASURES = {
@@ -65,15 +64,24 @@ def page(summary: Summary, folder: Path | None = None) -> Page:
         | {"accuracy": one.row.get(one.columns.accuracy), "link": links.get(one.row["run"])}
         | {"phase": phases.phase_of(one.row, summary.phase_gap)}
         | {"generalised_at": phases.generalised_at(one.row)}
+        | {"found": " ".join(v for k, v in one.row.items() if _names_parts(k, v))}
         | {"values": [label(summary.points.get(one.row["run"], {}).get(a)) for a in summary.axes]}
         for one in runs
     ]
     values = {"runs": rows, "tables": tables, "detailed": _MOST_SECTIONS, "wording": wording}
+    values["kinds"] = [one.kind for one in summary.cohort_runs]
     return Page(__package__, "sweep.html", summary.analysis, origin, sections, values)
 
 
 def cohort_figures(cohort_runs: CohortRuns, cohort: Cohort) -> list[Figure]:
-    return [*_mean_curves(cohort_runs, cohort), *_irrep_figures(cohort)]
+    figures = [*_mean_curves(cohort_runs)]
+    if parts := cohort_runs.parts:
+        figures += part_figures(cohort, parts.kind, cohort_runs.curves("part_history"))
+    return figures
+
+
+def _names_parts(column: str, value: object) -> bool:
+    return column.startswith("used_") and isinstance(value, str)
 
 
 def _links(members: Sequence[RunSummary], folder: Path) -> dict[str, str]:
@@ -150,7 +158,7 @@ def _comparisons(cohorts: Sequence[Cohort], columns: Mapping[str, Column]) -> It
             )
 
 
-def _mean_curves(cohort_runs: CohortRuns, cohort: Cohort) -> Iterator[Figure]:
+def _mean_curves(cohort_runs: CohortRuns) -> Iterator[Figure]:
     if (history := cohort_runs.curves("history")) is not None:
         for draw, what in (charts.accuracies, "accuracy"), (charts.losses, "loss"):
             by_step = history[[f"train_{what}", f"test_{what}"]].groupby("step")
@@ -162,56 +170,3 @@ def _mean_curves(cohort_runs: CohortRuns, cohort: Cohort) -> Iterator[Figure]:
             yield Figure(
                 what, plot, f"Mean {what}, with a band from the 10th to the 90th percentile."
             )
-    if (predictors := cohort_runs.curves("irrep_history")) is not None:
-        table = pd.DataFrame(predictors["logit_similarity"]).groupby("step").mean()
-        known = [one.name for one in cohort.irreps if one.name in table]
-        strongest = table[known].iloc[-1].nlargest(len(PALETTE)).index
-        names = [name for name in known if name in strongest]
-        data = table[names].reset_index().melt("step", var_name="series")
-        y = charts.value_axis("Mean logit similarity")
-        yield Figure(
-            "logit_similarity",
-            charts.lines(data, y, styles(one.name for one in cohort.irreps)),
-            f"The {len(names)} of {len(known)} irreps that end highest, as means over the runs.",
-        )
-
-
-def _commonest(cohort: Cohort, count: int) -> list[IrrepRate]:
-    chosen = sorted(cohort.irreps, key=lambda irrep: -irrep.learned.value)[:count]
-    return [irrep for irrep in cohort.irreps if irrep in chosen]
-
-
-def _irrep_figures(cohort: Cohort) -> Iterator[Figure]:
-    if not cohort.irreps:
-        return
-    rates = {irrep.name: irrep.learned for irrep in _commonest(cohort, _MOST_IRREPS)}
-    colours = styles(irrep.name for irrep in cohort.irreps)
-    yield Figure(
-        "learned",
-        charts.dots(rates, ("Irrep", "Runs in which it is key"), "%", colours),
-        f"The {len(rates)} of {len(cohort.irreps)} irreps that are most often key: with a final "
-        "logit similarity above 0.005. If learning were universal, each would sit at 0% or 100%.",
-    )
-    counts = {str(count): rate for count, rate in cohort.key_counts.items()}
-    yield Figure(
-        "key_counts",
-        charts.dots(counts, ("Key irreps", "Runs"), "%"),
-        "How many key irreps a run has. The bars are 95% intervals.",
-    )
-    by_threshold = {f"{one.threshold:g}": one.count for one in cohort.thresholds}
-    yield Figure(
-        "thresholds",
-        charts.dots(by_threshold, ("Logit similarity above", "Mean number of irreps"), "~g"),
-        "Key means above 0.005. The steeper the dots run, the more that choice matters.",
-    )
-    if cohort.prediction:
-        rows = [(f.step, f.auc.value, *(f.auc.interval or ())) for f in cohort.prediction.forecasts]
-        data = pd.DataFrame(rows, columns=["step", "value", "low", "high"]).assign(series="AUC")
-        y = charts.value_axis("AUC on held-out seeds", domain=(0, 1))
-        style = {"AUC": Style(BLUE)}
-        line = charts.lines(data[["step", "series", "value"]], y, style)
-        yield Figure(
-            "prediction",
-            charts.with_bands(line, data.drop(columns="value"), style),
-            "How well the final irreps can be predicted at each step. 0.5 is chance.",
-        )

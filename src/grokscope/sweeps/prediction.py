@@ -1,8 +1,8 @@
-"""How early the final irreps can be predicted, judged on seeds that the predictor has not seen.
+"""How early the final parts can be predicted, judged on seeds that the predictor has not seen.
 
-At each step, a ridge regression with positive weights predicts whether a run will learn an irrep
-from its logit similarity and shares. Runs are only compared on the same irrep, so knowing that
-`sign` is common does not raise the score.
+At each step, a ridge regression with positive weights predicts whether a run will learn a part
+from its measures at that step. Runs are only compared on the same part, so knowing that one is
+common does not raise the score.
 """
 
 from collections.abc import Sequence
@@ -24,8 +24,8 @@ _RELIABLE = 0.9
 
 def predict(
     steps: Sequence[int],
-    predictors: Float[np.ndarray, "runs steps irreps measures"],
-    learned: Bool[np.ndarray, "runs irreps"],
+    predictors: Float[np.ndarray, "runs steps parts measures"],
+    learned: Bool[np.ndarray, "runs parts"],
     seeds: Int[np.ndarray, "runs 2"],
 ) -> Prediction | None:
     """Score the prediction at each step. None if the seeds are few or all learn the same."""

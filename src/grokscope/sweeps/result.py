@@ -3,8 +3,9 @@
 from typing import Any, Literal, TypeAlias
 
 import pandas as pd
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
+from grokscope.analyses.sweep_row import PartKind
 from grokscope.results import Estimate, Rate, Result, Verdict
 
 Phase: TypeAlias = Literal["comprehension", "grokking", "memorisation", "confusion"]
@@ -17,15 +18,18 @@ class RunStatus(Result):
     error: str | None
 
 
-class IrrepRate(Result):
+class PartRate(Result):
+    """One named part. It also has the `traits` of its kind."""
+
+    model_config = ConfigDict(extra="allow")
+
     name: str
-    dim: int
     learned: Rate
-    """How often it is a key irrep."""
+    """How often it is a key part."""
     used: Rate | None
     """How often the network reads it and needs it, among the runs that are explained."""
     first: Rate | None
-    """How often no other irrep was learned earlier."""
+    """How often no other part was learned earlier."""
     step: Estimate | None
     """The median step at which it was learned."""
 
@@ -40,18 +44,18 @@ class Precedence(Result):
 class Threshold(Result):
     threshold: float
     count: Estimate
-    """The mean number of irreps whose logit similarity ends above it."""
+    """The mean number of parts whose strength ends above it."""
     rates: dict[str, float]
 
 
 class Influence(Result):
     share: Estimate
-    """The seed's share of the variance in which irreps are learned."""
+    """The seed's share of the variance in which parts are learned."""
     p_value: float
 
 
 class Seeds(Result):
-    """Which seed decides the irreps."""
+    """Which seed decides the parts."""
 
     weights: Influence
     split: Influence
@@ -60,7 +64,7 @@ class Seeds(Result):
 class Forecast(Result):
     step: int
     auc: Estimate
-    """How often, of two held-out runs, the one that will learn an irrep is ranked higher."""
+    """How often, of two held-out runs, the one that will learn a part is ranked higher."""
 
 
 class Prediction(Result):
@@ -79,7 +83,12 @@ class StepsToGeneralise(Result):
 
 
 class Cohort(Result):
-    """Runs that differ only in their seeds. From `means` on, only those that learned count."""
+    """Runs that differ only in their seeds. From `means` on, only those that learned count.
+
+    Its named parts are in a field with the name of their kind.
+    """
+
+    model_config = ConfigDict(extra="allow")
 
     name: str
     task: str
@@ -96,18 +105,22 @@ class Cohort(Result):
     """The means of the columns of the table of runs. Some tasks include all runs."""
     grok_step: Estimate | None = None
     """The median step of 99% test accuracy."""
-    irreps: list[IrrepRate]
+    irreps: list[PartRate] = Field(default_factory=list)
+    """The one kind of part whose field every cohort has."""
     used_count: Estimate | None = None
-    """The mean number of irreps that an explained network uses. None if none is explained."""
+    """The mean number of parts that an explained network uses. None if none is explained."""
     key_counts: dict[int, Rate]
-    order: list[Precedence]
-    thresholds: list[Threshold]
+    order: list[Precedence] = Field(default_factory=list)
+    thresholds: list[Threshold] = Field(default_factory=list)
     seeds: Seeds | None = None
     prediction: Prediction | None = None
 
+    def parts(self, kind: PartKind | None) -> list[PartRate]:
+        return getattr(self, kind.plural, []) if kind else []
+
 
 class Comparison(Result):
-    """How many more key irreps a transformer has than an MLP."""
+    """How many more key parts a transformer has than an MLP."""
 
     transformer: str
     mlp: str

@@ -28,12 +28,12 @@ SEEDS = ("seed", "split_seed")
 class RunSummary(NamedTuple):
     settings: Mapping[str, Any]
     row: dict[str, Any]
-    irreps: tuple[dict[str, Any], ...] = ()
+    parts: tuple[dict[str, Any], ...] = ()
     history: pd.DataFrame | None = None
     """By step."""
-    irrep_history: pd.DataFrame | None = None
-    """By step, with a column for each measure and irrep."""
-    columns: SweepColumns = SweepColumns({}, "")
+    part_history: pd.DataFrame | None = None
+    """By step, with a column for each measure and part."""
+    columns: SweepColumns = SweepColumns({})
     digest: str | None = None
     """The task's `digest`, if the run is done."""
 
@@ -141,14 +141,14 @@ def _summarise(
     model: AnalysedModel, identity: dict[str, Any], settings: Options, steps: int | None
 ) -> RunSummary:
     row, columns = model.assembler.sweep_row(model.analysis, model.tables)
-    values, history, irreps, irrep_history = row
+    values, history, parts, part_history = row
     values = {**values} | first_steps(values, history)
     return RunSummary(
         settings,
         identity | {"status": "done", "error": None, "steps": steps} | values,
-        tuple({"run": identity["run"]} | irrep for irrep in irreps),
+        tuple({"run": identity["run"]} | part for part in parts),
         None if history is None else _thinned(history),
-        None if irrep_history is None else _thinned(irrep_history),
+        None if part_history is None else _thinned(part_history),
         columns,
         model.task.digest,
     )

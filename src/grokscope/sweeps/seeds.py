@@ -1,6 +1,6 @@
-"""Whether the seed of the weights or that of the split decides which irreps are learned.
+"""Whether the seed of the weights or that of the split decides which parts are learned.
 
-Take the number of irreps on which two runs disagree. If it is d on average between runs that share
+Take the number of parts on which two runs disagree. If it is d on average between runs that share
 no seed, and d' between those that share one, then that seed decides 1 - d'/d of the variance.
 """
 
@@ -15,7 +15,7 @@ _MOST_RUNS = 400
 
 
 def influences(
-    learned: Bool[np.ndarray, "runs irreps"],
+    learned: Bool[np.ndarray, "runs parts"],
     seeds: Int[np.ndarray, "runs"],
     split_seeds: Int[np.ndarray, "runs"],
 ) -> Seeds | None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from grokscope.analyses.sweep_row import Column
+from grokscope.analyses.sweep_row import Column, PartKind
 from grokscope.results import percent, spread
 from grokscope.sweeps import estimates, phases, wording
 from grokscope.sweeps.axes import find_axes, points
@@ -53,10 +53,16 @@ class Summary:
         return _with_integers(pd.DataFrame(rows))
 
     @cached_property
-    def irreps(self) -> pd.DataFrame:
-        rows = [row for one in self.members for row in one.irreps]
+    def kinds(self) -> dict[str, PartKind]:
+        """The kinds of part that any cohort has, by their plurals."""
+        return {one.kind.plural: one.kind for one in self.cohort_runs if one.kind}
+
+    def parts(self, noun: str) -> pd.DataFrame:
+        """Return a row for each run and each of its parts of one kind."""
+        alike = (one for one in self.members if (kind := one.columns.parts) and kind.noun == noun)
+        rows = [row for one in alike for row in one.parts]
         if not rows:
-            return pd.DataFrame(columns=["run", "irrep"])
+            return pd.DataFrame(columns=["run", noun])
         about = self.runs[["run", "cohort", "task", "model", "seed", "split_seed", "generalised"]]
         return _with_integers(about.merge(pd.DataFrame(rows), on="run"))
 
@@ -65,19 +71,20 @@ class Summary:
         runs = [RunStatus.model_validate(one.row) for one in self.members]
         cohorts = [cohort_runs.summarise(self.phase_gap) for cohort_runs in self.cohort_runs]
         comparisons = [*_compare_models(self.cohort_runs)]
-        described = cohorts if len(cohorts) <= _MOST_DESCRIBED else []
-        findings = [sentence for one in described for sentence in _findings(one, self.columns)]
+        kinds = [one.kind for one in self.cohort_runs]
+        described = zip(cohorts, kinds, strict=True) if len(cohorts) <= _MOST_DESCRIBED else ()
+        findings = [sentence for one in described for sentence in _findings(*one, self.columns)]
         return SweepAnalysis(
             runs=runs,
             cohorts=cohorts,
-            comparisons=comparisons,
+            comparisons=[one for one, _ in comparisons],
             axes=self.axes,
             phase_gap=self.phase_gap,
-            headline=_headline(runs, cohorts),
+            headline=_headline(runs, cohorts, kinds),
             findings=[
                 *_phase_findings(cohorts, self.phase_gap),
                 *findings,
-                *map(_describe_comparison, comparisons),
+                *(_describe_comparison(*one) for one in comparisons),
             ],
             warnings=[*_warnings(self.members, self.cohort_runs)],
             notes=[],
@@ -88,8 +95,11 @@ def _with_integers(table: pd.DataFrame) -> pd.DataFrame:
     return table.astype({name: "Int64" for name in _INTEGER_COLUMNS if name in table})
 
 
-def _compare_models(cohorts: Sequence[CohortRuns]) -> Iterator[Comparison]:
-    """Compare each transformer with the MLP of its group whose settings are most like its own."""
+def _compare_models(cohorts: Sequence[CohortRuns]) -> Iterator[tuple[Comparison, str]]:
+    """Compare each transformer with the MLP of its task whose settings are most like its own.
+
+    Each comparison comes with the name of the parts that it counts.
+    """
 
     def counts(cohort_runs: CohortRuns) -> list[int]:
         return [one.row["key_count"] for one in cohort_runs.counted]
@@ -101,15 +111,18 @@ def _compare_models(cohorts: Sequence[CohortRuns]) -> Iterator[Comparison]:
         mlps = [
             (p, s) for p, s in groups if (p.members[0].row["task"], s["model"]) == (task, "mlp")
         ]
-        if mlps and own["model"] == "transformer":
+        if mlps and cohort_runs.kind and own["model"] == "transformer":
             mlp, _ = max(
                 mlps, key=lambda one: (len(one[1].items() & own.items()), len(one[0].counted))
             )
             difference = estimates.difference(counts(cohort_runs), counts(mlp))
-            yield Comparison(transformer=cohort_runs.name, mlp=mlp.name, difference=difference)
+            found = Comparison(transformer=cohort_runs.name, mlp=mlp.name, difference=difference)
+            yield found, cohort_runs.kind.plural
 
 
-def _headline(runs: Sequence[RunStatus], cohorts: Sequence[Cohort]) -> str:
+def _headline(
+    runs: Sequence[RunStatus], cohorts: Sequence[Cohort], kinds: Sequence[PartKind | None]
+) -> str:
     done = sum(run.status == "done" for run in runs)
     if not cohorts:
         return f"{done:,} of {len(runs):,} runs are done."
@@ -123,13 +136,14 @@ def _headline(runs: Sequence[RunStatus], cohorts: Sequence[Cohort]) -> str:
         doubt = f" In {untested:,} of the others, {doubt}"
     if len(cohorts) > 1:
         return f"{share} generalised, in {len(cohorts):,} settings.{doubt}"
-    (cohort,) = cohorts
+    (cohort,), (kind,) = cohorts, kinds
     start, used = f"{share} of {cohort.name} generalised", cohort.used_count
-    if not used or used.count == 1:
+    if not kind or not used or used.count == 1:
         return f"{start}.{doubt}"
-    rates = {irrep.used.value for irrep in cohort.irreps if irrep.used}
+    rates = {one.used.value for one in cohort.parts(kind) if one.used}
     who = "they" if used.count == count else f"the {used.count:,} that are explained"
-    return f"{start}, and {who} use {'the same' if rates <= {0, 1} else 'different'} irreps.{doubt}"
+    which = "the same" if rates <= {0, 1} else "different"
+    return f"{start}, and {who} use {which} {kind.plural}.{doubt}"
 
 
 def _phase_findings(cohorts: Sequence[Cohort], gap: int) -> Iterator[str]:
@@ -148,22 +162,24 @@ def _phase_findings(cohorts: Sequence[Cohort], gap: int) -> Iterator[str]:
     yield f"By when the training and test accuracy reach 90%, the runs are: {'; '.join(parts)}."
 
 
-def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
+def _findings(
+    cohort: Cohort, kind: PartKind | None, columns: Mapping[str, Column]
+) -> Iterator[str]:
     name, means = cohort.name, cohort.means
     for key, column in columns.items():
         if column.sentence and key in means:
             mean = wording.with_interval(means[key], column.format, key)
             runs = f"{means[key].count:,} run{'s' * (means[key].count > 1)}"
             yield f"{name}: the mean {column.sentence} is {mean}, over {runs}."
-    if not cohort.irreps:
+    if not kind or not cohort.parts(kind):
         return
-    sentence = _used_irreps(cohort)
+    sentence = _used_parts(cohort, kind)
     if steps := cohort.steps_to_generalise:
         sentence += f" Median steps to 99% test accuracy: {wording.median_steps(steps)}."
     yield sentence
     if seeds := cohort.seeds:
         yield (
-            f"Of the variance in its key irreps, the initial weights decide "
+            f"Of the variance in its key {kind.plural}, the initial weights decide "
             f"{_decided(seeds.weights)}, and the split {_decided(seeds.split)}."
         )
     if prediction := cohort.prediction:
@@ -173,19 +189,20 @@ def _findings(cohort: Cohort, columns: Mapping[str, Column]) -> Iterator[str]:
         )
         at_start = spread(prediction.forecasts[0].auc, ".2f")
         yield (
-            f"On held-out seeds, its key irreps can be predicted better than by chance {better}, "
-            f"and reliably {reliable}. At step 0 the AUC is {at_start}."
+            f"On held-out seeds, its key {kind.plural} can be predicted better than by chance "
+            f"{better}, and reliably {reliable}. At step 0 the AUC is {at_start}."
         )
 
 
-def _used_irreps(cohort: Cohort) -> str:
+def _used_parts(cohort: Cohort, kind: PartKind) -> str:
+    name, plural = cohort.name, kind.plural
     if not (count := cohort.used_count):
-        return f"No run of {cohort.name} is explained, so we could not tell which irreps it uses."
-    rates = {one.name: one.used.value for one in cohort.irreps if one.used and one.used.value}
-    common = sorted(rates, key=lambda name: -rates[name])[:_MOST_LISTED]
-    listed = ", ".join(f"{k.replace('freq_', 'frequency ')} {percent(rates[k])}" for k in common)
+        return f"No run of {name} is explained, so we could not tell which {plural} it uses."
+    rates = {one.name: one.used.value for one in cohort.parts(kind) if one.used and one.used.value}
+    common = sorted(rates, key=lambda part: -rates[part])[:_MOST_LISTED]
+    listed = ", ".join(f"{kind.in_words(part)} {percent(rates[part])}" for part in common)
     runs = f"{count.count:,} explained run{'s' * (count.count > 1)}"
-    return f"In its {runs}, {cohort.name} uses {spread(count, '.1f')} irreps, most often: {listed}."
+    return f"In its {runs}, {name} uses {spread(count, '.1f')} {plural}, most often: {listed}."
 
 
 def _decided(influence: Influence) -> str:
@@ -193,13 +210,13 @@ def _decided(influence: Influence) -> str:
     return wording.with_interval(influence.share, "z.0%") + doubt
 
 
-def _describe_comparison(one: Comparison) -> str:
+def _describe_comparison(one: Comparison, plural: str) -> str:
     by, ends = spread(one.difference, "+.1f"), one.difference.interval
     if ends and (ends[1] < 0 or ends[0] > 0):
         verdict = "fewer" if ends[1] < 0 else "more"
-        return f"{one.transformer} learns {verdict} key irreps than {one.mlp}: {by}."
+        return f"{one.transformer} learns {verdict} key {plural} than {one.mlp}: {by}."
     doubt = "which chance could give" if ends else "but one run is too few to tell"
-    return f"{one.transformer} differs from {one.mlp} by {by} key irreps, {doubt}."
+    return f"{one.transformer} differs from {one.mlp} by {by} key {plural}, {doubt}."
 
 
 def _warnings(members: Sequence[RunSummary], cohorts: Sequence[CohortRuns]) -> Iterator[str]:

@@ -73,7 +73,7 @@ def groups_figure_7(context: RecipeContext) -> Findings:
     cohort_runs, _ = _read_cohort(context, _FIFTY_SEEDS)
     keys = [one.row["key_irreps"].split() for one in cohort_runs.members]
     learned = Counter(name for key in keys for name in key)
-    colours = styles(irrep["irrep"] for irrep in cohort_runs.members[0].irreps)
+    colours = styles(irrep["irrep"] for irrep in cohort_runs.members[0].parts)
     for name, title, printed, ours in [
         ("learned", "Key irrep", _LEARNED, learned),
         ("key_counts", "Number of key irreps", _KEY_COUNTS, Counter(str(len(key)) for key in keys)),
@@ -107,7 +107,7 @@ def groups_figure_8(context: RecipeContext) -> Findings:
         bool(first and first.value >= 0.8),
         "80% of them",
     )
-    rows = [row for one in cohort_runs.members for row in one.irreps]
+    rows = [row for one in cohort_runs.members for row in one.parts]
     plain, signed = (
         np.mean([row["logit_similarity"] for row in rows if row["irrep"] == name])
         for name in ("standard", "standard_sign")

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from grokscope.analyses.irreps.results.whole import Analysis
-from grokscope.analyses.irreps.whole.dynamics import learning_steps
-from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
+from grokscope.analyses.irreps.whole.activation_means import KEY_SIMILARITY
+from grokscope.analyses.irreps.whole.dynamics import LEARNED_SIMILARITY, learning_steps
+from grokscope.analyses.sweep_row import Column, PartKind, SweepColumns, SweepRow
 
 _PREDICTORS = ("logit_similarity", "W_a", "W_b", "W_U", "hidden_ab")
 """The curves from which a sweep tries to predict a run's final irreps."""
@@ -23,6 +24,16 @@ COLUMNS = SweepColumns(
         "hidden_ab": Column("ρ(ab)", ".1%", _SHARES),
     },
     accuracy="test_accuracy",
+    parts=PartKind(
+        "irrep",
+        "irreps",
+        "logit_similarity",
+        KEY_SIMILARITY,
+        LEARNED_SIMILARITY,
+        thresholds=(0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1),
+        traits=("dim",),
+        in_words=lambda name: name.replace("freq_", "frequency "),
+    ),
 )
 
 
