@@ -22,7 +22,7 @@ def save_again(folder, drop=(), **changes):
     """Save the run's results as this version would, but for these changes."""
     run = StoredRun.open(folder)
     fields = json.loads(run.analysis.model_dump_json()) | changes
-    names = run.curves._fields[1:]
+    names = [*run.curves][1:]
     tables = {name: run.tables[name].drop(columns=[*drop], errors="ignore") for name in names}
     folder.write_results(12, json.dumps(fields), tables)
 

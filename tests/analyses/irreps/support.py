@@ -6,12 +6,13 @@ import numpy as np
 import torch
 
 import grokscope as gs
-from grokscope.analyses.irreps.circuit import Circuit
-from grokscope.analyses.irreps.measure import explain
+from grokscope.analyses.assembler import Assembler
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.spectrum import Spectrum
+from grokscope.analyses.subject import TableSubject
 from grokscope.models.folded import freeze
 from grokscope.models.network import Activations, Network
+from grokscope.tasks.registry import parse_task
 
 S5 = gs.group("S5")
 
@@ -59,9 +60,23 @@ def means_of(model, group):
     return ActivationMeans(freeze(model), Spectrum(gs.group(group)))
 
 
-def analysed(network, group, train_mask=None, **options):
+def analysed(network, task, train_mask=None, *, deep=False):
     """The analysis of a `Network`, with no search for its layout or its numbering."""
-    return explain(Circuit(network, gs.group(group), train_mask, **options))
+    subject = TableSubject(parse_task(task), network, train_mask)
+    return Assembler(subject.task).explain(subject, None, [], deep=deep)
+
+
+def explain(circuit):
+    return analysed(circuit.network, circuit.table, circuit.train_mask)
+
+
+def concluded(result, subject):
+    """Write the sentences for fields that a test has made up."""
+    analysers = Assembler(subject.task).that_ran(result)
+    claims = [one.claims(result, subject, None) for one in analysers]
+    headline = [one.headline for one in claims if one.headline][-1]
+    findings = [finding for one in claims for finding in one.findings]
+    return result.model_copy(update={"headline": headline, "findings": findings})
 
 
 def lead(logits, answers):

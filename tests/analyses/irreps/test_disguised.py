@@ -1,16 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from analyses.irreps.support import analysed
 
 import grokscope as gs
 from grokscope.models.folded import freeze
 from grokscope.tables.structure.group_numbering import group_numbering
-from grokscope.tasks.registry import parse_task
 
 
 def analyse(task, model, train=None):
-    task = parse_task(task)
-    return task.analyser().explain(task.circuit(freeze(model), train), None, [], deep=True)
+    return analysed(freeze(model), task, train, deep=True)
 
 
 def by_hand(table, irreps):

@@ -9,10 +9,11 @@ import torch
 from helpers import same_weights
 
 import grokscope as gs
-from grokscope.analyses.irreps.analysers.states import RunningAnalyser
+from grokscope.analyses.assembler import Assembler
 from grokscope.analyses.irreps.states import cosets
-from grokscope.analyses.irreps.states.circuit import RunningCircuit
+from grokscope.analyses.subject import SequenceSubject
 from grokscope.models.recurrent import Recurrent
+from grokscope.tasks.registry import parse_task
 from grokscope.tasks.sequences.running.products import draw_sequences
 
 S3 = gs.group("S3")
@@ -35,9 +36,11 @@ class Automaton(Recurrent):
 
 
 def explain(*models):
-    circuits = [(400 * i, RunningCircuit(one, S3, 6)) for i, one in enumerate(models)]
-    analyser, final = RunningAnalyser(), circuits[-1][1]
-    return analyser.explain(final, analyser.curves(circuits, final), [], deep=False)
+    task = parse_task("running S3")
+    setup = task.setup(task.complete({"length": 6}, "torch"))
+    snapshots = [(400 * i, SequenceSubject(task, one, setup)) for i, one in enumerate(models)]
+    assembler, final = Assembler(task), snapshots[-1][1]
+    return assembler.explain(final, assembler.curves(snapshots, final), [], deep=False)
 
 
 def test_labels_are_the_products_so_far():

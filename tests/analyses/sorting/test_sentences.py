@@ -3,10 +3,13 @@
 import re
 
 import pytest
+from analyses.irreps.support import concluded
 
 import grokscope as gs
-from grokscope.analyses.sorting.verdict import conclude, outcome_of
+from grokscope.analyses.sorting.verdict import outcome_of
+from grokscope.analyses.subject import SequenceSubject
 from grokscope.results import at_least, percent
+from grokscope.tasks.registry import parse_task
 from grokscope.tasks.sequences.sorting.lists import ListSampler
 
 pytestmark = pytest.mark.usefixtures("few_lists")
@@ -62,4 +65,6 @@ def test_at_the_edges(share, bound, forward_pass, sorter):
         "forward_pass": forward_pass,
     }
     result = real.model_copy(update=changes)
-    assert_agrees(result, conclude(result))
+    result = result.model_copy(update={"explained": result.outcome == "fitted"})
+    subject = SequenceSubject(parse_task("sort"), sorter.model)
+    assert_agrees(result, dict(concluded(result, subject)))

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
+from analyses.irreps.support import explain
 
 import grokscope as gs
 from grokscope.analyses.irreps.parts.action import Action
-from grokscope.analyses.irreps.parts.explain import explain
 from grokscope.models.folded import freeze
 
 CONJUGATIONS = ["a*b*a^-1 in S4", "b^-1*a*b in S4", "a^-1*b*a in A4", "a*b*a^-1 in Q8"]
@@ -17,7 +17,7 @@ def analyse(task, left, right, output, **more):
     weights = {"W_left": left, "W_right": right, "W_U": output}
     weights["W_in"] = np.vstack([np.eye(left.shape[1])] * 2)
     model = gs.MLP.from_weights(weights, **more)
-    return explain(gs.TableCircuit(freeze(model), gs.task(task)), None, [], deep=False)
+    return explain(gs.TableCircuit(freeze(model), gs.task(task)))
 
 
 def by_matrices(task, irreps):

@@ -5,10 +5,9 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from analyses.irreps.support import FixedLogits
+from analyses.irreps.support import FixedLogits, explain
 
 import grokscope as gs
-from grokscope.analyses.irreps.parts.explain import explain
 from grokscope.interop.black_box import as_network
 from grokscope.models.folded import freeze
 
@@ -18,7 +17,7 @@ STRUCTURED = ["a+b+c mod 13", "a^2+b^2 mod 29", "(a+b)^2 mod 29", "a*b*a^-1 in S
 def analyse(logits, task, train=None):
     table = gs.task(task)
     network = FixedLogits(np.asarray(logits, float))
-    return explain(gs.TableCircuit(network, table, train), None, [], deep=False)
+    return explain(gs.TableCircuit(network, table, train))
 
 
 def characters(task, irreps):
@@ -65,7 +64,7 @@ class Clock(torch.nn.Module):
 
 def test_characters_that_are_read_from_the_inputs_are_explained():
     circuit = gs.TableCircuit(as_network(Clock(), (13,) * 3, 13), gs.task("a+b+c mod 13"))
-    result = explain(circuit, None, [], deep=False)
+    result = explain(circuit)
     assert (result.explained, result.used_irreps) == (True, ["freq_2", "freq_5"])
     assert result.groups[0].inputs.removed_accuracy < 0.2
 
@@ -149,7 +148,7 @@ def test_the_irreps_in_each_embedding_of_an_action_are_found():
         "W_U": np.tile(eye, (4, 1)),
     }
     circuit = gs.TableCircuit(freeze(gs.MLP.from_weights(weights)), gs.task(moves))
-    result = explain(circuit, None, [], deep=False)
+    result = explain(circuit)
     element, point = result.groups[0].embeddings
     assert (element.sufficient, element.dimensions) == (["standard"], (9, 23))
     assert (element.shares["standard"], element.kept_accuracy) == pytest.approx((1, 1))
@@ -164,7 +163,7 @@ def test_the_circuit_lists_errors_and_the_analysis_has_fourier_spectra():
     model.W_in.copy_(torch.eye(2).repeat(2, 1))
     model.W_left.copy_(torch.cos(2 * torch.pi * 3 * torch.arange(7) / 7)[:, None].expand(7, 2))
     circuit = gs.TableCircuit(freeze(model), table)
-    result, errors = explain(circuit, None, [], deep=False), circuit.errors().astype(int)
+    result, errors = explain(circuit), circuit.errors().astype(int)
     assert result.fourier["a"] == pytest.approx([0, 0, 1], abs=1e-6)
     assert len(errors) == round(49 * (1 - result.accuracy.all)) > 0
     assert ((errors.a**3 + errors.a * errors.b) % 7 == errors.value).all()

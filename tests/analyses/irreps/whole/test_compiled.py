@@ -4,15 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from grokscope.analyses.irreps.whole.analyser import GroupAnalyser
 from helpers import perturbed, relabelled
 
 import grokscope as gs
+from grokscope.analyses.assembler import Assembler
 from grokscope.analyses.causal import scoring
 from grokscope.analyses.irreps.whole import compiled, spectrum
+from grokscope.analyses.subject import TableSubject
 from grokscope.groups.latin import Numbering
 from grokscope.models.folded import freeze
 from grokscope.models.renumbered import Renumbered
+from grokscope.tasks.registry import parse_task
 from grokscope.training.hardware import torch_threads
 
 
@@ -62,13 +64,14 @@ def test_analyses_that_run_side_by_side_give_the_same_results():
     results = []
     for threads in 1, 3:
         with torch_threads(threads):
-            circuits = {step: gs.Circuit(freeze(m), gs.group("A4")) for step, m in models.items()}
-            curves = GroupAnalyser().curves(circuits.items(), circuits[4])
-            results.append((curves, GroupAnalyser().explain(circuits[4], curves, [], deep=True)))
+            task = parse_task("A4")
+            steps = {step: TableSubject(task, freeze(model)) for step, model in models.items()}
+            curves = Assembler(task).curves(steps.items(), steps[4])
+            results.append((curves, Assembler(task).explain(steps[4], curves, [], deep=True)))
             assert torch.get_num_threads() == threads
     (curves, analysis), (parallel_curves, parallel_analysis) = results
     assert parallel_analysis.certificate == analysis.certificate
-    for ours, theirs in zip(parallel_curves, curves, strict=True):
+    for ours, theirs in zip(parallel_curves.values(), curves.values(), strict=True):
         pd.testing.assert_frame_equal(ours, theirs)
 
 

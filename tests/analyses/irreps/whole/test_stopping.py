@@ -14,7 +14,7 @@ def test_clean_needs_accuracy_calm_and_pure_embeddings(grokked):
     def clean(model=grokked.model, **at_step_900):
         history = [Metrics(step, 1e-6, 1e-3, 1, 1) for step in range(0, 1001, 100)]
         history[9] = history[9]._replace(**at_step_900)
-        return is_clean(grokked.group, lambda: folded.freeze(model), history)
+        return is_clean(lambda: gs.Circuit(folded.freeze(model), grokked.group).means, history)
 
     assert clean()
     assert not clean(test_accuracy=0.998)

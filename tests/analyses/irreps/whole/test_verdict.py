@@ -1,19 +1,21 @@
 """The sentences, against the numbers that they report."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from analyses.irreps.support import analysed
+from analyses.irreps.support import analysed, concluded
 from helpers import SEEDS
 from hypothesis import given, settings
 
 import grokscope as gs
-from grokscope.analyses.behaviour.performance import Accuracy, Examples
-from grokscope.analyses.irreps.whole.verdict import conclude
-from grokscope.analyses.irreps.whole.wording import Wording, known_name
+from grokscope.analyses.behaviour.outcome import is_explained
+from grokscope.analyses.behaviour.performance import Accuracy, Examples, performance_of
+from grokscope.analyses.irreps.whole.wording import Wording
+from grokscope.analyses.subject import TableSubject
+from grokscope.groups.specs import known_name
 from grokscope.models.folded import freeze
+from grokscope.tasks.registry import parse_task
 
 C12 = gs.group("C12")
 NETWORK = freeze(gs.build_mlp(C12, ["sign", "freq_1", "freq_4"]))
@@ -40,7 +42,10 @@ def test_the_sentences_agree_with_any_accuracies(sound, seed):
     )
     usage = sound.usage.model_copy(update={"obstacle": obstacle})
     update = {"accuracy": accuracy, "examples": examples, "usage": usage}
-    found = conclude(sound.model_copy(update=update), Wording.of(C12))
+    outcome = performance_of(sound.model_copy(update=update), "pair").outcome
+    explained = is_explained(outcome, not obstacle)
+    update |= {"outcome": outcome, "explained": explained, "used_irreps": usage.tested * explained}
+    found = concluded(sound.model_copy(update=update), TableSubject(parse_task(C12), NETWORK))
 
     held_out = test if accuracy.test is None else min(test, unleaked)
     assert (found.outcome in ("generalised", "fitted")) == (held_out >= 0.99)
@@ -50,26 +55,6 @@ def test_the_sentences_agree_with_any_accuracies(sound, seed):
     printed = float(re.search(r"It gets ([\d.]+)%", found.findings[0])[1])
     assert printed == pytest.approx(100 * test, abs=0.06)
     assert (printed == 100, printed >= 99) == (test == 1, test >= 0.99)
-
-
-def test_results_are_named_in_the_callers_terms():
-    wording = replace(
-        Wording.of(C12),
-        task="a/b mod 13",
-        operation="division mod 13",
-        kind="disguised_group",
-        variable="the discrete logarithm",
-    )
-    result = analysed(NETWORK, C12, wording=wording)
-    assert (result.task, *dict(result.structure).values()) == (
-        "a/b mod 13",
-        "disguised_group",
-        "C12",
-    )
-    assert result.headline == (
-        "The network fits the table of division mod 13, and computes it through frequencies 1, 4 "
-        "and 6 of the discrete logarithm."
-    )
 
 
 def test_wording():
