@@ -9,6 +9,8 @@ import torch
 from jaxtyping import Bool
 
 from grokscope.analyses.behaviour.scores import Scores, score
+from grokscope.analyses.causal.engine import run
+from grokscope.analyses.causal.examples import Examples
 from grokscope.analyses.subject import TableSubject
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
@@ -17,6 +19,8 @@ from grokscope.models.mlp import EMBEDDINGS
 from grokscope.models.network import Network
 from grokscope.tables.leaks import unleaked
 from grokscope.tables.table import Table
+
+_BATCH = 2**12  # examples whose logits are held at once
 
 
 class TableCircuit:
@@ -39,7 +43,14 @@ class TableCircuit:
         inputs = zip(INPUT_NAMES, table.input_labels, cells, strict=False)
         values = np.array(table.value_labels)
         rows = pd.DataFrame({name: np.array(labels)[i] for name, labels, i in inputs})
-        rows["value"], rows["answer"] = values[table.values[cells]], values[scores.answers[cells]]
+        wrong = Examples(
+            tuple(torch.from_numpy(one.copy()) for one in cells),
+            torch.from_numpy(table.values[cells]),
+        )
+        answers = [
+            int(x) for one in wrong.batches(_BATCH) for x in run(self.network, one).argmax(1)
+        ]
+        rows["value"], rows["answer"] = values[table.values[cells]], values[answers]
         if self.train_mask is not None:
             rows["trained"] = self.train_mask[cells]
         return rows

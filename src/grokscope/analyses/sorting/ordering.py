@@ -6,9 +6,12 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
+from torch.nn.functional import pad
 
+from grokscope.analyses.causal.edits import Replace, Rows
+from grokscope.analyses.causal.engine import score
+from grokscope.analyses.causal.examples import Examples
 from grokscope.analyses.sorting.result import EqualValues, Interventions, SortingHead
-from grokscope.models.hooks import Hook, HookPoint
 from grokscope.tasks.sequences.sorting.lists import Lists, ListSampler, sample_size
 from grokscope.tasks.sequences.sorting.sorter import Sorter
 
@@ -26,7 +29,11 @@ class AttentionSummary:
         self.answers, self.length = self.lists.sort().values, lists.shape[1]
         self.inputs = slice(sorter.offset, sorter.offset + self.length)
         names = {f"blocks.{i}.attn.hook_pattern": i for i in range(len(sorter.model.layers))}
-        logits, cache = sorter.model.run_with_cache(sorter.sequence(self.lists), names_filter=names)
+        tokens, outputs = sorter.sequence(self.lists), map(_output, names.values())
+        targets = pad(self.answers, (tokens.shape[1] - self.length, 0), value=-100)
+        self.examples = Examples((tokens,), targets)
+        logits, cache = sorter.model.run_with_cache(tokens, names_filter=[*names, *outputs])
+        self._mean_outputs = [cache[_output(layer)].mean(0) for layer in names.values()]
         self.logits = logits[:, -self.length :]
         self.patterns: dict[tuple[int, int], Float[Tensor, "lists step pos"]] = {
             (layer, head): pattern[:, -self.length :]
@@ -54,18 +61,13 @@ class AttentionSummary:
         on_next = (self.on_list(layer, head) * self.is_next).sum(-1)
         return min(1.0, float(on_next.double().mean()))
 
-    def with_hook(self, layer: int, name: str, hook: Hook) -> Float[Tensor, "lists step vocab"]:
-        """Return the logits of the answer, with a hook on one activation of a layer's attention."""
-        hooks, tokens = [(f"blocks.{layer}.attn.{name}", hook)], self.sorter.sequence(self.lists)
-        return self.sorter.model.run_with_hooks(tokens, fwd_hooks=hooks)[:, -self.length :]
+    def ablation(self, layer: int, head: int) -> Replace:
+        """Replace a head's output by its mean at each position."""
+        return Replace(_output(layer), self._mean_outputs[layer][:, head], at=(slice(None), head))
 
-    def ablated(self, layer: int, head: int) -> Float[Tensor, "lists step vocab"]:
-        """Return the logits with a head's output replaced by its mean at each position."""
 
-        def mean_output(z: Float[Tensor, "lists pos head d_head"], hook: HookPoint) -> None:
-            z[:, :, head] = z[:, :, head].mean(0)
-
-        return self.with_hook(layer, "hook_z", mean_output)
+def _output(layer: int) -> str:
+    return f"blocks.{layer}.attn.hook_z"
 
 
 def heads(sorter: Sorter, sampler: ListSampler) -> list[SortingHead]:
@@ -124,20 +126,20 @@ def _equal_values(summary: AttentionSummary, layer: int, head: int) -> EqualValu
 
 
 def _interventions(summary: AttentionSummary, layer: int, head: int) -> Interventions:
-    def sorted_by(logits: Tensor) -> float:
-        return float((logits.argmax(-1) == summary.answers).all(1).double().mean())
-
-    def attending_to(keys: Tensor) -> float:
-        def spread_evenly(pattern: Tensor, hook: HookPoint) -> None:
-            pattern[:, head, -summary.length :] = keys / keys.sum(-1, keepdim=True)
-
-        return sorted_by(summary.with_hook(layer, "hook_pattern", spread_evenly))
+    def attending_to(keys: Tensor) -> list[Replace]:
+        even = (keys / keys.sum(-1, keepdim=True)).expand(len(summary.lists), -1, -1)
+        at = head, slice(-summary.length, None)
+        return [Replace(f"blocks.{layer}.attn.hook_pattern", Rows(even, "example"), at=at)]
 
     ideal = torch.zeros_like(summary.patterns[layer, head])
     ideal[..., summary.inputs] = summary.is_next
-    return Interventions(
-        intact=sorted_by(summary.logits),
-        ablated=sorted_by(summary.ablated(layer, head)),
-        ideal_pattern=attending_to(ideal),
-        uniform_pattern=attending_to(summary.visible),
+    variants = {
+        "intact": [],
+        "ablated": [summary.ablation(layer, head)],
+        "ideal_pattern": attending_to(ideal),
+        "uniform_pattern": attending_to(summary.visible),
+    }
+    scores = zip(
+        variants, score(summary.sorter.model, summary.examples, *variants.values()), strict=True
     )
+    return Interventions(**{name: found.accuracy.all for name, found in scores})

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from torch import Tensor
 
+from grokscope.analyses.causal.engine import run
 from grokscope.analyses.sorting import weights
 from grokscope.analyses.sorting.ordering import NEEDED, AttentionSummary
 from grokscope.analyses.sorting.result import HeadRole, Role, Sharing, SharingKind
@@ -45,7 +46,8 @@ def sharing(sorter: Sorter, sampler: ListSampler) -> Sharing:
     def measure(head: int) -> _Ablation:
         attention = by_value((summary.on_list(0, head) * summary.is_next).sum(-1))
         own_logit = weights.ov(sorter, sampler, block, head, raw=False).diag()[: sampler.values]
-        logits = summary.ablated(0, head)
+        logits = run(sorter.model, summary.examples, [summary.ablation(0, head)])
+        logits = logits[:, -summary.length :]
         return _Ablation(
             (attention - summary.chance).clip(min=0) * own_logit.numpy(),
             by_value(logits.argmax(-1) == summary.answers),

@@ -9,7 +9,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from grokscope.analyses.causal.scoring import sample_pairs, score_logits
+from grokscope.analyses.causal.edits import Add, Edit, Replace, Rows, Scale
+from grokscope.analyses.causal.engine import score
+from grokscope.analyses.causal.examples import Examples
+from grokscope.analyses.causal.scoring import sample_pairs
 from grokscope.analyses.irreps.accounts.folded_weights import FoldedWeights
 from grokscope.analyses.irreps.results.accounts import Intervention
 from grokscope.models.mlp import MLP
@@ -32,24 +35,25 @@ def intervene(model: MLP, table: Tensor) -> list[Intervention]:
 
 
 def _scores(model: MLP, table: Tensor) -> Iterator[tuple[str, float, float]]:
-    (a, b), (top, bottom) = sample_pairs(len(table)), model.W_in.chunk(2)
-    left, right, activate = model.W_a[a], model.W_b[b], model.activate
-    pre = plus(left + right, model.b_in)
-    crossed = (model.W_right @ top)[a] + (model.W_left @ bottom)[b]
+    a, b = sample_pairs(len(table))
+    pairs, left = Examples((torch.stack([a, b], 1),), table[a, b]), slice(model.W_left.shape[1])
+    swapped = torch.cat([model.W_right[a], model.W_left[b]], 1)
+    pre = plus(model.W_a[a] + model.W_b[b], model.b_in)
     draws = noise(torch.Generator().manual_seed(0), *pre.shape)
 
-    def variants() -> Iterator[tuple[str, Tensor]]:
-        yield "none", activate(pre)
-        yield "swap the embeddings", activate(plus(crossed, model.b_in))
-        yield "negate both embeddings", activate(plus(-left - right, model.b_in))
-        yield "negate the left embedding", activate(plus(right - left, model.b_in))
-        yield "absolute value as activation", pre.abs()
+    def variants() -> Iterator[tuple[str, list[Edit]]]:
+        yield "none", []
+        yield "swap the embeddings", [Replace("hook_embed", Rows(swapped, "example"))]
+        yield "negate both embeddings", [Scale("hook_embed", -1)]
+        yield "negate the left embedding", [Scale("hook_embed", -1, at=(left,))]
+        yield "absolute value as activation", [Replace("hook_post", Rows(pre.abs(), "example"))]
         for mean, std in (0, 0.1), (0, 1), (1, 1), (-1, 1):
-            yield f"add noise N({mean}, {std}) to the inputs", activate(pre + mean + std * draws)
+            added = Rows(mean + std * draws.double(), "example")
+            yield f"add noise N({mean}, {std}) to the inputs", [Add("hook_pre", added)]
 
-    for name, hidden in variants():
-        loss, accuracy, _ = score_logits(model.unembed(hidden), table[a, b]).mean(0)
-        yield name, float(loss), float(accuracy)
+    for name, edits in variants():
+        (found,) = score(model, pairs, edits)
+        yield name, found.loss.all, found.accuracy.all
 
 
 def _control(like: MLP) -> MLP:

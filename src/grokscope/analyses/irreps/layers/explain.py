@@ -38,7 +38,7 @@ def look_inside(
         elif n * size > _QUICK and not deep:
             notes.append("Looking at each layer takes a while. Ask for it with --deep.")
         else:
-            fields["layers"] = measure_layers(network, means.spectrum, used)
+            fields["layers"] = measure_layers(means.network, network, means.spectrum, used)
     return fields, notes
 
 

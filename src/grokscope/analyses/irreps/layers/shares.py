@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from grokscope.analyses.causal.edits import Add, Edit, Rows
+from grokscope.analyses.causal.engine import score
+from grokscope.analyses.causal.examples import random_pairs
 from grokscope.analyses.irreps.results.layers import Layer, Layers, Shares
 from grokscope.analyses.irreps.whole.spectrum import Spectrum, ratio
 from grokscope.interop.hooked import HookedNetwork
 from grokscope.interop.places import Place
 from grokscope.interop.search import input_blocks
+from grokscope.models.network import Network
 
 _BLOCK = 2**23  # activations held at once
 _SAMPLE = 512  # pairs on which each ablation is scored
@@ -45,34 +48,37 @@ class _Means:
         return means - mean, 0 * variance if is_constant else variance
 
 
-def measure_layers(network: HookedNetwork, spectrum: Spectrum, used: Sequence[str]) -> Layers:
-    n, ablations = spectrum.group.order, _Ablations(network, spectrum)
-    others = [name for name in spectrum.names[1:] if name not in used]
-    layers = []
-    for place, means in _all_means(network, spectrum).items():
-        labels = _position_labels(network, place, len(means.squares))
-        for position, label in enumerate(labels):
+def measure_layers(
+    network: Network, module: HookedNetwork, spectrum: Spectrum, used: Sequence[str]
+) -> Layers:
+    n, others = spectrum.group.order, [name for name in spectrum.names[1:] if name not in used]
+    layers: list[Layer] = []
+    removals: dict[tuple[int, str], list[Edit]] = {}
+    for place, means in _all_means(module, spectrum).items():
+        for position, label in enumerate(_position_labels(module, place, len(means.squares))):
             parts, variance = means.parts(position)
             if not variance > 0:
                 continue
             layer = _layer(place, label, spectrum, used, parts, variance)
             # By chance, the answer takes one part in n - 1 of what a and b leave.
             chance = (1 - layer.a - layer.b) / max(n - 1, 1)
-            if layer.answer >= max(_LISTED, min(_ABOVE_CHANCE * chance, 0.5)):
-                scores = {
-                    field: ablations.accuracy(place, position, spectrum.project(parts[2], irreps))
-                    for field, irreps in (("without_used", used), ("without_others", others))
-                    if irreps and used
-                }
-                layer = layer.model_copy(update=scores)
+            if used and layer.answer >= max(_LISTED, min(_ABOVE_CHANCE * chance, 0.5)):
+                for field, irreps in ("without_used", used), ("without_others", others):
+                    if irreps:
+                        change = Rows(-spectrum.project(parts[2], irreps), "target")
+                        removals[len(layers), field] = [Add(place.name, change, at=(position,))]
             layers.append(layer)
-    first_answer, answer_layer = _locate(layers, ablations.intact, 1 / n)
+    pairs = random_pairs(spectrum.table, _SAMPLE)
+    intact, *scores = (one.accuracy.all for one in score(network, pairs, [], *removals.values()))
+    for (i, field), accuracy in zip(removals, scores, strict=True):
+        layers[i] = layers[i].model_copy(update={field: accuracy})
+    first_answer, answer_layer = _locate(layers, intact, 1 / n)
     return Layers(
         layers=layers,
         first_answer=first_answer,
         answer_layer=answer_layer,
-        accuracy=ablations.intact,
-        sample=len(ablations.answers),
+        accuracy=intact,
+        sample=len(pairs),
     )
 
 
@@ -147,31 +153,3 @@ def _locate(layers: Sequence[Layer], intact: float, chance: float) -> tuple[int 
     selective = [i for i in inner if kept(layers[i].without_others) >= _INTACT]
     found = selective or inner or below(_DESTROYED[-1])
     return next(iter(below(_HURT)), None), next(iter(found), None)
-
-
-class _Ablations:
-    """Scores the module's own forward pass on a sample of pairs, with one activation edited."""
-
-    def __init__(self, network: HookedNetwork, spectrum: Spectrum) -> None:
-        n = spectrum.group.order
-        pairs = torch.from_numpy(np.random.default_rng(0).permutation(n * n)[:_SAMPLE])
-        self._network, self._inputs = network, network.inputs(pairs // n, pairs % n)
-        self.answers = spectrum.table.flatten()[pairs]
-        self._shapes = {
-            place: value.shape[1:]
-            for place, value in network.box.values(
-                [x[:2] for x in self._inputs], network.box.places
-            ).items()
-        }
-        self.intact = self._score({})
-
-    def accuracy(self, place: Place, position: int, by_answer: Float[Tensor, "n width"]) -> float:
-        """Return the accuracy once this function of ab is subtracted."""
-        change = by_answer.new_zeros(len(self.answers), *self._shapes[place])
-        change[:, position] = -by_answer[self.answers]
-        return self._score({place: change})
-
-    def _score(self, changes: dict[Place, Tensor]) -> float:
-        with torch.no_grad():
-            logits = self._network.box.logits_after(self._inputs, changes)
-        return float((logits[:, self._network.outputs].argmax(1) == self.answers).double().mean())

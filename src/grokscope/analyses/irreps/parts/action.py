@@ -18,7 +18,8 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from grokscope.analyses.behaviour.scores import logit_blocks
+from grokscope.analyses.causal.edits import Edit, Weights
+from grokscope.analyses.causal.engine import run
 from grokscope.analyses.causal.scoring import score_logits
 from grokscope.analyses.irreps.accounts.folded_weights import FoldedWeights
 from grokscope.analyses.irreps.accounts.fourier import COPIES, rank_one_parts
@@ -87,7 +88,7 @@ def fit_action(network: Network, table: Table) -> ActionFit | None:
     layer = FoldedWeights.of(model)
     sides = (layer.right, layer.left) if action.acting_input else (layer.left, layer.right)
     real = _Weights(*sides, layer.unembed.T)
-    scorer = _Scorer(network, layer, action, find_parts(table)[0])
+    scorer = _Scorer(layer, action, find_parts(table)[0])
     in_irreps, is_own = _parts_in_irreps(action, real)
     share, accuracy, _ = scorer(_idealise(action, real, in_irreps))
 
@@ -193,23 +194,23 @@ class _Score(NamedTuple):
 class _Scorer:
     """Scores the network with other weights, on the table or on a sample of a large one."""
 
-    def __init__(self, network: Network, layer: FoldedWeights, action: Action, part: Part) -> None:
-        self._layer, self._acting_input, self._cells = layer, action.acting_input, part.sample
-        self._labels = torch.from_numpy(part.outputs[part.results.flat[part.sample]]).long()
-        self._real = self._logits(network)
+    def __init__(self, layer: FoldedWeights, action: Action, part: Part) -> None:
+        self._network, self._acting_input = layer.network(), action.acting_input
+        self._examples = part.examples()
+        self._labels, self._real = self._examples.targets, self._logits([])
 
     def __call__(self, weights: _Weights) -> _Score:
-        left, right = weights[1::-1] if self._acting_input else weights[:2]
-        layer = self._layer._replace(left=left, right=right, unembed=weights.output.T)
-        logits, total = self._logits(layer.network()), self._real.square().sum()
+        embeddings = weights[1::-1] if self._acting_input else weights[:2]
+        logits = self._logits([Weights(embeddings, weights.output.T)])
+        total = self._real.square().sum()
         share = ratio(total - (self._real - logits).square().sum(), total)
         # Where a removal leaves only rounding errors, they must not decide the answer.
         logits[range(len(logits)), self._labels] -= _TIE * self._real.abs().max()
         loss, accuracy, _ = score_logits(logits, self._labels).mean(0).tolist()
         return _Score(float(share), accuracy, loss)
 
-    def _logits(self, network: Network) -> Float[Tensor, "cells points"]:
-        logits = torch.cat([block for _, block in logit_blocks(network, self._cells)]).double()
+    def _logits(self, edits: list[Edit]) -> Float[Tensor, "cells points"]:
+        logits = run(self._network, self._examples, edits)
         return logits - logits.mean(1, keepdim=True)
 
 

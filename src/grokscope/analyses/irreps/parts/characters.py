@@ -6,6 +6,7 @@ a few irreps are far stronger than the rest, give the right answers alone, and c
 
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from grokscope.analyses.behaviour.scores import logit_blocks
+from grokscope.analyses.causal.engine import run
 from grokscope.analyses.causal.scoring import score_logits
 from grokscope.analyses.irreps.parts.parts import Part
 from grokscope.analyses.irreps.results.parts import CharacterFit
@@ -39,8 +40,7 @@ class Regression:
     def __init__(self, network: Network, part: Part) -> None:
         self._part, self._irreps = part, [irrep.name for irrep in part.group.irreps]
         columns = torch.from_numpy(part.logits).long()
-        blocks = [logits[:, columns] for _, logits in logit_blocks(network, part.sample)]
-        logits = torch.cat(blocks).double()
+        logits = run(network, replace(part.examples(), classes=columns)).double()
         self._logits = logits - logits.mean(1, keepdim=True)
         results = part.results.flat[part.sample]
         self._labels = torch.from_numpy(part.logits.searchsorted(part.outputs[results]))

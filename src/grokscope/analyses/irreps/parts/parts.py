@@ -8,6 +8,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from grokscope.analyses.causal.examples import Examples
 from grokscope.groups import Group
 from grokscope.tables.formula.evaluate import evaluate
 from grokscope.tables.formula.expression import INPUT_NAMES
@@ -67,6 +68,13 @@ class Part:
         chosen = rng.permutation(np.unique(results[results >= 0]))[:most]
         cells = rng.permutation(np.flatnonzero(np.isin(results, chosen)))
         return cells[: _MOST_LOGITS // len(self.logits)]
+
+    def examples(self, most: int | None = None) -> Examples:
+        """Return the sample's cells, each with its value as the target."""
+        cells = self.sample[:most]
+        inputs = (torch.from_numpy(x.copy()) for x in np.unravel_index(cells, self.results.shape))
+        targets = torch.from_numpy(self.outputs[self.results.flat[cells]]).long()
+        return Examples(tuple(inputs), targets)
 
     @cached_property
     def predictions(self) -> Float[Tensor, "irreps results logits"]:

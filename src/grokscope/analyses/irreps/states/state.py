@@ -4,9 +4,13 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
+from grokscope.analyses.causal.edits import INITIAL_STATE, Replace, Rows
+from grokscope.analyses.causal.engine import score
+from grokscope.analyses.causal.examples import Examples
 from grokscope.analyses.irreps.states.circuit import RunningCircuit
+from grokscope.analyses.irreps.whole.spectrum import spectrum_of
 from grokscope.models.recurrent import Recurrent
-from grokscope.results import Rate
+from grokscope.results import Rate, wilson
 from grokscope.tasks.sequences.running.products import draw_sequences
 
 CONTINUED = 4
@@ -25,14 +29,9 @@ def mean_states(circuit: RunningCircuit) -> tuple[Float[np.ndarray, "n state"], 
 def irrep_shares(circuit: RunningCircuit) -> dict[str, float]:
     """Return the share of the state's variance that is a function of the product in each irrep."""
     group, (means, variance) = circuit.group, mean_states(circuit)
-    blocks = group.fourier(means - means.mean(0))
-    # By Parseval's identity, for the mean over the group.
-    return {
-        one.name: float(one.rank / one.dim * np.square(blocks[one.name]).sum())
-        / group.order**2
-        / (variance or 1)
-        for one in group.irreps[1:]
-    }
+    spectrum = spectrum_of(group)
+    shares = spectrum.energy(torch.from_numpy(means)).sum(1) / group.order / (variance or 1)
+    return dict(zip(spectrum.names[1:], shares[1:].tolist(), strict=True))
 
 
 def accuracy_from_mean_states(circuit: RunningCircuit) -> Rate | None:
@@ -45,6 +44,8 @@ def accuracy_from_mean_states(circuit: RunningCircuit) -> Rate | None:
     tokens, products = map(
         torch.from_numpy, draw_sequences(circuit.group, 1 + CONTINUED, 2000, (0, 3))
     )
-    start = torch.from_numpy(mean_states(circuit)[0]).float()[tokens[:, 0]]
-    logits, _ = model.continue_from(start, tokens[:, 1:])
-    return Rate.of((logits.argmax(-1) == products[:, 1:]).all(1).numpy())
+    start = Rows(torch.from_numpy(mean_states(circuit)[0])[tokens[:, 0]], "example")
+    examples = Examples((tokens[:, 1:],), products[:, 1:])
+    (found,) = score(model, examples, [Replace(INITIAL_STATE, start)])
+    share, count = found.accuracy.all, len(examples)
+    return Rate(value=share, interval=wilson(share, count), count=count)

@@ -1,4 +1,4 @@
-"""Scoring ablations, many in one pass.
+"""From ablations of irreps to edits that the engine can score.
 
 The hidden layer is a sum of orthogonal parts: its mean, each irrep's part as a function of a, of b
 and of ab, and a residual. `ActivationMeans` holds all but the last, so ablated logits are
@@ -11,32 +11,36 @@ where the tables are n x n, and the first term, if there is one, is linear in th
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
-from torch.nn.functional import embedding
 
-from grokscope.analyses.causal.scoring import (
-    PairsByProduct,
-    ProductBlock,
-    ScoreTotals,
-    score_logits,
+from grokscope.analyses.causal.edits import (
+    BYPASS,
+    LOGITS,
+    NEURONS,
+    Add,
+    Edit,
+    Key,
+    Project,
+    Replace,
+    Rows,
+    Scale,
 )
+from grokscope.analyses.causal.engine import score
+from grokscope.analyses.causal.examples import Examples
 from grokscope.analyses.irreps.whole.ablation import Ablation, Selection
 from grokscope.analyses.irreps.whole.activation_means import HIDDEN, ActivationMeans
-from grokscope.analyses.irreps.whole.compiled import CompiledScorer, numbers_per_pair, with_bias
 from grokscope.analyses.irreps.whole.logit_table import LogitTable
-from grokscope.analyses.irreps.whole.parallel import map_blocks
-from grokscope.analyses.irreps.whole.shifts import score_shifts
-from grokscope.analyses.irreps.whole.spectrum import as_float64
+from grokscope.analyses.irreps.whole.spectrum import Spectrum, as_float64
 from grokscope.errors import GrokscopeError
-from grokscope.models.network import Activations
 from grokscope.results import Score
 
-_FEWEST_SHIFTS = 4  # fewer are quicker to score one at a time
+_KEYS: dict[str, Key] = dict(zip(HIDDEN, (0, 1, "target"), strict=True))
 
 
 class LinearTerm(NamedTuple):
@@ -49,14 +53,8 @@ class LinearTerm(NamedTuple):
 
 class AblatedLogits(NamedTuple):
     linear: LinearTerm | None
-    tables: Mapping[str, LogitTable | Float[Tensor, "n c"]]
+    tables: Mapping[str, LogitTable]
     """By the part of the hidden layer that names the row: a, b or ab."""
-
-
-_ByTerm: TypeAlias = dict[LinearTerm | None, dict[int, Mapping[str, LogitTable | Tensor]]]
-"""The tables of each edit, by its linear term and then by its number."""
-_BlockScorer: TypeAlias = Callable[[ProductBlock], Tensor]
-"""Gives [edits, wanted pairs, 3], with the edits in the order of `_ByTerm`."""
 
 
 def score_ablations(
@@ -73,144 +71,42 @@ def score_ablations(
             means_by_embedding[kept] = _with_embeddings(means, kept)
         batches[kept][i] = _plan(means_by_embedding[kept], ablation.selections)
     scores: dict[int, Score] = {}
-    for kept, edits in batches.items():
-        scores |= zip(
-            edits, score_edits(means_by_embedding[kept], [*edits.values()], mask), strict=True
-        )
+    group, train = means.spectrum.group, means.train_mask
+    pairs = means.pairs if mask is None else Examples.of_table(group.table, train, mask)
+    for kept, plans in batches.items():
+        variants = _as_edits(means.spectrum, [*plans.values()])
+        scores |= zip(plans, score(means_by_embedding[kept].network, pairs, *variants), strict=True)
     return [scores[i] for i in range(len(ablations))]
 
 
-def score_edits(
-    means: ActivationMeans,
-    edits: Sequence[AblatedLogits],
-    mask: Bool[np.ndarray, "n n"] | None = None,
-) -> list[Score]:
-    n, totals = means.order, ScoreTotals(means.train_mask, len(edits))
-    pairs = PairsByProduct(means.spectrum.group, mask)
-    # Logits that depend on ab alone need scoring only once for each product.
-    by_pair: _ByTerm = defaultdict(dict)
-    by_product = {}
-    for i, (linear, tables) in enumerate(edits):
-        if linear or len(tables) > 1:
-            by_pair[linear][i] = tables
-        else:
-            by_product[i] = score_logits(
-                tables["hidden_ab"][:].clone(), torch.arange(n, device="cpu")
-            )
-
-    if by_product:
-        totals.add_by_product(pairs, torch.stack([*by_product.values()]), [*by_product])
-    if by_pair:
-        score = (_compiled_scorer if means.is_compiled else _plain_scorer)(means, by_pair)
-        order = [i for own in by_pair.values() for i in own]
-        size = numbers_per_pair(len(order)) if means.is_compiled else max(n, means.neuron_count)
-        for block, scored in map_blocks(means.network, score, pairs.blocks(size)):
-            totals.add(block.a[block.is_wanted], block.b[block.is_wanted], scored, order)
-    return totals.scores()
+def score_product_part(means: ActivationMeans, hidden: Float[Tensor, "ab h"]) -> Score:
+    """Score the network with only this function of ab in its neurons, and no bias or skip."""
+    logits = Rows(hidden @ means.weights["W_U"].T, "target")
+    return score(means.network, means.pairs, [Replace(LOGITS, logits)])[0]
 
 
-def _plain_scorer(means: ActivationMeans, edits: _ByTerm) -> _BlockScorer:
-    terms = {linear: _LinearLogits(means, linear, means.dtype) for linear in edits if linear}
-    whole = {
-        linear: {i: {part: t[:].to(means.dtype) for part, t in own[i].items()} for i in own}
-        for linear, own in edits.items()
-    }
+def _as_edits(spectrum: Spectrum, plans: Sequence[AblatedLogits]) -> list[list[Edit]]:
+    """Equal linear terms become the very same edits, for which the engine then works only once."""
+    basis = cache(spectrum.basis)
 
-    def score(block: ProductBlock) -> Tensor:
-        activations = means.network.run(block.a.flatten(), block.b.flatten()) if terms else None
-        projections: dict[LinearTerm, Tensor] = {}
-        scores = []
-        for linear, own in whole.items():
-            logits = terms[linear](activations, projections) if linear and activations else None
-            found = _score_block(block, logits, own)
-            scores += [found[i] for i in own]
-        return torch.stack(scores)[:, block.is_wanted]
-
-    return score
-
-
-def _compiled_scorer(means: ActivationMeans, edits: _ByTerm) -> _BlockScorer:
-    assert means.readout
-    whole, terms = with_bias(means.readout), [*filter(None, edits)]
-    matrices: dict[LinearTerm, Tensor] = {}
-    sources: dict[LinearTerm | None, tuple[int | None, int | None]] = {None: (None, None)}
-    for term in sorted(terms, key=lambda term: -len(edits[term])):
-        others = frozenset(means.spectrum.names) - (term.outputs or frozenset())
-        unprojected, complement = term._replace(outputs=None), term._replace(outputs=others)
-        if term.outputs is not None and unprojected in matrices and complement in matrices:
-            sources[term] = [*matrices].index(unprojected), [*matrices].index(complement)
-            continue
-        sources[term] = len(matrices), None
-        matrix = whole * (term.share + whole.new_tensor([*term.neurons, 0]))[:, None]
+    @cache
+    def linear_edits(term: LinearTerm) -> list[Edit]:
         if term.outputs is not None:
-            matrix = means.spectrum.project(matrix.T, term.outputs).T
-        matrices[term] = matrix
-    variants = [(*sources[term], tables) for term, own in edits.items() for tables in own.values()]
-    scorer = CompiledScorer(means.network, [*matrices.values()], variants)
-
-    def score(block: ProductBlock) -> Tensor:
-        a, b = block.a[block.is_wanted], block.b[block.is_wanted]
-        return scorer(a, b, means.spectrum.table[a, b]).scored
-
-    return score
-
-
-def _score_block(
-    block: ProductBlock,
-    linear: Float[Tensor, "pairs n"] | None,
-    edits: dict[int, dict[str, Tensor]],
-) -> dict[int, Float[Tensor, "products pairs 3"]]:
-    """Score the edits that add their tables to the same linear term."""
-    (products, a, b, _), scores = block, {}
-    linear = None if linear is None else torch.unflatten(linear, 0, a.shape)
-    shifts = [i for i, tables in edits.items() if len(tables) == 1]
-    if linear is not None and len(shifts) >= _FEWEST_SHIFTS:
-        rows = torch.stack([edits[i]["hidden_ab"][products] for i in shifts], 1)
-        scores = dict(zip(shifts, score_shifts(linear, rows, products).unbind(2), strict=True))
-    answers = products.repeat_interleave(a.shape[1])
-    for i in sorted(edits.keys() - scores.keys()):
-        tables = edits[i]
-        logits = tables["hidden_ab"][products, None].expand(*a.shape, -1)
-        logits = logits.clone() if linear is None else linear + logits
-        for part, elements in ("hidden_a", a), ("hidden_b", b):
-            if part in tables:
-                logits += embedding(elements, tables[part])
-        scores[i] = score_logits(logits.flatten(0, 1), answers).view(*a.shape, 3)
-    return scores
-
-
-class _LinearLogits:
-    def __init__(self, means: ActivationMeans, linear: LinearTerm, dtype: torch.dtype) -> None:
-        self._share, self._w_u, self._basis = linear.share, None, None
-        if linear.neurons:
-            factors = as_float64(linear.neurons)
-            is_few = factors.count_nonzero() < len(factors) / 2  # else picking them costs more
-            self._neurons = factors.nonzero()[:, 0] if is_few else slice(None)
-            self._w_u = (means.weights["W_U"] * factors).T[self._neurons].to(dtype)
-        if linear.outputs is not None:
             # Whichever of the subspace and its complement is smaller.
-            others = set(means.spectrum.names) - linear.outputs
-            inside, outside = means.spectrum.basis(linear.outputs), means.spectrum.basis(others)
-            self._is_complement = outside.shape[1] < inside.shape[1]
-            self._basis = (outside if self._is_complement else inside).to(dtype)
-            self._key = (
-                linear._replace(outputs=frozenset(others)) if self._is_complement else linear
-            )
+            others = frozenset(spectrum.names) - term.outputs
+            keeps = bool(spectrum.ranks @ spectrum.mask(others) >= spectrum.group.order / 2)
+            projection = Project(LOGITS, basis(term.outputs if keeps else others), keeps)
+            return [*linear_edits(term._replace(outputs=None)), projection]
+        if not term.neurons:
+            return []
+        return [Scale(NEURONS, term.share + as_float64(term.neurons)), Scale(BYPASS, term.share)]
 
-    def __call__(
-        self, activations: Activations, projections: dict[LinearTerm, Tensor]
-    ) -> Float[Tensor, "pairs c"]:
-        """Return the term's logits. `projections` caches what keeping and removing both need."""
-        logits = activations.logits
-        if self._w_u is not None:
-            hidden = activations.hidden[:, self._neurons]
-            logits = torch.addmm(logits, hidden, self._w_u, beta=self._share)
-        if self._basis is None:
-            return logits
-        if self._key not in projections:
-            projections[self._key] = logits @ self._basis @ self._basis.T
-        projected = projections[self._key]
-        return logits - projected if self._is_complement else projected
+    variants = []
+    for linear, tables in plans:
+        first, *others = (Rows(table, _KEYS[part]) for part, table in tables.items())
+        edits = [*linear_edits(linear), Add(LOGITS, first)] if linear else [Replace(LOGITS, first)]
+        variants.append([*edits, *(Add(LOGITS, rows) for rows in others)])
+    return variants
 
 
 def _plan(means: ActivationMeans, selections: Sequence[Selection]) -> AblatedLogits:

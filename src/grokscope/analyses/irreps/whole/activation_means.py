@@ -7,9 +7,10 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from grokscope.analyses.causal.scoring import ScoreTotals
-from grokscope.analyses.irreps.whole.compiled import is_compiled
-from grokscope.analyses.irreps.whole.spectrum import Spectrum, ratio
+from grokscope.analyses.causal.examples import Examples
+from grokscope.analyses.causal.scoring import as_score
+from grokscope.analyses.causal.whole_table import NOT_FINITE
+from grokscope.analyses.irreps.whole.spectrum import Spectrum, as_float64, ratio
 from grokscope.analyses.irreps.whole.sums import sum_over_pairs
 from grokscope.errors import GrokscopeError
 from grokscope.models.network import Network
@@ -33,14 +34,18 @@ class ActivationMeans:
         table = spectrum.table
         first = network.run(table[0, :1], table[0, :1])
         self.neuron_count = h = first.hidden.shape[1]
-        self.dtype = first.logits.dtype
 
-        self.is_compiled = is_compiled(network)
-        sums = sum_over_pairs(network, table, h, ScoreTotals(train_mask))
+        sums = sum_over_pairs(network, table, h)
         if not sums.logit_energy.isfinite():
-            raise GrokscopeError("The model's logits hold NaN or infinity, so it has no analysis.")
+            raise GrokscopeError(NOT_FINITE)
 
-        (self.score,), hidden, pre = sums.totals.scores(), sums.hidden, sums.pre
+        is_train = np.zeros((n, n), bool) if train_mask is None else train_mask
+        totals = [
+            [sums.loss.numpy()[side].sum(), sums.is_right.numpy()[side].sum(), side.sum()]
+            for side in (~is_train, is_train)
+        ]
+        self.score = as_score(as_float64(totals), has_split=train_mask is not None)
+        hidden, pre = sums.hidden, sums.pre
         self.is_right: Bool[np.ndarray, "n n"] = sums.is_right.numpy()
         self.right_logits: Float[Tensor, "a b"] = sums.right_logits
         self.logit_energy = sums.logit_energy
@@ -54,6 +59,10 @@ class ActivationMeans:
         self.inputs: Float[Tensor, "2 n h"] = (pre - pre.mean(1, keepdim=True)) / n
         self.variation: Float[Tensor, "h"] = sums.squares - n**2 * self.mean.square()
         self.variation.clamp_(min=0)
+
+    @cached_property
+    def pairs(self) -> Examples:
+        return Examples.of_table(self.spectrum.group.table, self.train_mask)
 
     @cached_property
     def logit_similarity(self) -> dict[str, float]:

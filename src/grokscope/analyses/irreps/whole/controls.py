@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from grokscope.analyses.causal.scoring import pair_blocks
-from grokscope.analyses.irreps.whole.ablate import AblatedLogits, score_edits
+from grokscope.analyses.irreps.whole.ablate import score_product_part
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.matrices import entries, reconstruct
 from grokscope.analyses.irreps.whole.spectrum import cosine, ratio
@@ -66,8 +66,9 @@ class Controls:
         if not (self._has_unseen and means.readout):
             return None
         by_product = ratio(self._sums[1], self._counts[1, :, None])
-        logits = means.spectrum.project(by_product, means.key_irreps) @ means.weights["W_U"].T
-        return score_edits(means, [AblatedLogits(None, {"hidden_ab": logits})])[0].loss.all
+        return score_product_part(
+            means, means.spectrum.project(by_product, means.key_irreps)
+        ).loss.all
 
     @property
     def sample(self) -> Bool[np.ndarray, "n n"]:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from grokscope.analyses.base import Rows
+from grokscope.analyses.causal.compiled import LEAST_ORDER
 from grokscope.analyses.irreps.whole.ablate import score_ablations
 from grokscope.analyses.irreps.whole.activation_means import HIDDEN, ActivationMeans
-from grokscope.analyses.irreps.whole.compiled import LEAST_ORDER
 from grokscope.analyses.irreps.whole.paper_ablations import excluded, restricted, strongest
 from grokscope.models.network import Network
 

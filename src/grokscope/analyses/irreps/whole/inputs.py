@@ -5,16 +5,20 @@ them lacks is a place where each input, by itself, is written in those irreps an
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from grokscope.analyses.causal.edits import Weights
+from grokscope.analyses.causal.engine import run
+from grokscope.analyses.causal.examples import Examples
+from grokscope.analyses.causal.forward import can_edit_embeddings
+from grokscope.analyses.causal.scoring import score_logits
 from grokscope.analyses.irreps.results.whole import InputEvidence, Obstacle
 from grokscope.analyses.irreps.whole.spectrum import ratio
-from grokscope.errors import GrokscopeError
-from grokscope.interop.hooked import hooked
 from grokscope.models.folded import random_inputs
 from grokscope.models.network import Network
 
@@ -46,64 +50,61 @@ def input_tables(network: Network) -> Sequence[Float[Tensor, "size width"]] | No
     return tables
 
 
-def edited_logits(
-    network: Network, tables: Sequence[Tensor], inputs: Sequence[Tensor]
-) -> Float[Tensor, "batch classes"] | None:
-    """Run the network with other embeddings. Return None if they cannot be replaced."""
-    if not (own := network.embeddings):
-        return None
-    try:
-        return network.with_embeddings(*tables).run(*inputs).logits
-    except GrokscopeError:  # a black box, which takes hooks instead
-        module = hooked(network)
-    if not (module and (places := module.box.embedding_places)):
-        return None
-    tokens = [table[indices] for table, indices in zip(module.tokens, inputs, strict=True)]
-    values = module.box.values(tokens, [place for place, _ in places])
-    changes = {place: x.new_zeros(x.shape) for place, x in values.items()}
-    for (place, span), new, old, indices in zip(places, tables, own, inputs, strict=True):
-        changes[place].flatten(1)[:, span] += (new.to(old) - old)[indices]
-    with torch.no_grad():
-        return module.box.logits_after(tokens, changes)[:, module.outputs]
+class Span(NamedTuple):
+    """Where some irreps lie in the embedding of one input."""
+
+    rows: Int[np.ndarray, "rows"]
+    """The input's values that lie in the group."""
+    basis: Float[np.ndarray, "rows rank"]
+    """Orthonormal, and orthogonal to the constant."""
+
+    def share(self, table: Float[Tensor, "size width"]) -> float:
+        """Return the irreps' share of the variance of those rows."""
+        centred = self._centred(table)
+        inside = torch.from_numpy(self.basis).T @ centred
+        return float(ratio(inside.square().sum(), centred.square().sum()))
+
+    def split(self, table: Float[Tensor, "size width"]) -> tuple[Tensor, Tensor]:
+        """Return the embedding with only the irreps and the mean, and without the irreps."""
+        centred, basis = self._centred(table), torch.from_numpy(self.basis)
+        part, only, without = (
+            basis @ (basis.T @ centred),
+            table.double().clone(),
+            table.double().clone(),
+        )
+        only[self.rows] -= centred - part
+        without[self.rows] -= part
+        return only, without
+
+    def _centred(self, table: Tensor) -> Tensor:
+        rows = table.double()[self.rows]
+        return rows - rows.mean(0)
 
 
 def measure_inputs(
-    network: Network,
-    spans: Sequence[tuple[Int[np.ndarray, "rows"], Float[np.ndarray, "rows rank"]]],
-    inputs: Sequence[Tensor],
-    answers: Int[Tensor, "batch"],
+    network: Network, spans: Sequence[Span], examples: Examples
 ) -> InputEvidence | None:
-    """Measure and ablate the irreps in each input. Return None if no input is seen by itself.
-
-    `spans` has, for each input, its values that lie in the group and the irreps' orthonormal basis.
-    """
+    """Measure and ablate the irreps in each input. Return None if no input is seen by itself."""
     if (tables := input_tables(network)) is None:
         return None
-    kept, removed = ([table.double().clone() for table in tables] for _ in range(2))
-    shares = []
-    for only, without, (rows, basis) in zip(kept, removed, spans, strict=True):
-        centred, span = only[rows] - only[rows].mean(0), torch.from_numpy(basis)
-        part = span @ (span.T @ centred)
-        only[rows] -= centred - part
-        without[rows] -= part
-        shares.append(float(ratio(part.square().sum(), centred.square().sum())))
     found = InputEvidence(
-        share=float(np.mean(shares)),
+        share=float(np.mean([*map(Span.share, spans, tables)])),
         chance=np.mean([basis.shape[1] / max(len(rows) - 1, 1) for rows, basis in spans]),
-        sample=len(answers),
+        sample=len(examples),
     )
-    alone, rest = (edited_logits(network, one, inputs) for one in (kept, removed))
-    if alone is None or rest is None:
+    if not can_edit_embeddings(network):
         return found
+    kept, removed = zip(*map(Span.split, spans, tables), strict=True)
+    alone, rest = (run(network, examples, [Weights(one)]) for one in (kept, removed))
 
     def accuracy(logits: Tensor) -> float:
-        return float((logits.argmax(1) == answers).double().mean())
+        return float(score_logits(logits.clone(), examples.targets)[:, 1].mean())
 
     def height(logits: Tensor) -> Tensor:
-        return (logits.gather(1, answers[:, None])[:, 0] - logits.mean(1)).double().mean()
+        return (logits.gather(1, examples.targets[:, None])[:, 0] - logits.mean(1)).double().mean()
 
     update = {"kept_accuracy": accuracy(alone), "removed_accuracy": accuracy(rest)}
-    left = float(ratio(height(rest), height(network.run(*inputs).logits)))
+    left = float(ratio(height(rest), height(run(network, examples))))
     return found.model_copy(update=update | {"removed_logit": left})
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from grokscope.analyses.irreps.results.whole import AblationScore
-from grokscope.analyses.irreps.whole.ablate import AblatedLogits, score_ablations, score_edits
+from grokscope.analyses.irreps.whole.ablate import score_ablations, score_product_part
 from grokscope.analyses.irreps.whole.ablation import Ablation, keep, remove
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.matrices import ideal_product_part
@@ -59,9 +59,6 @@ def score_paper_ablations(means: ActivationMeans) -> list[AblationScore]:
     scores = dict(zip(ablations, score_ablations(means, [*ablations.values()]), strict=True))
     if means.readout and key:
         ideal = sum((ideal_product_part(means, name) for name in key), 0 * means.mean)
-        logits = ideal @ means.weights["W_U"].T
-        (scores["replace the neurons by the key ρ(ab)"],) = score_edits(
-            means, [AblatedLogits(None, {"hidden_ab": logits})]
-        )
+        scores["replace the neurons by the key ρ(ab)"] = score_product_part(means, ideal)
     named = {Ablation().name: means.score} | scores
     return [AblationScore(name=name, **dict(score)) for name, score in named.items()]

@@ -10,15 +10,9 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from grokscope.analyses.causal.scoring import ScoreTotals, row_blocks, score_logits
-from grokscope.analyses.irreps.whole.compiled import (
-    CompiledScorer,
-    CompiledScores,
-    is_compiled,
-    numbers_per_pair,
-    with_bias,
-)
-from grokscope.analyses.irreps.whole.parallel import map_blocks
+from grokscope.analyses.causal.compiled import hidden_layer, is_compiled
+from grokscope.analyses.causal.scoring import row_blocks, score_logits
+from grokscope.analyses.causal.whole_table import score_cells
 from grokscope.models.network import Network
 
 
@@ -33,25 +27,18 @@ class Sums(NamedTuple):
     logit_energy: Float[Tensor, ""]
     right_logits: Float[Tensor, "a b"]
     is_right: Bool[Tensor, "a b"]
-    totals: ScoreTotals
-
-    def add_scores(self, rows: slice, scored: Float[Tensor, "pairs 3"], right: Tensor) -> None:
-        n = len(self.logits)
-        self.totals.add(*_pairs(n, rows), scored[None], [0])
-        self.is_right[rows], self.right_logits[rows] = scored[:, 1].view(-1, n), right.view(-1, n)
+    loss: Float[Tensor, "a b"]
 
 
-def sum_over_pairs(network: Network, table: Tensor, neurons: int, totals: ScoreTotals) -> Sums:
+def sum_over_pairs(network: Network, table: Tensor, neurons: int) -> Sums:
+    return _compiled(network, table) if is_compiled(network) else _plain(network, table, neurons)
+
+
+def _plain(network: Network, table: Tensor, h: int) -> Sums:
     n = len(table)
-    shapes = (3, n, neurons), (2, n, neurons), (neurons,), (n, n), (), (n, n)
+    shapes = (3, n, h), (2, n, h), (h,), (n, n), (), (n, n)
     zeros = [table.new_zeros(shape, dtype=torch.float64) for shape in shapes]
-    sums = Sums._make([*zeros, torch.zeros_like(table, dtype=torch.bool), totals])
-    (_add_compiled if is_compiled(network) else _add_plain)(sums, network, table)
-    return sums
-
-
-def _add_plain(sums: Sums, network: Network, table: Tensor) -> None:
-    _, n, h = sums.hidden.shape
+    sums = Sums._make([*zeros, torch.zeros_like(table, dtype=torch.bool), zeros[-1].clone()])
     for rows in row_blocks(n, max(n, h)):
         activations, ab = network.run(*_pairs(n, rows)), table[rows].flatten()
         post, logits = activations.hidden, activations.logits
@@ -65,28 +52,30 @@ def _add_plain(sums: Sums, network: Network, table: Tensor) -> None:
         centred = logits - logits.mean(1, keepdim=True)
         sums.logits.index_add_(0, ab, centred.double())
         sums.logit_energy.add_(torch.linalg.vector_norm(centred, dim=1).double().square().sum())
-        sums.add_scores(rows, score_logits(centred, ab), logits.gather(1, ab[:, None]))
+        sums.right_logits[rows] = logits.gather(1, ab[:, None]).view(-1, n)
+        sums.loss[rows], sums.is_right[rows], _ = score_logits(centred, ab).view(-1, n, 3).unbind(2)
+    return sums
 
 
-def _add_compiled(sums: Sums, network: Network, table: Tensor) -> None:
+def _compiled(network: Network, table: Tensor) -> Sums:
     """Here the logits are linear in the neurons, and the neurons' inputs in two tables."""
     n, readout, layer = len(table), network.readout(), network.folded_layer()
     assert readout
     assert layer
-    matrix = with_bias(readout)
-    scorer = CompiledScorer(network, [matrix], [(0, None, {})])
-
-    def score(rows: slice) -> CompiledScores:
-        return scorer(*_pairs(n, rows), table[rows].flatten())
-
-    for rows, found in map_blocks(network, score, row_blocks(n, numbers_per_pair(1))):
-        sums.logit_energy.add_(found.energy.double().sum())
-        sums.add_scores(rows, found.scored[0], found.right)
-    sums.hidden[:], sums.squares[:] = map(torch.from_numpy, scorer.layer.sums(table.numpy()))
+    cells = score_cells(network, table.numpy())
+    hidden, squares = (
+        torch.from_numpy(x).double() for x in hidden_layer(network).sums(table.numpy())
+    )
     inputs = torch.stack([layer.left, layer.right]).double()
-    sums.pre[:] = n * inputs + inputs.flip(0).sum(1, keepdim=True)
-    centred = matrix - matrix.mean(1, keepdim=True)
-    sums.logits[:] = sums.hidden[2] @ centred[:-1] + n * centred[-1]
+    logits = hidden[2] @ readout.W_U.double() + n * readout.b_U.double()
+    return Sums(
+        hidden,
+        n * inputs + inputs.flip(0).sum(1, keepdim=True),
+        squares,
+        logits - logits.mean(1, keepdim=True),
+        logits.new_tensor(cells.energy),
+        *map(torch.from_numpy, (cells.right_logits, cells.is_right, cells.loss)),
+    )
 
 
 def _pairs(order: int, rows: slice) -> tuple[Tensor, Tensor]:

@@ -8,15 +8,15 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from grokscope.analyses.causal.examples import random_pairs
 from grokscope.analyses.irreps.results.whole import AblationScore, InputEvidence, Obstacle, Usage
 from grokscope.analyses.irreps.whole.ablate import score_ablations
 from grokscope.analyses.irreps.whole.ablation import keep, remove
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
-from grokscope.analyses.irreps.whole.inputs import SAMPLE, input_obstacle, measure_inputs
+from grokscope.analyses.irreps.whole.inputs import SAMPLE, Span, input_obstacle, measure_inputs
 from grokscope.analyses.irreps.whole.neurons import Neurons
 from grokscope.analyses.irreps.whole.paper_ablations import NO_CHARACTER, excluded, restricted
 from grokscope.results import SOLVED, Score
@@ -99,10 +99,8 @@ def _test(
 
 
 def _measure_inputs(means: ActivationMeans, irreps: list[str]) -> InputEvidence | None:
-    n, spectrum = means.order, means.spectrum
-    pairs = torch.from_numpy(np.random.default_rng(0).permutation(n * n)[:SAMPLE])
-    span, (a, b) = (np.arange(n), spectrum.basis(irreps).numpy()), (pairs // n, pairs % n)
-    return measure_inputs(means.network, [span, span], [a, b], spectrum.table[a, b].long())
+    span = Span(np.arange(means.order), means.spectrum.basis(irreps).numpy())
+    return measure_inputs(means.network, [span, span], random_pairs(means.spectrum.table, SAMPLE))
 
 
 def _read(means: ActivationMeans, neurons: Neurons | None) -> tuple[float | None, list[str]]:

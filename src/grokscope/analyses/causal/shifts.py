@@ -1,6 +1,6 @@
-"""Scoring many ablations at the cost of one, when each only adds a function of ab to the logits.
+"""Scoring many variants at the cost of one, when each only adds its target's row to the logits.
 
-Among pairs with the same product, such an ablation adds the same row t to all logits l. The
+Among examples with the same target, such a variant adds the same row t to all logits l. The
 softmax's denominator is then the sum of exp(l) exp(t), and one matrix product gives it for all.
 """
 
@@ -16,10 +16,10 @@ _CLEAR = 1e-3  # a margin that is no tie, as a share of the right logit, or of 1
 
 
 def score_shifts(
-    logits: Float[Tensor, "products pairs n"],
-    shifts: Float[Tensor, "products k n"],
-    answers: Int[Tensor, "products"],
-) -> Float[Tensor, "products pairs k 3"]:
+    logits: Float[Tensor, "targets examples n"],
+    shifts: Float[Tensor, "targets k n"],
+    answers: Int[Tensor, "targets"],
+) -> Float[Tensor, "targets examples k 3"]:
     """Return what `score_logits` gives for the logits plus each of the k shifts."""
     right, top, terms = _exponentials(logits, answers)
     shift_right, shift_top, shift_terms = (x.mT for x in _exponentials(shifts, answers))
@@ -36,9 +36,9 @@ def score_shifts(
 
     is_open = ~(is_right | is_wrong) | (total < _RELIABLE)
     for k in is_open.any(0).any(0).nonzero()[:, 0].tolist():
-        product, pair = is_open[..., k].nonzero().T
-        shifted = logits[product, pair].add_(shifts[:, k].index_select(0, product))
-        scored[product, pair, k] = score_logits(shifted, answers[product])
+        row, column = is_open[..., k].nonzero().T
+        shifted = logits[row, column].add_(shifts[:, k].index_select(0, row))
+        scored[row, column, k] = score_logits(shifted, answers[row])
     return scored
 
 
