@@ -167,8 +167,10 @@ def test_quick_groks_and_is_explained(grokked):
 
 
 def test_clean_up_is_not_read_from_another_loss(grokked):
-    history, *others = Curves(grokked.history, grokked.progress, grokked.irrep_history)
-    shifted = Curves(history.assign(test_loss=history.test_loss + 1), *others)
+    history = grokked.history.assign(test_loss=grokked.history.test_loss + 1)
+    shifted = Curves(
+        history=history, progress=grokked.progress, irrep_history=grokked.irrep_history
+    )
     assert grokked.analysis.dynamics.cleanup
     assert _dynamics(grokked.circuit.means, shifted).cleanup is None
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from analyses.irreps.support import analysed, explain
+from analyses.irreps.support import analysed
 from torch import nn
 
 import grokscope as gs
+from grokscope.analyses.irreps.parts.explain import measure
 from grokscope.interop.black_box import as_network
 from grokscope.models.folded import freeze
 
@@ -81,8 +82,11 @@ def test_stored_answers_that_look_like_characters_are_not_explained(network, obs
     result = analysed(network(), "C17")
     assert (result.accuracy.all, result.explained, result.used_irreps) == (1, False, [])
     assert "could not tell how, because" in result.headline
-    as_table = explain(gs.TableCircuit(network(), gs.task("a+b mod 17")))
-    assert (as_table.explained, as_table.groups[0].logits.obstacle) == (False, obstacle)
+    as_table = measure(gs.TableCircuit(network(), gs.task("a+b mod 17")), "fitted")
+    assert (as_table.shows_mechanism, as_table.fields["groups"][0].logits.obstacle) == (
+        False,
+        obstacle,
+    )
     assert result.usage.obstacle == obstacle
 
 
