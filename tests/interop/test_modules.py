@@ -242,3 +242,17 @@ def test_a_gated_layers_neurons_are_the_products():
 
 def test_the_trivial_group():
     assert gs.analyze(gs.MLP(1), group="C1").accuracy.all == 1
+
+
+def test_a_module_that_adds_its_own_equals_sign_is_given_no_second_one():
+    class WithEquals(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = nn.Embedding(18, 1)
+
+        def forward(self, tokens):
+            length = self.table(nn.functional.pad(tokens, (0, 1), value=17)).shape[1]
+            return length * cosines(tokens.sum(1), 17)
+
+    loss = nn.functional.cross_entropy(WithEquals()(all_pairs(17)), all_pairs(17).sum(1) % 17)
+    assert gs.analyze(WithEquals(), group="C17").loss.all == pytest.approx(float(loss), rel=1e-4)

@@ -33,10 +33,10 @@ class Operation(NamedTuple):
 
     @property
     def remark(self) -> str:
-        """What to say beside the model's figures on the task that the user named."""
+        """What to say after the model's accuracy on the task that the user named."""
         name = self.formula or "another group's table, or this one's in another numbering"
         return (
-            f"It does another task: on {percent(self.agreement)} of "
+            f"it does another task: on {percent(self.agreement)} of "
             f"{int((self.table >= 0).sum()):,} inputs its answers are those of {name}. To analyse "
             "it for that, name no task."
         )

@@ -73,7 +73,7 @@ def test_another_operation_never_passes_for_addition(operation, formula):
 def test_division_a_constant_factor_or_another_group_is_another_task(table):
     result = gs.analyze(logits_of(table), group="S4")
     assert result.accuracy.all == pytest.approx(np.mean(table == S4.table))
-    assert "It does another task" in result.headline
+    assert "of the whole table right, but it does another task" in result.headline
 
 
 def test_a_numbering_is_sought_only_for_a_group_that_has_none():

@@ -24,11 +24,11 @@ from grokscope.interop.search import table_error, task_error
 from grokscope.interop.weight_layouts import IGNORED
 from grokscope.models.network import Network
 from grokscope.models.renumbered import Renumbered
-from grokscope.results import SOLVED
+from grokscope.results import SOLVED, percent
 from grokscope.tables.build import from_values
-from grokscope.tables.formula.read import read_formula
-from grokscope.tasks.tables.group.task import GroupTask
-from grokscope.tasks.tables.operation.task import TableTask
+from grokscope.tables.read_formula import read_formula
+from grokscope.tasks.tables.group import GroupTask
+from grokscope.tasks.tables.operation import TableTask
 from grokscope.tasks.tables.task import FixedTask
 
 _INFERRED = "No task was named, so this one was inferred from the model's own answers."
@@ -140,11 +140,15 @@ def _read(foreign: ForeignModel, reader: Reader, fit: Fit) -> Match:
         network = Renumbered(network, numbering) if numbering else network
         return TableSubject(task, network, mask, reading.no_proof)
 
+    final, remark = subject(reading.network), None
+    if fit.instead:
+        accuracy = percent(table_circuit(final).scores.accuracy.all)
+        remark = f"It gets {accuracy} of the whole table right, but {fit.instead.remark}"
     return Match(
-        subject(reading.network),
+        final,
         lambda checkpoint: subject(reading.read_checkpoint(checkpoint)),
         [*fit.notes, *reading.notes, *notes],
-        fit.instead and fit.instead.remark,
+        remark,
         reading.true_accuracies,
     )
 
