@@ -8,9 +8,9 @@ from contextlib import suppress
 import pytest
 
 import grokscope as gs
-from grokscope.groups.tables import read_operation
 from grokscope.ranges import listed
 from grokscope.spec import Settings, validate
+from grokscope.tables.files.reader import read_table
 
 TRIALS = int(os.environ.get("FUZZ_TRIALS", "60"))
 PIECES = [
@@ -82,7 +82,7 @@ PARSERS = {
     ),
     "pasted tables": (lambda text, _: gs.group(text), TABLES),
     "table files": (read_file, TABLES),
-    "operations": (lambda text, _: read_operation(text), OPERATIONS),
+    "operations": (lambda text, _: read_table(text), OPERATIONS),
     "ranges": (read_setting, ["1-50", "1,2,3", "250k", "1e-3,2_0", "[1..3, 2.5k]"]),
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from grokscope import GrokscopeError, group
-from grokscope.tables.formula.read import looks_like_formula, read_formula
+from grokscope.tables.read_formula import looks_like_formula, read_formula
 
 
 def expected(function, n, arity):

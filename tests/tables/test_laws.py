@@ -5,8 +5,8 @@ import numpy as np
 from grokscope import group
 from grokscope.tables import laws
 from grokscope.tables.build import from_function, from_values
-from grokscope.tables.formula.read import read_formula
 from grokscope.tables.laws import Laws
+from grokscope.tables.read_formula import read_formula
 
 
 def test_the_laws_of_familiar_operations():

@@ -3,8 +3,8 @@ import pytest
 
 from grokscope import GrokscopeError, group
 from grokscope.tables.build import from_function, from_group, from_values
-from grokscope.tables.formula.read import read_formula
 from grokscope.tables.leaks import leaked, twin_classes
+from grokscope.tables.read_formula import read_formula
 from grokscope.tasks.tables.split import split_by_class
 
 

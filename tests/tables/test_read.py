@@ -31,19 +31,20 @@ def test_an_array_has_no_headers():
 @pytest.mark.parametrize(
     ("given", "kind", "name"),
     [
-        ("S3", "GroupTask", "S3"),
-        ("a+b mod 5", "GroupTask", "C5"),
-        ("x*y in S3", "GroupTask", "S3"),
-        (gs.task("S3"), "GroupTask", "S3"),
-        ("a+b+1 mod 5", "DisguisedGroupTask", "a+b+1 mod 5"),
-        ("x/y mod 5", "DisguisedGroupTask", "a/b mod 5"),
-        ("a^2+b^2 mod 13", "TableTask", "a^2+b^2 mod 13"),
-        ("a*b*a^-1 in S3", "TableTask", "a*b*a^-1 in S3"),
+        ("S3", "group", "S3"),
+        ("a+b mod 5", "group", "C5"),
+        ("x*y in S3", "group", "S3"),
+        (gs.task("S3"), "group", "S3"),
+        ("a+b+1 mod 5", "disguised", "a+b+1 mod 5"),
+        ("x/y mod 5", "disguised", "a/b mod 5"),
+        ("a^2+b^2 mod 13", "other", "a^2+b^2 mod 13"),
+        ("a*b*a^-1 in S3", "other", "a*b*a^-1 in S3"),
     ],
 )
-def test_only_a_whole_group_gets_the_analysis_of_a_group(given, kind, name):
+def test_a_task_knows_whether_it_is_a_whole_group(given, kind, name):
     task = parse_task(given)
-    assert (type(task).__name__, task.name) == (kind, name)
+    found = "group" if task.is_group else "disguised" if task.whole_group else "other"
+    assert (found, task.name) == (kind, name)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from grokscope import group
 from grokscope.groups.identify import identify
 from grokscope.tables.build import from_function, from_values
-from grokscope.tables.formula.read import read_formula
+from grokscope.tables.read_formula import read_formula
 
 GROUPS = ["C2", "C7", "C12", "V4", "C4xC2xC2", "C6xC6", "S3", "Q8", "D7", "C7:C3", "SL(2,3)", "A5"]
 

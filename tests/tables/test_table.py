@@ -7,7 +7,7 @@ from safetensors.numpy import load, save
 
 from grokscope import GrokscopeError, group
 from grokscope.tables.build import from_function, from_group, from_values
-from grokscope.tables.formula.read import read_formula
+from grokscope.tables.read_formula import read_formula
 from grokscope.tables.table import from_arrays, to_arrays
 
 
@@ -97,7 +97,7 @@ def test_a_damaged_table_gets_a_message():
 
 def test_finding_structure_loads_no_heavy_library():
     program = (
-        "import sys; from grokscope.tasks.table.formula.read import read_formula;"
+        "import sys; from grokscope.tables.read_formula import read_formula;"
         "read_formula('ab mod 15').structure;"
         "print(sorted({'torch', 'numba', 'pandas'} & set(sys.modules)))"
     )

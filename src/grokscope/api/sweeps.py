@@ -10,7 +10,7 @@ import pandas as pd
 from grokscope.api.reported import Formats, Reported, write_page
 from grokscope.errors import GrokscopeError
 from grokscope.figures.export import check_formats
-from grokscope.groups import Group, GroupSpec
+from grokscope.groups import Group
 from grokscope.report.page import Page
 from grokscope.report.progress import SweepDisplay
 from grokscope.runs import RunFolder, files
@@ -25,6 +25,7 @@ from grokscope.sweeps.result import SweepAnalysis
 from grokscope.sweeps.run_summaries import read_summaries
 from grokscope.sweeps.summary import Summary
 from grokscope.sweeps.work import SweepOptions
+from grokscope.tables.group_specs import GroupSpec
 from grokscope.tasks.base import Task
 from grokscope.tasks.registry import parse_task
 
@@ -155,5 +156,7 @@ def _tasks(given: Sequence[GroupSpec]) -> list[Task]:
     tasks = [parse_task(task) for task in given]
     tables = {(task.name, task.digest) for task in tasks}
     if len(tables) > len(dict(tables)):
-        raise GrokscopeError("Two of these groups have the same name but different tables.")
+        raise GrokscopeError(
+            "Two of these tasks have the same name but different examples. Rename one."
+        )
     return tasks

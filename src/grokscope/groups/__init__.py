@@ -2,7 +2,7 @@
 
 from grokscope.groups.group import Group
 from grokscope.groups.irreps import Irrep
-from grokscope.groups.specs import GroupSpec, group, named_group
+from grokscope.groups.specs import named_group
 from grokscope.groups.subgroups import Subgroup
 
-__all__ = ["Group", "GroupSpec", "Irrep", "Subgroup", "group", "named_group"]
+__all__ = ["Group", "Irrep", "Subgroup", "named_group"]

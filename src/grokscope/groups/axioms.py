@@ -12,7 +12,7 @@ from grokscope.groups.cayley import Table, closure
 
 
 class NotAGroupError(GrokscopeError):
-    """The table was read, but is not a group. `tables.read_operation` accepts it."""
+    """The table was read, but is not a group. `grokscope.task` accepts it."""
 
     @classmethod
     def because(cls, cause: str) -> "NotAGroupError":
@@ -20,9 +20,13 @@ class NotAGroupError(GrokscopeError):
 
 
 def check_group(table: Table, labels: Sequence[str], what: str) -> None:
-    compact = table.astype(np.int16)  # a quarter of the memory traffic
-    if problem := _find_repeat(compact, labels) or _find_bad_triple(compact, labels):
+    if problem := find_counterexample(table, labels):
         raise NotAGroupError.because(f"{what} is not a group: {problem}.")
+
+
+def find_counterexample(table: Table, labels: Sequence[str]) -> str | None:
+    compact = table.astype(np.int16)  # a quarter of the memory traffic
+    return _find_repeat(compact, labels) or _find_bad_triple(compact, labels)
 
 
 def _find_repeat(table: Table, labels: Sequence[str]) -> str | None:

@@ -12,11 +12,11 @@ import numpy as np
 from jaxtyping import Bool
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.formats import decode_text
 from grokscope.interop.files import read_file
 from grokscope.interop.prompts import Tokens
 from grokscope.interop.state_dicts import as_tensor, is_array
 from grokscope.runs.files import as_path
+from grokscope.tables.files.formats import decode_text
 
 _FORMS = "Give an n x n mask, rows of (a, b), indices a n + b, or (inputs, labels)."
 _INSIDE_FILE = ("train_indices", "train_mask", "train_pairs")

@@ -14,9 +14,9 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.export import defuse
 from grokscope.runs import locks
 from grokscope.runs.names import safe_name as safe_name
+from grokscope.tables.files.export import defuse
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

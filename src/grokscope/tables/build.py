@@ -11,7 +11,8 @@ import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
-from grokscope.tables.table import MAX_LABELS, Table, check_shape
+from grokscope.tables.plain import MAX_LABELS, check_shape
+from grokscope.tables.table import Table
 
 _MAX_DEGREE = 8  # of a polynomial that marks a table's inputs as residues
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.symmetry import agree, as_operation, has_repeats, symmetries
-from grokscope.tables.table import Table
 
 _MAX_TRIPLES = 2 * 10**9  # compared in the test of associativity
 
@@ -56,7 +56,7 @@ class Laws:
         return tuple(yes if holds else no for holds, yes, no in checks if holds is not None)
 
 
-def find_laws(table: Table) -> Laws:
+def find_laws(table: PlainTable) -> Laws:
     """Check each law that applies to a table."""
     arity = len(table.shape)
     if arity == 1:
@@ -92,7 +92,7 @@ def find_laws(table: Table) -> Laws:
     )
 
 
-def _is_latin(table: Table) -> bool:
+def _is_latin(table: PlainTable) -> bool:
     values, side = table.values, table.shape[0]
     if set(table.shape) != {side} or np.count_nonzero(np.bincount(values[values >= 0])) != side:
         return False

@@ -1,21 +1,20 @@
 """`task`, which makes a table from a formula, a function, a file, an array or a group."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
-from grokscope.groups.axioms import NotAGroupError
-from grokscope.groups.specs import group_without_split
-from grokscope.groups.tables import read_operation
-from grokscope.groups.tables.formats import looks_like_table
+from grokscope.groups.cayley import Cayley
+from grokscope.groups.specs import as_group
 from grokscope.tables import build
-from grokscope.tables.formula.read import looks_like_formula, read_formula
+from grokscope.tables.files.formats import looks_like_table
+from grokscope.tables.files.reader import why_no_group
+from grokscope.tables.group_specs import build_group, read_named
+from grokscope.tables.read_formula import looks_like_formula, read_formula
 from grokscope.tables.table import Table
 
 
@@ -34,13 +33,12 @@ def task(spec: Any, *, sizes: int | Sequence[int] | None = None, name: str | Non
         if not callable(spec):
             raise GrokscopeError("Only a function takes sizes. Leave them out.")
         return build.from_function(spec, sizes, name=name)
-    # The reader of groups would take an array's first row or column for a header if it could.
-    found = _read_table(spec) if isinstance(spec, np.ndarray) else read_task(spec)
+    found = read_task(spec, labelled_arrays=not isinstance(spec, np.ndarray))
     table = build.from_group(found) if isinstance(found, Group) else found
     return table if name is None else replace(table, name=name)
 
 
-def read_task(spec: Any) -> Group | Table:
+def read_task(spec: Any, *, labelled_arrays: bool = True) -> Group | Table:
     """Return the group that `spec` names or holds, or else its table."""
     if isinstance(spec, Group | Table):
         return spec
@@ -50,16 +48,11 @@ def read_task(spec: Any) -> Group | Table:
         )
     if isinstance(spec, str) and not looks_like_table(spec) and looks_like_formula(spec):
         return read_formula(spec)
-    try:
-        return group_without_split(spec)
-    except NotAGroupError:
-        return _read_table(spec.strip() if isinstance(spec, str) else spec)
-
-
-def _read_table(source: Any) -> Table:
-    is_path = isinstance(source, os.PathLike) or (
-        isinstance(source, str) and not looks_like_table(source)
-    )
-    values, inputs, outputs, train_mask, _ = read_operation(source)
-    name = Path(source).name if is_path else None
+    if (built := build_group(spec)) is not None:
+        return built
+    table, name = read_named(spec, labelled_arrays=labelled_arrays)
+    values, inputs, outputs, train_mask, *_ = table
+    # A group has no split, so a table that brings one stays a table.
+    if train_mask is None and labelled_arrays and not why_no_group(table):
+        return as_group(Cayley(values, outputs), name)
     return build.from_values(values, inputs, outputs, train_mask, name=name)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from grokscope.groups.cayley import MAX_ORDER
-from grokscope.tables.table import Table
+from grokscope.tables.plain import PlainTable
 
 _PROBE = 32  # cells compared first, which rule out most pairs of rows
 
@@ -17,7 +17,7 @@ def positions(labels: Sequence[str], among: Sequence[str]) -> np.ndarray:
     return np.array([index.get(label, -1) for label in labels])
 
 
-def as_operation(table: Table) -> np.ndarray | None:
+def as_operation(table: PlainTable) -> np.ndarray | None:
     """Return the values with all inputs and the values numbered as the first input is.
 
     Return None unless all inputs range over one set, which also holds every value that occurs.
@@ -33,7 +33,7 @@ def as_operation(table: Table) -> np.ndarray | None:
     return operation if np.count_nonzero(operation < 0) == table.n_undefined else None
 
 
-def exchange(table: Table, array: np.ndarray, order: Sequence[int]) -> np.ndarray:
+def exchange(table: PlainTable, array: np.ndarray, order: Sequence[int]) -> np.ndarray:
     """Return an array of the table's shape with its inputs permuted, matching them by label."""
     exchanged = array.transpose(order)
     for axis, source in enumerate(order):
@@ -43,7 +43,7 @@ def exchange(table: Table, array: np.ndarray, order: Sequence[int]) -> np.ndarra
     return exchanged
 
 
-def symmetries(table: Table) -> list[tuple[int, ...]]:
+def symmetries(table: PlainTable) -> list[tuple[int, ...]]:
     """Return the permutations of the inputs, other than the identity, that change no value.
 
     Cells are compared where both are defined.

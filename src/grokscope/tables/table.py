@@ -1,146 +1,30 @@
-"""A function of one to four finite inputs, as the table of its values."""
+"""The public `Table` class: a table with its laws and structure, and how it is stored."""
 
-import hashlib
 import json
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
-from grokscope.groups.cayley import MAX_ORDER, frozen
-
-if TYPE_CHECKING:
-    from grokscope.tables.laws import Laws
-    from grokscope.tables.structure import Structure
-
-MAX_INPUTS = 4
-MAX_CELLS = MAX_ORDER**2
-MAX_LABELS = 2**16  # of one input, or of the values
+from grokscope.tables.laws import Laws, find_laws
+from grokscope.tables.plain import PlainTable
+from grokscope.tables.structure import Structure, find_structure
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Table:
-    """A function of one to four finite inputs. Inputs and values are indices into their labels.
-
-    Attributes:
-        name: A formula in its canonical spelling, or any other short name.
-        values: The index of each value, with one axis per input, and -1 where there is none.
-        input_labels: For each input, what its indices stand for.
-        value_labels: What the values' indices stand for. Some may never occur.
-        modulus: n, if inputs and values are known to be residues mod n. Each is its own index.
-        train_mask: The cells to train on, if the table came with a split. The others are for tests.
-    """
-
-    name: str
-    values: np.ndarray
-    input_labels: tuple[tuple[str, ...], ...]
-    value_labels: tuple[str, ...]
-    _: KW_ONLY
-    modulus: int | None = None
-    train_mask: np.ndarray | None = None
-    # What a formula said. The search for structure tries these first, and checks them.
-    expression: str | None = None
-    named_group: Group | None = None
-
-    def __post_init__(self) -> None:
-        _check(self)
-        object.__setattr__(self, "values", frozen(self.values.astype(np.int32, order="C")))
-        if self.train_mask is not None:
-            object.__setattr__(self, "train_mask", frozen(self.train_mask & (self.values >= 0)))
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The size of each input."""
-        return tuple(self.values.shape)
-
-    @property
-    def n_values(self) -> int:
-        """The number of possible values, and so of a network's logits."""
-        return len(self.value_labels)
+class Table(PlainTable):
+    """A function of one to four finite inputs. Make one with `task`. See docs/tasks.md."""
 
     @cached_property
-    def n_undefined(self) -> int:
-        """The number of combinations of inputs that have no value."""
-        return int(np.count_nonzero(self.values < 0))
-
-    @cached_property
-    def chance(self) -> float:
-        """The accuracy of always answering the commonest value."""
-        counts = np.bincount(self.values[self.values >= 0])
-        return float(counts.max() / counts.sum())
-
-    @cached_property
-    def digest(self) -> str:
-        """A SHA-256 hash of the values, labels and split. The name does not enter it."""
-        digest = hashlib.sha256(json.dumps([self.input_labels, self.value_labels]).encode())
-        digest.update(self.values.astype("<i4", copy=False).data)
-        if self.train_mask is not None:
-            digest.update(self.train_mask.tobytes())
-        return digest.hexdigest()
-
-    @cached_property
-    def laws(self) -> "Laws":
+    def laws(self) -> Laws:
         """Which laws the table obeys, such as commutativity."""
-        from grokscope.tables.laws import find_laws
-
         return find_laws(self)
 
     @cached_property
-    def structure(self) -> "Structure":
+    def structure(self) -> Structure:
         """What the table is: a group, a group in disguise, a monoid, an action, a word or none."""
-        from grokscope.tables.structure import find_structure
-
-        return find_structure(self)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Table) and self.digest == other.digest
-
-    def __hash__(self) -> int:
-        return hash(self.digest)
-
-    def __repr__(self) -> str:
-        return f"<Table {self.name}: {' x '.join(map(str, self.shape))}, {self.n_values} values>"
-
-
-def check_shape(shape: Sequence[int], name: str) -> None:
-    """Refuse a table past the limits. Call this before allocating it."""
-    if not 1 <= len(shape) <= MAX_INPUTS:
-        raise GrokscopeError(f"{name} has {len(shape)} inputs. A task has 1 to {MAX_INPUTS}.")
-    if min(shape) < 1:
-        raise GrokscopeError(f"{name} has an input of size {min(shape)}. Each needs at least 1.")
-    if math.prod(shape) > MAX_CELLS or max(shape) > MAX_LABELS:
-        raise GrokscopeError(
-            f"{name} is too large. The limits are {MAX_CELLS:,} cells ({MAX_ORDER} x {MAX_ORDER}) "
-            f"and a size of {MAX_LABELS:,} for one input. Make the inputs smaller."
-        )
-
-
-def _check(table: Table) -> None:
-    name, values = table.name, table.values
-    check_shape(values.shape, name)
-    if tuple(map(len, table.input_labels)) != values.shape:
-        raise GrokscopeError(f"{name} needs one label for each index of its shape {values.shape}.")
-    mask = table.train_mask
-    if mask is not None and (mask.shape != values.shape or mask.dtype.kind != "b"):
-        raise GrokscopeError(f"The split of {name} must be a mask of the shape {values.shape}.")
-    if table.n_values > MAX_LABELS:
-        raise GrokscopeError(f"{name} has more than {MAX_LABELS:,} values, which is the limit.")
-    if values.dtype.kind not in "iu" or values.min() < -1 or values.max() >= table.n_values:
-        raise GrokscopeError(
-            f"The values of {name} must be integers from 0 to {table.n_values - 1}, or -1 for none."
-        )
-    if values.max() < 0:
-        raise GrokscopeError(f"{name} is undefined on every input, so there is nothing to learn.")
-    for labels in (*table.input_labels, table.value_labels):
-        if len(set(labels)) < len(labels):
-            raise GrokscopeError(f"{name} uses one label for two things. Make the labels differ.")
-        if odd := [text for text in (name, *labels) if not text.isprintable()]:
-            raise GrokscopeError(f"{odd[0]!r} holds a character that cannot be shown. Remove it.")
+        return find_structure(self, lambda: self.laws)
 
 
 def to_arrays(table: Table) -> dict[str, np.ndarray]:

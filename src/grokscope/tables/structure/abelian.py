@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from grokscope.groups import families
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.core import Core
 from grokscope.tables.structure.fit import Fit, fit, largest_order
 from grokscope.tables.structure.result import Undecided
-from grokscope.tables.table import Table
 
 _MAX_GENERATORS = 48
 _MAX_COEFFICIENT = 2**56  # so that the sums between two checks fit in 64 bits
@@ -21,7 +21,7 @@ _BLOCK = 2**14  # equations checked at a time
 _TOO_LARGE = "it is part of an abelian group's table, because its equations leave too much open"
 
 
-def fit_abelian(table: Table, core: Core) -> Fit | None:
+def fit_abelian(table: PlainTable, core: Core) -> Fit | None:
     """Fit part of an abelian group's table. Return None if no abelian group of any order fits."""
     n_rows, n_columns = core.values.shape
     rows, columns = np.nonzero(core.values >= 0)

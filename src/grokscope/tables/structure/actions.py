@@ -4,14 +4,14 @@ import numpy as np
 
 from grokscope.groups.cayley import MAX_ORDER, Cayley, frozen, tabulate
 from grokscope.tables.formula.expression import INPUT_NAMES
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.describe import describe
 from grokscope.tables.structure.fit import fit, name_group
 from grokscope.tables.structure.result import Structure
 from grokscope.tables.symmetry import has_repeats, positions
-from grokscope.tables.table import Table
 
 
-def find_action(table: Table) -> Structure | None:
+def find_action(table: PlainTable) -> Structure | None:
     """Return the structure if one input permutes the other, by permutations that form a group."""
     for acting, values in enumerate((table.values, table.values.T)):
         points = np.append(positions(table.value_labels, table.input_labels[1 - acting]), -1)
@@ -43,7 +43,7 @@ def _permutation_group(moves: np.ndarray) -> tuple[Cayley, np.ndarray] | None:
 
 
 def _conjugation(
-    table: Table, acting: int, group: Cayley, elements: np.ndarray
+    table: PlainTable, acting: int, group: Cayley, elements: np.ndarray
 ) -> Structure | None:
     """Fit a b a⁻¹. Without a centre, each element is known by how it conjugates the others."""
     labels = table.input_labels[acting]
@@ -57,7 +57,7 @@ def _conjugation(
 
 
 def _action(
-    table: Table, acting: int, moves: np.ndarray, group: Cayley, elements: np.ndarray
+    table: PlainTable, acting: int, moves: np.ndarray, group: Cayley, elements: np.ndarray
 ) -> Structure:
     named = name_group(group)
     elements = frozen(np.append(named.image, -1)[elements])

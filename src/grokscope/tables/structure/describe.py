@@ -3,15 +3,15 @@
 import numpy as np
 
 from grokscope.tables.formula.expression import INPUT_NAMES
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.fit import Fit, fit, largest_order
 from grokscope.tables.structure.result import Structure
 from grokscope.tables.symmetry import positions
-from grokscope.tables.table import Table
 
 _MAP_NAMES = "fgkl"
 
 
-def describe(table: Table, found: Fit) -> Structure:
+def describe(table: PlainTable, found: Fit) -> Structure:
     """Return the structure that a fit shows."""
     name = f"{found.group.name}, of order {found.group.order:,}"
     if own := _as_group(table, found):
@@ -37,7 +37,7 @@ def describe(table: Table, found: Fit) -> Structure:
     return found.as_structure("word", [first, *_formulas(found), *_remarks(table, found)])
 
 
-def _as_group(table: Table, found: Fit) -> Fit | None:
+def _as_group(table: PlainTable, found: Fit) -> Fit | None:
     """Return the fit through one isomorphism, if inputs and values are one group's elements."""
     group, labels = found.group, table.input_labels[0]
     if found.word != "a*b" or table.shape != (group.order,) * 2:
@@ -60,7 +60,7 @@ def _as_group(table: Table, found: Fit) -> Fit | None:
     return None
 
 
-def _keeps_labels(table: Table, found: Fit) -> bool:
+def _keeps_labels(table: PlainTable, found: Fit) -> bool:
     labels = found.group.labels
     reached = np.flatnonzero(found.outputs >= 0)
     return all(labels[g] == table.value_labels[found.outputs[g]] for g in reached) and all(
@@ -81,7 +81,7 @@ def _formulas(found: Fit) -> list[str]:
     return sentences
 
 
-def _remarks(table: Table, found: Fit) -> list[str]:
+def _remarks(table: PlainTable, found: Fit) -> list[str]:
     sentences = []
     if found.absorbing is not None:
         label = table.value_labels[found.absorbing]

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups import Group, group, named_group
+from grokscope.groups import Group, named_group
 from grokscope.groups.cayley import MAX_ORDER, Cayley, frozen, powers
 from grokscope.groups.identify import identify, isomorphism
 from grokscope.groups.names import parse_name
+from grokscope.groups.specs import as_group
 from grokscope.tables.formula.evaluate import evaluate
 from grokscope.tables.formula.expression import INPUT_NAMES
 from grokscope.tables.formula.parser import parse
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.result import Kind, Structure
-from grokscope.tables.table import Table
 
 
 class NamedGroup(NamedTuple):
@@ -51,7 +52,7 @@ class Fit:
         return Structure(kind, tuple(sentences), **vars(self))
 
 
-def largest_order(table: Table) -> int:
+def largest_order(table: PlainTable) -> int:
     """Return the largest order searched. Any table is part of a large enough group's, trivially."""
     return min(sum(table.shape) - 1, MAX_ORDER)
 
@@ -71,7 +72,9 @@ def name_group(found: Cayley) -> NamedGroup:
             return NamedGroup(named, named.name, _by_basis(named)[np.argsort(_by_basis(found))])
         if (image := isomorphism(found, named)) is not None:
             return NamedGroup(named, named.name, image)
-    return NamedGroup(found if isinstance(found, Group) else group(found.table), None, same)
+    return NamedGroup(
+        found if isinstance(found, Group) else as_group(Cayley(found.table)), None, same
+    )
 
 
 def _by_basis(abelian: Cayley) -> np.ndarray:
@@ -105,7 +108,7 @@ def read_outputs(values: np.ndarray, products: np.ndarray, order: int) -> np.nda
 
 
 def fit(
-    table: Table, found: Cayley, inputs: Sequence[np.ndarray], word: str | None = None
+    table: PlainTable, found: Cayley, inputs: Sequence[np.ndarray], word: str | None = None
 ) -> Fit | None:
     """Return the fit if the table's value depends only on the word in these elements of a group.
 

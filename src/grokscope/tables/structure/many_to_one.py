@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from grokscope.groups.cayley import Cayley
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.core import Core
 from grokscope.tables.structure.fit import Fit, fit, largest_order
 from grokscope.tables.structure.result import Undecided
 from grokscope.tables.structure.translations import regular_group
 from grokscope.tables.symmetry import has_repeats
-from grokscope.tables.table import Table
 
 _MAX_STEPS = 4000  # refinements, in a small table
 _MAX_CELLS_VISITED = 10**8
@@ -37,7 +37,7 @@ def _could_be_shifts(values: np.ndarray) -> bool:
     return has_repeats(values.T[:1]) and bool((ordered == ordered[:, :1]).all())
 
 
-def fit_many_to_one(table: Table, core: Core) -> Fit | None:
+def fit_many_to_one(table: PlainTable, core: Core) -> Fit | None:
     """Fit a group with one element for each row and column. Return None if there is none."""
     values = core.values
     sides = [_could_be_shifts(values), _could_be_shifts(values.T)]

@@ -1,23 +1,25 @@
 """Split a monoid into its largest groups, one around each idempotent."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from grokscope.groups.cayley import Cayley, frozen
+from grokscope.tables.laws import Laws
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.fit import NamedGroup, name_group
 from grokscope.tables.structure.result import MonoidClass, Structure, Undecided
 from grokscope.tables.symmetry import as_operation, positions
-from grokscope.tables.table import Table
 
 _LISTED = 8  # classes named in a sentence
 
 
-def find_monoid(table: Table) -> Structure | None:
+def find_monoid(table: PlainTable, get_laws: Callable[[], Laws]) -> Structure | None:
     """Return the structure if the table is full, associative and has an identity."""
     if table.n_undefined or (operation := as_operation(table)) is None:
         return None
-    laws = table.laws
+    laws = get_laws()
     if laws.identity is None or laws.associative is False:
         return None
     if laws.associative is None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from grokscope.groups import named_group
 from grokscope.tables.formula.expression import INPUT_NAMES
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.fit import Fit, fit
 from grokscope.tables.symmetry import positions
-from grokscope.tables.table import Table
 
 _MAX_POWER = 8  # of an input, in the formulas tried for its map
 
@@ -26,7 +26,7 @@ class Numbering(NamedTuple):
 
 
 def fit_cyclic(
-    table: Table, inputs: Sequence[np.ndarray], order: int, n: int, root: int | None
+    table: PlainTable, inputs: Sequence[np.ndarray], order: int, n: int, root: int | None
 ) -> Fit | None:
     """Fit a sum mod `order`, and write its maps as formulas in residues mod n, if it can."""
     if (found := fit(table, named_group(f"C{order}"), inputs)) is None:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from grokscope.groups.cayley import Cayley
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.core import Core
 from grokscope.tables.structure.fit import Fit, fit, product_word
 from grokscope.tables.symmetry import rows_along
-from grokscope.tables.table import Table
 
 
 def factorise(products: np.ndarray, group: Cayley) -> list[np.ndarray] | None:
@@ -48,7 +48,7 @@ def _solve(products: np.ndarray, group: Cayley, factors: Sequence[np.ndarray], a
     return len(solved)
 
 
-def fit_product(table: Table, core: Core, group: Cayley, elements: np.ndarray) -> Fit | None:
+def fit_product(table: PlainTable, core: Core, group: Cayley, elements: np.ndarray) -> Fit | None:
     """Fit a product of all inputs, in any order, given the group element of each value."""
     products = np.append(elements, -1)[core.values]
     if not np.array_equal(products < 0, core.values < 0):

@@ -13,17 +13,17 @@ from grokscope.groups import named_group
 from grokscope.tables.formula.evaluate import evaluate
 from grokscope.tables.formula.expression import Mistake
 from grokscope.tables.formula.parser import parse
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.core import Core, set_aside
 from grokscope.tables.structure.fit import Fit, largest_order, read_outputs
 from grokscope.tables.structure.numberings import as_residues, fit_cyclic, numberings, small_powers
 from grokscope.tables.structure.products import factorise
-from grokscope.tables.table import Table
 
 _MAX_PARTS = 4  # of a formula, tried as the argument of h
 _PROBE = 8  # rows on which a guess is tried first
 
 
-def fit_values(table: Table, core: Core) -> Fit | None:
+def fit_values(table: PlainTable, core: Core) -> Fit | None:
     """Fit a sum of functions of the inputs that is the value itself, or its logarithm."""
     for n in _moduli(table):
         residues = as_residues(table.value_labels, n)
@@ -33,7 +33,7 @@ def fit_values(table: Table, core: Core) -> Fit | None:
     return None
 
 
-def fit_formula_part(table: Table) -> Fit | None:
+def fit_formula_part(table: PlainTable) -> Fit | None:
     """Fit h(part), for a part of the table's formula that is a sum or product."""
     if table.expression is None or (n := table.modulus) is None:
         return None
@@ -47,7 +47,7 @@ def fit_formula_part(table: Table) -> Fit | None:
     return None
 
 
-def fit_shifts(table: Table, core: Core) -> Fit | None:
+def fit_shifts(table: PlainTable, core: Core) -> Fit | None:
     """Fit h(a + g(b)) or h(a g(b)), or the same with a and b exchanged, for any h."""
     for axis, n in enumerate(table.shape):
         residues = as_residues(table.input_labels[axis], n)[core.lines[axis] >= 0]
@@ -64,7 +64,7 @@ def fit_shifts(table: Table, core: Core) -> Fit | None:
     return None
 
 
-def fit_powers(table: Table) -> Fit | None:
+def fit_powers(table: PlainTable) -> Fit | None:
     """Fit h(a^j + c b^k) for any h and c, and small j and k."""
     if (n := table.modulus or table.shape[0]) > largest_order(table):
         return None
@@ -91,7 +91,7 @@ def _cyclic_shifts(rows: np.ndarray) -> np.ndarray | None:
     return found if found.min() >= 0 else None
 
 
-def _fit_sum(table: Table, core: Core, residues: np.ndarray, n: int) -> Fit | None:
+def _fit_sum(table: PlainTable, core: Core, residues: np.ndarray, n: int) -> Fit | None:
     """Fit the table through maps whose sum gives the core's values, which are these residues."""
     zero = 0 if core.absorbing is None else max(int(residues[core.absorbing]), 0)
     for numbering in numberings(n, zero):
@@ -117,7 +117,7 @@ def _has_unequal_steps(sums: np.ndarray, order: int) -> bool:
     return len(np.unique(((last - first) % order)[(first >= 0) & (last >= 0)])) > 1
 
 
-def _moduli(table: Table) -> list[int]:
+def _moduli(table: PlainTable) -> list[int]:
     if table.modulus is not None:
         return [table.modulus]
     # A table of the units mod n has neither a row nor a value for 0.

@@ -7,6 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from grokscope.groups.cayley import MAX_ORDER
+from grokscope.tables.laws import Laws, find_laws
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure import residues
 from grokscope.tables.structure.abelian import fit_abelian
 from grokscope.tables.structure.actions import find_action
@@ -21,7 +23,6 @@ from grokscope.tables.structure.translations import fit_whole_group
 from grokscope.tables.structure.unused import has_gaps, of_used_inputs, unused_inputs
 from grokscope.tables.structure.words import fit_given_word, fit_short_word
 from grokscope.tables.symmetry import has_repeats
-from grokscope.tables.table import Table
 
 Search: TypeAlias = Callable[[], Fit | Structure | None]
 
@@ -35,18 +36,18 @@ _NEEDS_EVERY_CELL = "it has another structure, because the other tests need ever
 _TRIED_WITH_MORE = ("Only products in a group, with each input as one factor, were tried.",)
 
 
-def find_structure(table: Table) -> Structure:
+def find_structure(table: PlainTable, get_laws: Callable[[], Laws]) -> Structure:
     """Return what a table is. Whatever is reported has been checked on every defined cell."""
     unused = unused_inputs(table.values)
     if unused and not fit_given_word(table):
-        return of_used_inputs(table, unused, _search)
-    found = _search(table)
+        return of_used_inputs(table, unused, lambda rest: _search(rest, partial(find_laws, rest)))
+    found = _search(table, get_laws)
     return describe(table, found) if isinstance(found, Fit) else found
 
 
-def _search(table: Table) -> Fit | Structure:
+def _search(table: PlainTable, get_laws: Callable[[], Laws]) -> Fit | Structure:
     doubts = []
-    for search in _searches(table):
+    for search in _searches(table, get_laws):
         try:
             if (found := search()) is not None:
                 return found
@@ -58,7 +59,7 @@ def _search(table: Table) -> Fit | Structure:
     return Structure("none", (_NOT_FOUND, *tried))
 
 
-def _searches(table: Table) -> Iterator[Search]:
+def _searches(table: PlainTable, get_laws: Callable[[], Laws]) -> Iterator[Search]:
     arity, core = len(table.shape), set_aside(table.values)
     if table.named_group and arity == 2 and not unused_inputs(table.values):
         yield partial(
@@ -82,7 +83,7 @@ def _searches(table: Table) -> Iterator[Search]:
         yield partial(residues.fit_shifts, table, core)
     if has_product:
         yield partial(_fit_one_to_one, table, core)
-    yield partial(find_monoid, table)
+    yield partial(find_monoid, table, get_laws)
     yield partial(fit_short_word, table)
     yield partial(find_action, table)
     if has_gaps(table):
@@ -96,13 +97,13 @@ def _give_up(doubt: str) -> None:
     raise Undecided(doubt)
 
 
-def _find_trivial(table: Table) -> Structure | None:
+def _find_trivial(table: PlainTable) -> Structure | None:
     if len(table.shape) == 1:
         return Structure("none", ("It has one input, so there is no operation to look for.",))
     return None
 
 
-def _fit_one_to_one(table: Table, core: Core) -> Fit | None:
+def _fit_one_to_one(table: PlainTable, core: Core) -> Fit | None:
     """Fit h(f(a) g(b)) with h one-to-one. Two rows that agree in one cell are then one element."""
     core = merge(core, overlap=1)
     if has_repeats(core.values) or has_repeats(core.values.T):
@@ -123,12 +124,12 @@ def _fit_one_to_one(table: Table, core: Core) -> Fit | None:
     )
 
 
-def _fit_from_slice(table: Table, core: Core) -> Fit | None:
+def _fit_from_slice(table: PlainTable, core: Core) -> Fit | None:
     """Find the group with all but two inputs fixed, and then fit a product of all inputs in it."""
     slices = core.values.reshape(*core.values.shape[:2], -1)
     values = slices[:, :, np.sum(slices >= 0, axis=(0, 1)).argmax()]
     labels = tuple(tuple(map(str, range(size))) for size in values.shape)
-    pair = Table(table.name, values, labels, table.value_labels)
+    pair = PlainTable(table.name, values, labels, table.value_labels)
     if unused_inputs(values) or not (found := _fit_one_to_one(pair, set_aside(values))):
         return None
     if found.absorbing is not None:

@@ -12,13 +12,13 @@ import numpy as np
 from grokscope.errors import GrokscopeError
 from grokscope.groups.axioms import check_group
 from grokscope.groups.cayley import Cayley, spanning_tree, table_from_rows
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.core import Core
 from grokscope.tables.structure.fit import Fit
 from grokscope.tables.structure.products import fit_product
-from grokscope.tables.table import Table
 
 
-def fit_whole_group(table: Table, core: Core) -> Fit | None:
+def fit_whole_group(table: PlainTable, core: Core) -> Fit | None:
     """Fit a group with one element for each row, or each column, and for each value."""
     occurring, values = np.unique(np.append(core.values, -1), return_inverse=True)
     occurring, values = occurring[1:], values[:-1].reshape(core.values.shape) - 1

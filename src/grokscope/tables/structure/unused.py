@@ -8,11 +8,11 @@ import numpy as np
 
 from grokscope.groups.cayley import frozen
 from grokscope.tables.formula.expression import INPUT_NAMES
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.describe import describe
 from grokscope.tables.structure.fit import Fit
 from grokscope.tables.structure.result import Structure
 from grokscope.tables.symmetry import rows_along
-from grokscope.tables.table import Table
 
 
 def unused_inputs(values: np.ndarray) -> tuple[int, ...]:
@@ -26,7 +26,7 @@ def unused_inputs(values: np.ndarray) -> tuple[int, ...]:
     return tuple(unused)
 
 
-def has_gaps(table: Table) -> bool:
+def has_gaps(table: PlainTable) -> bool:
     """Tell whether some cells are undefined, other than whole lines such as b = 0 in a/b."""
     values = table.values
     lines = [np.count_nonzero(rows_along(values, i).max(1) >= 0) for i in range(values.ndim)]
@@ -34,7 +34,7 @@ def has_gaps(table: Table) -> bool:
 
 
 def of_used_inputs(
-    table: Table, unused: tuple[int, ...], search: Callable[[Table], Fit | Structure]
+    table: PlainTable, unused: tuple[int, ...], search: Callable[[PlainTable], Fit | Structure]
 ) -> Structure:
     """Search the table without its unused inputs, and state the result for the whole table."""
     used = [axis for axis in range(len(table.shape)) if axis not in unused]
@@ -45,7 +45,9 @@ def of_used_inputs(
         return Structure("none", (remark, reason), settled=not has_gaps(table))
     labels = tuple(table.input_labels[axis] for axis in used)
     values = table.values.max(unused)
-    found = search(Table(table.name, values, labels, table.value_labels, modulus=table.modulus))
+    found = search(
+        PlainTable(table.name, values, labels, table.value_labels, modulus=table.modulus)
+    )
     if isinstance(found, Fit):
         whole = describe(table, _with_all_inputs(found, used, table.shape))
         return replace(whole, sentences=(*whole.sentences, remark))

@@ -9,9 +9,9 @@ from grokscope.groups import named_group
 from grokscope.tables.formula.evaluate import evaluate
 from grokscope.tables.formula.expression import Mistake
 from grokscope.tables.formula.parser import parse
+from grokscope.tables.plain import PlainTable
 from grokscope.tables.structure.fit import Fit, fit, read_outputs
 from grokscope.tables.symmetry import positions
-from grokscope.tables.table import Table
 
 _SHORT_WORDS = (
     *("a*b*a", "a*b*a^-1", "a^-1*b*a", "b*a*b", "b*a*b^-1", "b^-1*a*b"),
@@ -20,7 +20,7 @@ _SHORT_WORDS = (
 _PROBE = 16  # rows on which a word is tried first
 
 
-def fit_given_word(table: Table) -> Fit | None:
+def fit_given_word(table: PlainTable) -> Fit | None:
     """Fit the word that the table was made from, if it was made from one."""
     if table.named_group is None or table.expression is None:
         return None
@@ -29,7 +29,7 @@ def fit_given_word(table: Table) -> Fit | None:
     return None
 
 
-def fit_short_word(table: Table) -> Fit | None:
+def fit_short_word(table: PlainTable) -> Fit | None:
     """Fit a short word in S_n, A_n or D_n, with elements labelled or ordered as `gs.group` does."""
     n = table.shape[0]
     if table.shape != (n, n):

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.cells import (
-    MAX_INPUTS,
+from grokscope.tables.files.cells import (
+    UNNAMED,
     Row,
     cell_text,
     check_cells,
@@ -18,14 +18,15 @@ from grokscope.groups.tables.cells import (
     make_rows,
     natural_key,
 )
-from grokscope.groups.tables.marks import empty_marks, may_mean_empty
+from grokscope.tables.files.marks import empty_marks, may_mean_empty
+from grokscope.tables.plain import MAX_INPUTS
 
 
 class LabelledTable(NamedTuple):
     """A function of one to four finite inputs.
 
     Inputs and values with the same set of labels have them in the same order, which is numeric if
-    all are numbers. `value_labels` lists only the values that occur.
+    all are numbers, except in a group's square. `value_labels` has only values that occur.
     """
 
     values: Int[np.ndarray, "..."]
@@ -36,6 +37,10 @@ class LabelledTable(NamedTuple):
     """The cells to train on, if the source has a split."""
     layout: str = "bare"
     """How the source was read: one of `readings.LAYOUTS`."""
+    what: str = UNNAMED
+    """What messages call the source."""
+    square_problem: str | None = None
+    """Why the source was not read as a square of a group's elements, if that was tried."""
 
 
 def number_cells(cells: Sequence[str]) -> tuple[Int[np.ndarray, "cells"], list[str]]:

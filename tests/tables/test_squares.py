@@ -9,16 +9,16 @@ import openpyxl
 import pandas as pd
 import pytest
 import torch
-from groups.table_forms import HEADED, NUMBERED, npy, saved
 from helpers import SEEDS, relabelled
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tables.table_forms import HEADED, NUMBERED, npy, saved
 
 import grokscope as gs
 from grokscope.groups.axioms import NotAGroupError
 from grokscope.groups.identify import identify
-from grokscope.groups.tables.export import write_table
-from grokscope.groups.tables.formats import decode_text
+from grokscope.tables.files.export import write_table
+from grokscope.tables.files.formats import decode_text
 
 GROUPS = st.builds(
     lambda name, seed: relabelled(gs.group(name), seed)[0],

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.cells import Grid, Layout, Row
+from grokscope.tables.files.cells import Grid, Layout, Row
 
 
 class NoTable(GrokscopeError):

@@ -3,8 +3,8 @@
 import itertools
 from typing import TypeAlias
 
-from grokscope.groups.tables.cells import counts_up, is_number, natural_key
-from grokscope.groups.tables.marks import may_mean_empty
+from grokscope.tables.files.cells import counts_up, is_number, natural_key
+from grokscope.tables.files.marks import may_mean_empty
 
 Cells: TypeAlias = list[list[str]]
 

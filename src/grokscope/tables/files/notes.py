@@ -6,9 +6,9 @@ the kind of cell can be relied on.
 
 from collections import Counter
 
-from grokscope.groups.tables.cells import Grid, Row, is_corner, is_number, is_series
-from grokscope.groups.tables.layout import NoTable, check_not_abridged
-from grokscope.groups.tables.marks import may_mean_empty
+from grokscope.tables.files.cells import Grid, Row, is_corner, is_number, is_series
+from grokscope.tables.files.layout import NoTable, check_not_abridged
+from grokscope.tables.files.marks import may_mean_empty
 
 _MAX_TITLE_ROWS = 100
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from groups.table_forms import HEADED, NUMBERED, delimited, saved, workbook
 from helpers import SEEDS
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from tables.table_forms import HEADED, NUMBERED, delimited, saved, workbook
 
 import grokscope as gs
-from grokscope.groups.tables import read_operation
+from grokscope.tables.files.reader import read_table
 
 STYLES = st.sampled_from(["g{}", "{}", "(0, {})", "é^{}"])
 KEEP_EMPTY_CELLS = [form for form in HEADED if form not in ("whitespace", "sage")]
@@ -41,7 +41,9 @@ def folder(tmp_path_factory):
 @given(st.sampled_from([(3, 3), (7, 7), (4, 9), (12, 7)]), SEEDS)
 def test_tables_of_numbers(form, folder, shape, seed):
     array = np.random.default_rng(seed).integers(-2, 12, shape)
-    assert as_dict(read_operation(saved(NUMBERED[form](array), folder))) == of_array(array)
+    # A long first row and column without a repeat could be labels, and so get a question.
+    assume(min(shape) < 4 or any(len({*line}) < len(line) for line in (array[0, 1:], array[1:, 0])))
+    assert as_dict(read_table(saved(NUMBERED[form](array), folder))) == of_array(array)
 
 
 @pytest.mark.parametrize("form", HEADED)
@@ -58,7 +60,7 @@ def test_tables_with_headers(form, folder, shape, styles, seed):
         cells = {at: value for i, (at, value) in enumerate(cells.items()) if rng.random() * i < 9}
         cells.pop((rows[0], columns[-1]))
     grid = [["*", *columns], *([a, *(cells.get((a, b), "") for b in columns)] for a in rows)]
-    table = read_operation(saved(HEADED[form](grid), folder))
+    table = read_table(saved(HEADED[form](grid), folder))
     assert as_dict(table) == cells
     assert table.values.shape == shape
 
@@ -66,19 +68,19 @@ def test_tables_with_headers(form, folder, shape, styles, seed):
 def test_inputs_named_a_and_b_are_read_in_that_order(folder):
     text = "result,B,a\n1,0,0\n2,1,0\n0,0,1\n"
     expected = {("0", "0"): "1", ("0", "1"): "2", ("1", "0"): "0"}
-    assert as_dict(read_operation(saved(text, folder))) == expected
+    assert as_dict(read_table(saved(text, folder))) == expected
 
 
 def test_a_row_beside_a_groups_table_is_not_dropped(folder):
     array = np.outer(np.arange(7), np.arange(1, 7)) % 7
     for rows in array, array[::-1]:
         text = "\n".join(",".join(map(str, row)) for row in rows)
-        assert as_dict(read_operation(saved(text, folder))) == of_array(rows)
+        assert as_dict(read_table(saved(text, folder))) == of_array(rows)
 
 
 def test_a_rare_word_among_words_is_no_typo(folder):
     text = "*,x,y\n0,x,y\n1,y,x\n2,x,z\n3,y,y\n"
-    assert as_dict(read_operation(saved(text, folder)))["2", "y"] == "z"
+    assert as_dict(read_table(saved(text, folder)))["2", "y"] == "z"
 
 
 @pytest.mark.parametrize("names", ["{} {} {}", "r{} c{} v{}"])
@@ -89,19 +91,19 @@ def test_a5_with_rows_columns_and_values_shuffled(names, folder):
     )
     frame = pd.DataFrame(values[product], rows, columns)
     for source in frame, saved(frame.to_csv(), folder):
-        assert as_dict(read_operation(source)) == frame.stack().to_dict()
+        assert as_dict(read_table(source)) == frame.stack().to_dict()
 
 
 def test_one_set_of_labels_has_one_order():
-    numbers = read_operation("*,10,-1,2\n2,10,2,2\n10,-1,2,2\n-1,2,2,2")
+    numbers = read_table("*,10,-1,2\n2,10,2,2\n10,-1,2,2\n-1,2,2,2")
     assert {*numbers.input_labels, numbers.value_labels} == {("-1", "2", "10")}
-    words = read_operation("*,z,a,m\nm,a,a,z\nz,m,a,a\na,z,z,z")
+    words = read_table("*,z,a,m\nm,a,a,z\nz,m,a,a\na,z,z,z")
     assert {*words.input_labels, words.value_labels} == {("z", "a", "m")}
 
 
 @pytest.mark.parametrize("text", ["e,a,b\na,b,e\nb,e,a", "[[1, 2], [2, 1]]", "0,1\n0,1\n1,0"])
 def test_a_group_reads_as_the_group_reader_has_it(text):
-    group, table = gs.group(text), read_operation(text)
+    group, table = gs.group(text), read_table(text)
     assert np.array_equal(table.values, group.table)
     assert {*table.input_labels, table.value_labels} == {group.labels}
 
@@ -111,11 +113,11 @@ def test_arrays(shape, folder):
     array = np.random.default_rng(0).integers(-1, 40, shape)
     np.save(folder / "array.npy", array)
     for source in array, array.tolist(), torch.tensor(array), folder / "array.npy":
-        assert as_dict(read_operation(source)) == of_array(array)
+        assert as_dict(read_table(source)) == of_array(array)
     empty = np.arange(array.size).reshape(shape) % 3 == 0
     floats, objects = np.where(empty, np.nan, array), np.where(empty, None, array)
     for source in floats, objects, objects.tolist(), np.ma.array(array, mask=empty):
-        assert as_dict(read_operation(source)) == of_array(floats)
+        assert as_dict(read_table(source)) == of_array(floats)
 
 
 @pytest.mark.parametrize("mark", ["", "NaN", "?", "-"])
@@ -124,7 +126,7 @@ def test_division_keeps_its_empty_column(mark):
     headed = [["/", *range(7)], *([a, *row] for a, row in enumerate(rows))]
     expected = {(str(a * b % 7), str(b)): str(a) for a in range(7) for b in range(1, 7)}
     for grid in rows, headed:
-        table = read_operation(delimited(grid))
+        table = read_table(delimited(grid))
         assert (table.values.shape, as_dict(table)) == ((7, 7), expected)
 
 
@@ -134,10 +136,10 @@ def test_dataframes_and_dictionaries():
     expected = {at: str(int(x)) for at, x in frame.stack().dropna().items()}
     unindexed = frame.reset_index(names="Unnamed: 0")
     for source in frame, frame.to_dict("index"), frame.to_json(orient="split"), unindexed:
-        assert as_dict(read_operation(source)) == expected
-    assert as_dict(read_operation(pd.DataFrame(array))) == of_array(array)
+        assert as_dict(read_table(source)) == expected
+    assert as_dict(read_table(pd.DataFrame(array))) == of_array(array)
     positions = {"elements": ["1", "x"], "table": [[0, 0], [1, None]]}
-    assert as_dict(read_operation(positions)) == {("1", "1"): "1", ("1", "x"): "1", ("x", "1"): "x"}
+    assert as_dict(read_table(positions)) == {("1", "1"): "1", ("1", "x"): "1", ("x", "1"): "x"}
 
 
 LISTS = {
@@ -162,7 +164,7 @@ LISTS = {
 @pytest.mark.parametrize("form", LISTS)
 def test_lists_of_examples(form, folder):
     rows = np.random.default_rng(0).permutation([[*at, c] for at, c in MOD_5.items()])[:20].tolist()
-    table = read_operation(saved(LISTS[form](rows), folder))
+    table = read_table(saved(LISTS[form](rows), folder))
     assert as_dict(table) == {(a, b): c for a, b, c in rows}
     assert {*table.input_labels, table.value_labels} == {tuple("01234")}
 
@@ -171,7 +173,7 @@ def test_examples_in_python():
     rows = [(int(a), int(b), int(c)) for (a, b), c in MOD_5.items()]
     frame = pd.DataFrame(rows, columns=["x", "y", "z"])
     for source in rows, MOD_5, frame, frame.sample(frac=1, random_state=0), frame.to_dict("list"):
-        assert as_dict(read_operation(source)) == MOD_5
+        assert as_dict(read_table(source)) == MOD_5
 
 
 @pytest.mark.parametrize("inputs", [1, 3, 4])
@@ -179,18 +181,18 @@ def test_other_numbers_of_inputs(inputs):
     array = np.random.default_rng(0).integers(5, size=(4,) * inputs)
     rows = [[*at, value] for at, value in np.ndenumerate(array)]
     for header in [], [[*"abcd"[:inputs], "result"]]:
-        assert as_dict(read_operation(delimited(header + rows))) == of_array(array)
+        assert as_dict(read_table(delimited(header + rows))) == of_array(array)
 
 
 def test_a_long_list_is_not_taken_for_a_large_group():
     array = np.multiply.outer(np.arange(73), np.arange(73)) % 73
-    table = read_operation(delimited([*at, value] for at, value in np.ndenumerate(array)))
+    table = read_table(delimited([*at, value] for at, value in np.ndenumerate(array)))
     assert np.array_equal(table.values, array)
 
 
 def test_a_group_acting_on_three_points_is_a_table():
     action = np.array(list(itertools.permutations(range(3))))
-    assert np.array_equal(read_operation(delimited(action.tolist())).values, action)
+    assert np.array_equal(read_table(delimited(action.tolist())).values, action)
 
 
 @pytest.mark.parametrize(
@@ -222,4 +224,4 @@ def test_a_group_acting_on_three_points_is_a_table():
 )
 def test_refusals(source, message):
     with pytest.raises(gs.GrokscopeError, match=message):
-        read_operation(source)
+        read_table(source)

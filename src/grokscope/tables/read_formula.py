@@ -6,15 +6,17 @@ import re
 import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups import Group, group
+from grokscope.groups import Group
 from grokscope.groups.names import UnknownName, parse_name
 from grokscope.groups.rings import is_prime
 from grokscope.groups.spellings import simplify
-from grokscope.groups.tables.readings import file_and_layout
+from grokscope.tables.files.readings import file_and_layout
 from grokscope.tables.formula.evaluate import evaluate
 from grokscope.tables.formula.expression import Mistake, Node
 from grokscope.tables.formula.parser import parse
-from grokscope.tables.table import Table, check_shape
+from grokscope.tables.group_specs import group
+from grokscope.tables.plain import check_shape
+from grokscope.tables.table import Table
 
 MAX_LENGTH = 1000
 

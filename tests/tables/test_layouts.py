@@ -5,10 +5,10 @@ import os
 import random
 from collections import Counter
 
-from groups.table_forms import HEADED, saved
+from tables.table_forms import HEADED, saved
 
 import grokscope as gs
-from grokscope.groups.tables.cells import Ambiguous
+from grokscope.tables.files.cells import Ambiguous
 
 TRIALS = int(os.environ.get("FUZZ_TRIALS", "400"))
 WORDS = ["Li", "Na", "K", "red", "none", "east", "up", "Rb", "cat", "dog", "Cs", "no", "yes", "elm"]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from grokscope.groups.tables.cells import Ambiguous, is_number
+from grokscope.tables.files.cells import Ambiguous, is_number
 
 _NEVER_VALUES = {"", "nan", "NaN", "NAN", "N/A", "n/a", "#N/A", "<NA>", "#DIV/0!", "undefined"}
 _MARKS = _NEVER_VALUES | {"NA", "None", "null", "NULL", "missing", "fail", "?", ".", "_"}

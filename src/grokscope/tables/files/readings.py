@@ -5,15 +5,13 @@ import re
 from typing import Any
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.borders import CORNERS, SIDES, Evidence, label_layouts
-from grokscope.groups.tables.cells import Ambiguous, Grid, is_corner, is_number
-from grokscope.groups.tables.columns import Columns
-from grokscope.groups.tables.examples import list_evidence
-from grokscope.groups.tables.headers import without_empty_lines
+from grokscope.tables.files.borders import CORNERS, SIDES, Evidence, label_layouts
+from grokscope.tables.files.cells import UNNAMED, Ambiguous, Grid, is_corner, is_number
+from grokscope.tables.files.columns import Columns
+from grokscope.tables.files.examples import list_evidence
+from grokscope.tables.files.headers import without_empty_lines
 
 LAYOUTS = (*CORNERS, *SIDES, "bare", "examples")
-UNNAMED = "The table"
-"""What messages call a table that is no file."""
 
 _PLACES = {
     "top": "first row",

@@ -3,9 +3,9 @@
 import re
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.cells import Grid
-from grokscope.groups.tables.notes import usual_width
-from grokscope.groups.tables.text import Text
+from grokscope.tables.files.cells import Grid
+from grokscope.tables.files.notes import usual_width
+from grokscope.tables.files.text import Text
 
 # Examples as Python prints them: a list of tuples, or one tuple on each line.
 _TUPLES = r"\[(\s*\([^()]*\),?)++\s*\]|(\([^()\n]*\),? *(\n\s*|$))++"

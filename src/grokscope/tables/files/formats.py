@@ -11,10 +11,9 @@ import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import MAX_ORDER
-from grokscope.groups.tables.cells import Grid, Row, cell_text, check_cells, make_rows
-from grokscope.groups.tables.readings import UNNAMED
-from grokscope.groups.tables.structured import Headed, load_frame, load_structure
-from grokscope.groups.tables.text import Text, load_text
+from grokscope.tables.files.cells import UNNAMED, Grid, Row, cell_text, check_cells, make_rows
+from grokscope.tables.files.structured import Headed, load_frame, load_structure
+from grokscope.tables.files.text import Text, load_text
 
 MAX_BYTES = 500_000_000
 """Room for the largest group as text, with labels of about 20 characters."""

@@ -7,14 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.cells import (
-    MAX_INPUTS,
-    Grid,
-    Row,
-    cell_text,
-    check_cells,
-    make_rows,
-)
+from grokscope.tables.files.cells import Grid, Row, cell_text, check_cells, make_rows
+from grokscope.tables.plain import MAX_INPUTS
 
 _TABLE_KEYS = ("table", "cayley_table", "multiplication_table", "data", "matrix")
 _LABEL_KEYS = ("labels", "elements", "columns", "names")

@@ -5,7 +5,8 @@ import math
 import random
 from collections.abc import Sequence
 
-from grokscope.groups.tables.cells import MAX_INPUTS, Row
+from grokscope.tables.files.cells import Row
+from grokscope.tables.plain import MAX_INPUTS
 
 _COLLISIONS = 5  # expected by chance. None at all then happens less than once in 100 times
 _SAMPLE = 20_000

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.cells import Grid, make_rows
-from grokscope.groups.tables.latex import is_latex, latex_rows
-from grokscope.groups.tables.structured import Headed, load_structure
+from grokscope.tables.files.cells import Grid, make_rows
+from grokscope.tables.files.latex import is_latex, latex_rows
+from grokscope.tables.files.structured import Headed, load_structure
 
 Raw: TypeAlias = Iterator[tuple[str, Iterable[str]]]
 

@@ -1,84 +1,27 @@
-"""Reading any operation with finite inputs: a table of any shape, or a list of examples."""
-
-from contextlib import suppress
-from typing import Any
-
-import numpy as np
+"""Finding any operation in loaded content: a table of any shape, or a list of examples."""
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.axioms import check_group
-from grokscope.groups.cayley import Cayley
-from grokscope.groups.tables.borders import Evidence
-from grokscope.groups.tables.cells import (
-    Ambiguous,
-    Grid,
-    Layout,
-    check_cells,
-    counts_up,
-    is_corner,
-    is_number,
-)
-from grokscope.groups.tables.columns import find_columns
-from grokscope.groups.tables.entries import check_distinct
-from grokscope.groups.tables.examples import list_evidence, read_examples
-from grokscope.groups.tables.formats import Content, Workbook, load
-from grokscope.groups.tables.headers import check_no_faulty_label, check_no_stray_line, take_labels
-from grokscope.groups.tables.labelled import (
+from grokscope.tables.files.borders import Evidence
+from grokscope.tables.files.cells import Grid, Layout, check_cells, counts_up, is_corner, is_number
+from grokscope.tables.files.columns import find_columns
+from grokscope.tables.files.entries import check_distinct
+from grokscope.tables.files.examples import list_evidence, read_examples
+from grokscope.tables.files.formats import Content, Workbook
+from grokscope.tables.files.headers import check_no_faulty_label, check_no_stray_line, take_labels
+from grokscope.tables.files.labelled import (
     LabelledTable,
     assemble,
     check_no_typo,
     from_array,
     number_cells,
 )
-from grokscope.groups.tables.layout import NoTable
-from grokscope.groups.tables.marks import may_mean_empty
-from grokscope.groups.tables.notes import strip_notes
-from grokscope.groups.tables.readings import choose_layout, file_and_layout, question
-from grokscope.groups.tables.separators import most_regular
-from grokscope.groups.tables.squares import read_square
-from grokscope.groups.tables.structured import Headed, list_rows
-from grokscope.groups.tables.text import Text
-
-
-def read_operation(source: Any) -> LabelledTable:
-    """Read a function of one to four finite inputs. docs/groups.md has the formats and rules.
-
-    Args:
-        source: A path, pasted text, an array, nested lists or a DataFrame. It holds a table, which
-            may be rectangular and have empty cells, or a list of examples, one a row.
-    """
-    source, layout = file_and_layout(source)
-    content, what = load(source)
-    if layout is None and not isinstance(content, np.ndarray):
-        with suppress(GrokscopeError):
-            group = read_whole_group(content, what)
-            return assemble(group.table, [group.labels] * 2, group.labels, what)
-    return read_any_table(content, what, layout)
-
-
-def read_whole_group(content: Content, what: str) -> Cayley:
-    """Read a group's square, unless that takes part of another table for titles or labels.
-
-    A group's elements repeat in a way that finds its square in more layouts than other tables'.
-    """
-    group = read_square(content, what)
-    check_group(group.table, group.labels, what)
-    if isinstance(content, np.ndarray):
-        return group
-    n = group.order
-    try:
-        table = read_any_table(content, what, None)
-    except Ambiguous as doubt:
-        if any(height > n for height, _ in doubt.shapes):
-            raise
-        return group
-    except GrokscopeError:
-        return group
-    height, *width = table.values.shape
-    is_turned = "right" in table.layout or "bottom" in table.layout
-    if width in ([n], [n + 1]) and (height > n or (is_turned and width == [n] == [height])):
-        raise NoTable(f"{what} is not a group's table with its labels above it and on its left.")
-    return group
+from grokscope.tables.files.layout import NoTable
+from grokscope.tables.files.marks import may_mean_empty
+from grokscope.tables.files.notes import strip_notes
+from grokscope.tables.files.readings import choose_layout, question
+from grokscope.tables.files.separators import most_regular
+from grokscope.tables.files.structured import Headed, list_rows
+from grokscope.tables.files.text import Text
 
 
 def read_any_table(content: Content, what: str, layout: str | None) -> LabelledTable:

@@ -4,12 +4,12 @@ import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import MAX_ORDER, Cayley, check_order
-from grokscope.groups.tables.cells import Grid, Layout
-from grokscope.groups.tables.entries import decode
-from grokscope.groups.tables.formats import Content, Workbook
-from grokscope.groups.tables.layout import NoTable, find_layout
-from grokscope.groups.tables.structured import Headed, list_rows
-from grokscope.groups.tables.text import Text
+from grokscope.tables.files.cells import Grid, Layout
+from grokscope.tables.files.entries import decode
+from grokscope.tables.files.formats import Content, Workbook
+from grokscope.tables.files.layout import NoTable, find_layout
+from grokscope.tables.files.structured import Headed, list_rows
+from grokscope.tables.files.text import Text
 
 _CERTAIN_SIZE = 8  # a square this large cannot come from the wrong separator
 

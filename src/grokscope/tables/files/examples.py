@@ -5,9 +5,8 @@ import re
 import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.borders import Evidence
-from grokscope.groups.tables.cells import (
-    MAX_INPUTS,
+from grokscope.tables.files.borders import Evidence
+from grokscope.tables.files.cells import (
     Ambiguous,
     Row,
     check_cells,
@@ -16,11 +15,12 @@ from grokscope.groups.tables.cells import (
     is_number,
     is_series,
 )
-from grokscope.groups.tables.columns import INPUT, RESULT, Columns, read_split
-from grokscope.groups.tables.keys import distinct_rows, is_key, smaller_keys, values_recur
-from grokscope.groups.tables.labelled import LabelledTable, assemble, check_no_typo, number_cells
-from grokscope.groups.tables.lines import are_permutations
-from grokscope.groups.tables.marks import empty_marks, may_mean_empty
+from grokscope.tables.files.columns import INPUT, RESULT, Columns, read_split
+from grokscope.tables.files.keys import distinct_rows, is_key, smaller_keys, values_recur
+from grokscope.tables.files.labelled import LabelledTable, assemble, check_no_typo, number_cells
+from grokscope.tables.files.lines import are_permutations
+from grokscope.tables.files.marks import empty_marks, may_mean_empty
+from grokscope.tables.plain import MAX_INPUTS
 
 _SEQUENCE = r"[^\s()\[\]]+( [^\s()\[\]]+)+|\W*[0-9]+([^\w.]+[0-9]+)+\W*"
 

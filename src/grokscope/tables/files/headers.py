@@ -4,8 +4,8 @@ import itertools
 from collections import Counter
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.cells import Grid, Layout, Row, is_number, is_series
-from grokscope.groups.tables.marks import may_mean_empty
+from grokscope.tables.files.cells import Grid, Layout, Row, is_number, is_series
+from grokscope.tables.files.marks import may_mean_empty
 
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from groups.table_forms import delimited, saved
+from tables.table_forms import delimited, saved
 
 import grokscope as gs
 

@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from grokscope.errors import GrokscopeError
-from grokscope.groups.tables.cells import Row, is_number
-from grokscope.groups.tables.headers import without_empty_lines
+from grokscope.tables.files.cells import Row, is_number
+from grokscope.tables.files.headers import without_empty_lines
 
 RESULT = r"(result|label|target|output|out|value|answer|product|sum|class)s?"
 INPUT = r"[a-z]|([a-z]|in|input|arg|op|operand|num|element)[ _]?([0-9]|[a-d])|left|right|lhs|rhs"

@@ -7,8 +7,8 @@ the other sides.
 import math
 from enum import IntEnum
 
-from grokscope.groups.tables.cells import counts_up, is_corner, is_number, is_series
-from grokscope.groups.tables.lines import (
+from grokscope.tables.files.cells import counts_up, is_corner, is_number, is_series
+from grokscope.tables.files.lines import (
     Cells,
     are_permutations,
     could_be_labels,
@@ -23,7 +23,7 @@ from grokscope.groups.tables.lines import (
     transposed,
     values_of,
 )
-from grokscope.groups.tables.marks import may_mean_empty
+from grokscope.tables.files.marks import may_mean_empty
 
 CORNERS = ("top-left", "top-right", "bottom-left", "bottom-right")
 SIDES = ("top", "left", "right", "bottom")

@@ -6,7 +6,7 @@ import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import Cayley, check_order
-from grokscope.groups.tables.cells import Layout, Row, counts_up, natural_key
+from grokscope.tables.files.cells import Layout, Row, counts_up, natural_key
 
 _IDENTITIES = ("e", "E", "1", "0", "()", "id", "Id", "I", "ε")
 

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import MAX_ORDER
+from grokscope.tables.plain import MAX_CELLS, MAX_INPUTS
 
-MAX_CELLS = MAX_ORDER**2
-MAX_INPUTS = 4
+UNNAMED = "The table"
+"""What messages call a table that is no file."""
 
 _FLOAT = r"-?[0-9]+(\.[0-9]*|(\.[0-9]*)?[eE][+-][0-9]{1,2})"
 _NOTE_ROWS = 100  # allowed for titles, headers and notes, when the size is estimated
