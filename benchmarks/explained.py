@@ -12,7 +12,9 @@ import torch
 from quick import train
 from step import prepared, seconds_a_step
 
-from grokscope.models.build import model_with, prompt_for
+from grokscope.models.build import prompt_for
+from grokscope.spec import OwnParts
+from grokscope.training.building import load_model
 
 # The task, our settings, the paper's preset, and the step by which the paper's clean-up ends.
 CASES = [
@@ -34,7 +36,7 @@ def plain_step(task, settings):
     tokens = torch.stack(inputs, 1).long()
 
     def make():
-        model = model_with(spec, start.weights)
+        model = load_model(spec, OwnParts(), data, start.weights)
 
         def loss(_):
             batch = torch.randperm(len(labels))[: spec.batch_size]

@@ -9,7 +9,8 @@ import os
 import numpy as np
 import torch
 
-from grokscope.models.build import model_with
+from grokscope.spec import OwnParts
+from grokscope.training.building import load_model
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 
@@ -24,7 +25,7 @@ def plain_torch(spec, data, weights):
     tokens, labels = torch.stack([a, b, 0 * a + data.classes], dim=1)[order], labels[order]
 
     def make():
-        model = model_with(spec, weights)
+        model = load_model(spec, OwnParts(), data, weights)
 
         def loss(_step=0):
             logits = model(tokens[:, :2]) if spec.model == "mlp" else model(tokens)[:, -1]
@@ -39,7 +40,7 @@ def transformer_lens(spec, data, weights):
     """As the sorting paper's authors have it, with the lists drawn beforehand."""
     drawn = [*map(data.draw, range(25)), data.sample(False)[0]]
     batches = [(torch.tensor(tokens), torch.tensor(labels).flatten()) for tokens, labels in drawn]
-    model = model_with(spec, weights).to_transformer_lens()
+    model = load_model(spec, OwnParts(), data, weights).to_transformer_lens()
     initial = [w.detach().clone() for w in model.parameters()]
 
     def loss(index):

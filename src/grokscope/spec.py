@@ -7,7 +7,6 @@ from typing import (
     TYPE_CHECKING,
     Annotated,
     Any,
-    ClassVar,
     Final,
     Literal,
     NamedTuple,
@@ -52,9 +51,9 @@ Options: TypeAlias = Mapping[str, Any]
 """Settings or hints by name, after `validate`."""
 
 Preset: TypeAlias = Literal["quick", "paper", "power", "nanda"]
-Architecture: TypeAlias = Literal["mlp", "transformer"]
+PaperModel: TypeAlias = Literal["mlp", "transformer"]
+"""The two models that the group paper compares."""
 EngineName: TypeAlias = Literal["fused", "torch"]
-Recurrence: TypeAlias = Literal["gru", "lstm"]
 Activation: TypeAlias = Literal["relu", "square"]
 Positions: TypeAlias = Literal["learned", "none"]
 Template: TypeAlias = Literal["a b =", "a op b =", "a op b"]
@@ -65,11 +64,11 @@ CUSTOM: Final = "custom"
 """What a run's settings say in place of a model, optimiser or loss that the user wrote."""
 
 if TYPE_CHECKING:
-    _Model: TypeAlias = Architecture | Recurrence | Callable[[], Any]
+    _Model: TypeAlias = str | Callable[[], Any]
     _Optimizer: TypeAlias = OptimizerName | Callable[[Any], Any]
     _Loss: TypeAlias = LossName | Callable[[Any, Any], Any]
 else:  # `validate` lets functions through, and flags cannot give one
-    _Model = Literal[Architecture, Recurrence]
+    _Model = str
     _Optimizer = Annotated[OptimizerName, BeforeValidator(_plain_name)]
     _Loss = Annotated[LossName, BeforeValidator(_plain_name)]
 
@@ -90,7 +89,7 @@ class Settings(TypedDict, total=False):
     preset: Preset
     """`quick` (the default) groks soonest and stops by itself. The others are papers' recipes."""
     model: _Model
-    """`gru` and `lstm` are for running products. The default depends on the task."""
+    """The architecture. The default depends on the task."""
     seed: _Seed
     """Seed of the initial weights. Default: 1."""
     split_seed: _Seed
@@ -221,9 +220,9 @@ class RunSpec(BaseModel):
     """Every setting of a run, with the defaults filled in. `Settings` describes the fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
-    architectures: ClassVar[tuple[str, ...]] = ("mlp", "transformer", CUSTOM)
 
-    model: Architecture | Recurrence | Literal["custom"]
+    model: str
+    """An architecture, as it is registered."""
     preset: Preset
     seed: _Seed
     split_seed: _Seed
@@ -267,6 +266,10 @@ class RunSpec(BaseModel):
     @property
     def task_name(self) -> str:
         return self.task
+
+    @property
+    def has_positions(self) -> bool:
+        return self.positions != "none"
 
     @property
     def schedule(self) -> Schedule:

@@ -11,7 +11,7 @@ from torch.nn import functional
 import grokscope as gs
 from grokscope.analyses.irreps.analysers.whole import Irreps
 from grokscope.experiment import replay
-from grokscope.tasks.tables.group.setup import GroupSetup
+from grokscope.tasks.tables.setup import FixedSetup
 from grokscope.training import loop
 
 
@@ -166,7 +166,7 @@ def test_a_run_with_flags_under_the_plain_name_resumes_and_is_not_the_default():
 
 def test_a_run_that_an_earlier_rule_stopped_stays_finished(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(GroupSetup, "is_done", lambda _, checkpoint: checkpoint.step == 5)
+        patch.setattr(FixedSetup, "is_done", lambda _, checkpoint: checkpoint.step == 5)
         patch.setattr(Irreps, "lets_stop", lambda *_: True)
         path = train(steps=None, **TINY).path
     upgrade(monkeypatch)

@@ -1,5 +1,6 @@
-"""A third task, which docs/architecture.md shows as its example: write a list backwards."""
+"""A new task, which docs/architecture.md shows as its example: write a list backwards."""
 
-from grokscope.tasks.registry import register
 
-register("reverse", "reversing.task:ReversingTask")
+def reverse(rng, length):
+    digits = rng.integers(10, size=length).tolist()
+    return digits, digits[::-1]

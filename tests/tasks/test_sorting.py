@@ -10,9 +10,9 @@ from helpers import ENGINES, same_weights, train_tiny
 
 import grokscope as gs
 from grokscope.runs import Metrics
-from grokscope.tasks.sequences.sorting import presets
 from grokscope.tasks.sequences.sorting.lists import TOO_FEW
 from grokscope.tasks.sequences.sorting.stopping import has_settled
+from grokscope.tasks.sequences.sorting.task import SortingTask
 from grokscope.training.rates import LearningRate
 
 SMALL = {"length": 3, "values": 9, "d_mlp": 0, "d_head": 4, "batch_size": 20}
@@ -47,7 +47,7 @@ def test_an_extended_run_equals_a_straight_one_through_a_cut_in_the_rate(engine,
 
 
 def test_the_papers_rate_is_reduce_lr_on_plateau():
-    rate = LearningRate(presets.complete({"preset": "paper"}, "torch"), {})
+    rate = LearningRate(SortingTask().complete({"preset": "paper"}, "torch"), {})
     optimizer = torch.optim.Adam([torch.zeros(1)], 1e-3)
     theirs = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=100)
     promised = []
@@ -114,7 +114,7 @@ def test_the_command_line(sorter, cli):
         (["sort", "--length=9", "--values=8"], "without repeats"),
         (["sort", "--min-length=6"], "above length"),
         (["sort", "--preset=power"], "no preset 'power'"),
-        (["sort", "--model=mlp"], "Only a transformer"),
+        (["sort", "--model=mlp"], "An MLP takes only the inputs of a table"),
         (["sort", "--train-fraction=0.5"], "does not apply to sorting"),
         (["sort", "--length=900000", "--repeats"], "GB of memory"),
         (["S4", "--length=5"], "does not apply to a group"),

@@ -11,14 +11,13 @@ from hypothesis import strategies as st
 import grokscope as gs
 from grokscope.experiment.plan import Plan, initial_checkpoint
 from grokscope.experiment.run import run_experiments
-from grokscope.models.recurrent import Recurrent
+from grokscope.models.recurrent import GRUArchitecture, Recurrent
 from grokscope.report.progress import RunDisplay
 from grokscope.tasks.registry import parse_task
-from grokscope.tasks.tables.group import presets
+from grokscope.tasks.tables import group_presets
 from grokscope.training import objectives
 from grokscope.training.engine import make_engine, make_engines
 from grokscope.training.hardware import Hardware, choose_hardware
-from grokscope.training.last_logits import recurrent_logits
 from grokscope.training.losses import cross_entropy
 from grokscope.training.machine import usable_cores, usable_memory
 from grokscope.training.schedule import is_measured, snapshot_steps
@@ -79,7 +78,9 @@ def test_a_recurrent_model_folds(cell, layers):
         Recurrent(3, cell=cell, d_model=5, layers=layers),
         torch.arange(12).view(3, 4) % 3,
     )
-    torch.testing.assert_close(recurrent_logits(model, tokens, 2), model(tokens)[:, -2:])
+    with torch.no_grad():
+        folded = GRUArchitecture().last_logits(model, tokens, 2)
+    torch.testing.assert_close(folded, model(tokens)[:, -2:])
 
 
 @pytest.mark.parametrize("margin", [25.0, 0.0, -100.0])
@@ -123,8 +124,8 @@ def test_global_state_is_neither_used_nor_changed(engine, tmp_path):
     ],
 )
 def test_presets_of_the_papers_groups(name, seed, fraction, steps):
-    paper = presets.complete(gs.group(name), {"preset": "paper", "seed": seed}, "fused")
-    quick = presets.complete(gs.group(name), {"seed": seed}, "fused")
+    paper = group_presets.complete(gs.group(name), {"preset": "paper", "seed": seed}, "fused")
+    quick = group_presets.complete(gs.group(name), {"seed": seed}, "fused")
     assert (paper.train_fraction, paper.steps, paper.split_seed) == (fraction, steps, seed)
     assert paper.conflicts(quick).keys() >= {"preset", "lr"}
 
@@ -140,7 +141,7 @@ def test_presets_of_the_papers_groups(name, seed, fraction, steps):
 def test_the_paper_preset_is_what_the_authors_ran(name, published):
     theirs = json.loads((published / "groups" / name / "cfg.json").read_text())
     settings = {"preset": "paper", "model": "transformer" if "_T_" in name else "mlp"}
-    ours = presets.complete(gs.group(name.partition("_")[0]), settings, "torch")
+    ours = group_presets.complete(gs.group(name.partition("_")[0]), settings, "torch")
     assert [
         ours.train_fraction,
         ours.steps,
@@ -200,7 +201,8 @@ def test_batched_steps_never_wait_for_the_device(task, tmp_path):
 
 def test_other_groups_get_the_mainline_settings():
     other, mainline = (
-        presets.complete(gs.group(name), {"preset": "paper"}, "fused") for name in ("D7", "S5")
+        group_presets.complete(gs.group(name), {"preset": "paper"}, "fused")
+        for name in ("D7", "S5")
     )
     assert other == mainline.model_copy(update={"group": "D7"})
 

@@ -18,7 +18,7 @@ from grokscope.report.page import Page
 from grokscope.report.progress import SweepDisplay
 from grokscope.runs import RunFolder, files
 from grokscope.runs.files import PathLike, as_path
-from grokscope.spec import Architecture
+from grokscope.spec import PaperModel
 from grokscope.versions import versions
 
 _TINY_RUNS = 2
@@ -71,7 +71,7 @@ def reproduce(  # type: ignore[misc]  # the overloads do not repeat the options
     out: PathLike | None = None,
     seeds: Any = None,
     groups: str | Sequence[str] | None = None,
-    model: Architecture | None = None,
+    model: PaperModel | None = None,
     train: bool = True,
     workers: int | None = None,
     scheduler: Any = None,

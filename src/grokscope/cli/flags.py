@@ -17,6 +17,7 @@ from cyclopts import Group, Parameter
 from docstring_parser import parse_from_object
 from typing_extensions import is_typeddict
 
+from grokscope.models.registry import model_names
 from grokscope.tasks.registry import hints_types, settings_types
 
 
@@ -54,6 +55,10 @@ if TYPE_CHECKING:
     HintFlags: TypeAlias = dict[str, Any] | None
     GridFlags: TypeAlias = dict[str, list[str]] | None
 else:
-    SettingFlags = _flags("Settings", settings_types(), _one_value)
+
+    class _Models(TypedDict, total=False):
+        model: Literal[*model_names()]
+
+    SettingFlags = _flags("Settings", [*settings_types(), _Models], _one_value)
     HintFlags = _flags("Hints", hints_types(), _one_value)
     GridFlags = _flags("Settings", settings_types(), _many_values)

@@ -8,11 +8,11 @@ import torch
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.stored import read_spec
 from grokscope.models.parts import to_numpy
+from grokscope.models.registry import unknown_model
 from grokscope.runs import Checkpoint, RunFolder
 from grokscope.spec import CUSTOM, Options, OwnParts, RunSpec
 from grokscope.tasks.base import Setup, Task
 from grokscope.training import own
-from grokscope.training.data import FixedExamples
 from grokscope.training.engine import fused_obstacle, is_plain_adamw
 from grokscope.training.hardware import Hardware, choose_hardware
 from grokscope.training.optimizers import make_optimizers
@@ -74,10 +74,8 @@ def complete(task: Task, settings: Options) -> RunSpec:
     named.pop("callback", None)
     if parts.optimizer and (strays := sorted(settings.keys() & _OF_THE_OPTIMIZER)):
         raise GrokscopeError(f"Your own optimizer decides {strays[0]}. Set it there.")
-    known = task.spec_type.architectures
-    if (model := named.get("model", known[0])) not in known:
-        choices = " or ".join(name for name in known if name != CUSTOM)
-        raise GrokscopeError(f"The model cannot be {model} for {task.noun}. Use {choices}.")
+    if settings.get("model") == CUSTOM:
+        raise unknown_model(CUSTOM)
     spec = task.complete(named, "torch")
     return _labelled(task, spec, parts) if CUSTOM in named.values() else spec
 
@@ -104,8 +102,6 @@ def initial_checkpoint(setup: Setup) -> Checkpoint:
 
 def _labelled(task: Task, spec: RunSpec, parts: OwnParts) -> RunSpec:
     setup = _setup(task, spec, parts)
-    if parts.model and not isinstance(setup.data, FixedExamples):
-        raise GrokscopeError(f"A model of your own can learn a table, but not {task.noun}.")
     model = setup.initial_model()
     own.probe(model, spec, parts, setup.data)
     optimizer = parts.optimizer and make_optimizers(spec, model, parts, setup.data)[0]

@@ -27,10 +27,10 @@ def find_earlier(plan: Plan) -> StoredRun | None:
         )
     if not (earlier := StoredRun.find(plan.folder, deep=plan.deep)):
         return None
-    if earlier.task.digest != plan.setup.task.digest:
+    if earlier.task.digest != (task := plan.setup.task).digest:
         raise OtherRunError(
-            f"{path} was trained on another table of the same name, {spec.task_name}.",
-            f"Restore that table, {elsewhere}",
+            f"{path} was trained on another {task.source} of the same name, {spec.task_name}.",
+            f"Restore that {task.source}, {elsewhere}",
         )
     if (step := earlier.checkpoint.step) > spec.steps and not spec.stops_early:
         raise OtherRunError(

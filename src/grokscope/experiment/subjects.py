@@ -7,7 +7,7 @@ from grokscope.analyses.subject import SequenceSubject, Subject, TableSubject
 from grokscope.runs import Checkpoint, Weights
 from grokscope.tasks.base import Setup
 from grokscope.tasks.tables.setup import FixedSetup
-from grokscope.training.own import load_model
+from grokscope.training.building import load_model
 
 
 def subject_of(setup: Setup, step: int, weights: Weights, *, is_rough: bool = False) -> Subject:
@@ -15,8 +15,8 @@ def subject_of(setup: Setup, step: int, weights: Weights, *, is_rough: bool = Fa
     if isinstance(setup, FixedSetup):
         network = setup.network(weights, for_curve=is_rough)
         return TableSubject(setup.task, network, setup.data.train_mask)
-    model = load_model(setup.spec, setup.parts, weights).eval().requires_grad_(False)
-    return SequenceSubject(setup.task, model, setup, step)
+    model = load_model(setup.spec, setup.parts, setup.data, weights)
+    return SequenceSubject(setup.task, model.eval().requires_grad_(False), setup, step)
 
 
 def has_ended(setup: Setup, checkpoint: Checkpoint) -> bool:

@@ -1,19 +1,20 @@
-"""The model that a run's settings describe."""
+"""The MLP and the transformer, as a run's settings describe them."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
+from torch import Tensor
 
-from grokscope.models.folded import Model, Prompt
+from grokscope.errors import GrokscopeError
+from grokscope.models.architecture import MODEL_SETTINGS, Architecture
+from grokscope.models.folded import Prompt
+from grokscope.models.last_logits import last_logits
 from grokscope.models.layers import Variant
 from grokscope.models.mlp import MLP
-from grokscope.models.parts import Arrays
 from grokscope.models.transformer import Transformer
-from grokscope.spec import RunSpec
+from grokscope.spec import Options, RunSpec
 
 _SHARED = {"d_model", "d_mlp", "activation", "bias", "seed"}
-
-
 _POSITION_SCALE, _SCORE = 4, 4  # how far positions outweigh tokens; the lead in attention scores
 
 # The details of each paper's transformer that no setting covers.
@@ -38,42 +39,79 @@ def variant_for(spec: RunSpec) -> Variant:
     )
 
 
-def new_model(spec: RunSpec, sizes: tuple[int, ...], classes: int, *, points_heads: bool) -> Model:
-    """Return an untrained model for inputs with these numbers of values."""
-    if spec.model == "mlp":
-        shape = spec.model_dump(include=_SHARED | {"layers", "shared_embedding"}, exclude_none=True)
+class MLPArchitecture(Architecture):
+    noun, has_fast_form = "an MLP", True
+    settings = ("d_model", "d_mlp", "layers", "activation", "bias", "shared_embedding")
+
+    def for_table(self, spec: RunSpec, sizes: tuple[int, ...], classes: int) -> MLP:
+        shape = spec.model_dump(include={*self.settings, "seed"}, exclude_none=True)
         return MLP(classes, sizes=sizes, **shape)
-    tokens = prompt_for(spec, sizes, classes).tokens
-    vocabulary = max([*sizes, *(token + 1 for token in tokens if isinstance(token, int))])
-    n_ctx = None if variant_for(spec).sinusoidal or spec.positions == "none" else len(tokens)
-    model = new_transformer(spec, vocabulary, n_ctx=n_ctx, classes=classes)
-    if points_heads and model.layers and n_ctx:
-        _point_heads_at_inputs(model, [i for i, t in enumerate(tokens) if isinstance(t, str)])
-    return model
+
+    def hidden_weights(self, spec: RunSpec) -> int:
+        return ((spec.layers or 1) - 1) * spec.d_mlp**2
+
+    def check(self, settings: Options) -> None:
+        super().check(settings)
+        for name, unit in ("d_mlp", "neuron"), ("layers", "hidden layer"):
+            if settings.get(name) == 0:
+                raise GrokscopeError(f"{name} cannot be 0: an MLP needs at least one {unit}.")
+
+    def remedy(self, setting: str) -> str:
+        return "Add model transformer."
+
+
+class TransformerArchitecture(Architecture):
+    noun, has_fast_form = "a transformer", True
+    settings = MODEL_SETTINGS - {"shared_embedding"}
+    defaults: ClassVar[Options] = {
+        "d_model": 128,
+        "d_mlp": 512,
+        "layers": 2,
+        "heads": 4,
+        "d_head": 32,
+        "layer_norm": True,
+        "bias": True,
+        "lr": 1e-3,
+        "weight_decay": 0.01,
+        "warmup": 100,
+    }
+
+    def for_sequences(self, spec: RunSpec, vocabulary: int, positions: int) -> Transformer:
+        return _transformer(spec, vocabulary, positions, vocabulary)
+
+    def for_table(self, spec: RunSpec, sizes: tuple[int, ...], classes: int) -> Transformer:
+        tokens = prompt_for(spec, sizes, classes).tokens
+        vocabulary = max([*sizes, *(token + 1 for token in tokens if isinstance(token, int))])
+        return _transformer(spec, vocabulary, len(tokens), classes)
+
+    def last_logits(self, model: Transformer, tokens: Tensor, count: int) -> Tensor:
+        return last_logits(model, tokens, count)
+
+    def hidden_weights(self, spec: RunSpec) -> int:
+        attention = 4 * (spec.heads or 0) * (spec.d_head or 0)
+        return (spec.layers or 0) * spec.d_model * (attention + 2 * spec.d_mlp)
+
+
+def _transformer(spec: RunSpec, vocabulary: int, positions: int, classes: int) -> Transformer:
+    shape = spec.model_dump(include=_SHARED | {"layers", "heads", "d_head", "layer_norm"})
+    variant = variant_for(spec)
+    n_ctx = positions if spec.has_positions and not variant.sinusoidal else None
+    details = _PAPERS.get(spec.preset, {}) | variant._asdict()
+    return Transformer(vocabulary, n_ctx=n_ctx, d_vocab_out=classes, **shape, **details)
 
 
 @torch.no_grad()
-def _point_heads_at_inputs(model: Transformer, places: list[int]) -> None:
+def point_heads_at_inputs(model: Transformer, prompt: Prompt) -> None:
     """Make each head of the first layer start out attending mostly to one input, in turn.
 
     With even attention, a transformer first learns a circuit that ignores the order of its inputs,
     and on dihedral groups it then stalls.
     """
+    if not (model.layers and model.n_ctx):
+        return
+    places = [i for i, token in enumerate(prompt.tokens) if isinstance(token, str)]
     positions, attn = model.pos_embed["W_pos"].mul_(_POSITION_SCALE), model.layers[0].attn
     duals = positions / positions.square().sum(1, keepdim=True) * (_SCORE / attn.scale) ** 0.5
     for head in range(len(attn.W_Q)):
         attn.W_Q[head, :, 0] += duals[-1]
         attn.W_K[head, :, 0] += duals[places[head % len(places)]]
-
-
-def new_transformer(spec: RunSpec, tokens: int, *, n_ctx: int | None, classes: int) -> Transformer:
-    shape = spec.model_dump(include=_SHARED | {"layers", "heads", "d_head", "layer_norm"})
-    details = _PAPERS.get(spec.preset, {}) | variant_for(spec)._asdict()
-    return Transformer(tokens, n_ctx=n_ctx, d_vocab_out=classes, **shape, **details)
-
-
-def model_with(spec: RunSpec, weights: Arrays) -> Model:
-    if spec.model == "mlp":
-        return MLP.from_weights(weights, activation=spec.activation)
-    variant = variant_for(spec)._asdict()
-    return Transformer.from_weights(weights, activation=spec.activation, **variant)

@@ -5,19 +5,21 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from grokscope import groups
 from grokscope.errors import GrokscopeError
 from grokscope.models.mlp import MLP
+from grokscope.tables import group_specs
 
 
-def build_mlp(group: groups.GroupSpec, irreps: str | Iterable[str] | Mapping[str, float]) -> MLP:
+def build_mlp(
+    group: group_specs.GroupSpec, irreps: str | Iterable[str] | Mapping[str, float]
+) -> MLP:
     """A float64 MLP whose logits are exactly the sum of these irreps' characters χ(abc⁻¹).
 
     It gets every product right if the irreps are faithful together. A mapping gives each character
     a weight. The trace is the sum of ρ(a)[i, j] ρ(b)[j, k] ρ(c)[i, k], and each product xy takes
     two neurons, as ((x + y)² - (x - y)²) / 4. So an irrep of dimension d takes 2d³.
     """
-    group = groups.group(group)
+    group = group_specs.group(group)
     names = [irreps] if isinstance(irreps, str) else irreps
     weights = names if isinstance(names, Mapping) else dict.fromkeys(names, 1.0)
     if not weights:

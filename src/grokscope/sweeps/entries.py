@@ -11,9 +11,10 @@ from grokscope.sweeps.grid import Cell
 
 def check_tasks(folder: SweepFolder, cells: Sequence[Cell]) -> None:
     if name := other_table(folder, cells):
+        source = next(cell.task.source for cell in cells if cell.task.name == name)
         raise GrokscopeError(
-            f"{folder.path} was trained on another table of the same name, {name}. "
-            "Restore that table, rename the new one, or choose another folder with --out."
+            f"{folder.path} was trained on another {source} of the same name, {name}. "
+            f"Restore that {source}, rename the new one, or choose another folder with --out."
         )
 
 

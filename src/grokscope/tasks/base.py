@@ -30,6 +30,8 @@ class Task(Protocol):
     """As the user would type it. It names folders too."""
     noun: ClassVar[str]
     """The kind of task in a message, as in "a group"."""
+    source: ClassVar[str] = "table"
+    """What `digest` stands for, in a message."""
     spec_type: ClassVar[type[RunSpec]]
     settings_type: ClassVar[type] = _Nothing
     """A TypedDict of the task's own settings. They become flags, with their docstrings as help."""

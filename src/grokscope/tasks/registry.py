@@ -19,13 +19,14 @@ def register(kind: str, path: str) -> None:
 
 
 register("sort", "grokscope.tasks.sequences.sorting.task:SortingTask")
-register("group", "grokscope.tasks.tables.group.task:GroupTask")
-register("table", "grokscope.tasks.tables.operation.task:TableTask")
+register("group", "grokscope.tasks.tables.group:GroupTask")
+register("table", "grokscope.tasks.tables.operation:TableTask")
 register("running", "grokscope.tasks.sequences.running.task:RunningTask")
+register("sequences", "grokscope.tasks.sequences.function.task:FunctionTask")
 
 if TYPE_CHECKING:
     from grokscope.tasks.sequences.sorting.settings import SortingHints, SortingSettings
-    from grokscope.tasks.tables.group.settings import GroupHints, GroupSettings
+    from grokscope.tasks.tables.settings import GroupHints, GroupSettings
 
     class AnySettings(Settings, GroupSettings, SortingSettings):
         pass

@@ -79,6 +79,7 @@ class DrawnBatches:
     """Returns fixed batches of one size to measure on: held-out ones if given True."""
     batch_size: int
     classes: int
+    """The size of the vocabulary, for tokens and labels alike."""
     width: int
     """The most tokens in a sequence."""
     first_label: int
@@ -87,6 +88,12 @@ class DrawnBatches:
     """Whether accuracy counts whole sequences, and not single labels."""
     is_held_out: bool = False
     """Whether no sequence of the held-out sample is ever drawn for training."""
+    test: Callable[[], list[Sequences]] | None = None
+    """Returns batches of any size for the verdict, if the held-out sample will not do."""
+    shows_answers: bool = False
+    """Whether later tokens give earlier labels away, so that a model has to be causal."""
+    spare_positions: int = 0
+    """Positions to give the model beyond `width`."""
     subsets: tuple[str, ...] = ()
 
 

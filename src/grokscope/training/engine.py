@@ -1,14 +1,15 @@
 """What the loop needs from an engine, and the choice among them."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias, get_args
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from grokscope.models.build import model_with
+from grokscope.models.registry import architecture
 from grokscope.runs import Checkpoint, Weights
-from grokscope.spec import CUSTOM, Architecture, OwnParts, Recurrence, RunSpec
+from grokscope.spec import CUSTOM, OwnParts, RunSpec
 from grokscope.training.autograd import Ensemble, EnsembleMember
+from grokscope.training.building import load_model
 from grokscope.training.data import Data, DrawnBatches
 from grokscope.training.hardware import Hardware
 from grokscope.training.losses import choose_loss
@@ -37,10 +38,9 @@ class Engine(Protocol):
 
 def fused_obstacle(spec: RunSpec) -> str | None:
     """Name the first setting that the fused engines do not support, if there is one."""
-    is_mlp = spec.model == "mlp"
+    kind, is_mlp = architecture(spec.model), spec.model == "mlp"
     unsupported = {
-        "a model of your own": spec.model == CUSTOM,
-        "recurrent models": spec.model in get_args(Recurrence),
+        kind.noun: not kind.has_fast_form,
         f"the optimizer {spec.optimizer}": spec.optimizer != "adamw",
         f"the loss {spec.loss}": spec.loss not in ("cross_entropy", "squared_error"),
         "grokfast": spec.grokfast,
@@ -56,7 +56,7 @@ def fused_obstacle(spec: RunSpec) -> str | None:
 def is_plain_adamw(spec: RunSpec) -> bool:
     """Whether our own AdamW can train the run. If not, it takes an optimiser of PyTorch's."""
     has_groups = spec.embed_lr is not None or spec.embed_weight_decay is not None
-    is_other = spec.model not in get_args(Architecture) or spec.loss == CUSTOM
+    is_other = not architecture(spec.model).has_fast_form or spec.loss == CUSTOM
     return spec.optimizer == "adamw" and not (is_other or has_groups or spec.grokfast)
 
 
@@ -93,5 +93,6 @@ def make_engines(
 def _ensemble(
     spec: RunSpec, datasets: Sequence[Data], starts: Sequence[Checkpoint], device: str
 ) -> Ensemble:
-    model, loss = model_with(spec, starts[0].weights), choose_loss(spec, OwnParts())
+    model = load_model(spec, OwnParts(), datasets[0], starts[0].weights)
+    loss = choose_loss(spec, OwnParts())
     return Ensemble(make_objective(model, loss, spec, datasets, device), spec, starts, device)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 
 from grokscope.errors import GrokscopeError
+from grokscope.models.registry import architecture
 from grokscope.spec import EngineName, Options, RunSpec
 from grokscope.training.data import Data, DrawnBatches
 from grokscope.training.machine import usable_cores, usable_memory
@@ -53,11 +54,7 @@ def memory_needed(spec: RunSpec, data: Data, threads: int) -> int:
     order, layers = data.classes, spec.layers or 0
     sizes = (order, order) if isinstance(data, DrawnBatches) else data.table.shape
     parameters = sum(sizes) * spec.d_model + (len(sizes) * spec.d_model + order) * spec.d_mlp
-    if spec.model == "mlp":
-        parameters += max(layers - 1, 0) * spec.d_mlp**2
-    else:
-        attention = 4 * spec.d_model * (spec.heads or 0) * (spec.d_head or 0)
-        parameters += layers * (attention + 2 * spec.d_model * spec.d_mlp)
+    parameters += architecture(spec.model).hidden_weights(spec)
     # Copies of the optimiser's state, each thread's gradient, and the probe's Gram matrix.
     needed = 80 * parameters + 4 * threads * max(order, *sizes) * spec.d_mlp + 8 * spec.d_mlp**2
     if isinstance(data, DrawnBatches):  # the activations of a batch, or of an analysis

@@ -11,11 +11,12 @@ from torch import Tensor
 from grokscope.models.parts import to_numpy
 from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import OwnParts, RunSpec
+from grokscope.training.building import load_model
 from grokscope.training.data import Data
 from grokscope.training.losses import choose_loss
 from grokscope.training.objectives import make_objective
 from grokscope.training.optimizers import load_arrays, make_optimizers, to_arrays
-from grokscope.training.own import load_model, probe, seeded
+from grokscope.training.own import probe, seeded
 from grokscope.training.rates import LearningRate
 
 _GROKFAST_DECAY = 0.98  # of the moving average, as in Lee et al. (2024)
@@ -28,7 +29,7 @@ class ModuleEngine:
     ) -> None:
         self._spec, self._data, self._parts, self._device = spec, data, parts, device
         self._step, self._rate = start.step, LearningRate(spec, start.state)
-        self._model = load_model(spec, parts, start.weights).to(device)
+        self._model = load_model(spec, parts, data, start.weights).to(device)
         self._weights = dict(self._model.named_parameters())
         self._objective = make_objective(
             self._model, choose_loss(spec, parts), spec, [data], device

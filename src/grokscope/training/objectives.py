@@ -12,11 +12,9 @@ from torch import Tensor, nn
 
 from grokscope.models.build import prompt_for
 from grokscope.models.folded import fold
-from grokscope.models.recurrent import Recurrent
-from grokscope.models.transformer import Transformer
-from grokscope.spec import CUSTOM, RunSpec
+from grokscope.models.registry import architecture
+from grokscope.spec import RunSpec
 from grokscope.training.data import Data, DrawnBatches, Examples, FixedExamples
-from grokscope.training.last_logits import last_logits, recurrent_logits
 from grokscope.training.losses import LossFunction, is_right
 
 Named: TypeAlias = Mapping[str, Tensor]
@@ -55,7 +53,7 @@ def make_objective(
     model: nn.Module, loss: LossFunction, spec: RunSpec, datasets: Sequence[Data], device: str
 ) -> Objective:
     if isinstance(datasets[0], DrawnBatches):
-        return BatchObjective(model, loss, cast(Sequence[DrawnBatches], datasets), device)
+        return BatchObjective(model, loss, spec, cast(Sequence[DrawnBatches], datasets), device)
     return FixedObjective(model, loss, spec, cast(Sequence[FixedExamples], datasets), device)
 
 
@@ -75,10 +73,11 @@ class FixedObjective:
             return torch.tensor(np.array(rows, np.int64), device=device)
 
         def logits(model: Any, *inputs: Tensor) -> Any:
-            if spec.model == CUSTOM:
+            if not has_fast_form:
                 return model(torch.stack(inputs, 1))
             return fold(model, prompt).run(*inputs).logits
 
+        has_fast_form = architecture(spec.model).has_fast_form
         prompt = prompt_for(spec, datasets[0].table.shape, datasets[0].classes)
         self._logits, self._losses, self._datasets = _Stateless(model, logits), loss, datasets
         self._widest = max(prompt.classes, spec.d_mlp, 3 * spec.d_model * (spec.layers or 0))
@@ -118,15 +117,14 @@ class BatchObjective:
     """The mean loss over the labels of each step's batch."""
 
     def __init__(
-        self, model: nn.Module, loss: LossFunction, datasets: Sequence[DrawnBatches], device: str
+        self,
+        model: nn.Module,
+        loss: LossFunction,
+        spec: RunSpec,
+        datasets: Sequence[DrawnBatches],
+        device: str,
     ) -> None:
-        def plain(model: nn.Module, tokens: Tensor, count: int) -> Any:
-            return model(tokens)[:, -count:]
-
-        self._logits = _Stateless(model, last_logits if isinstance(model, Transformer) else plain)
-        is_narrow = isinstance(model, Recurrent) and len(model.W_E) < model.W_E.shape[1]
-        is_folded = is_narrow and device == "cpu"  # cuDNN would copy the weights for each call
-        self._measured_logits = _Stateless(model, recurrent_logits) if is_folded else self._logits
+        self._logits = _Stateless(model, architecture(spec.model).last_logits)
         self._losses, self._datasets, self._device = loss, datasets, device
         self._train = [data.sample(False) for data in datasets]
         self._test = [data.sample(True) for data in datasets]
@@ -142,7 +140,7 @@ class BatchObjective:
         scores = []
         for batch in (self._test if part == "test" else self._train)[member]:
             tokens, labels = (torch.tensor(one, device=self._device) for one in batch)
-            logits = self._measured_logits.run(weights, tokens, labels.shape[1])
+            logits = self._logits.run(weights, tokens, labels.shape[1])
             right = logits.argmax(-1) == labels
             right = right.all(1) if self._datasets[member].scores_whole else right
             loss = self._losses(logits.flatten(0, 1), labels.flatten()).mean()

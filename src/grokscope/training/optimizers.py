@@ -69,7 +69,7 @@ def make_optimizers(
 
 
 def _traced_roles(spec: RunSpec, model: nn.Module, data: Data) -> Roles:
-    width = data.table.ndim if isinstance(data, FixedExamples) else 1
+    width = data.table.ndim if isinstance(data, FixedExamples) else data.width
     device = next(model.parameters()).device
     with seeded(spec.seed, device=str(device)):
         return find_roles(model, torch.zeros(2, width, dtype=torch.long, device=device))

@@ -3,21 +3,19 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from grokscope.errors import GrokscopeError
-from grokscope.models.build import model_with
 from grokscope.models.parts import to_numpy
-from grokscope.models.recurrent import Recurrent
-from grokscope.runs import Weights
-from grokscope.spec import CUSTOM, OwnParts, Recurrence, RunSpec
+from grokscope.spec import CUSTOM, OwnParts, RunSpec
 from grokscope.training.data import Data, FixedExamples
 
 _PROBE, _PROBED = "probe", 16  # examples
+_ROUNDING = 1e-4  # relative to the largest logit
 
 
 @contextmanager
@@ -39,8 +37,7 @@ def seeded(*seed: int, device: str = "cpu") -> Iterator[None]:
         yield
 
 
-def build_own_model(spec: RunSpec, parts: OwnParts) -> nn.Module:
-    """Call the user's function under the run's seed."""
+def build_own_model(parts: OwnParts) -> nn.Module:
     if parts.model is None:
         raise GrokscopeError(
             "This run's model is your own, and a run folder stores no code. Pass the function that "
@@ -51,32 +48,10 @@ def build_own_model(spec: RunSpec, parts: OwnParts) -> nn.Module:
             "model takes a function that builds a new module, such as MyNet or lambda: MyNet(97), "
             "so that each seed gets its own weights. To explain a trained module, use gs.analyze."
         )
-    with seeded(spec.seed):
-        model = parts.model()
+    model = parts.model()
     if not isinstance(model, nn.Module) or not [*model.parameters()]:
         raise GrokscopeError("The model function must return an nn.Module that has parameters.")
     return model
-
-
-def load_model(spec: RunSpec, parts: OwnParts, weights: Weights) -> nn.Module:
-    """Return the run's model with these weights, whether it is ours or the user's."""
-    if spec.model in get_args(Recurrence):
-        return Recurrent.from_weights(weights)
-    if spec.model != CUSTOM:
-        return model_with(spec, weights)
-    model = build_own_model(spec, parts)
-    model.load_state_dict({name: torch.tensor(w, device="cpu") for name, w in weights.items()})
-    return model
-
-
-def other_weights(spec: RunSpec, parts: OwnParts, weights: Weights) -> str | None:
-    """Name the first of the stored weights that the user's model cannot take, if there is one."""
-    old, new = (
-        {name: f"of shape {list(w.shape)}" for name, w in one.items()}
-        for one in (weights, build_own_model(spec, parts).state_dict())
-    )
-    name = next((name for name in old | new if old.get(name) != new.get(name)), None)
-    return name and f"{name} is {old.get(name, 'absent')}, not {new.get(name, 'absent')}"
 
 
 def describe_model(model: nn.Module) -> str:
@@ -101,23 +76,48 @@ def probe(
     model: nn.Module, spec: RunSpec, parts: OwnParts, data: Data, device: str = "cpu"
 ) -> dict[str, np.ndarray]:
     """Check the user's model on a few examples, and return its logits for the checkpoint."""
-    if spec.model != CUSTOM or not isinstance(data, FixedExamples):
+    if spec.model != CUSTOM:
         return {}
-    inputs = torch.tensor(np.stack([x[:_PROBED] for x in data.train.inputs], 1), device=device)
-    try:
-        with seeded(spec.seed, device=device):
-            logits = model.eval()(inputs)
-    except Exception as error:  # whatever the user's code raises
+
+    def run(rows: np.ndarray, expected: list[int], takes: str) -> Tensor:
+        try:
+            with seeded(spec.seed, device=device):
+                logits: Tensor = model.eval()(torch.tensor(rows, dtype=torch.long, device=device))
+        except Exception as error:  # whatever the user's code raises
+            raise GrokscopeError(
+                f"The model raised {error!r} on indices of shape {list(rows.shape)}. It must take "
+                f"{takes}."
+            ) from error
+        if (shape := list(getattr(logits, "shape", ()))) != expected:
+            raise GrokscopeError(
+                f"For {len(rows)} examples the model returned {shape or type(logits)}, and this "
+                f"task needs logits of shape {expected}."
+            )
+        return logits
+
+    if isinstance(data, FixedExamples):
+        inputs = np.stack([x[:_PROBED] for x in data.train.inputs], 1)
+        takes = f"[batch, inputs], where the inputs have {list(data.table.shape)} values"
+        return {_PROBE: to_numpy(run(inputs, [len(inputs), data.classes], takes))}
+    tokens = np.resize(data.draw(0).tokens, (_PROBED, data.width))
+    tokens[0, 0] = data.classes - 1  # so that too small an embedding shows at once
+    expected = [*tokens.shape, data.classes]
+    takes = f"[batch, pos], with up to {data.width} positions and {data.classes} different tokens"
+    logits = to_numpy(run(tokens, expected, takes))
+    if data.shows_answers:
+        tokens[:, -1] = (tokens[:, -1] + 1) % data.classes
+        _check_causal(logits[:, :-1], to_numpy(run(tokens, expected, takes))[:, :-1])
+    return {_PROBE: logits[:, -1]}
+
+
+def _check_causal(before: np.ndarray, after: np.ndarray) -> None:
+    """Compare logits from before and after a change to a later token."""
+    size = np.abs(before[np.isfinite(before)]).max(initial=0)
+    if not np.allclose(before, after, 0, _ROUNDING * size, equal_nan=True):
         raise GrokscopeError(
-            f"The model raised {error!r} on indices of shape {list(inputs.shape)}. It must take "
-            f"[batch, inputs], where the inputs have {list(data.table.shape)} values."
-        ) from error
-    if (shape := getattr(logits, "shape", None)) != (len(inputs), data.classes):
-        raise GrokscopeError(
-            f"For {len(inputs)} examples the model returned {list(shape or ()) or type(logits)}, "
-            f"and this task needs logits of shape [{len(inputs)}, {data.classes}]."
+            "The model's logits at one position depend on later tokens, which in this task hold "
+            "the answer. Make it causal, as with an attention mask."
         )
-    return {_PROBE: to_numpy(logits)}
 
 
 def _one_line(text: str) -> str:

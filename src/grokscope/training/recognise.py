@@ -8,11 +8,12 @@ import torch
 
 from grokscope.runs import Checkpoint
 from grokscope.spec import CUSTOM, OwnParts, RunSpec
+from grokscope.training.building import build_model, load_model, other_weights
 from grokscope.training.data import Data, FixedExamples
 from grokscope.training.losses import choose_loss, cross_entropy
 from grokscope.training.objectives import make_objective
 from grokscope.training.optimizers import make_optimizers
-from grokscope.training.own import describe_optimizer, load_model, other_weights, probe, seeded
+from grokscope.training.own import describe_optimizer, probe, seeded
 
 _TOLERANCE = 1e-3  # relative
 
@@ -24,9 +25,9 @@ def other_function(
     """Say how the model or the loss gives other results than it did with the saved weights."""
     if not (parts.model or parts.loss):
         return None
-    if parts.model and (difference := other_weights(spec, parts, saved.weights)):
+    if parts.model and (difference := other_weights(build_model(spec, parts, data), saved.weights)):
         return difference
-    model = load_model(spec, parts, saved.weights).eval()
+    model = load_model(spec, parts, data, saved.weights).eval()
     for name, now in probe(model, spec, parts, data).items():
         before = saved.extra.get(name, now)
         if not np.allclose(now, before, 0, _TOLERANCE * np.abs(before[np.isfinite(before)]).max()):
@@ -62,7 +63,7 @@ def other_arguments(spec: RunSpec, parts: OwnParts, data: Data, saved: Checkpoin
     """
     if not (parts.optimizer and spec.own_optimizer):
         return None
-    (optimizer,) = make_optimizers(spec, load_model(spec, parts, saved.weights), parts, data)
+    (optimizer,) = make_optimizers(spec, load_model(spec, parts, data, saved.weights), parts, data)
     old, new = (_arguments(text) for text in (spec.own_optimizer, describe_optimizer(optimizer)))
     if old == new:
         return None

@@ -88,7 +88,7 @@ def test_commutator_subgroups(name, order):
 def test_a_model_continues_from_its_state(cell):
     model, tokens = Recurrent(6, cell=cell, d_model=5, layers=2), torch.arange(12).view(2, 6) % 5
     later, _ = model.continue_from(model.continue_from(None, tokens[:, :4])[1], tokens[:, 4:])
-    torch.testing.assert_close(later, Recurrent.from_weights(model.state_dict())(tokens)[:, 4:])
+    torch.testing.assert_close(later, model(tokens)[:, 4:])
 
 
 @pytest.mark.parametrize("model", ["lstm", "transformer"])

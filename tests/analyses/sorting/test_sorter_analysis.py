@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import grokscope as gs
 from grokscope.analyses.sorting.zero_layer import transitions
+from grokscope.models.last_logits import last_logits
 from grokscope.results import wilson
 from grokscope.tasks.sequences.sorting.sorter import Sorter
-from grokscope.training.last_logits import last_logits
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """How well a model does on sequences, whatever the task."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, R
 from grokscope.analyses.behaviour.outcome import Performance, find_outcome
 from grokscope.analyses.subject import SequenceSubject
 from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
-from grokscope.results import LEARNED, ModelVerdict, Rate, Result, percent
+from grokscope.results import LEARNED, SOLVED, ModelVerdict, Rate, Result, percent
 from grokscope.tasks.base import Task
-from grokscope.tasks.tables.task import FixedTask
+from grokscope.tasks.sequences.task import SequenceTask
 from grokscope.training.data import DrawnBatches, Sequences
+
+_TOKENS = 2**14  # at a time, which bounds the memory
 
 
 class SequenceAccuracy(Result):
@@ -20,7 +23,10 @@ class SequenceAccuracy(Result):
 
     test: float | None
     """On sequences that are kept out of training. None if there are none."""
+    train: float
+    """On a sample of the training sequences."""
     all: float
+    """On those that were tested, whether or not they were kept out of training."""
     interval: tuple[float, float]
     sequences: int
     """How many were measured."""
@@ -55,24 +61,34 @@ class SequenceBehaviour(Analyser):
     )
 
     def needs(self, task: Task) -> bool:
-        return not isinstance(task, FixedTask)
+        return isinstance(task, SequenceTask)
 
     def measure(self, subject: SequenceSubject, known: Known) -> Measured:
         data = _data(subject)
-        batches = data.sample(True)
+        batches = data.test() if data.test else data.sample(True)
         right = [_is_right(subject, batch) for batch in batches]
         whole = Rate.of(np.concatenate([one.all(1) for one in right]))
+        answers = Counter(row.tobytes() for batch in batches for row in batch.labels)
         accuracy = SequenceAccuracy(
             test=whole.value if data.is_held_out else None,
+            train=_share_right(subject, data.sample(False)),
             all=whole.value,
             interval=whole.interval,
             sequences=whole.count,
             answers=np.concatenate([one.ravel() for one in right]).mean(),
-            chance=sum(map(_commonest, batches)) / whole.count,
+            chance=max(answers.values()) / whole.count,
         )
-        seen = {"unseen": whole} if data.is_held_out else {"train": whole.value}
-        performance: Any = {"overall": whole.value, "chance": accuracy.chance, **seen}
-        outcome = find_outcome(Performance(**performance))
+        # Nearly all answers being right excuses a few wrong sequences. Where they are not, the
+        # training sequences must still be able to count as fitted.
+        is_excused = accuracy.answers >= SOLVED and any(one.shape[1] > 1 for one in right)
+        performance = Performance(
+            overall=min(whole.value, accuracy.train),
+            chance=accuracy.chance,
+            train=accuracy.train if data.is_held_out else whole.value,
+            unseen=whole if data.is_held_out else None,
+            answers=accuracy.answers if is_excused else None,
+        )
+        outcome = find_outcome(performance)
         return Measured({"task": subject.task.name, "outcome": outcome, "accuracy": accuracy})
 
     def claims(self, result: SequenceAnalysis, subject: Any, curves: Curves | None) -> Claims:
@@ -82,20 +98,22 @@ class SequenceBehaviour(Analyser):
         if result.outcome in LEARNED:
             untold = ", but no analysis could tell how" * (not result.explained)
             headline = f"The model has learned {task}{untold}. It gets {gets}."
+        elif result.outcome == "memorised":
+            headline = f"The model has memorised its training examples of {task}: it gets {gets}."
         else:
-            headline = f"The model does not reliably do {task}: it gets {gets}."
+            headline = f"The model has not learned {task} reliably: it gets {gets}."
         low, high = map(percent, accuracy.interval)
         finding = (
             f"A sequence counts if all of its answers are right (95% interval {low} to {high}). Of "
             f"single answers, given the right ones before them, it gets {percent(accuracy.answers)}"
-            f". The best constant guess gets {percent(accuracy.chance)} of the sequences."
+            f". The best constant guess gets {percent(accuracy.chance)} of the sequences. Of a "
+            f"sample of its training sequences, the model gets {percent(accuracy.train)}."
         )
         seen = "No sequences are kept out of training, so it may have seen those that were tested."
         return Claims([finding], [seen] * (accuracy.test is None), headline=headline)
 
     def at_step(self, subject: SequenceSubject, final: SequenceSubject) -> Rows:
-        right = [_is_right(subject, batch).all(1) for batch in _data(final).sample(True)]
-        return {"history": [{"all_accuracy": np.concatenate(right).mean()}]}
+        return {"history": [{"all_accuracy": _share_right(subject, _data(final).sample(True))}]}
 
     def section(self, result: Any, subject: Any, curves: Curves | None, examples: Any) -> Section:
         from grokscope.figures import charts  # a sweep's workers need no Altair
@@ -122,9 +140,12 @@ def _data(subject: SequenceSubject) -> DrawnBatches:
 
 @torch.no_grad()
 def _is_right(subject: SequenceSubject, batch: Sequences) -> np.ndarray:
-    logits = subject.model(torch.from_numpy(batch.tokens).long())[:, -batch.labels.shape[1] :]
-    return np.asarray(logits.argmax(-1).numpy() == batch.labels)
+    """Whether each answer is the model's first choice, given the right ones before it."""
+    tokens, count = torch.from_numpy(batch.tokens).long(), batch.labels.shape[1]
+    parts = torch.split(tokens, max(1, _TOKENS // tokens.shape[1]))
+    chosen = torch.cat([subject.model(part)[:, -count:].argmax(-1) for part in parts])
+    return np.asarray(chosen.numpy() == batch.labels)
 
 
-def _commonest(batch: Sequences) -> int:
-    return int(np.unique(batch.labels, axis=0, return_counts=True)[1].max())
+def _share_right(subject: SequenceSubject, batches: list[Sequences]) -> float:
+    return float(np.concatenate([_is_right(subject, one).all(1) for one in batches]).mean())

@@ -17,7 +17,7 @@ from grokscope.figures.terminal import plain_table
 from grokscope.models.transformer import Transformer
 from grokscope.results import percent
 from grokscope.tasks.base import Task
-from grokscope.tasks.sequences.sorting.setup import SortingSetup
+from grokscope.tasks.sequences.sorting.settings import SortingRunSpec
 from grokscope.tasks.sequences.sorting.sorter import Sorter
 from grokscope.tasks.sequences.sorting.task import SortingTask
 
@@ -48,8 +48,9 @@ def sorting_circuit(subject: SequenceSubject) -> SortingCircuit:
 
     def make() -> SortingCircuit:
         assert isinstance(subject.model, Transformer)
-        assert isinstance(subject.setup, SortingSetup)
-        return SortingCircuit(Sorter.of_paper(subject.model), subject.setup.sampler)
+        spec = subject.setup and subject.setup.spec
+        assert isinstance(spec, SortingRunSpec)
+        return SortingCircuit(Sorter.of_paper(subject.model), spec.sampler)
 
     return subject.shared(SortingCircuit, make)
 

@@ -27,7 +27,7 @@ from grokscope.interop.prompts import Shape
 from grokscope.interop.reading import TOKEN_HINTS, Reader
 from grokscope.interop.search import FITS, labels_of, sample_inputs, table_error, task_error
 from grokscope.results import SOLVED, percent
-from grokscope.tasks.tables.group.task import GroupTask
+from grokscope.tasks.tables.group import GroupTask
 from grokscope.tasks.tables.task import FixedTask
 
 _SAMPLE = 4096  # pairs on which an order is tried

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from grokscope.errors import GrokscopeError
-from grokscope.spec import CUSTOM, Options
+from grokscope.models.registry import architecture, model_name
+from grokscope.spec import Options
 
 ATTENTION = {"layers": 1, "heads": 4, "d_head": 32, "layer_norm": False}
 _SIZES: dict[str, dict[str, Any]] = {
     "mlp": {"d_model": 256, "d_mlp": 128},
     "transformer": {"d_model": 128, "d_mlp": 512, **ATTENTION},
-    CUSTOM: {"d_model": 1, "d_mlp": 0},  # not used
 }
 _USUAL = {"lr": 1e-3, "weight_decay": 1.0, "cycle": 0}  # of nearly every paper on grokking
 
@@ -52,15 +51,7 @@ def is_tuned(preset: str, model: str, examples: int) -> bool:
 
 def model_of(settings: Options) -> str:
     is_transformers = settings.get("preset") in ("power", "nanda")
-    return str(settings.get("model", "transformer" if is_transformers else "mlp"))
-
-
-def inapplicable(settings: Options) -> set[str]:
-    """Name the settings that the chosen model does not have."""
-    of_transformers = {"heads", "d_head", "layer_norm", "attention_rate", "positions", "template"}
-    of_ours = {"d_model", "d_mlp", "layers", "activation", "bias", "shared_embedding"}
-    by_model = {"mlp": of_transformers, "transformer": {"shared_embedding"}}
-    return by_model.get(model_of(settings), of_transformers | of_ours)
+    return model_name(settings, "transformer" if is_transformers else "mlp")
 
 
 def defaults(
@@ -71,8 +62,9 @@ def defaults(
     `fraction` is the task's own default share to train on, and `steps` the paper preset's length.
     """
     preset, model = settings.get("preset", "quick"), model_of(settings)
-    _check_model(settings, model)
-    values = _SIZES[model] | _USUAL | {"model": model, "train_fraction": fraction, "steps": steps}
+    architecture(model).check(settings)
+    values = (_SIZES.get(model) or architecture(model).values()) | _USUAL
+    values |= {"model": model, "train_fraction": fraction, "steps": steps}
     if preset == "quick":
         values |= _quick_optimizer(settings, model, examples, is_abelian=is_abelian)
         if is_tuned(preset, model, examples):
@@ -92,22 +84,11 @@ def _quick_optimizer(
     settings: Options, model: str, examples: int, *, is_abelian: bool
 ) -> dict[str, Any]:
     optimizer = settings.get("optimizer", "adamw")
-    if model == CUSTOM or optimizer != "adamw":
+    if optimizer != "adamw":
         return {"steps": 10_000} | _OTHER_OPTIMIZERS.get(optimizer, {})
+    if model not in _TUNED:
+        return {"steps": 10_000, "lr": architecture(model).values()["lr"]}
     if not is_tuned("quick", model, examples):
         return _FOR_OTHER_SIZES[model]
     # More decay often leaves a transformer only two frequencies, too few to be stable.
     return _TUNED[model] | ({"weight_decay": 0.7} if is_abelian and model == "transformer" else {})
-
-
-def _check_model(settings: Options, model: str) -> None:
-    if strays := [name for name in settings if name in inapplicable(settings)]:
-        messages = {
-            "mlp": f"An MLP has no setting {strays[0]}. Add model transformer.",
-            "transformer": "A transformer always has one embedding. Leave out shared_embedding.",
-        }
-        own = f"Your own model has no setting {strays[0]}. Set that in its code."
-        raise GrokscopeError(messages.get(model, own))
-    for name, unit in ("d_mlp", "neuron"), ("layers", "hidden layer"):
-        if model == "mlp" and settings.get(name) == 0:
-            raise GrokscopeError(f"{name} cannot be 0: an MLP needs at least one {unit}.")

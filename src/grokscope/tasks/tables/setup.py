@@ -3,25 +3,32 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from torch import nn
 
 from grokscope.errors import GrokscopeError
 from grokscope.interop.black_box import as_network
-from grokscope.models.build import model_with, new_model, prompt_for
-from grokscope.models.folded import freeze
+from grokscope.models.build import point_heads_at_inputs, prompt_for
+from grokscope.models.folded import Model, freeze
 from grokscope.models.network import Network
+from grokscope.models.registry import architecture
+from grokscope.models.transformer import Transformer
 from grokscope.results import percent
 from grokscope.runs import Checkpoint, Metrics, Weights
-from grokscope.spec import CUSTOM
+from grokscope.tables.leaks import unleaked
 from grokscope.tasks.base import Setup
+from grokscope.tasks.tables.group_presets import SMALL_ORDER
+from grokscope.tasks.tables.initial_irrep import rescale_irrep
 from grokscope.tasks.tables.presets import is_tuned
-from grokscope.tasks.tables.settings import FixedRunSpec
+from grokscope.tasks.tables.settings import FixedRunSpec, GroupRunSpec
 from grokscope.tasks.tables.split import random_split, split_by_class, with_noise
-from grokscope.tasks.tables.task import FixedTask
+from grokscope.training.building import build_model, load_model
 from grokscope.training.data import FixedExamples
-from grokscope.training.own import build_own_model, load_model
+
+if TYPE_CHECKING:
+    from grokscope.tasks.tables.task import FixedTask
 
 _CHECK_EVERY = 100  # steps
 _WINDOW, _ACCURACY = 200, 0.999  # steps for which the accuracy has to stay that high
@@ -30,11 +37,11 @@ _GAP = 2  # test loss over training loss
 
 
 class FixedSetup(Setup):
-    task: FixedTask
+    task: "FixedTask"
     spec: FixedRunSpec
 
     def __init__(
-        self, task: FixedTask, spec: FixedRunSpec, stored: Mapping[str, np.ndarray] | None = None
+        self, task: "FixedTask", spec: FixedRunSpec, stored: Mapping[str, np.ndarray] | None = None
     ) -> None:
         """Without the arrays of a stored run, the split and the noise are drawn from the seed."""
         self.task, self.spec, self._stored = task, spec, stored or {}
@@ -48,15 +55,36 @@ class FixedSetup(Setup):
             labels = with_noise(task.values, mask, task.classes, spec.label_noise, spec.split_seed)
         if labels is not None:
             subsets = {"clean": mask & (labels == task.values), "corrupted": labels != task.values}
+        # The unleaked examples get a curve of their own, unless they are the test set or none.
+        if 0 < (cells := self._unleaked(mask)).sum() < np.sum((task.values >= 0) & ~mask):
+            subsets["unleaked"] = cells
         return FixedExamples(
             task.values, task.classes, mask, labels, subsets, spec.batch_size, spec.split_seed
         )
 
     def initial_model(self) -> nn.Module:
-        if self.spec.model == CUSTOM:
-            return build_own_model(self.spec, self.parts)
-        sizes, classes = self.task.values.shape, self.task.classes
-        return new_model(self.spec, sizes, classes, points_heads=self._is_tuned)
+        task, spec = self.task, self.spec
+        model = build_model(spec, self.parts, self.data)
+        if self._is_tuned and isinstance(model, Transformer):
+            point_heads_at_inputs(model, prompt_for(spec, task.values.shape, task.classes))
+        if isinstance(spec, GroupRunSpec) and spec.init_irrep and task.whole_group:
+            rescale_irrep(model, task.whole_group, spec.init_irrep, spec.init_irrep_scale or 0)
+        return model
+
+    def describe(self) -> str:
+        return self.task.describe(int(self.data.train_mask.sum()))
+
+    def warnings(self) -> list[str]:
+        if not self.data.part("test"):
+            return []
+        if self.task.is_group and self.task.classes < SMALL_ORDER:
+            return ["A group this small may never grok. With train_fraction 1 it learns its table."]
+        if not self._unleaked(self.data.train_mask).any():
+            return [
+                "Every test example has a mirror or an equal row in the training set, so this run "
+                "cannot show generalisation. With split unleaked it can."
+            ]
+        return []
 
     @cached_property
     def _is_tuned(self) -> bool:
@@ -69,11 +97,11 @@ class FixedSetup(Setup):
 
     def network(self, weights: Weights, *, for_curve: bool = False) -> Network:
         sizes, classes = self.task.values.shape, self.task.classes
-        if self.spec.model == CUSTOM:
-            model = load_model(self.spec, self.parts, weights)
+        model = load_model(self.spec, self.parts, self.data, weights)
+        if not architecture(self.spec.model).has_fast_form:
             return as_network(model.eval().requires_grad_(False), sizes, classes)
         prompt = prompt_for(self.spec, sizes, classes)
-        return freeze(model_with(self.spec, weights), prompt, for_curve=for_curve)
+        return freeze(cast(Model, model), prompt, for_curve=for_curve)
 
     def notes(self, checkpoint: Checkpoint) -> list[str]:
         if not (self.spec.label_noise and checkpoint.history):
@@ -93,7 +121,7 @@ class FixedSetup(Setup):
     def arrays(self) -> dict[str, np.ndarray]:
         labels = self.data.train_labels
         noisy = {} if labels is None else {"train_labels": labels.astype(np.int32)}
-        return {"train_mask": self.data.train_mask, **noisy}
+        return {**self.task.arrays(), "train_mask": self.data.train_mask, **noisy}
 
     def is_done(self, checkpoint: Checkpoint) -> bool:
         """Stop at the end of a cycle, once the held-out accuracy has been 99.9% for 200 steps."""
@@ -102,9 +130,19 @@ class FixedSetup(Setup):
             return False
         if self.task.whole_group and is_cleaning_up(checkpoint.history, self.clean_up_cycle):
             return False
+        if checkpoint.history[-1].extra.get("unleaked_accuracy", 1) < _ACCURACY:
+            return False
         recent = [row for row in checkpoint.history[-_WINDOW:] if row.step >= step - _WINDOW]
         has_test = not math.isnan(recent[-1].test_accuracy)
         return all((r.test_accuracy if has_test else r.train_accuracy) >= _ACCURACY for r in recent)
+
+    def _unleaked(self, train_mask: np.ndarray) -> np.ndarray:
+        """Return the test examples that no training example gives away. A group's all count."""
+        if self.task.is_group:
+            return ~train_mask
+        can_separate = "shared_embedding" in architecture(self.spec.model).settings
+        is_separate = can_separate and not self.spec.shared_embedding
+        return unleaked(self.task.table, train_mask, mirrors=not is_separate)
 
     def _split(self) -> np.ndarray:
         fraction, seed = self.spec.train_fraction, self.spec.split_seed

@@ -1,17 +1,19 @@
 """A task whose examples are the cells of one table."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from grokscope.groups import Group
 from grokscope.groups.specs import known_name
+from grokscope.models.registry import architecture
 from grokscope.spec import Options
 from grokscope.tables.table import Table
-from grokscope.tasks.base import Task
+from grokscope.tasks.base import Setup, Task
 from grokscope.tasks.tables import presets
-from grokscope.tasks.tables.settings import FixedSettings
+from grokscope.tasks.tables.settings import FixedRunSpec, FixedSettings
 
 
 class FixedTask(Task):
@@ -53,5 +55,27 @@ class FixedTask(Task):
     def twin_classes(self) -> np.ndarray:
         """Give the same number to cells that reveal one another's answers, and -1 to empty ones."""
 
+    @abstractmethod
+    def describe(self, trained: int) -> str:
+        """Return the words that follow "Training on", given the number of training examples."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return the table as a run stores it."""
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, name: str, arrays: Mapping[str, np.ndarray]) -> Self: ...
+
+    def setup(self, spec: FixedRunSpec, stored: Mapping[str, np.ndarray] | None = None) -> Setup:
+        from grokscope.tasks.tables.setup import FixedSetup  # which loads PyTorch
+
+        return FixedSetup(self, spec, stored)
+
+    @classmethod
+    def restore(cls, spec: Any, read_arrays: Callable[[], dict[str, np.ndarray]]) -> Setup:
+        arrays = read_arrays()
+        return cls.from_arrays(spec.task_name, arrays).setup(spec, arrays)
+
     def ignored(self, settings: Options) -> set[str]:
-        return presets.inapplicable(settings)
+        return architecture(presets.model_of(settings)).lacks

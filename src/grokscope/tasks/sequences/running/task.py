@@ -2,23 +2,24 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, Self
+from functools import cached_property, partial
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from grokscope import groups
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
-from grokscope.spec import EngineName, Options, RunSpec, Size
-from grokscope.tasks.base import Setup, Task
-from grokscope.tasks.stored_group import group_from_arrays, table_digest
+from grokscope.spec import Options, Size
+from grokscope.tables import group_specs
+from grokscope.tasks.base import Setup
+from grokscope.tasks.sequences.running.products import draw_sequences
+from grokscope.tasks.sequences.task import SequenceSpec, SequenceTask
+from grokscope.tasks.stored_group import group_from_arrays, group_to_arrays, table_digest
+from grokscope.training.data import DrawnBatches
 
 MAX_ORDER = 720
-
-_ATTENTION = {"d_mlp": 512, "layers": 2, "heads": 4, "d_head": 32, "layer_norm": True, "bias": True}
 
 
 class RunningSettings(TypedDict, total=False):
@@ -26,21 +27,18 @@ class RunningSettings(TypedDict, total=False):
     """Running products: the elements in a sequence, up to 1,024. Default: 16."""
 
 
-class RunningSpec(RunSpec):
-    architectures: ClassVar[tuple[str, ...]] = ("gru", "lstm", "transformer")
-
+class RunningSpec(SequenceSpec):
     task: Literal["running"] = "running"
     group: str
     length: Annotated[Size, Field(le=1024)]
-    batch_size: Size
 
     @property
     def task_name(self) -> str:
         return f"running {self.group}"
 
 
-class RunningTask(Task):
-    noun = "running products"
+class RunningTask(SequenceTask):
+    noun, default_model = "running products", "gru"
     spec_type, settings_type = RunningSpec, RunningSettings
 
     def __init__(self, group: Group) -> None:
@@ -56,35 +54,33 @@ class RunningTask(Task):
         found = re.fullmatch(r"(?is)\s*running\b(.*)", given) if isinstance(given, str) else None
         if found and not found[1].strip():
             raise GrokscopeError('Name a group to multiply in, as in "running S4".')
-        return cls(groups.group(found[1])) if found else None
+        return cls(group_specs.group(found[1])) if found else None
 
     @cached_property
     def digest(self) -> str:
         return table_digest(self.group)
 
-    def complete(self, settings: Options, engine: EngineName) -> RunningSpec:
-        if settings.get("preset", "quick") != "quick":
-            raise GrokscopeError("Running products have only the quick preset.")
-        if strays := [name for name in settings if name in self.ignored(settings)]:
-            raise GrokscopeError(f"A recurrent model has no setting {strays[0]}. Leave it out.")
-        values = {"model": "gru", "d_model": 128, "d_mlp": 0, "layers": 1}
-        values |= {"lr": 5e-3, "weight_decay": 0.1}
-        if settings.get("model") == "transformer":
-            values |= _ATTENTION | {"lr": 1e-3, "weight_decay": 0.01, "warmup": 100}
-        elif settings.get("layers") == 0:
-            raise GrokscopeError("layers cannot be 0: a recurrent model needs at least one.")
-        values |= {"beta2": 0.999, "batch_size": 128, "length": 16}
-        values |= {"steps": 10_000, "stops_early": True, "group": self.group.name, "engine": engine}
-        return RunningSpec.from_preset(values, settings)
+    def defaults(self, settings: Options, model: str) -> Options:
+        return {"length": 16, "group": self.group.name}
 
-    def ignored(self, settings: Options) -> set[str]:
-        is_recurrent = settings.get("model") != "transformer"
-        return {*_ATTENTION, "activation"} - {"layers"} if is_recurrent else set()
+    def examples(self, spec: RunningSpec) -> DrawnBatches:
+        draw, size = partial(draw_sequences, self.group, spec.length), spec.batch_size
+        return DrawnBatches(
+            draw=lambda step: draw(size, (spec.split_seed, 0, step)),
+            sample=lambda test: [draw(1024 if test else size, (spec.split_seed, 1, test))],
+            test=lambda: [draw(2000, (spec.split_seed, 2))],
+            batch_size=size,
+            classes=self.group.order,
+            width=spec.length,
+            first_label=0,
+            scores_whole=False,
+        )
 
-    def setup(self, spec: RunningSpec) -> Setup:
-        from grokscope.tasks.sequences.running.setup import RunningSetup
+    def describe(self, spec: RunningSpec) -> str:
+        return f"running products of {spec.length} elements of {self.group.name}"
 
-        return RunningSetup(self, self.group, spec)
+    def arrays(self) -> dict[str, np.ndarray]:
+        return group_to_arrays(self.group)
 
     @classmethod
     def restore(cls, spec: RunningSpec, read_arrays: Callable[[], dict[str, np.ndarray]]) -> Setup:

@@ -8,6 +8,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from jaxtyping import Int
 
+from grokscope.tasks.sequences.hashing import hash_rows
+
 Lists: TypeAlias = Int[np.ndarray, "lists length"]
 Part: TypeAlias = Literal["train", "validation", "test"]
 Case: TypeAlias = Literal["consecutive values", "a wide gap", "repeats"]
@@ -111,10 +113,7 @@ class ListSampler:
     def _is_in_part(self, lists: Lists, part: Part) -> np.ndarray:
         if not (rule := self.holds_out(lists.shape[1])):
             return np.ones(len(lists), bool)
-        mixed = np.full(len(lists), self.seed, np.uint64)
-        for column in (np.sort(lists) if rule == "contents" else lists).T.astype(np.uint64):
-            mixed = (mixed + column + 1) * np.uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> 29
+        mixed = hash_rows(np.sort(lists) if rule == "contents" else lists, self.seed)
         return np.asarray(np.minimum(mixed % _BUCKETS, 2) == _PARTS.index(part))
 
 

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from grokscope.errors import GrokscopeError
-from grokscope.spec import EngineName, Options
-from grokscope.tasks.sequences.sorting.settings import SortingRunSpec
+from grokscope.spec import Options
 
+_LISTS: dict[str, Any] = {"length": 5, "values": 64, "repeats": False, "positional": True}
 _SORTER: dict[str, Any] = {
-    "model": "transformer",
     "d_model": 128,
     "d_mlp": 0,
     "layers": 1,
@@ -15,42 +13,27 @@ _SORTER: dict[str, Any] = {
     "d_head": 32,
     "layer_norm": True,
     "bias": True,
-    "positional": True,
-    "beta2": 0.999,
+    "warmup": 0,
     "weight_decay": 0.0,
-    "length": 5,
-    "values": 64,
-    "repeats": False,
 }
 
 
-def complete(settings: Options, engine: EngineName) -> SortingRunSpec:
-    if settings.get("model") == "mlp":
-        raise GrokscopeError("Only a transformer sorts. To give it neurons, set d_mlp.")
-    if (preset := settings.get("preset", "quick")) not in ("quick", "paper"):
-        raise GrokscopeError(f"Sorting has no preset {preset!r}. Use quick or paper.")
+def defaults(settings: Options, model: str) -> Options:
     has_layers = settings.get("layers") != 0
     recipe: dict[str, Any]
     if settings.get("preset") == "paper":
         recipe = {"lr": 1e-3, "batch_size": 128, "hard_share": 0, "steps": 20_000}
         # The authors went from Adam to AdamW for their smaller and their larger models.
         recipe["weight_decay"] = 0.0 if has_layers and not settings.get("d_mlp") else 0.01
+    elif model != "transformer":
+        recipe = {"hard_share": 0.2, "half_life": 1500}
     elif has_layers:
         recipe = _quick_sorter(
-            *(settings.get(k, _SORTER[k]) for k in ("length", "values", "repeats"))
+            *(settings.get(k, _LISTS[k]) for k in ("length", "values", "repeats"))
         )
     else:  # it can only learn the lists' statistics, so those must not be skewed
         recipe = {"lr": 0.01, "batch_size": 512, "hard_share": 0, "half_life": 200, "steps": 1000}
-    fixed = {"engine": engine, "stops_early": True}
-    spec = SortingRunSpec.from_preset(_SORTER | recipe | fixed, settings)
-    if spec.length > spec.values and not spec.repeats:
-        raise GrokscopeError(
-            f"A list of {spec.length} cannot be drawn from {spec.values} values without repeats. "
-            "Lower length, raise values, or allow repeats."
-        )
-    if (spec.min_length or 0) > spec.length:
-        raise GrokscopeError(f"min_length cannot be above length, which is {spec.length}.")
-    return spec
+    return _LISTS | (_SORTER if model == "transformer" else {}) | recipe
 
 
 def _quick_sorter(length: int, values: int, repeats: bool) -> dict[str, Any]:

@@ -5,7 +5,9 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from grokscope.spec import Count, Number, RunSpec, Schedule, Size, Whole
+from grokscope.spec import Count, Number, Schedule, Size, Whole
+from grokscope.tasks.sequences.sorting.lists import ListSampler
+from grokscope.tasks.sequences.task import SequenceSpec
 
 _Values: TypeAlias = Annotated[Whole, Field(ge=2, le=1024)]
 _HardShare: TypeAlias = Annotated[Number, Field(ge=0, le=0.9)]
@@ -41,17 +43,23 @@ class SortingHints(TypedDict, total=False):
     """The token that stands between a sorter's list and its answer."""
 
 
-class SortingRunSpec(RunSpec):
+class SortingRunSpec(SequenceSpec):
     task: Literal["sort"] = "sort"
-    length: Size
     min_length: Size | None = None
     values: _Values
     repeats: bool
     positional: bool
-    batch_size: Size
     hard_share: _HardShare
     half_life: Size | None = None
     """None for the paper's schedule, which cuts the rate on a plateau."""
+
+    @property
+    def sampler(self) -> ListSampler:
+        return ListSampler(self.length, self.values, self.repeats, self.min_length, self.split_seed)
+
+    @property
+    def has_positions(self) -> bool:
+        return self.positional
 
     @property
     def schedule(self) -> Schedule:

@@ -1,9 +1,12 @@
 """When a sorter has trained enough."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
-from grokscope.runs import Metrics
+from grokscope.models.last_logits import last_logits
+from grokscope.models.transformer import Transformer
+from grokscope.runs import Checkpoint, Metrics
 from grokscope.tasks.sequences.sorting.lists import Lists, ListSampler, sample_size
 from grokscope.tasks.sequences.sorting.sorter import Sorter, sorts
 
@@ -21,13 +24,15 @@ def has_settled(history: Sequence[Metrics], *, perfectly: bool) -> bool:
     return checks[-_CHECKS:] == [1.0 if perfectly else history[-1].test_accuracy] * _CHECKS
 
 
-def has_mastered(
-    sampler: ListSampler, build: Callable[[], Sorter], history: Sequence[Metrics]
-) -> bool:
+def has_mastered(sampler: ListSampler, checkpoint: Checkpoint, activation: str) -> bool:
     """Apply the quick preset's rule: nearly all validation lists and hard lists are sorted."""
-    if history[-1].step % _EVERY or history[-1].test_accuracy < 1:
+    if (latest := checkpoint.history[-1]).step % _EVERY or latest.test_accuracy < 1:
         return False
-    sorter, (hard, random) = build(), _test_lists(sampler)
+    model = Transformer.from_weights(checkpoint.weights, activation=activation)
+    sorter = Sorter.of_paper(model.requires_grad_(False))
+    # This calls no hooks, and computes only the answer's positions.
+    sorter = replace(sorter, module=lambda x: last_logits(model, x, x.shape[1] // 2))
+    hard, random = _test_lists(sampler)
     return all(_reaches(sorter, [one], _HARD) for one in hard) and _reaches(sorter, random, _RANDOM)
 
 

@@ -1,28 +1,86 @@
 """Given START, a list and MID, write the list in order."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
+import numpy as np
+
+from grokscope.errors import GrokscopeError
 from grokscope.spec import EngineName, Options
-from grokscope.tasks.base import Setup, Task
-from grokscope.tasks.sequences.sorting import presets
+from grokscope.tasks.sequences.sorting.lists import TOO_FEW, Lists, Part
+from grokscope.tasks.sequences.sorting.presets import defaults
 from grokscope.tasks.sequences.sorting.settings import SortingHints, SortingRunSpec, SortingSettings
+from grokscope.tasks.sequences.task import SequenceTask
+from grokscope.training.data import DrawnBatches, Sequences
+
+if TYPE_CHECKING:
+    from grokscope.runs import Checkpoint
+
+_VALIDATION_LISTS, _TEST_LISTS = 1000, 4000  # for a run's history, and for its verdict
 
 
-class SortingTask(Task):
-    name, noun = "sort", "sorting"
+class SortingTask(SequenceTask):
+    name, noun, presets = "sort", "sorting", ("quick", "paper")
     spec_type, settings_type, hints_type = SortingRunSpec, SortingSettings, SortingHints
 
     @classmethod
     def parse(cls, given: Any) -> Self | None:
         return cls() if isinstance(given, str) and given.strip().lower() == cls.name else None
 
+    def defaults(self, settings: Options, model: str) -> Options:
+        return defaults(settings, model)
+
     def complete(self, settings: Options, engine: EngineName) -> SortingRunSpec:
-        return presets.complete(settings, engine)
+        spec = cast(SortingRunSpec, super().complete(settings, engine))
+        if spec.length > spec.values and not spec.repeats:
+            raise GrokscopeError(
+                f"A list of {spec.length} cannot be drawn from {spec.values} values without "
+                "repeats. Lower length, raise values, or allow repeats."
+            )
+        if (spec.min_length or 0) > spec.length:
+            raise GrokscopeError(f"min_length cannot be above length, which is {spec.length}.")
+        return spec
 
     def ignored(self, settings: Options) -> set[str]:
-        return {"model"} if settings.get("model") == "mlp" else set()
+        return {"model"} if settings.get("model") == "mlp" else super().ignored(settings)
 
-    def setup(self, spec: SortingRunSpec) -> Setup:
-        from grokscope.tasks.sequences.sorting.setup import SortingSetup
+    def examples(self, spec: SortingRunSpec) -> DrawnBatches:
+        sampler, size = spec.sampler, spec.batch_size
 
-        return SortingSetup(self, spec)
+        def lay_out(lists: Lists) -> Sequences:
+            """START, the list, MID and the answer. The two special tokens follow the values."""
+            start, answers = np.full((len(lists), 1), spec.values), np.sort(lists)
+            return Sequences(np.hstack([start, lists, start + 1, answers[:, :-1]]), answers)
+
+        def sample(part: Part, count: int) -> list[Sequences]:
+            return [*map(lay_out, sampler.sample(part, count))]
+
+        return DrawnBatches(
+            draw=lambda step: lay_out(sampler.batch(step, size, spec.hard_share)),
+            sample=lambda test: (
+                sample("validation", _VALIDATION_LISTS) if test else sample("train", size)
+            ),
+            test=lambda: sample("test", _TEST_LISTS),
+            batch_size=size,
+            classes=spec.values + 2,
+            width=2 * spec.length + 1,
+            spare_positions=1,  # the paper's model also has one for the answer's last value
+            first_label=sampler.lengths[0] + 1,
+            is_held_out=sampler.is_held_out,
+            shows_answers=spec.length > 1,
+            scores_whole=spec.layers != 0,  # with no layers, hardly any whole list is right
+        )
+
+    def describe(self, spec: SortingRunSpec) -> str:
+        return str(spec.sampler)
+
+    def warnings(self, data: DrawnBatches) -> list[str]:
+        return [] if data.is_held_out else [TOO_FEW]
+
+    def is_done(self, spec: SortingRunSpec, checkpoint: "Checkpoint") -> bool:
+        from grokscope.tasks.sequences.sorting import stopping  # which loads PyTorch
+
+        if spec.preset == "paper":
+            return stopping.has_settled(checkpoint.history, perfectly=spec.layers != 0)
+        if spec.model != "transformer":
+            return super().is_done(spec, checkpoint)
+        return spec.layers != 0 and stopping.has_mastered(spec.sampler, checkpoint, spec.activation)

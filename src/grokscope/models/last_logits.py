@@ -1,11 +1,10 @@
-"""The torch engine's fast paths through models of sequences."""
+"""A transformer's logits at its last positions, which are all that training needs."""
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
-from torch.nn.functional import embedding, one_hot
+from torch.nn.functional import embedding
 
-from grokscope.models.recurrent import Recurrent
 from grokscope.models.transformer import Transformer
 
 
@@ -28,18 +27,4 @@ def last_logits(
         if last.mlp:
             resid = resid + last.mlp(last.ln2(resid))
     logits: Tensor = model.unembed(model.ln_final(resid))
-    return logits
-
-
-def recurrent_logits(
-    model: Recurrent, tokens: Int[Tensor, "batch pos"], count: int
-) -> Float[Tensor, "batch count vocab"]:
-    """Compute the same for a recurrent model, with the embedding folded into its first layer."""
-    rnn, (vocab, d_model) = model.rnn, model.W_E.shape
-    cell = torch.nn.LSTM if isinstance(rnn, torch.nn.LSTM) else torch.nn.GRU
-    narrow = cell(vocab, d_model, rnn.num_layers, batch_first=True, device="meta")
-    weights: dict[str, Tensor] = dict(rnn.named_parameters())
-    weights["weight_ih_l0"] = weights["weight_ih_l0"] @ model.W_E.T
-    outputs, _ = torch.func.functional_call(narrow, weights, one_hot(tokens, vocab).to(model.W_E))
-    logits: Tensor = outputs[:, -count:] @ model.W_U
     return logits

@@ -2,9 +2,10 @@
 
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
-from grokscope.spec import CUSTOM, EngineName, Options
+from grokscope.models.registry import architecture
+from grokscope.spec import EngineName, Options
 from grokscope.tasks.tables import presets
-from grokscope.tasks.tables.group.settings import GroupRunSpec
+from grokscope.tasks.tables.settings import GroupRunSpec
 
 # Train fraction and steps, from the authors' configuration files. Their paper gives only S5's.
 _PAPER = {
@@ -30,8 +31,8 @@ def complete(group: Group, settings: Options, engine: EngineName) -> GroupRunSpe
     if (needs_more or group.name not in _PAPER) and settings.get("preset", "quick") == "quick":
         fraction = quick_fraction(group.order, model)
     if "init_irrep" in settings:
-        if settings.get("model") == CUSTOM:
-            raise GrokscopeError("init_irrep needs one of grokscope's own models.")
+        if not architecture(presets.model_of(settings)).has_fast_form:
+            raise GrokscopeError("init_irrep needs grokscope's own MLP or transformer.")
         name = group.irrep(settings["init_irrep"]).name
         settings = {"init_irrep_scale": 4.0, **settings, "init_irrep": name}
     elif "init_irrep_scale" in settings:

@@ -1,24 +1,13 @@
-"""The settings of a run on a table, and their defaults."""
-
-from typing import Literal
+"""The defaults for a table that is not a group's."""
 
 from grokscope.errors import GrokscopeError
 from grokscope.spec import EngineName, Options
 from grokscope.tables.table import Table
 from grokscope.tasks.tables import presets
-from grokscope.tasks.tables.group.presets import quick_fraction
-from grokscope.tasks.tables.settings import FixedRunSpec
+from grokscope.tasks.tables.group_presets import quick_fraction
+from grokscope.tasks.tables.settings import TableRunSpec
 
 _PAPER_FRACTION, _PAPER_STEPS = 0.5, 250_000
-
-
-class TableRunSpec(FixedRunSpec):
-    task: Literal["table"] = "table"
-    table: str
-
-    @property
-    def task_name(self) -> str:
-        return self.table
 
 
 def complete(table: Table, settings: Options, engine: EngineName) -> TableRunSpec:

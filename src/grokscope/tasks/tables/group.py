@@ -1,23 +1,20 @@
 """Given a and b in a finite group, predict ab."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from grokscope import groups
 from grokscope.groups import Group
 from grokscope.spec import EngineName, Options
+from grokscope.tables import group_specs
 from grokscope.tables.build import from_group
 from grokscope.tables.table import Table
-from grokscope.tasks.stored_group import group_from_arrays, table_digest
-from grokscope.tasks.tables.group import presets
-from grokscope.tasks.tables.group.settings import GroupHints, GroupRunSpec, GroupSettings
+from grokscope.tasks.stored_group import group_from_arrays, group_to_arrays, table_digest
+from grokscope.tasks.tables import group_presets
+from grokscope.tasks.tables.settings import GroupHints, GroupRunSpec, GroupSettings
 from grokscope.tasks.tables.task import FixedTask
-
-if TYPE_CHECKING:
-    from grokscope.tasks.tables.group.setup import GroupSetup
 
 
 class GroupTask(FixedTask):
@@ -31,14 +28,14 @@ class GroupTask(FixedTask):
 
     @classmethod
     def parse(cls, given: Any) -> Self:
-        return cls(groups.group(given))
+        return cls(group_specs.group(given))
 
     @cached_property
     def digest(self) -> str:
         return table_digest(self.group)
 
     def complete(self, settings: Options, engine: EngineName) -> GroupRunSpec:
-        return presets.complete(self.group, settings, engine)
+        return group_presets.complete(self.group, settings, engine)
 
     @cached_property
     def table(self) -> Table:
@@ -62,16 +59,13 @@ class GroupTask(FixedTask):
         lower = np.where(self.values == self.values.T, np.minimum(cells, cells.T), cells)
         return np.unique(lower, return_inverse=True)[1].reshape(cells.shape)
 
-    def setup(self, spec: GroupRunSpec) -> "GroupSetup":
-        from grokscope.tasks.tables.group.setup import GroupSetup
+    def describe(self, trained: int) -> str:
+        order = self.group.order
+        return f"{trained:,} of {order**2:,} pairs of {self.name}, order {order}"
 
-        return GroupSetup(self, spec)
+    def arrays(self) -> dict[str, np.ndarray]:
+        return group_to_arrays(self.group)
 
     @classmethod
-    def restore(
-        cls, spec: GroupRunSpec, read_arrays: Callable[[], dict[str, np.ndarray]]
-    ) -> "GroupSetup":
-        from grokscope.tasks.tables.group.setup import GroupSetup
-
-        arrays = read_arrays()
-        return GroupSetup(cls(group_from_arrays(spec.group, arrays)), spec, arrays)
+    def from_arrays(cls, name: str, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(group_from_arrays(name, arrays))

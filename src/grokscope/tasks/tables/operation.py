@@ -1,8 +1,8 @@
 """Given one to four inputs, predict the value that a table has for them."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,13 +11,11 @@ from grokscope.spec import EngineName, Options
 from grokscope.tables.leaks import twin_classes
 from grokscope.tables.read import read_task
 from grokscope.tables.structure.group_numbering import group_numbering
-from grokscope.tables.table import Table, from_arrays
-from grokscope.tasks.tables.group.task import GroupTask
-from grokscope.tasks.tables.operation.settings import TableRunSpec, complete
+from grokscope.tables.table import Table, from_arrays, to_arrays
+from grokscope.tasks.tables.group import GroupTask
+from grokscope.tasks.tables.operation_presets import complete
+from grokscope.tasks.tables.settings import TableRunSpec
 from grokscope.tasks.tables.task import FixedTask
-
-if TYPE_CHECKING:
-    from grokscope.tasks.tables.operation.setup import TableSetup
 
 
 class TableTask(FixedTask):
@@ -54,19 +52,17 @@ class TableTask(FixedTask):
     def twin_classes(self) -> np.ndarray:
         return twin_classes(self.table)
 
-    def setup(self, spec: TableRunSpec) -> "TableSetup":
-        from grokscope.tasks.tables.operation.setup import TableSetup
+    def describe(self, trained: int) -> str:
+        undefined = self.table.n_undefined
+        left_out = f", leaving out {undefined:,} undefined" if undefined else ""
+        return f"{trained:,} of {self.values.size - undefined:,} examples of {self.name}{left_out}"
 
-        return TableSetup(self, spec)
+    def arrays(self) -> dict[str, np.ndarray]:
+        return to_arrays(self.table)
 
     @classmethod
-    def restore(
-        cls, spec: TableRunSpec, read_arrays: Callable[[], dict[str, np.ndarray]]
-    ) -> "TableSetup":
-        from grokscope.tasks.tables.operation.setup import TableSetup
-
-        arrays = read_arrays()
-        return TableSetup(TableTask(from_arrays(arrays)), spec, arrays)
+    def from_arrays(cls, name: str, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(from_arrays(arrays))
 
 
 def _plain_group(table: Table) -> Group | None:

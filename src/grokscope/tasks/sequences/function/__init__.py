@@ -1,0 +1,1 @@
+"""A sequence task that the user defines with one function."""

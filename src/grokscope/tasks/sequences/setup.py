@@ -1,0 +1,41 @@
+"""A run on any sequence task."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from torch import nn
+
+from grokscope.runs import Checkpoint
+from grokscope.tasks.base import Setup
+from grokscope.training.building import build_model
+from grokscope.training.data import DrawnBatches
+
+if TYPE_CHECKING:
+    from grokscope.tasks.sequences.task import SequenceSpec, SequenceTask
+
+
+class SequenceSetup(Setup):
+    task: "SequenceTask"
+
+    def __init__(self, task: "SequenceTask", spec: "SequenceSpec") -> None:
+        self.task, self.spec = task, spec
+
+    @cached_property
+    def data(self) -> DrawnBatches:
+        return self.task.examples(self.spec)
+
+    def initial_model(self) -> nn.Module:
+        return build_model(self.spec, self.parts, self.data)
+
+    def describe(self) -> str:
+        return self.task.describe(self.spec)
+
+    def warnings(self) -> list[str]:
+        return self.task.warnings(self.data)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.task.arrays()
+
+    def is_done(self, checkpoint: Checkpoint) -> bool:
+        return self.task.is_done(self.spec, checkpoint)
