@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from grokscope import groups
 from grokscope.api.reported import AnalysisT, Formats, write_page
 from grokscope.api.studies import CircuitT, Study
 from grokscope.errors import GrokscopeError
@@ -21,15 +20,16 @@ from grokscope.experiment.run import run_experiment
 from grokscope.experiment.stored import StoredRun
 from grokscope.experiment.timing import choose_engine, has_choice
 from grokscope.figures.export import check_formats
-from grokscope.groups import GroupSpec
 from grokscope.report.progress import RunDisplay
 from grokscope.runs import RunFolder, files
 from grokscope.runs.files import PathLike, as_path
 from grokscope.spec import CUSTOM, OwnParts, RunSpec, validate
 from grokscope.sweeps.run_summaries import holds_runs
+from grokscope.tables import group_specs
+from grokscope.tables.group_specs import GroupSpec
 from grokscope.tasks.registry import hints_types, parse_task, validate_settings
+from grokscope.training.building import load_model
 from grokscope.training.data import FixedExamples
-from grokscope.training.own import load_model
 from grokscope.training.recognise import other_function
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Run(Study[AnalysisT, CircuitT]):
         weights = (
             run.checkpoint.weights if step == self.step else run.folder.read_snapshot(int(step))
         )
-        return load_model(self.settings, run.setup.parts, weights)
+        return load_model(self.settings, run.setup.parts, run.setup.data, weights)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -208,7 +208,7 @@ def study(
     """
     if task is not None and group is not None:
         raise GrokscopeError("Give either task or group.")
-    task = task if group is None else groups.group(group)
+    task = task if group is None else group_specs.group(group)
     chosen, named = validate(hints, *hints_types()), None if task is None else parse_task(task)
     if isinstance(model, str | os.PathLike):
         model = as_path(model)

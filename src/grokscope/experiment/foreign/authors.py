@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from grokscope import groups
 from grokscope.errors import GrokscopeError
 from grokscope.interop.settings import read_json
+from grokscope.tables import group_specs
 from grokscope.tasks.tables.split import random_split
 
 _LETTERS = {
@@ -59,7 +59,7 @@ def read_authors_settings(path: Path) -> AuthorsRun:
             f"Cannot read {path} ({type(error).__name__}: {error}). It needs group_parameter, "
             "frac_train and seed. Or name the checkpoint file itself."
         ) from None
-    group = groups.group(name)
+    group = group_specs.group(name)
     return AuthorsRun(group, random_split(group.table, fraction, seed), settings)
 
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grokscope import groups
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
 from grokscope.groups.cayley import Elements, Table
@@ -27,6 +26,7 @@ from grokscope.interop.prompts import Shape
 from grokscope.interop.reading import TOKEN_HINTS, Reader
 from grokscope.interop.search import FITS, labels_of, sample_inputs, table_error, task_error
 from grokscope.results import SOLVED, percent
+from grokscope.tables import group_specs
 from grokscope.tasks.tables.group import GroupTask
 from grokscope.tasks.tables.task import FixedTask
 
@@ -161,9 +161,9 @@ def as_group(candidate: Candidate, operation: Operation, named: Group | None) ->
     if not np.array_equal(found.table, latin):
         return None
     name = identify(found)
-    if not (group := named or (name and groups.group(name))):
+    if not (group := named or (name and group_specs.group(name))):
         note = "The group has no familiar name, so its elements keep the model's numbers."
-        return Fit(candidate, GroupTask(groups.group(latin)), notes=[note])
+        return Fit(candidate, GroupTask(group_specs.group(latin)), notes=[note])
     for words, numbers in known_orders(group):
         if np.array_equal(
             latin, _renumbered(group.table, one := Numbering(numbers, numbers, numbers))
