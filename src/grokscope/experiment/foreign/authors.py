@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from grokscope.errors import GrokscopeError
+from grokscope.groups import Group
 from grokscope.interop.settings import read_json
 from grokscope.tables import group_specs
 from grokscope.tasks.tables.split import random_split
@@ -24,7 +25,7 @@ _KEYS = {"group_parameter", "frac_train"}
 
 
 class AuthorsRun(NamedTuple):
-    group: groups.Group
+    group: Group
     train_mask: np.ndarray
     settings: dict[str, Any]
 
@@ -63,7 +64,7 @@ def read_authors_settings(path: Path) -> AuthorsRun:
     return AuthorsRun(group, random_split(group.table, fraction, seed), settings)
 
 
-def settings_in_our_words(theirs: Mapping[str, Any], group: groups.Group) -> dict[str, Any]:
+def settings_in_our_words(theirs: Mapping[str, Any], group: Group) -> dict[str, Any]:
     sizes = theirs["layers"] if isinstance(theirs.get("layers"), dict) else {}
     ours = {
         "group": group.name,
@@ -81,7 +82,7 @@ def settings_in_our_words(theirs: Mapping[str, Any], group: groups.Group) -> dic
     }
 
 
-def read_authors_log(folder: Path, group: groups.Group) -> dict[str, pd.DataFrame]:
+def read_authors_log(folder: Path, group: Group) -> dict[str, pd.DataFrame]:
     """Read the history and the irreps' logit similarities from metrics.csv, if it is there."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         log = pd.read_csv(folder / "metrics.csv").astype(float).dropna(subset="epoch")
