@@ -93,7 +93,7 @@ class BlackBox(Network):
 
     @cached_property
     def places(self) -> list[Place]:
-        return distinct(self._all_places)
+        return distinct(self.all_places)
 
     @cached_property
     def embedding_places(self) -> list[tuple[Place, slice]] | None:
@@ -127,7 +127,7 @@ class BlackBox(Network):
         return self._readout
 
     @cached_property
-    def _all_places(self) -> list[Place]:
+    def all_places(self) -> list[Place]:
         def forward(size: int) -> None:
             self.call.output(self.model, random_inputs(self.sizes, size))
 
@@ -138,7 +138,7 @@ class BlackBox(Network):
 
     @cached_property
     def _neuron_places(self) -> list[Place]:
-        places = self._all_places
+        places = self.all_places
         if self._hidden:
             if not (named := [one for one in places if one.event.split(" #")[0] == self._hidden]):
                 raise GrokscopeError(
