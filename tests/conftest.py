@@ -73,3 +73,9 @@ def few_lists(monkeypatch):
         ListSampler, "hard_cases", lambda s, n, seed=0: hard_cases(s, min(n, 600), seed)
     )
     monkeypatch.setattr(certify, "_TOKENS", 2000)
+
+
+@pytest.fixture
+def few_examples(monkeypatch):
+    """Call a sequence task's function 4,000 times, which is plenty for a tiny task."""
+    monkeypatch.setattr("grokscope.tasks.sequences.function.drawing.EXAMPLES", 4000)

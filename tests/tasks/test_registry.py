@@ -1,75 +1,74 @@
-"""A task is one folder and one registering line."""
+"""A new task is one function."""
 
 import json
 import re
 from pathlib import Path
 
 import pytest
-from helpers import python
+from helpers import python, same_weights
+from inline_cluster import skip_pages
+from reversing import reverse
 
 import grokscope as gs
-from grokscope.tasks import registry
 
-TESTS, SOURCE = Path(__file__).parents[1], Path(gs.__file__).parent
-
-
-@pytest.fixture
-def reversing(monkeypatch):
-    """Registered for one test only, as the others list the public flags."""
-    monkeypatch.setitem(registry._CLASSES, "reverse", "reversing.task:ReversingTask")
-    yield
-    import reversing  # noqa: F401 (its line must not run later, when nothing would undo it)
+SOURCE = Path(gs.__file__).parent
+SMALL = {"layers": 1, "d_model": 32, "d_mlp": 0, "lr": 0.01, "warmup": 0, "quiet": True}
 
 
 @pytest.mark.parametrize("engine", ["fused", "torch"])
-def test_a_third_task_trains_resumes_and_is_reported(engine, reversing, cli):
-    gs.train("reverse", digits=3, steps=10, engine=engine, out="run", quiet=True)
-    run = gs.train("reverse", digits=3, out="run", quiet=True)
-    assert (run.step, run.analysis.accuracy) == (100, 1)
-    assert json.loads(cli("analyze", "run", "--json")[1])["settings"]["digits"] == 3
-    assert "The model reverses 100% of lists." in cli("report", "run", "--out", "page")[1]
-    assert "Lists reversed." in Path("page/report.html").read_text("utf-8")
+def test_a_function_resumes_exactly(engine, few_examples, tmp_path, monkeypatch):
+    skip_pages(monkeypatch)
+
+    def train(out, steps):
+        task = gs.sequences(reverse, min_length=2, length=3)
+        return gs.train(task, steps=steps, engine=engine, threads=1, out=tmp_path / out, **SMALL)
+
+    first = train("resumed", 3)
+    assert not same_weights(first.model, (resumed := train("resumed", 7)).model)
+    assert same_weights(resumed.model, train("whole", 7).model)
+
+
+def test_a_function_gets_a_verdict_curves_and_a_page(few_examples, cli):
+    run = gs.train(gs.sequences(reverse, length=3), threads=1, out="run", **SMALL)
+    assert run.step <= 500
+    assert run.history.test_accuracy.iloc[[0, -1]].round(1).tolist() == [0, 1]
+    found = json.loads(cli("analyze", "run", "--json")[1])  # which has no function to call
+    assert (found["outcome"], found["accuracy"]["test"]) == ("generalised", 1)
+    assert "The model has learned reverse" in cli("report", "run", "--out", "page")[1]
+    assert "How often the model is right" in Path("page/report.html").read_text("utf-8")
 
 
 @pytest.mark.slow
-def test_a_third_task_gets_flags_and_sweeps_beside_the_others(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def command(line):
-        script = "import reversing; from grokscope.cli import main; main()"
-        return python("-c", script, *line.split(), PYTHONPATH=TESTS).stdout
-
-    assert "Reversing: the length of the lists." in command("train --help")
-    assert "reverses 100% of lists" in command("train reverse --digits 3")
-    found = json.loads(command("sweep reverse S3 --digits 2,3 --steps 100 --out s --json"))
-    assert [one["means"]["reversed"]["value"] for one in found["cohorts"][:2]] == [1, 1]
-    assert "in 3 settings" in command("report s")
-    assert ">Reversed</th>" in Path("s/report.html").read_text("utf-8")
+def test_a_function_sweeps_on_workers_beside_other_tasks(few_examples, tmp_path):
+    task = gs.sequences(reverse, length=3)
+    sweep = gs.sweep(task, "S3", seeds=2, steps=200, model="transformer", out=tmp_path, **SMALL)
+    assert sweep.runs.query("task == 'reverse'").sequence_accuracy.tolist() == [1, 1]
+    assert ">Sequences right</th>" in (tmp_path / "report.html").read_text("utf-8")
 
 
-def test_a_setting_of_another_task_is_refused(reversing):
-    with pytest.raises(gs.GrokscopeError, match="digits does not apply to a group"):
-        gs.train("S3", digits=3)
+def test_a_setting_of_another_task_is_refused():
+    with pytest.raises(gs.GrokscopeError, match="length does not apply to a group"):
+        gs.train("S3", length=3)
 
 
-@pytest.mark.parametrize(("name", "other"), [("S3", "sorting"), ("sort", "group")])
-def test_a_name_loads_only_its_own_folder(name, other):
-    script = f"""
+def test_naming_a_task_and_listing_the_models_loads_no_pytorch():
+    script = """
 import sys
+import grokscope as gs
+from grokscope.models.registry import model_names
 from grokscope.tasks import registry
-registry.validate_settings({{"seed": 2}}, registry.parse_task({name!r}))
+for task in "S3", "sort", "running S3", gs.sequences(lambda *_: ([0], [1]), length=1):
+    registry.validate_settings({"model": model_names()[0]}, registry.parse_task(task))
 print(*sys.modules)
 """
-    assert not {f"grokscope.tasks.{other}", "torch"} & set(python("-c", script).stdout.split())
+    assert not {"numba", "torch"} & set(python("-c", script).stdout.split())
 
 
-def test_shared_code_does_not_name_sorting():
-    allowed = "tasks/sorting/", "papers/", "tasks/registry.py", "api/__init__.py", "__init__.py"
-    files = (path for path in SOURCE.rglob("*") if path.suffix in (".py", ".html"))
-    naming = [
-        path.relative_to(SOURCE).as_posix()
-        for path in files
-        if re.search(r"(?i)sorter|\bsorting|[\"`]sort[\"`]", path.read_text("utf-8"))
-    ]
-    assert "tasks/registry.py" in naming
-    assert [name for name in naming if not name.startswith(allowed)] == []
+def test_training_and_models_do_not_name_a_task():
+    naming = {
+        path.relative_to(SOURCE).parts[0]
+        for path in SOURCE.rglob("*.py")
+        if re.search(r"(?i)sorter|\bsorting|running product", path.read_text("utf-8"))
+    }
+    assert "tasks" in naming
+    assert not naming & {"models", "training", "sweeps", "report", "spec.py"}
