@@ -1,7 +1,9 @@
-"""The public interface, one fact a line. `python tests/interface.py` records new facts."""
+"""The public interface, one fact a line. `python tests/interface.py` records it.
+
+A class's attribute is public only if the record lists it, as other modules use the rest.
+"""
 
 import contextlib
-import dataclasses
 import inspect
 import io
 import json
@@ -22,6 +24,8 @@ FIXTURES = Path(__file__).parent / "fixtures"
 RECORD = FIXTURES / "interface.txt"
 BUILT_BY_USERS = {gs.Group, gs.MLP, gs.Transformer, gs.Monitor}
 COMMANDS = ["train", "analyze", "sweep", "report", "reproduce", "group", "task"]
+MANUAL = "".join(page.read_text("utf-8") for page in FIXTURES.parents[1].glob("docs/*.md"))
+MANUAL_WORDS = {*re.findall(r"\w+", MANUAL), *re.findall(r"--[\w-]+", MANUAL)}
 
 
 def is_ours(thing):
@@ -47,6 +51,14 @@ def members(kind):
     return {name: one for name, one in found.items() if not name.startswith(("_", "model_"))}
 
 
+def public_members(prefix, kind):
+    listed = recorded()
+    for name, value in members(kind).items():
+        if (fact := f"{prefix}.{name}") in listed:
+            is_method = isinstance(value, classmethod) or inspect.isfunction(value)
+            yield from arguments(fact, getattr(kind, name)) if is_method else [fact]
+
+
 def within(hint):
     if inspect.isclass(hint) and is_ours(hint):
         yield hint
@@ -70,15 +82,10 @@ def library():
         yield from arguments(f"gs.{name}", thing) if thing in BUILT_BY_USERS else [f"gs.{name}"]
         if issubclass(thing, pydantic.BaseModel):
             yield from fields(f"gs.{name}", thing)
-        for member, value in members(thing).items():
-            if isinstance(value, classmethod) or inspect.isfunction(value):
-                yield from arguments(f"gs.{name}.{member}", getattr(thing, member))
-            else:
-                yield f"gs.{name}.{member}"
+        yield from public_members(f"gs.{name}", thing)
     for method in "logits", "neurons", "matrices", "embedding":
         result = typing.get_type_hints(getattr(gs.Circuit, method))["return"]
-        assert dataclasses.is_dataclass(result)
-        yield from (f"gs.Circuit.{method}().{member}" for member in members(result))
+        yield from public_members(f"gs.Circuit.{method}()", result)
     yield from (f"setting {name}" for kind in settings_types() for name in kind.__annotations__)
     yield from (f"hint {name}" for kind in hints_types() for name in kind.__annotations__)
 
@@ -95,40 +102,25 @@ def flags():
 def keys(prefix, value):
     for one in value if isinstance(value, list) else [value]:
         for key, inner in one.items() if isinstance(one, dict) else ():
-            yield f"{prefix}.{key}"
-            yield from keys(f"{prefix}.{key}", inner)
+            if key in MANUAL_WORDS:
+                yield f"{prefix}.{key}"
+                yield from keys(f"{prefix}.{key}", inner)
 
 
 def outputs(folder):
     """The JSON fields beyond those of the analyses, and the tables' columns and figures' names."""
     sweep = shutil.copytree(FIXTURES / "sweep-1", folder / "sweep")
     group, sorter = FIXTURES / "format-1", sweep / "runs" / "sort-transformer-1"
+    out = ["--out", folder / "out"]
     for name, analysis, *command in [
         ("group", None, "group", "S3"),
         ("task", None, "task", "a/b mod 5"),
         ("analyze", gs.Analysis, "analyze", group),
         ("analyze", gs.SortingAnalysis, "analyze", sorter, "--list=1,0"),
         ("report", gs.SweepAnalysis, "report", sweep),
-        (
-            "sweep --dry-run",
-            None,
-            "sweep",
-            "S3",
-            "--dry-run",
-            "--engine=torch",
-            "--out",
-            folder / "x",
-        ),
+        ("sweep --dry-run", None, "sweep", "S3", "--dry-run", "--engine=torch", *out),
         ("reproduce", None, "reproduce"),
-        (
-            "reproduce NAME",
-            gs.ReproductionAnalysis,
-            "reproduce",
-            "table-1",
-            "--no-train",
-            "--out",
-            folder,
-        ),
+        ("reproduce NAME", gs.ReproductionAnalysis, "reproduce", "table-1", "--no-train", *out),
     ]:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             main([*map(str, command), "--json"])
@@ -155,4 +147,7 @@ def recorded():
 
 
 if __name__ == "__main__":
-    RECORD.write_text("".join(f"{fact}\n" for fact in sorted(recorded() | facts())), "utf-8")
+    found = facts()
+    for fact in sorted(recorded() - found):
+        print(f"Gone, so CHANGELOG.md must say what to do instead: {fact}")
+    RECORD.write_text("".join(f"{fact}\n" for fact in sorted(found)), "utf-8")

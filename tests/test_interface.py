@@ -1,8 +1,8 @@
-"""What is released stays. See CONTRIBUTING.md."""
+"""What the manual shows stays. See CONTRIBUTING.md."""
 
 import inspect
 import re
-from pathlib import Path
+from functools import reduce
 
 import interface
 import pytest
@@ -11,17 +11,10 @@ from helpers import python
 import grokscope as gs
 
 
-@pytest.fixture(scope="module")
-def facts():
-    return interface.facts()
-
-
-def test_nothing_public_has_gone_or_changed(facts):
-    assert sorted(interface.recorded() - facts) == []
-
-
-def test_nothing_is_public_by_accident(facts):
-    assert sorted(facts - interface.recorded()) == [], "If it is meant, run tests/interface.py."
+def test_the_interface_is_as_recorded():
+    facts, recorded = interface.facts(), interface.recorded()
+    changes = {"gone": sorted(recorded - facts), "new": sorted(facts - recorded)}
+    assert changes == {"gone": [], "new": []}, "If that is meant, run tests/interface.py."
 
 
 @pytest.mark.slow
@@ -31,10 +24,6 @@ def test_any_name_can_be_the_first_that_is_used(name):
 
 
 def test_the_manual_names_all_that_is_public():
-    manual = "".join(
-        page.read_text("utf-8") for page in Path(__file__).parents[1].glob("docs/*.md")
-    )
-    words = set(re.findall(r"\w+", manual)) | set(re.findall(r"--[\w-]+", manual))
     names = {
         name
         for fact in interface.recorded()
@@ -43,17 +32,16 @@ def test_the_manual_names_all_that_is_public():
     }
     flags = {fact.split()[-1] for fact in interface.recorded() if fact.startswith("grokscope")}
     own = {flag for flag in flags if flag[2:].removeprefix("no-").replace("-", "_") not in names}
-    assert sorted((names | own) - words) == []
+    assert sorted((names | own) - interface.MANUAL_WORDS) == []
 
 
 def test_every_public_function_and_class_has_a_docstring():
-    things = [getattr(gs, name) for name in gs.__all__]
-    things += [
-        getattr(kind, name)
-        for kind in things
-        if inspect.isclass(kind)
-        for name, one in interface.members(kind).items()
-        if inspect.isfunction(one)
-    ]
-    assert [one.__qualname__ for one in things if not inspect.getdoc(one)] == []
-    assert not hasattr(gs, "page_of")
+    named = (fact for fact in interface.recorded() if re.fullmatch(r"gs(\.\w+){1,2}", fact))
+    things = {
+        name: reduce(lambda x, y: getattr(x, y, None), name.split(".")[1:], gs) for name in named
+    }
+    assert [
+        name
+        for name, one in things.items()
+        if (inspect.isfunction(one) or inspect.isclass(one)) and not inspect.getdoc(one)
+    ] == []

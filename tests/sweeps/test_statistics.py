@@ -66,6 +66,7 @@ def test_how_often_and_how_many(ten):
     cohort = cohort_of(ten)
     assert (cohort.generalised.value, cohort.set_apart) == (10 / 11, ["mlp-11-None"])
     assert [irrep.learned.value for irrep in cohort.irreps] == [1, 0.5, 0.3, 0]
+    assert [irrep["dim"] for irrep in cohort.model_dump()["irreps"]] == [1] * 4
     assert cohort.irreps[1].learned.interval == pytest.approx((0.2366, 0.7634), abs=1e-4)
     assert {n: rate.value for n, rate in cohort.key_counts.items()} == {1: 0.3, 2: 0.6, 3: 0.1}
     assert cohort.means["key_count"].value == 1.8
