@@ -11,7 +11,8 @@ import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
 from grokscope.errors import DivergenceError, GrokscopeError
-from grokscope.groups import Group, Irrep, Subgroup, group
+from grokscope.groups import Group, Irrep, Subgroup
+from grokscope.tables.group_specs import group
 from grokscope.tables.read import task
 from grokscope.tables.table import Table
 
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from grokscope.models.transformer import Transformer
     from grokscope.papers.result import ReproductionAnalysis
     from grokscope.sweeps.result import SweepAnalysis
+    from grokscope.tasks.sequences.function.task import sequences
 
 __version__ = importlib.metadata.version("grokscope")
 
@@ -75,19 +77,21 @@ __all__ = [
     "recipes",
     "remove",
     "reproduce",
+    "sequences",
     "study",
     "sweep",
     "task",
     "train",
 ]
 
-# These need PyTorch, which takes seconds to import, so each is loaded when it is first used.
+# Most of these need PyTorch, which takes seconds to import, so each is loaded at its first use.
 _LAZY = {
     "api.monitor": ["Monitor"],
     "api.reproductions": ["Reproduction", "recipes", "reproduce"],
     "api.runs": ["Run", "analyze", "load", "study", "train"],
     "api.studies": ["Study"],
     "api.sweeps": ["Sweep", "load_sweep", "sweep"],
+    "tasks.sequences.function.task": ["sequences"],
     "models.mlp": ["MLP"],
     "models.transformer": ["Transformer"],
     "papers.result": ["ReproductionAnalysis"],

@@ -97,12 +97,14 @@ def test_a_new_architecture_joins_a_sweep(convolution, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_a_new_architecture_gets_a_flag(tmp_path, request):
     script = f"""
+import sys
+sys.path.append({str(request.config.rootpath / "tests")!r})
 from grokscope.models.registry import register
 register(*{CONVOLUTION})
 from grokscope.cli import main
 main()"""
     line = "train", "running C2", "--model=convolution", "--length=3", f"--out={tmp_path}", "--json"
-    found = python("-c", script, *line, PYTHONPATH=request.config.rootpath / "tests").stdout
+    found = python("-c", script, *line).stdout
     assert json.loads(found)["accuracy"]["all"] == 1
 
 

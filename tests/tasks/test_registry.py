@@ -41,7 +41,7 @@ def test_a_function_gets_a_verdict_curves_and_a_page(few_examples, cli):
 @pytest.mark.slow
 def test_a_function_sweeps_on_workers_beside_other_tasks(few_examples, tmp_path):
     task = gs.sequences(reverse, length=3)
-    sweep = gs.sweep(task, "S3", seeds=2, steps=200, model="transformer", out=tmp_path, **SMALL)
+    sweep = gs.sweep(task, "S3", seeds="1-2", steps=200, model="transformer", out=tmp_path, **SMALL)
     assert sweep.runs.query("task == 'reverse'").sequence_accuracy.tolist() == [1, 1]
     assert ">Sequences right</th>" in (tmp_path / "report.html").read_text("utf-8")
 

@@ -62,7 +62,7 @@ def test_measuring_changes_no_step_although_the_next_one_reuses_its_pass(setting
         make_engine(setup.spec, setup.data, initial_checkpoint(setup), hardware) for _ in range(2)
     )
     for steps in 1, 0, 3, 2:
-        expected = plain.model.evaluate(plain._parts["train"])
+        expected = plain._model.evaluate(plain._parts["train"])
         for part in "train", "test", "train":
             assert (measured.evaluate(part) == expected) == (part == "train")
         np.testing.assert_equal(measured.state(), plain.state())

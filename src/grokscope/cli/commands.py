@@ -13,10 +13,10 @@ from grokscope.cli.group import describe, print_group
 from grokscope.cli.output import console, print_json, print_study
 from grokscope.cli.reproduce import print_recipes, print_reproduction
 from grokscope.cli.sweep import print_forecast, print_sweep, read_grid
-from grokscope.groups.tables.export import write_table
-from grokscope.groups.tables.formats import decode_text
 from grokscope.ranges import whole
-from grokscope.spec import Architecture
+from grokscope.spec import PaperModel
+from grokscope.tables.files.export import write_table
+from grokscope.tables.files.formats import decode_text
 from grokscope.tasks.registry import parse_task, validate_settings
 
 
@@ -209,7 +209,7 @@ def reproduce(
     out: Path | None = None,
     seeds: list[str] | None = None,
     groups: list[str] | None = None,
-    model: Architecture | None = None,
+    model: PaperModel | None = None,
     no_train: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,

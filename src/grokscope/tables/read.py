@@ -44,7 +44,8 @@ def read_task(spec: Any, *, labelled_arrays: bool = True) -> Group | Table:
         return spec
     if callable(spec):
         raise GrokscopeError(
-            "A function needs the sizes of its inputs, as in gs.task(function, sizes=(97, 97))."
+            "A function needs the sizes of its inputs, as in gs.task(function, sizes=(97, 97)). "
+            "For one that draws sequences, use gs.sequences(function, length=10)."
         )
     if isinstance(spec, str) and not looks_like_table(spec) and looks_like_formula(spec):
         return read_formula(spec)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from grokscope.groups import group
 from grokscope.papers import printed
 from grokscope.papers.agreement import Agreement, in_row
 from grokscope.papers.context import RecipeContext
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import RunRequest
 from grokscope.papers.result import Claim
-from grokscope.spec import Architecture
+from grokscope.spec import PaperModel
+from grokscope.tables.group_specs import group
 
 _GROUPS, _SEEDS = ("C113", "C118", "D59", "D61", "S5", "S6", "A5"), range(1, 5)
 _COLUMNS = {
@@ -34,7 +34,7 @@ _NOTE = (
 _group = cache(group)
 
 
-def _runs(model: Architecture, names: Sequence[str] = _GROUPS) -> list[RunRequest]:
+def _runs(model: PaperModel, names: Sequence[str] = _GROUPS) -> list[RunRequest]:
     return [RunRequest(name, {"model": model, "seed": seed}) for name in names for seed in _SEEDS]
 
 
@@ -62,7 +62,7 @@ def groups_table_6(context: RecipeContext) -> Findings:
     return _rows_by_seed(context, "transformer")
 
 
-def _rows_by_seed(context: RecipeContext, model: Architecture) -> Findings:
+def _rows_by_seed(context: RecipeContext, model: PaperModel) -> Findings:
     table = printed.table("groups-tables-5-6").query(f"model == {model!r}")
     for theirs in table.to_dict("records"):
         name, seed = theirs["group"], int(theirs["seed"])
