@@ -34,12 +34,12 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_example_of_a_task_names_what_exists():
+def test_the_examples_of_extending_name_what_exists():
     text = (ROOT / "docs/architecture.md").read_text("utf-8")
     places = re.findall(r"`([\w/]+\.(?:py|html))`: `([^`]+)`", text)
     assert len(places) > 5
     for file, code in places:
-        assert code in (ROOT / "tests/reversing" / file).read_text("utf-8"), file
+        assert code in (ROOT / "tests" / file).read_text("utf-8"), file
 
 
 @pytest.mark.slow
