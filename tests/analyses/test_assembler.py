@@ -40,7 +40,9 @@ def test_a_new_analysis_reaches_the_json_the_page_and_the_sweep_of_every_task(ad
     sweep = gs.load_sweep("runs")
     assert sweep.runs.weight_norm.tolist() == pytest.approx(norms, rel=1e-5)
     cohorts = json.loads(cli("report", "runs", "--json")[1])["cohorts"]
-    assert all("weight_norm" in one["means"] for one in cohorts)
+    # A table's means cover only the runs that generalised, which takes more than ten steps.
+    means = [one["means"]["weight_norm"]["value"] for one in cohorts if one["means"]]
+    assert means == pytest.approx(norms[2:], rel=1e-5)
     assert ">Weight norm</th>" in Path("runs/report.html").read_text("utf-8")
 
 

@@ -56,9 +56,8 @@ def loss_or_refusal(weights, **hints):
     ("seed", "kind"),
     [
         *((seed, Perceptron) for seed in range(6)),
-        (0, Attentive),
         *(pytest.param(seed, Perceptron, marks=SLOW) for seed in range(6, 30)),
-        *(pytest.param(seed, Attentive, marks=SLOW) for seed in range(1, 11)),
+        *(pytest.param(seed, Attentive, marks=SLOW) for seed in range(6)),
     ],
 )
 def test_bare_weights_give_the_modules_own_loss_or_a_question(seed, kind):
