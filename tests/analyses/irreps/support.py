@@ -7,8 +7,8 @@ import torch
 
 import grokscope as gs
 from grokscope.analyses.assembler import Assembler
+from grokscope.analyses.irreps.spectrum import Spectrum
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
-from grokscope.analyses.irreps.whole.spectrum import Spectrum
 from grokscope.analyses.subject import TableSubject
 from grokscope.models.folded import freeze
 from grokscope.models.network import Activations, Network

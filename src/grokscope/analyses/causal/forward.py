@@ -104,8 +104,9 @@ class Forward:
         """Edit the module behind a network. There every place has the axes [batch, pos, width]."""
         if not (module := self._hooked):
             raise GrokscopeError("This model takes no hooks, so only its logits can be edited.")
-        places = {place.event: place for place in module.box.places}
-        _check(edits, [place.name for place in places.values()])
+        by_name = {place.name: place for place in reversed(module.box.all_places)}  # the first wins
+        places = {place.event: place for place in by_name.values()}
+        _check(edits, [*reversed(by_name)])
         moves = []
         if tables:
             if not (network.embeddings and (spans := module.box.embedding_places)):

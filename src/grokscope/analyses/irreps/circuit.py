@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float
 from grokscope.analyses.causal.scoring import pair_blocks
 from grokscope.analyses.irreps.accounts.cosets import Sides, fit_sides
 from grokscope.analyses.irreps.results.whole import AblationScore, ablation_table
+from grokscope.analyses.irreps.spectrum import spectrum_of
 from grokscope.analyses.irreps.whole.ablate import score_ablations
 from grokscope.analyses.irreps.whole.ablation import Ablation
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
@@ -20,8 +21,7 @@ from grokscope.analyses.irreps.whole.embeddings import EmbeddingMap, Method, emb
 from grokscope.analyses.irreps.whole.matrices import RecoveredMatrices, recover
 from grokscope.analyses.irreps.whole.neurons import Neurons, classify
 from grokscope.analyses.irreps.whole.paper_ablations import score_paper_ablations
-from grokscope.analyses.irreps.whole.spectrum import spectrum_of
-from grokscope.analyses.irreps.whole.wording import Wording
+from grokscope.analyses.irreps.wording import Wording
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group, Subgroup
 from grokscope.models.network import Network

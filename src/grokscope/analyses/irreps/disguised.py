@@ -6,7 +6,7 @@ import numpy as np
 
 from grokscope.analyses.behaviour.table_circuit import TableCircuit, table_circuit
 from grokscope.analyses.irreps.circuit import Circuit
-from grokscope.analyses.irreps.whole.wording import Wording
+from grokscope.analyses.irreps.wording import Wording
 from grokscope.analyses.subject import TableSubject
 from grokscope.models.renumbered import Renumbered
 from grokscope.tables.structure.group_numbering import group_numbering

@@ -5,6 +5,7 @@ from typing import Any
 
 from grokscope.analyses.base import Curves, Known, Measured
 from grokscope.analyses.behaviour.outcome import is_explained, was_tested
+from grokscope.analyses.irreps.characters import KEY_SIMILARITY
 from grokscope.analyses.irreps.circuit import Circuit
 from grokscope.analyses.irreps.results.whole import (
     Dynamics,
@@ -13,7 +14,7 @@ from grokscope.analyses.irreps.results.whole import (
     Recovery,
 )
 from grokscope.analyses.irreps.whole import attention
-from grokscope.analyses.irreps.whole.activation_means import KEY_SIMILARITY, ActivationMeans
+from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.controls import Controls
 from grokscope.analyses.irreps.whole.dynamics import find_dynamics, learning_steps
 from grokscope.analyses.irreps.whole.matrices import recover
@@ -49,7 +50,7 @@ def measure(circuit: Circuit, known: Known) -> Measured:
         "key_irreps": key,
         "used_irreps": usage.tested if is_explained(outcome, not usage.obstacle) else [],
         "usage": usage,
-        "logit_fve": sum(means.logit_similarity[name] ** 2 for name in key),
+        "logit_fve": means.characters.fve(key),
         "irreps": [_evidence(means, irrep) for irrep in group.irreps],
         "ablations": ablations,
         **_inside_neurons(means, neurons, controls),

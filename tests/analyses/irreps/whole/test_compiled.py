@@ -1,5 +1,7 @@
 """The fast paths for large groups, against the plain ones."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,8 @@ from helpers import perturbed, relabelled
 import grokscope as gs
 from grokscope.analyses.assembler import Assembler
 from grokscope.analyses.causal import scoring
-from grokscope.analyses.irreps.whole import compiled, spectrum
+from grokscope.analyses.causal.compiled import is_compiled
+from grokscope.analyses.irreps import spectrum
 from grokscope.analyses.subject import TableSubject
 from grokscope.groups.latin import Numbering
 from grokscope.models.folded import freeze
@@ -27,7 +30,7 @@ def test_the_kernel_gives_the_measures_and_ablations_of_pytorch(shape):
         network = Renumbered(network, Numbering(*(rng.permutation(66) for _ in range(3))))
     mask = rng.random((66, 66)) < 0.4
     plain, fast = (gs.Circuit(one, group, mask) for one in (network, network.plain_float32()))
-    assert (plain.means.is_compiled, fast.means.is_compiled) == (False, True)
+    assert (is_compiled(plain.network), is_compiled(fast.network)) == (False, True)
     for name in "logit_means", "logit_energy", "right_logits", "variation", "inputs", "mean_input":
         ours, theirs = (getattr(one.means, name).double() for one in (fast, plain))
         assert (ours - theirs).norm() <= 1e-4 * theirs.norm(), name
@@ -82,12 +85,13 @@ def test_blocks_that_run_side_by_side_give_the_same_bits(monkeypatch):
     results = []
     for threads in 1, 3:
         with torch_threads(threads):
-            circuit = gs.Circuit(network, group, np.eye(66) == 0)
+            # A network of its own, since one that has been scored is not scored again.
+            circuit = gs.Circuit(copy.copy(network), group, np.eye(66) == 0)
             results.append((circuit.means, circuit.ablate(gs.remove(neurons=[0, 3]))))
             assert torch.get_num_threads() == threads
     (means, scores), (parallel_means, parallel_scores) = results
-    assert means.is_compiled
-    assert len([*scoring.row_blocks(66, compiled.numbers_per_pair(1))]) > 5
+    assert is_compiled(network)
+    assert 5 * scoring.batch_size(32) < 66**2
     for name in "logit_energy", "right_logits", "variation", "inputs":
         assert torch.equal(getattr(parallel_means, name), getattr(means, name)), name
     pd.testing.assert_frame_equal(parallel_scores, scores)

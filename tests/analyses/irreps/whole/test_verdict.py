@@ -11,7 +11,7 @@ from hypothesis import given, settings
 import grokscope as gs
 from grokscope.analyses.behaviour.outcome import is_explained
 from grokscope.analyses.behaviour.performance import Accuracy, Examples, performance_of
-from grokscope.analyses.irreps.whole.wording import Wording
+from grokscope.analyses.irreps.wording import Wording
 from grokscope.analyses.subject import TableSubject
 from grokscope.groups.specs import known_name
 from grokscope.models.folded import freeze

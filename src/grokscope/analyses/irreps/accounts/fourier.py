@@ -8,9 +8,9 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from grokscope.analyses.irreps.results.accounts import Interior
+from grokscope.analyses.irreps.spectrum import as_float64, ratio
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.neurons import Neurons
-from grokscope.analyses.irreps.whole.spectrum import as_float64, ratio
 from grokscope.groups import Irrep
 
 _VARIANCE_KEPT = 0.999

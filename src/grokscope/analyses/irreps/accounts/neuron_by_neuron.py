@@ -14,9 +14,9 @@ from torch import Tensor
 from grokscope.analyses.causal.scoring import pair_blocks
 from grokscope.analyses.irreps.accounts.folded_weights import FoldedWeights
 from grokscope.analyses.irreps.accounts.fourier import COPIES, rank_one_parts
+from grokscope.analyses.irreps.spectrum import as_float64
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.neurons import Neurons
-from grokscope.analyses.irreps.whole.spectrum import as_float64
 from grokscope.models.mlp import MLP
 
 LEAST_FIT = 0.7

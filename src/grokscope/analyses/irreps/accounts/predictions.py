@@ -12,9 +12,9 @@ from grokscope.analyses.causal.scoring import sample_pairs, score_logits
 from grokscope.analyses.irreps.accounts import cosets, neuron_by_neuron, rho_sets
 from grokscope.analyses.irreps.accounts.folded_weights import FoldedWeights
 from grokscope.analyses.irreps.results.accounts import Account, Prediction, RhoSet
+from grokscope.analyses.irreps.spectrum import ratio
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.neurons import Neurons, classify
-from grokscope.analyses.irreps.whole.spectrum import ratio
 from grokscope.models.folded import freeze
 from grokscope.models.mlp import MLP
 from grokscope.models.network import Network

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from grokscope.analyses.irreps.results.whole import Analysis
-from grokscope.results import LEARNED, at_least, percent
+from grokscope.results import LEARNED, percent
 
 NAMES = {
     "characters": "characters",
@@ -19,19 +19,6 @@ def findings(result: Analysis) -> Iterator[str]:
     is_like_lookup = result.usage.obstacle in ("lookup", "one_irrep", "opaque", "unread")
     if result.outcome in LEARNED and not is_like_lookup:
         yield from _accounts(result)
-
-
-def proof_sentence(result: Analysis) -> str:
-    """Say what was proven, beside what running the network showed."""
-    proof = result.certificate
-    pairs, why = f"all {proof.total:,} pairs", f" {proof.reason}" if proof.reason else ""
-    if proof.lower_bound == 1:
-        return f"From its weights, it is proven right on {pairs}."
-    run = f"When run, it gets {percent(result.accuracy.all)} of {pairs} right."
-    if not proof.lower_bound:
-        return f"{run} Our proof from its weights could not confirm that.{why}"
-    bound = at_least(proof.lower_bound)
-    return f"{run} From its weights, it is proven right on at least {bound}.{why}"
 
 
 def _accounts(result: Analysis) -> Iterator[str]:

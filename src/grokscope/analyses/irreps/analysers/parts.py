@@ -8,9 +8,9 @@ from rich.console import RenderableType
 from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Rows, Section
 from grokscope.analyses.behaviour.performance import performance_of
 from grokscope.analyses.behaviour.table_circuit import table_circuit
-from grokscope.analyses.irreps.parts.characters import Regression
 from grokscope.analyses.irreps.parts.explain import measure
 from grokscope.analyses.irreps.parts.parts import find_parts
+from grokscope.analyses.irreps.parts.regression import Regression
 from grokscope.analyses.irreps.parts.verdict import conclude
 from grokscope.analyses.irreps.results.parts import TableAnalysis
 from grokscope.analyses.irreps.whole.sweep_row import COLUMNS
@@ -42,14 +42,14 @@ class IrrepsInParts(Analyser):
         rows = [
             {"irrep": name, "logit_similarity": value}
             for part in find_parts(subject.task.table)[:1]
-            for name, value in Regression(subject.network, part).similarities.items()
+            for name, value in Regression(subject.network, part).characters.similarities.items()
         ]
         return {"irrep_history": rows}
 
     def section(
         self, result: TableAnalysis, subject: TableSubject, curves: Curves | None, examples: Any
     ) -> Section:
-        from grokscope.analyses.irreps.pages.table_page import section  # which loads Altair
+        from grokscope.analyses.irreps.parts.page import section  # which loads Altair
 
         return section(result, table_circuit(subject), curves, performance_of(result, "example"))
 

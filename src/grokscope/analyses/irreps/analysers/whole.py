@@ -56,8 +56,8 @@ class Irreps(NeedsWholeGroup):
         examples: Sequence[Any],
     ) -> Section:
         # A sweep's workers need no Altair.
+        from grokscope.analyses.irreps.pages.disguise import notation
         from grokscope.analyses.irreps.pages.page import section
-        from grokscope.analyses.irreps.pages.table_notation import notation
 
         circuit = group_circuit(subject)
         own = notation(circuit) if isinstance(circuit, DisguisedCircuit) else None

@@ -9,8 +9,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from grokscope.analyses.irreps.results.layers import ClockOrPizza
+from grokscope.analyses.irreps.spectrum import Spectrum, ratio
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
-from grokscope.analyses.irreps.whole.spectrum import Spectrum, ratio
 from grokscope.interop.hooked import HookedNetwork
 from grokscope.models.folded import random_inputs
 from grokscope.results import SOLVED

@@ -10,7 +10,7 @@ from grokscope.analyses.causal.edits import Add, Edit, Rows
 from grokscope.analyses.causal.engine import score
 from grokscope.analyses.causal.examples import random_pairs
 from grokscope.analyses.irreps.results.layers import Layer, Layers, Shares
-from grokscope.analyses.irreps.whole.spectrum import Spectrum, ratio
+from grokscope.analyses.irreps.spectrum import Spectrum, ratio
 from grokscope.interop.hooked import HookedNetwork
 from grokscope.interop.places import Place
 from grokscope.interop.search import input_blocks

@@ -7,12 +7,11 @@ import numpy as np
 from grokscope.analyses.base import Curves
 from grokscope.analyses.behaviour.outcome import GROKKING_GAP, phase_steps
 from grokscope.analyses.behaviour.performance import performance_of
-from grokscope.analyses.irreps.accounts.verdict import proof_sentence
 from grokscope.analyses.irreps.circuit import Circuit
 from grokscope.analyses.irreps.layers.explain import layer_findings
 from grokscope.analyses.irreps.results.whole import Analysis
 from grokscope.analyses.irreps.whole.verdict import ablation_sentence, why_unexplained
-from grokscope.analyses.irreps.whole.wording import input_sentence, listing
+from grokscope.analyses.irreps.wording import input_sentence, listing
 
 _BEFORE_THE_JUMP = 0.25  # test accuracy
 _LATE = 3  # times the steps that memorising took
@@ -45,7 +44,8 @@ def story_facts(
         "why_unexplained": why_unexplained(analysis.usage),
         "ablation_sentence": ablation_sentence(analysis),
         "input_sentence": inputs and input_sentence(inputs, "pairs", noun),
-        "proof_sentence": analysis.certificate.total and proof_sentence(analysis),
+        "proof_sentence": analysis.certificate.total
+        and analysis.certificate.sentence(analysis.accuracy.all),
         "is_late": is_late,
         "has_grokked": lag > GROKKING_GAP,
         "grokking_gap": GROKKING_GAP,

@@ -26,7 +26,7 @@ from grokscope.analyses.irreps.accounts.fourier import COPIES, rank_one_parts
 from grokscope.analyses.irreps.accounts.neuron_by_neuron import LEAST_FIT
 from grokscope.analyses.irreps.parts.parts import Part, find_parts
 from grokscope.analyses.irreps.results.parts import ActionFit, ActionIrrep, Removals
-from grokscope.analyses.irreps.whole.spectrum import ratio, spectrum_of
+from grokscope.analyses.irreps.spectrum import ratio, spectrum_of
 from grokscope.groups import Group
 from grokscope.models.folded import INPUT_NAMES
 from grokscope.models.network import Network

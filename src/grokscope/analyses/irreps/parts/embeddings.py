@@ -10,10 +10,10 @@ from torch import Tensor
 from grokscope.analyses.causal.edits import Weights
 from grokscope.analyses.causal.engine import score
 from grokscope.analyses.causal.forward import can_edit_embeddings
+from grokscope.analyses.irreps.inputs import SAMPLE, Span, measure_inputs
 from grokscope.analyses.irreps.parts.parts import Part
 from grokscope.analyses.irreps.results.parts import EmbeddingIrreps
 from grokscope.analyses.irreps.results.whole import InputEvidence
-from grokscope.analyses.irreps.whole.inputs import SAMPLE, Span, measure_inputs
 from grokscope.groups import Irrep
 from grokscope.models.folded import INPUT_NAMES
 from grokscope.models.network import Network

@@ -6,20 +6,19 @@ import numpy as np
 
 from grokscope.analyses.base import Measured
 from grokscope.analyses.behaviour.table_circuit import TableCircuit
+from grokscope.analyses.irreps.characters import HELD
+from grokscope.analyses.irreps.obstacles import input_obstacle
 from grokscope.analyses.irreps.parts.action import fit_action
-from grokscope.analyses.irreps.parts.characters import Regression
 from grokscope.analyses.irreps.parts.embeddings import (
     embedding_irreps,
     fourier_shares,
     irreps_in_inputs,
 )
 from grokscope.analyses.irreps.parts.parts import MOST_CLASSES, Part, find_parts
+from grokscope.analyses.irreps.parts.regression import Regression
 from grokscope.analyses.irreps.parts.verdict import characters_explain, explains_action
 from grokscope.analyses.irreps.results.parts import GroupEvidence
-from grokscope.analyses.irreps.whole.inputs import input_obstacle
 from grokscope.results import LEARNED, Certificate, Outcome
-
-_READ = 0.5  # an irrep's share of an embedding, over its share by chance
 
 
 def measure(circuit: TableCircuit, outcome: Outcome) -> Measured:
@@ -45,7 +44,7 @@ def _evidence(circuit: TableCircuit, part: Part, *, ablate: bool) -> GroupEviden
     embeddings = [*embedding_irreps(network, part, ablate=ablate)]
     if embeddings and part.is_product:
         read = {
-            k for one in embeddings for k in one.shares if one.shares[k] >= _READ * one.chance[k]
+            k for one in embeddings for k in one.shares if one.shares[k] >= HELD * one.chance[k]
         }
         unread = {irrep.name for irrep in part.group.irreps} - read
     fit, inputs = Regression(network, part).fit(unread), None

@@ -10,7 +10,7 @@ from grokscope.analyses.behaviour.outcome import first_solved, was_tested
 from grokscope.analyses.behaviour.performance import TablePerformance, accuracy_text
 from grokscope.analyses.irreps.parts.parts import find_parts
 from grokscope.analyses.irreps.results.parts import ActionFit, GroupEvidence, TableAnalysis
-from grokscope.analyses.irreps.whole.wording import OBSTACLES, Wording, input_sentence, listing
+from grokscope.analyses.irreps.wording import OBSTACLES, Wording, input_sentence, listing
 from grokscope.results import LEARNED, SOLVED, percent
 from grokscope.tables.table import Table
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from grokscope.results import Certificate, Result
+from grokscope.results import Certificate, Result, at_least, percent
 
 
 class Interior(Result):
@@ -125,3 +125,14 @@ class GroupCertificate(Certificate):
     total: int | None = None
     idealised: float | None = None
     """The bound if the neurons wrote only in the key irreps."""
+
+    def sentence(self, accuracy: float) -> str:
+        """Say what was proven, beside the accuracy that running the network showed."""
+        pairs, why = f"all {self.total:,} pairs", f" {self.reason}" if self.reason else ""
+        if self.lower_bound == 1:
+            return f"From its weights, it is proven right on {pairs}."
+        run = f"When run, it gets {percent(accuracy)} of {pairs} right."
+        if not self.lower_bound:
+            return f"{run} Our proof from its weights could not confirm that.{why}"
+        bound = at_least(self.lower_bound)
+        return f"{run} From its weights, it is proven right on at least {bound}.{why}"

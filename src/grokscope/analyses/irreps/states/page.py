@@ -1,10 +1,10 @@
 """The report on a model of running products."""
 
-import numpy as np
 import pandas as pd
 
 from grokscope.analyses.base import Curves, Section
 from grokscope.analyses.irreps.results.states import RunningAnalysis
+from grokscope.analyses.irreps.spectrum import principal_plane
 from grokscope.analyses.irreps.states.circuit import RunningCircuit
 from grokscope.analyses.irreps.states.state import mean_states
 from grokscope.figures import charts
@@ -65,9 +65,7 @@ def _irreps(analysis: RunningAnalysis, curves: Curves) -> Plot:
 
 
 def _mean_states(circuit: RunningCircuit) -> Plot:
-    means, _ = mean_states(circuit)
-    u, s, _ = np.linalg.svd(means - means.mean(0), full_matrices=False)
-    x, y = np.pad(u * s, [(0, 0), (0, 1)]).T[:2]
+    x, y = principal_plane(mean_states(circuit)[0]).T
     data = pd.DataFrame({"product": circuit.group.labels, "x": x, "y": y})
     axes = {"x": number("x", "Component 1"), "y": number("y", "Component 2")}
     return charts.scatter(data, axes | {"tooltip": [category("product")]}, is_square=True)

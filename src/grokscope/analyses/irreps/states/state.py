@@ -7,8 +7,8 @@ from jaxtyping import Float
 from grokscope.analyses.causal.edits import INITIAL_STATE, Replace, Rows
 from grokscope.analyses.causal.engine import score
 from grokscope.analyses.causal.examples import Examples
+from grokscope.analyses.irreps.spectrum import spectrum_of
 from grokscope.analyses.irreps.states.circuit import RunningCircuit
-from grokscope.analyses.irreps.whole.spectrum import spectrum_of
 from grokscope.models.recurrent import Recurrent
 from grokscope.results import Rate, wilson
 from grokscope.tasks.sequences.running.products import draw_sequences

@@ -33,10 +33,10 @@ from grokscope.analyses.causal.edits import (
 )
 from grokscope.analyses.causal.engine import score
 from grokscope.analyses.causal.examples import Examples
+from grokscope.analyses.irreps.spectrum import Spectrum, as_float64
 from grokscope.analyses.irreps.whole.ablation import Ablation, Selection
 from grokscope.analyses.irreps.whole.activation_means import HIDDEN, ActivationMeans
 from grokscope.analyses.irreps.whole.logit_table import LogitTable
-from grokscope.analyses.irreps.whole.spectrum import Spectrum, as_float64
 from grokscope.errors import GrokscopeError
 from grokscope.results import Score
 

@@ -10,13 +10,11 @@ from torch import Tensor
 from grokscope.analyses.causal.examples import Examples
 from grokscope.analyses.causal.scoring import as_score
 from grokscope.analyses.causal.whole_table import NOT_FINITE
-from grokscope.analyses.irreps.whole.spectrum import Spectrum, as_float64, ratio
+from grokscope.analyses.irreps.characters import Characters
+from grokscope.analyses.irreps.spectrum import Spectrum, as_float64, ratio
 from grokscope.analyses.irreps.whole.sums import sum_over_pairs
 from grokscope.errors import GrokscopeError
 from grokscope.models.network import Network
-
-KEY_SIMILARITY = 0.005
-"""The paper calls an irrep *key* if its logit similarity is above this."""
 
 HIDDEN = ("hidden_a", "hidden_b", "hidden_ab")
 
@@ -65,17 +63,17 @@ class ActivationMeans:
         return Examples.of_table(self.spectrum.group.table, self.train_mask)
 
     @cached_property
+    def characters(self) -> Characters:
+        return Characters.on_group(self.spectrum, self.logit_means, self.logit_energy)
+
+    @cached_property
     def logit_similarity(self) -> dict[str, float]:
         """By irrep, the cosine between χ(a b c⁻¹) and the logits, centred over c."""
-        # Each value of a b c⁻¹ comes from n² triples.
-        norms = self.order * self.spectrum.characters.norm(dim=1)
-        products = self.spectrum.character_weights(self.logit_means) * norms
-        products[0] = 0  # centring removed the trivial irrep
-        return self._by_irrep(ratio(products, self.logit_energy.sqrt()))
+        return dict.fromkeys(self.spectrum.names, 0.0) | self.characters.similarities
 
     @property
     def key_irreps(self) -> list[str]:
-        return [name for name, value in self.logit_similarity.items() if value > KEY_SIMILARITY]
+        return self.characters.key_irreps
 
     @cached_property
     def weights(self) -> dict[str, Float[Tensor, "n k"]]:

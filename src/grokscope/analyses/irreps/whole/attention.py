@@ -7,8 +7,8 @@ from torch import Tensor
 
 from grokscope.analyses.causal.scoring import pair_blocks
 from grokscope.analyses.irreps.results.whole import Head
+from grokscope.analyses.irreps.spectrum import ratio
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
-from grokscope.analyses.irreps.whole.spectrum import ratio
 from grokscope.models.network import Network
 
 _LEAST_SPREAD = 0.01  # below this, the pattern in a head's attention is too faint to name

@@ -8,10 +8,10 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from grokscope.analyses.causal.scoring import pair_blocks
+from grokscope.analyses.irreps.spectrum import cosine, ratio
 from grokscope.analyses.irreps.whole.ablate import score_product_part
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.matrices import entries, reconstruct
-from grokscope.analyses.irreps.whole.spectrum import cosine, ratio
 
 _SAMPLE = 2**15  # pairs on each side of the split, about
 _RIDGE = 1e-8

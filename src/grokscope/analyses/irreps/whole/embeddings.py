@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from grokscope.analyses.irreps.spectrum import principal_plane
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group, Subgroup
 
@@ -67,9 +68,7 @@ def _project(rows: Float[np.ndarray, "n d"], method: Method) -> Float[np.ndarray
     if method not in ("pca", "tsne"):
         raise GrokscopeError(f"The method is pca or tsne, not {method!r}.")
     if method == "pca" or len(rows) < 4 or not rows.any():
-        u, s, _ = np.linalg.svd(rows, full_matrices=False)
-        xy = np.pad(u * s, [(0, 0), (0, 2)])[:, :2]
-        return np.asarray(xy * np.sign(xy[np.abs(xy).argmax(0), [0, 1]]))  # LAPACK's signs vary
+        return principal_plane(rows)
     try:
         from sklearn.manifold import TSNE
     except ImportError:

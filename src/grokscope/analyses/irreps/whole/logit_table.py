@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from grokscope.analyses.irreps.whole.spectrum import Spectrum
+from grokscope.analyses.irreps.spectrum import Spectrum
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from grokscope.analyses.irreps.spectrum import as_float64, cosine, ratio
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
-from grokscope.analyses.irreps.whole.spectrum import as_float64, cosine, ratio
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from grokscope.analyses.irreps.results.whole import Cluster, ClusterShares, SignCircuit, SignNeuron
+from grokscope.analyses.irreps.spectrum import as_float64, ratio
 from grokscope.analyses.irreps.whole.activation_means import HIDDEN, ActivationMeans
-from grokscope.analyses.irreps.whole.spectrum import as_float64, ratio
 
 PURE = 0.9
 _FAINT = 0.05  # a dead neuron's contribution, over a typical one's

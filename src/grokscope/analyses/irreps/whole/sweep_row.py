@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from grokscope.analyses.irreps.characters import KEY_SIMILARITY
 from grokscope.analyses.irreps.results.whole import Analysis
-from grokscope.analyses.irreps.whole.activation_means import KEY_SIMILARITY
 from grokscope.analyses.irreps.whole.dynamics import LEARNED_SIMILARITY, learning_steps
 from grokscope.analyses.sweep_row import Column, PartKind, SweepColumns, SweepRow
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from grokscope.analyses.irreps.results.whole import Dynamics
-from grokscope.analyses.irreps.whole.wording import listing
+from grokscope.analyses.irreps.wording import listing
 from grokscope.results import SOLVED
 
 _PHASES = {

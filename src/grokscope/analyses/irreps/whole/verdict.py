@@ -7,9 +7,9 @@ from grokscope.analyses.behaviour.performance import TablePerformance, accuracy_
 from grokscope.analyses.irreps.results.whole import Analysis, Usage
 from grokscope.analyses.irreps.whole.timeline import spike_warnings, timeline
 from grokscope.analyses.irreps.whole.usage import SPECIALISED
-from grokscope.analyses.irreps.whole.wording import OBSTACLES, Wording, input_sentence
+from grokscope.analyses.irreps.wording import OBSTACLES, Wording, input_sentence
 from grokscope.results import LEARNED, percent
-from grokscope.tasks.tables.group.presets import SMALL_ORDER
+from grokscope.tasks.tables.group_presets import SMALL_ORDER
 
 
 def conclude(result: Analysis, performance: TablePerformance, wording: Wording) -> Claims:

@@ -1,7 +1,6 @@
 """A lower bound on the accuracy of a network on a whole group, proven from its weights."""
 
 from grokscope.analyses.base import Claims, Curves, Known, Measured
-from grokscope.analyses.irreps.accounts.verdict import proof_sentence
 from grokscope.analyses.irreps.analysers.whole import NeedsWholeGroup
 from grokscope.analyses.irreps.disguised import DisguisedCircuit, group_circuit
 from grokscope.analyses.irreps.results.whole import Analysis
@@ -26,7 +25,8 @@ class GroupProof(NeedsWholeGroup):
         return Measured({"certificate": proof}, [note] * has_aside)
 
     def claims(self, result: Analysis, subject: TableSubject, curves: Curves | None) -> Claims:
-        return Claims([] if result.certificate.lower_bound is None else [proof_sentence(result)])
+        proof = result.certificate
+        return Claims([] if proof.lower_bound is None else [proof.sentence(result.accuracy.all)])
 
     def sweep_row(self, result: Analysis, curves: Curves) -> SweepRow:
         return SweepRow({"lower_bound": result.certificate.lower_bound})

@@ -15,8 +15,8 @@ from torch.nn.functional import embedding
 
 from grokscope.analyses.irreps.accounts.folded_weights import FoldedWeights
 from grokscope.analyses.irreps.accounts.fourier import blocks
+from grokscope.analyses.irreps.spectrum import as_float64
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
-from grokscope.analyses.irreps.whole.spectrum import as_float64
 
 
 class IrrepPart(NamedTuple):

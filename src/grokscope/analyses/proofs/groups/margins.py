@@ -16,7 +16,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from grokscope.analyses.irreps.whole.spectrum import ratio
+from grokscope.analyses.irreps.spectrum import ratio
 from grokscope.groups import Group
 
 _RIVALS = 48

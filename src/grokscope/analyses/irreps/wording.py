@@ -8,6 +8,7 @@ import numpy as np
 
 from grokscope.analyses.irreps.results.whole import InputEvidence, Obstacle
 from grokscope.groups import Group
+from grokscope.models.folded import INPUT_NAMES
 from grokscope.results import percent
 from grokscope.tables.table import Table
 
@@ -100,3 +101,31 @@ def _named(names: Sequence[str], singular: str, plural: str, counted: str) -> st
     if len(names) > _MOST_NAMED:
         return f"{len(names)} {counted}"
     return f"{singular if len(names) == 1 else plural} {listing(names)}"
+
+
+def title(table: Table) -> str:
+    """Return the words after "How a neural network learned"."""
+    return table.name if table.expression or "table" in table.name else f"the table {table.name}"
+
+
+def statement(table: Table) -> str:
+    """State the task to a newcomer."""
+    inputs = listing([*INPUT_NAMES[: len(table.shape)]])
+    if table.expression and table.modulus:
+        text = f"Given {inputs} from 0 to {table.modulus - 1}, answer {table.name}."
+        if table.name.startswith("a/b mod"):
+            text += f" That is the c for which b × c leaves the remainder a mod {table.modulus}."
+    elif table.expression and table.named_group:
+        group = table.named_group
+        text = (
+            f"{group.name} is a group: {group.order:,} elements with a rule that combines any two. "
+            f"Given {inputs} from it, answer {table.expression}."
+        )
+    else:
+        sizes = " × ".join(f"{size:,}" for size in table.shape)
+        text = (
+            f"Given {inputs}, name their entry in a table of {sizes} cells, which has "
+            f"{table.n_values:,} possible values."
+        )
+    undefined = f" The {table.n_undefined:,} cases with no answer are left out."
+    return text + undefined if table.n_undefined else text

@@ -1,40 +1,10 @@
-"""How a page states a table's task, in the user's own terms."""
+"""How a page tells of a group in disguise, in the user's own terms."""
 
 import re
 
 from grokscope.analyses.irreps.disguised import DisguisedCircuit
 from grokscope.analyses.irreps.pages.notation import Notation
-from grokscope.analyses.irreps.whole.wording import listing
-from grokscope.models.folded import INPUT_NAMES
-from grokscope.tables.table import Table
-
-
-def title(table: Table) -> str:
-    """Return the words after "How a neural network learned"."""
-    return table.name if table.expression or "table" in table.name else f"the table {table.name}"
-
-
-def statement(table: Table) -> str:
-    """State the task to a newcomer."""
-    inputs = listing([*INPUT_NAMES[: len(table.shape)]])
-    if table.expression and table.modulus:
-        text = f"Given {inputs} from 0 to {table.modulus - 1}, answer {table.name}."
-        if table.name.startswith("a/b mod"):
-            text += f" That is the c for which b × c leaves the remainder a mod {table.modulus}."
-    elif table.expression and table.named_group:
-        group = table.named_group
-        text = (
-            f"{group.name} is a group: {group.order:,} elements with a rule that combines any two. "
-            f"Given {inputs} from it, answer {table.expression}."
-        )
-    else:
-        sizes = " × ".join(f"{size:,}" for size in table.shape)
-        text = (
-            f"Given {inputs}, name their entry in a table of {sizes} cells, which has "
-            f"{table.n_values:,} possible values."
-        )
-    undefined = f" The {table.n_undefined:,} cases with no answer are left out."
-    return text + undefined if table.n_undefined else text
+from grokscope.analyses.irreps.wording import listing, statement, title
 
 
 def notation(circuit: DisguisedCircuit) -> Notation:

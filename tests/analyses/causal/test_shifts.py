@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from grokscope.analyses.causal.scoring import score_logits
-from grokscope.analyses.irreps.whole.shifts import score_shifts
+from grokscope.analyses.causal.shifts import score_shifts
 
 
 @pytest.mark.parametrize("n", [1, 2, 30])

@@ -9,11 +9,11 @@ import pandas as pd
 from grokscope.analyses.base import Curves, Section
 from grokscope.analyses.behaviour.performance import TablePerformance
 from grokscope.analyses.behaviour.table_circuit import TableCircuit
-from grokscope.analyses.irreps.pages import table_notation as notation
 from grokscope.analyses.irreps.parts.parts import find_parts
 from grokscope.analyses.irreps.parts.verdict import embedding_sentences
 from grokscope.analyses.irreps.results.parts import ActionFit, TableAnalysis
-from grokscope.analyses.irreps.whole.wording import OBSTACLES, Wording, input_sentence
+from grokscope.analyses.irreps.spectrum import principal_plane
+from grokscope.analyses.irreps.wording import OBSTACLES, Wording, input_sentence, statement, title
 from grokscope.figures import charts
 from grokscope.figures.figure import Figure
 from grokscope.figures.heatmap import heatmap
@@ -45,8 +45,8 @@ def section(
     table = circuit.table
     values: dict[str, Any] = {
         "table": table,
-        "title": notation.title(table),
-        "statement": notation.statement(table),
+        "title": title(table),
+        "statement": statement(table),
         "is_learned": is_learned,
         "performance": [*performance.findings()],
         "passed": [one for one in analysis.groups if not one.logits.obstacle],
@@ -170,9 +170,8 @@ def _fourier(analysis: TableAnalysis) -> Iterator[Figure]:
 def _embeddings(circuit: TableCircuit) -> Iterator[Figure]:
     for name, _ in zip(INPUT_NAMES, circuit.network.embeddings or (), strict=False):
         rows = circuit.embedding(name)[:_MOST_POINTS]
-        vectors, sizes, _ = np.linalg.svd(rows - rows.mean(), full_matrices=False)
-        x, y = np.pad(vectors * sizes, [(0, 0), (0, 2)]).T[:2]
-        share = np.square(sizes[:2]).sum() / (np.square(sizes).sum() or 1)
+        x, y = principal_plane(rows.to_numpy()).T
+        share = (x.var() + y.var()) / (rows.to_numpy().var(0).sum() or 1)
         encoding = {
             "x": number("x", "Component 1", axis={"tickCount": 4}),
             "y": number("y", "Component 2", axis={"tickCount": 4}),

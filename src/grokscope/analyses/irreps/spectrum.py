@@ -139,3 +139,10 @@ def ratio(part: Tensor, whole: Tensor) -> Tensor:
 
 def cosine(one: Tensor, other: Tensor) -> float:
     return float(ratio((one * other).sum(), one.norm() * other.norm()))
+
+
+def principal_plane(rows: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n 2"]:
+    """Return the rows' first two principal components."""
+    u, s, _ = np.linalg.svd(rows - rows.mean(0), full_matrices=False)
+    xy = np.pad(u * s, [(0, 0), (0, 2)])[:, :2]
+    return np.asarray(xy * np.sign(xy[np.abs(xy).argmax(0), [0, 1]]))  # LAPACK's signs vary

@@ -17,8 +17,8 @@ from grokscope.analyses.causal.engine import run
 from grokscope.analyses.causal.examples import Examples
 from grokscope.analyses.causal.forward import can_edit_embeddings
 from grokscope.analyses.causal.scoring import score_logits
-from grokscope.analyses.irreps.results.whole import InputEvidence, Obstacle
-from grokscope.analyses.irreps.whole.spectrum import ratio
+from grokscope.analyses.irreps.results.whole import InputEvidence
+from grokscope.analyses.irreps.spectrum import ratio
 from grokscope.models.folded import random_inputs
 from grokscope.models.network import Network
 
@@ -27,9 +27,6 @@ SAMPLE = 2048
 
 _CONTEXTS = 16  # values of the other inputs, over which the first layer's input is averaged
 _ADDITIVE = 0.5  # the share of its variation with one input that must survive that averaging
-_COMPRESSED = 0.75  # of an input's dimensions
-_STANDS_OUT = 0.25  # of the way from the chance share to all
-_ENOUGH, _LEFT = 0.9, 0.5
 
 
 def input_tables(network: Network) -> Sequence[Float[Tensor, "size width"]] | None:
@@ -106,13 +103,3 @@ def measure_inputs(
     update = {"kept_accuracy": accuracy(alone), "removed_accuracy": accuracy(rest)}
     left = float(ratio(height(rest), height(run(network, examples))))
     return found.model_copy(update=update | {"removed_logit": left})
-
-
-def input_obstacle(found: InputEvidence | None, *, is_specialised: bool = False) -> Obstacle | None:
-    """`is_specialised` says that the neurons are already seen to read one irrep each."""
-    if found is None:
-        return "opaque"
-    stands_out = found.share >= found.chance + _STANDS_OUT * (1 - found.chance)
-    is_held = found.chance <= _COMPRESSED and (stands_out or (found.kept_accuracy or 0) >= _ENOUGH)
-    is_needed = min(found.removed_accuracy or 0, found.removed_logit or 0) <= _LEFT
-    return None if (is_specialised or is_held) and is_needed else "unread"
