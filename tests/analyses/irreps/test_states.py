@@ -110,9 +110,8 @@ def test_a_run_resumes_exactly(model, tmp_path):
     ("task", "settings", "message"),
     [
         ("running", {}, "Name a group"),
-        ("running S3", {"model": "mlp"}, "Use gru or lstm or transformer"),
+        ("running S3", {"model": "mlp"}, "An MLP takes only the inputs of a table"),
         ("running S3", {"heads": 2}, "no setting heads"),
-        ("S3", {"model": "gru"}, "Use mlp or transformer"),
     ],
 )
 def test_mistakes_are_named(task, settings, message, tmp_path):

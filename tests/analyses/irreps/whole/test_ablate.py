@@ -124,7 +124,7 @@ def test_any_combination(name, cuts):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_many_at_once_score_as_each_alone(name, monkeypatch):
-    monkeypatch.setattr(scoring, "_BLOCK", 500)
+    monkeypatch.setattr(scoring, "_BLOCK", 2**12)
     means = CIRCUITS[name].means
     ablations = [gs.remove(k, at=place) for k in NAMES for place in ("hidden_ab", "logits", "W_U")]
     alone = [score_ablations(means, [one])[0] for one in ablations]

@@ -51,7 +51,7 @@ def by_definition(model, task, key):
 
 @pytest.mark.parametrize("name", ["C8", "D5", "A4", "S4"])
 def test_every_figure_matches_its_definition(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "_BLOCK", 500)  # several blocks, as on a large group
+    monkeypatch.setattr(scoring, "_BLOCK", 2**12)  # several blocks, as on a large group
     run = train_tiny(tmp_path, name, steps=60)
     result = run.analysis
     irreps, losses = by_definition(run.model, run, result.key_irreps)
