@@ -56,7 +56,7 @@ def test_shuffled_elements_change_nothing():
         "W_b": weights["W_b"][old],
         "W_U": weights["W_U"][:, old],
     }
-    result = gs.analyze(shuffled, deep=True)
+    result = gs.analyze(shuffled, deep=True, activation="relu")
     assert (result.certificate.lower_bound, result.rho_sets[0].obstacle) == (1, None)
 
 
