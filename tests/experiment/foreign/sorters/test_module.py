@@ -89,7 +89,8 @@ def test_a_module_that_differs_gets_its_own_accuracy_and_nothing_else(module):
 @pytest.mark.slow
 def test_curves_and_the_page_are_the_modules_own(tmp_path):
     module = Wrapper(ordering_head(3, 6), wrong_on([2]))
-    study = gs.study(module, checkpoints={0: module.state_dict(), 1: module}, repeats=False)
+    hints = {"length": 3, "values": 6, "start": True, "repeats": False}
+    study = gs.study(module, checkpoints={0: module.state_dict(), 1: module}, **hints)
     assert study.history.all_accuracy.tolist() == pytest.approx([5 / 6] * 2, abs=0.06)
     assert study.head_history.empty
     study.write_report(tmp_path / "page")
@@ -132,6 +133,6 @@ def test_transformer_lens(option, sorter, monkeypatch):
 
     monkeypatch.setattr(transformer, "lens_transformer", build)
     module = sorter.model.to_transformer_lens()
-    result = gs.analyze(module, length=4, repeats=False)
+    result = gs.analyze(module, length=4, values=10, start=True, mid=11, repeats=False)
     assert result.accuracy.list == pytest.approx(true_accuracy(module, 4, 10), abs=0.05)
     assert result.forward_pass == ("different" if option else "verified")
