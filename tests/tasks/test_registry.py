@@ -72,3 +72,9 @@ def test_training_and_models_do_not_name_a_task():
     }
     assert "tasks" in naming
     assert not naming & {"models", "training", "sweeps", "report", "spec.py"}
+
+
+def test_a_few_unseen_sequences_do_not_show_that_a_task_is_learned(tmp_path):
+    task = gs.sequences(reverse, length=1)  # ten prompts
+    result = gs.train(task, steps=30, threads=1, quiet=True, out=tmp_path).analysis
+    assert "cannot tell whether it generalises" in result.headline

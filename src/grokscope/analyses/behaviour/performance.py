@@ -210,10 +210,11 @@ class TablePerformance(NamedTuple):
         test, unleaked = self.examples.test, self.examples.unleaked
         if unleaked == test:
             return f"it was tested on only {self._count(test, 'unseen')}"
+        share = "some" if unleaked else "all"
+        left = f", which leaves only {unleaked:,}" if unleaked else ""
         return (
             f"it gets {accuracy_text(self.accuracy.test or 0)} of {self._count(test, 'unseen')} "
-            f"right, but all{f' except {unleaked:,}' if unleaked else ''} of those could be copied "
-            "from training"
+            f"right, but {share} of those could be copied from training{left}"
         )
 
     def _count(self, count: int | None, kind: str = "") -> str:

@@ -95,7 +95,12 @@ class SequenceBehaviour(Analyser):
         accuracy, task = result.accuracy, result.task
         kind = "random" if accuracy.test is None else "unseen"
         gets = f"{percent(accuracy.all)} of {accuracy.sequences:,} {kind} sequences right"
-        if result.outcome in LEARNED:
+        if result.outcome in ("fitted", "undecided"):
+            headline = (
+                f"On {task} the model gets {gets}. Too few sequences are known to be new to it, so "
+                "we cannot tell whether it generalises."
+            )
+        elif result.outcome in LEARNED:
             untold = ", but no analysis could tell how" * (not result.explained)
             headline = f"The model has learned {task}{untold}. It gets {gets}."
         elif result.outcome == "memorised":
