@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from threading import RLock
 from typing import Any, TypeVar
 
@@ -11,7 +12,9 @@ from torch import nn
 
 from grokscope.models.network import Network
 from grokscope.tasks.base import Setup, Task
+from grokscope.tasks.sequences.examples import Samples, SequenceExamples
 from grokscope.tasks.tables.task import FixedTask
+from grokscope.training.data import DrawnBatches
 
 T = TypeVar("T")
 
@@ -49,3 +52,15 @@ class SequenceSubject(Subject):
     """The examples and settings of its run. None for someone else's model."""
     step: int = 0
     """How many steps that run had taken."""
+    given: Samples | None = None
+    """The examples that came with someone else's model."""
+
+    @cached_property
+    def samples(self) -> Samples:
+        if self.given:
+            return self.given
+        assert self.setup
+        assert isinstance(data := self.setup.data, DrawnBatches)
+        fresh = data.test() if data.test else data.sample(True)
+        fit = [data.draw(step) for step in range(16)]
+        return Samples(SequenceExamples.of_batches(fit), SequenceExamples.of_batches(fresh))
