@@ -1,6 +1,6 @@
 """The known analyses, in the order in which they run and speak."""
 
-import importlib
+import pkgutil
 
 from grokscope.analyses.base import Analyser
 from grokscope.tasks.base import Task
@@ -27,11 +27,5 @@ register("sorter_proof", "grokscope.analyses.proofs.sorters.analyser:SorterProof
 
 def analysers_for(task: Task) -> dict[str, Analyser]:
     """Return the analyses that this task has the structure for, by name."""
-    every = {name: _load(path)() for name, path in _CLASSES.items()}
+    every = {name: pkgutil.resolve_name(path)() for name, path in _CLASSES.items()}
     return {name: one for name, one in every.items() if one.needs(task)}
-
-
-def _load(path: str) -> type[Analyser]:
-    module, _, name = path.partition(":")
-    found: type[Analyser] = getattr(importlib.import_module(module), name)
-    return found

@@ -60,7 +60,8 @@ class SequenceSubject(Subject):
         if self.given:
             return self.given
         assert self.setup
-        assert isinstance(data := self.setup.data, DrawnBatches)
+        data = self.setup.data
+        assert isinstance(data, DrawnBatches)
         fresh = data.test() if data.test else data.sample(True)
         fit = [data.draw(step) for step in range(16)]
         return Samples(SequenceExamples.of_batches(fit), SequenceExamples.of_batches(fresh))

@@ -1,6 +1,6 @@
 """The known architectures. Each one's module, and so PyTorch, is imported when it is needed."""
 
-import importlib
+import pkgutil
 from typing import TYPE_CHECKING
 
 from grokscope.errors import GrokscopeError
@@ -37,8 +37,7 @@ def model_name(settings: Options, default: str) -> str:
 def architecture(name: str) -> "Architecture":
     if name not in _CLASSES:
         raise unknown_model(name)
-    module, _, kind = _CLASSES[name].partition(":")
-    found: Architecture = getattr(importlib.import_module(module), kind)()
+    found: Architecture = pkgutil.resolve_name(_CLASSES[name])()
     return found
 
 

@@ -1,7 +1,7 @@
 """The known kinds of task. A task's folder is imported only when it is needed."""
 
-import importlib
 import os
+import pkgutil
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
@@ -38,8 +38,7 @@ if TYPE_CHECKING:
 def task_type(kind: str) -> type[Task]:
     if kind not in _CLASSES:
         raise GrokscopeError(f"This grokscope has no task of the kind {kind!r}. Upgrade it.")
-    module, _, name = _CLASSES[kind].partition(":")
-    found: type[Task] = getattr(importlib.import_module(module), name)
+    found: type[Task] = pkgutil.resolve_name(_CLASSES[kind])
     return found
 
 
