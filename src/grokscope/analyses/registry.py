@@ -23,6 +23,7 @@ register("irreps_in_states", "grokscope.analyses.irreps.analysers.states:IrrepsI
 register("ordering_heads", "grokscope.analyses.sorting.analyser:OrderingHeads")
 register("group_proof", "grokscope.analyses.proofs.groups.analyser:GroupProof")
 register("sorter_proof", "grokscope.analyses.proofs.sorters.analyser:SorterProof")
+register("program", "grokscope.analyses.programs.analyser:Programs")
 
 
 def analysers_for(task: Task) -> dict[str, Analyser]:

@@ -17,7 +17,7 @@ import pandas as pd
 from grokscope.errors import GrokscopeError
 from grokscope.runs import files
 
-ANALYSIS_VERSION: Final = 4
+ANALYSIS_VERSION: Final = 5
 """Raise it whenever an analysis gains a field or may give another verdict."""
 
 

@@ -1,0 +1,1 @@
+"""From a network to a short program, its checks, and its Python and JavaScript."""

@@ -1,0 +1,35 @@
+"""The sentences that say how far a program was checked."""
+
+from grokscope.analyses.programs.result import Checks
+from grokscope.results import percent
+
+
+def agreement(checks: Checks) -> str:
+    kind = "fresh inputs" if checks.are_fresh else "inputs, some of which it was fitted to"
+    text = (
+        f"The program gives the network's answer on {percent(checks.agreement)} of "
+        f"{checks.examples:,} {kind}"
+    )
+    if checks.agreement_longer is not None:
+        text += (
+            f", and on {percent(checks.agreement_longer)} of {checks.examples_longer:,} longer ones"
+        )
+    scope = f" Nothing is claimed beyond {checks.longest} tokens." if checks.longest else ""
+    return f"{text}.{scope}"
+
+
+def interchange(checks: Checks) -> str:
+    measured = [one for one in checks.steps if one.interchange is not None]
+    shares = _range([one.interchange or 0 for one in measured])
+    controls = _range([one.control or 0 for one in measured])
+    text = (
+        "With a variable swapped in from another input, the network changes its answer as the "
+        f"program does in {shares} of cases (with random directions swapped: {controls})."
+    )
+    if weak := [one.name for one in checks.steps if not one.is_confirmed]:
+        text += f" Not confirmed inside the network: {', '.join(weak)}."
+    return text
+
+
+def _range(shares: list[float]) -> str:
+    return " to ".join(dict.fromkeys([percent(min(shares)), percent(max(shares))]))
