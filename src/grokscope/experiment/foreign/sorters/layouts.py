@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from grokscope.errors import GrokscopeError
+from grokscope.interop.forward_passes import as_transformer_weights
 from grokscope.interop.state_dicts import find_state_dict
-from grokscope.interop.transformer_layouts import as_transformer_weights
 from grokscope.models.parts import ACTIVATIONS
 from grokscope.models.transformer import Transformer
 from grokscope.spec import Options
