@@ -7,17 +7,20 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster, Worker, get_worker
+from distributed import Client, KilledWorker, LocalCluster, Worker, get_worker
 from helpers import flags, python, same_weights, wait_until
 from inline_cluster import run_inline, skip_pages
 
 import grokscope as gs
+from grokscope.sweeps.cluster import Cluster
 from grokscope.training import loop
 
 TINY = {"d_model": 8, "d_mlp": 12}
@@ -169,6 +172,8 @@ def test_runs_that_outlast_every_worker_end_bit_identical(tmp_path, monkeypatch)
     record, train, starts = loop.Loop.record_steps, loop.train, []
     monkeypatch.setattr(loop.Loop, "record_steps", lambda *given: (time.sleep(0.2), record(*given)))
     monkeypatch.setattr("grokscope.sweeps.work._REPORT_SECONDS", 0.1)
+    # On busy cores, a few of these workers in a row can expire before a run has made a step.
+    monkeypatch.setattr("grokscope.sweeps.cluster._ATTEMPTS", 30)
     monkeypatch.setattr(
         "grokscope.experiment.run.train", lambda *given: (starts.append(1), train(*given))
     )
@@ -177,6 +182,25 @@ def test_runs_that_outlast_every_worker_end_bit_identical(tmp_path, monkeypatch)
         sweep = gs.sweep("S3", out=tmp_path / "expiring", scheduler=client, **settings)
     assert len(starts) >= 40
     assert_same(sweep, straight)
+
+
+@pytest.mark.parametrize(("saves", "submissions"), [(0, 3), (5, 8)])
+def test_a_run_is_given_up_after_three_lost_workers_in_a_row(saves, submissions, monkeypatch):
+    """Each worker is lost before it reports. The first few have saved a step by then."""
+    client, cell = Mock(status="running"), Mock()
+
+    def submit(*_, key):
+        (future := Future()).set_exception(KilledWorker(key, Mock(), 0))
+        return future
+
+    client.submit.side_effect = submit
+    monkeypatch.setattr(Cluster, "_saved_steps", lambda *_: min(client.submit.call_count, saves))
+    cluster, ended = Cluster(client, Mock()), []
+    cluster.submit([cell])
+    while cluster.pending:
+        ended += cluster.collect(0)
+    assert client.submit.call_count == submissions
+    assert "died several times" in ended[0][1]
 
 
 @pytest.mark.slow

@@ -32,8 +32,6 @@ _NO_PROFILER = {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"}
 
 class _Submission(NamedTuple):
     cells: Sequence[Cell]
-    saved_steps: int
-    """The sum of the steps of the runs' checkpoints when they were submitted."""
     events: int
     """How many events the sweep's workers had sent by then."""
 
@@ -46,7 +44,8 @@ class Cluster:
     ) -> None:
         self._client, self._options, self._restart_dead = client, options, restart_dead
         self._running: dict[Any, _Submission] = {}
-        self._starts, self._events, self._submitted = Counter[str](), 0, 0
+        self._attempts, self._events, self._submitted = Counter[str](), 0, 0
+        self._saved: dict[str, int] = {}
         self._finished = threading.Event()
         self.steps: dict[str, int] = {}
         """The latest step that each running batch has reported."""
@@ -74,7 +73,8 @@ class Cluster:
     def submit(self, cells: Sequence[Cell]) -> None:
         self._submitted += 1
         key = f"grokscope-{cells[0].entry.name}-{self._options.token}-{self._submitted}"
-        submission = _Submission(cells, self._saved_steps(cells), self._events)
+        self._saved.setdefault(cells[0].entry.name, self._saved_steps(cells))
+        submission = _Submission(cells, self._events)
         try:
             future = self._client.submit(partial(_task, self._options, _VERSION, cells), key=key)
         except TypeError as error:
@@ -113,7 +113,7 @@ class Cluster:
         """Record that a batch has started, or has reached a step."""
         self._events += 1
         if step is None:
-            self._starts[name] += 1
+            self._attempts[name] += 1
         else:
             self.steps[name] = step
 
@@ -137,11 +137,12 @@ class Cluster:
 
     def _deserves_retry(self, submission: _Submission) -> bool:
         """Dask blames a task for every worker that dies under it, even while it only waits."""
-        name = submission.cells[0].entry.name
-        if self._saved_steps(submission.cells) > submission.saved_steps:
-            self._starts[name] = 0
-            return True
-        return self._starts[name] < _ATTEMPTS and self._events > submission.events
+        name, saved = submission.cells[0].entry.name, self._saved_steps(submission.cells)
+        if saved > self._saved[name]:  # a lost worker may save after its task was given up
+            self._saved[name], self._attempts[name] = saved, 0
+        elif self._events == submission.events:  # the task may end workers before it can report
+            self._attempts[name] += 1
+        return self._attempts[name] < _ATTEMPTS
 
     def _saved_steps(self, cells: Sequence[Cell]) -> int:
         folder = SweepFolder(self._options.path)

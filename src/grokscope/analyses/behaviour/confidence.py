@@ -23,7 +23,8 @@ def is_decisive(subject: SequenceSubject) -> bool:
     """
     examples, sure, right = subject.samples.fit[:_SAMPLE], [], []
     for rows, logits in answer_logits(subject.model, examples):
-        part = SequenceExamples(*(x[rows, : logits.shape[1]] for x in _arrays(examples)))
+        cells = rows, slice(logits.shape[1])
+        part = SequenceExamples(examples.tokens[cells], examples.targets[cells])
         if part.has_sets:
             logits = logits[..., : part.targets.shape[2]]
             top = logits.abs().sigmoid().prod(-1)
@@ -45,7 +46,3 @@ def answer_logits(
         with torch.no_grad():
             logits = model(torch.from_numpy(tokens).long())
         yield rows, logits.float()
-
-
-def _arrays(examples: SequenceExamples) -> tuple[np.ndarray, np.ndarray]:
-    return examples.tokens, examples.targets

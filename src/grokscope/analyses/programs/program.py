@@ -54,9 +54,9 @@ class Program(Result):
     summary: str
     """A sentence or two on how the network answers, for a reader who knows none of our terms."""
     steps: list[Step]
-    constants: Sequence[Constant] = ()
-    inputs: Sequence[str] = ("token", "position")
-    """For a table, its own names, such as `["a", "b"]`."""
+    constants: tuple[Constant, ...] = ()
+    inputs: tuple[str, ...] = ("token", "position")
+    """For a table, its own names, such as `("a", "b")`."""
 
     @cached_property
     def stored(self) -> dict[str, Any]:
