@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeAlias
 from typing_extensions import TypeVar
 
 from grokscope.figures.figure import Figures
+from grokscope.progress import stage
 from grokscope.report.page import Page
 from grokscope.results import Verdict
 from grokscope.runs import RunFolder, files
@@ -36,7 +37,8 @@ class Reported(ABC, Generic[AnalysisT]):
 
 def write_page(page: Page, folder: Path, figures: Formats) -> Path:
     """Write `report.html` and any figures. The caller has checked that it may replace them."""
-    files.write(report := RunFolder(folder).report, page.html())
-    if figures:
-        page.figures.save(folder / "figures", figures)
+    with stage("Writing the report"):
+        files.write(report := RunFolder(folder).report, page.html())
+        if figures:
+            page.figures.save(folder / "figures", figures)
     return report

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from grokscope.analyses.assembler import Assembler
 from grokscope.analyses.base import Curves
 from grokscope.analyses.subject import Subject
+from grokscope.progress import stage
 from grokscope.runs.records import Origin
 from grokscope.tasks.base import Task
 
@@ -38,11 +39,13 @@ class AnalysedModel(ABC):
 
     @cached_property
     def curves(self) -> Curves | None:
-        return self._measure_curves()
+        with stage("Measuring the snapshots"):
+            return self._measure_curves()
 
     @cached_property
     def analysis(self) -> Any:
-        return self._explain()
+        with stage("Analysing"):
+            return self._explain()
 
     @property
     def tables(self) -> Curves:
@@ -53,7 +56,8 @@ class AnalysedModel(ABC):
         from grokscope.report.model_page import model_page  # a sweep's workers need no Altair
 
         found = self.analysis, self.subject, self.curves
-        return model_page(self.assembler, *found, self.origin, examples)
+        with stage("Drawing the report"):
+            return model_page(self.assembler, *found, self.origin, examples)
 
     def _measure_curves(self, skipped: Collection[str] = ()) -> Curves | None:
         snapshots = self._snapshots()
