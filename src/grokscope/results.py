@@ -1,6 +1,8 @@
 """What the results of all analyses have in common."""
 
 import math
+import textwrap
+from collections.abc import Iterator, Sequence
 from html import escape
 from typing import Literal, Self, TypeAlias
 
@@ -16,6 +18,9 @@ Outcome: TypeAlias = Literal[
 ]
 LEARNED = ("generalised", "fitted")
 """The outcomes of a model that gives the task's answers."""
+
+
+_SUMMARY_LINES, _SUMMARY_WIDTH = 10, 100  # the terminal adds two lines, on where the rest is
 
 
 class Result(BaseModel):
@@ -66,20 +71,40 @@ class Verdict(Result):
         """A small table to show under the sentences."""
         return None
 
-    def __str__(self) -> str:
+    @property
+    def details(self) -> str:
+        """Every finding, note and warning, one to a line."""
         notes, warnings = (
             (f"Note: {n}" for n in self.notes),
             (f"Warning: {w}" for w in self.warnings),
         )
         return "\n".join([self.headline, *self.findings, *notes, *warnings])
 
-    __repr__ = __str__
+    def __str__(self) -> str:
+        return self.details
+
+    def __repr__(self) -> str:
+        return str(self)
 
     def _repr_html_(self) -> str:
-        headline, *rest = map(escape, str(self).splitlines())
-        text = "".join(f"<p>{line}</p>" for line in [f"<b>{headline}</b>", *rest])
         table = self._summary()
-        return text + ("" if table is None else table.to_html(float_format="{:.3f}".format))
+        html = _html(self.details.splitlines())
+        return html + ("" if table is None else table.to_html(float_format="{:.3f}".format))
+
+
+class Summary(Result):
+    """The short answers, in words that need no manual. `Claims` says what each one holds."""
+
+    learned: str
+    how: str
+    listing: str
+    sure: list[str]
+    proven: str
+    advice: str
+    assumed: list[str]
+    """The notes on what had to be assumed about the model."""
+    unknown: list[str]
+    cautions: list[str]
 
 
 class ModelVerdict(Verdict):
@@ -90,6 +115,56 @@ class ModelVerdict(Verdict):
     """Whether it has learned the task, and evidence from inside it shows how."""
     analyses: dict[str, str | None] = {}
     """Each analysis that the task allows, with the reason if it does not apply to this model."""
+    summary: Summary | None = None
+    """None only in an analysis that an earlier version saved."""
+
+    def paragraphs(self) -> list[str]:
+        """Return the summary. The program is the one paragraph that is indented.
+
+        Until it fits in ten lines, evidence is left to `details`, and then notes. Warnings stay.
+        """
+        if not (summary := self.summary):
+            return [self.headline, *(f"Warning: {one}" for one in self.warnings)]
+        sure, assumed = summary.sure, summary.assumed
+        while True:
+            paragraphs = [*self._paragraphs(summary, sure, assumed)]
+            prose = (one for one in paragraphs if not one.startswith(" "))
+            if sum(len(textwrap.wrap(one, _SUMMARY_WIDTH)) for one in prose) <= _SUMMARY_LINES:
+                return paragraphs
+            if len(sure) > 1:
+                sure = sure[1:]
+            elif assumed:
+                assumed = assumed[:-1]
+            else:
+                return paragraphs
+
+    def _paragraphs(self, summary: Summary, sure: list[str], assumed: list[str]) -> Iterator[str]:
+        cut = len(summary.assumed) - len(assumed)
+        more = f"The details have {cut} more on what was assumed."
+        labelled = {
+            "": [summary.learned],
+            "How: ": [summary.how],
+            "    ": [summary.listing.strip("\n").replace("\n", "\n    ")],
+            "How sure: ": [" ".join(sure)],
+            "Proven: ": [summary.proven],
+            "What may help: ": [summary.advice],
+            "Note: ": [" ".join([*assumed, *[more] * bool(cut)])],
+            "Warning: ": [one for one in self.warnings if one not in summary.cautions],
+        }
+        return (label + text for label, texts in labelled.items() for text in texts if text)
+
+    def __str__(self) -> str:
+        return "\n".join(self.paragraphs())
+
+    def _repr_html_(self) -> str:
+        rest = f"<details><summary>All findings</summary>{super()._repr_html_()}</details>"
+        return _html(self.paragraphs()) + rest
+
+
+def _html(paragraphs: Sequence[str]) -> str:
+    first, *rest = map(escape, paragraphs)
+    blocks = (f"<pre>{one}</pre>" if one.startswith(" ") else f"<p>{one}</p>" for one in rest)
+    return f"<p><b>{first}</b></p>{''.join(blocks)}"
 
 
 def spread(estimate: Estimate, style: str) -> str:

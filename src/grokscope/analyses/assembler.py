@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, cast
 import pandas as pd
 from pydantic import BaseModel, create_model
 
-from grokscope.analyses.base import Analyser, Curves, Known, Measured, Rows
+from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Rows
 from grokscope.analyses.behaviour.outcome import is_explained
 from grokscope.analyses.registry import analysers_for
 from grokscope.analyses.subject import Subject
 from grokscope.analyses.sweep_row import SweepColumns, SweepRow
 from grokscope.analyses.threads import side_by_side
 from grokscope.errors import GrokscopeError
-from grokscope.results import ModelVerdict
+from grokscope.results import LEARNED, ModelVerdict, Summary
 from grokscope.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -71,8 +71,9 @@ class Assembler:
         sentences = {
             "headline": [one.headline for one in claims if one.headline][-1],
             "findings": [finding for one in claims for finding in one.findings],
-            "warnings": [warning for one in claims for warning in one.warnings],
+            "warnings": [warning for one in claims for warning in (*one.cautions, *one.warnings)],
             "notes": [*dict.fromkeys([*notes, *limits, *reasons])],
+            "summary": _summarise(result, claims, notes),
         }
         return result.model_copy(update=sentences)
 
@@ -148,6 +149,30 @@ class Assembler:
                 measured.append(wait())
                 fields = _merged(fields, measured[-1].fields)
         return fields, measured
+
+
+def _summarise(result: ModelVerdict, claims: Sequence[Claims], assumed: Sequence[str]) -> Summary:
+    def last(name: str) -> str:
+        return next(filter(None, (getattr(one, name) for one in reversed(claims))), "")
+
+    learned = last("learned") or last("headline")
+    if result.outcome not in LEARNED:
+        how = "No algorithm is claimed, as it has not been shown to know the task."
+    elif last("listing"):
+        how = "Its answers are compared with those of this program."
+    else:
+        how = "The details have the evidence." if result.explained else "We could not tell."
+    return Summary(
+        learned=learned,
+        how=last("how") or how,
+        listing=last("listing"),
+        sure=[one.sure for one in claims if one.sure],
+        proven=last("proven"),
+        advice=last("advice"),
+        assumed=[*assumed],
+        unknown=[sentence for one in claims for sentence in one.unknown],
+        cautions=[caution for one in claims for caution in one.cautions],
+    )
 
 
 def _merged(fields: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:

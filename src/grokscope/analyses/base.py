@@ -52,29 +52,63 @@ class Measured(NamedTuple):
 
 
 class Claims(NamedTuple):
-    """Sentences that are made from the fields alone, each with its count and its scope."""
+    """Sentences that are made from the fields alone, each with its count and its scope.
+
+    The first four are the full account. The rest make the summary, which has ten lines in all, and
+    uses no term that it does not explain. Of `headline`, `learned`, `how`, `listing`, `proven` and
+    `advice`, the last that is given replaces those of earlier analyses, which know less.
+    """
 
     findings: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    """They are in the summary too."""
     notes: Sequence[str] = ()
     headline: str | None = None
-    """It replaces that of an earlier analysis, which knows less."""
+    learned: str = ""
+    """Whether it learned the task. By default, the headline says that."""
+    how: str = ""
+    """Its method, or why that could not be told."""
+    listing: str = ""
+    """The lines of its program."""
+    sure: str = ""
+    """One sentence of evidence."""
+    proven: str = ""
+    """One sentence that can be quoted, with its scope. Running every input is no proof."""
+    advice: str = ""
+    """What may help a model that has not learned the task."""
+    unknown: Sequence[str] = ()
+    """What the analysis leaves open, for the end of the page."""
+    cautions: Sequence[str] = ()
+    """Warnings about measurements that the summary does not mention."""
+
+
+PARTS = ("task", "learned", "program", "evidence", "formation", "unknown", "measurements")
+"""The story that every model's page tells."""
 
 
 class Section(NamedTuple):
-    """An analysis's part of the page."""
+    """What an analysis adds to the page."""
 
     figures: Mapping[str, Sequence[Figure]]
-    """In named groups."""
-    template: tuple[str, str] | None = None
-    """A package and a file in its `templates/`, if this analysis lays out the page's story.
+    """In named groups. A group that is named after one of `PARTS` is shown there.
 
-    Without one, its findings and figures are shown under its `title`.
+    A figure replaces an earlier analysis's of the same name. Any that are not placed end in a fold.
+    """
+    template: tuple[str, str] | None = None
+    """A package and a file in its `templates/`, which defines macros and nothing else.
+
+    Each is named after one of `PARTS`, or is `style`, `script` or `credit`.
     """
     values: Mapping[str, Any] = {}
     """Whatever else the template uses."""
     heading: str | None = None
     """What to call the task at the top of the page."""
+    sentences: Mapping[str, Sequence[str]] = {}
+    """Paragraphs for some of `PARTS`."""
+    goal: str | None = None
+    """The words after "How a neural network learned", if not the task's name."""
+    frames: Callable[[Any], Sequence[Figure]] | None = None
+    """Draws the same few figures for the subject at any step. One slider moves them all."""
 
 
 class Analyser:

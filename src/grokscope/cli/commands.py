@@ -41,6 +41,9 @@ app = App(
 
 Json: TypeAlias = Annotated[bool, Parameter(help="Print one JSON object on standard output.")]
 Deep: TypeAlias = Annotated[bool, Parameter(help="Include the analyses that can take minutes.")]
+Details: TypeAlias = Annotated[
+    bool, Parameter(help="Print all findings and tables, in place of the short summary.")
+]
 Figures: TypeAlias = Annotated[
     str, Parameter(help="Also save each chart in `figures/`, as any of pdf,svg,png,csv,json.")
 ]
@@ -62,6 +65,7 @@ def train(
     out: Path | None = None,
     config: Path | None = None,
     deep: Deep = False,
+    details: Details = False,
     json: Json = False,
     settings: SettingFlags = None,
 ) -> None:
@@ -79,7 +83,7 @@ def train(
     made = parse_task(task)
     chosen = validate_settings(_read_config(config) | (settings or {}), made)
     run = gs.train(made, out=out, deep=deep, **chosen)
-    print_study(run, run.path / "report.html", as_json=json)
+    print_study(run, run.path / "report.html", as_json=json, details=details)
 
 
 @app.command(sort_key=1)
@@ -95,6 +99,7 @@ def analyze(
     figures: Figures = "",
     lists: Lists = None,
     deep: Deep = False,
+    details: Details = False,
     json: Json = False,
     hints: HintFlags = None,
 ) -> None:
@@ -122,7 +127,7 @@ def analyze(
         **hints or {},
     )
     page = study.write_report(out, lists=given, figures=figures) if out else None
-    print_study(study, page, given, as_json=json)
+    print_study(study, page, given, as_json=json, details=details)
 
 
 @app.command(sort_key=2)
@@ -134,6 +139,7 @@ def report(
     figures: Figures = "",
     lists: Lists = None,
     deep: Deep = False,
+    details: Details = False,
     phase_gap: PhaseGap = 1000,
     json: Json = False,
 ) -> None:
@@ -148,7 +154,8 @@ def report(
     given = [*map(_read_list, lists or [])]
     if not holds_runs(path):
         run = gs.load(path, deep=deep)
-        print_study(run, run.write_report(out, lists=given, figures=figures), given, as_json=json)
+        written = run.write_report(out, lists=given, figures=figures)
+        print_study(run, written, given, as_json=json, details=details)
         return
     runs = gs.load_sweep(path, deep=deep, phase_gap=phase_gap)
     try:

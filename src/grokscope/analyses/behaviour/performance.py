@@ -8,6 +8,7 @@ import pandas as pd
 
 from grokscope.analyses.behaviour.outcome import Performance, find_outcome
 from grokscope.results import (
+    LEARNED,
     SOLVED,
     ByPairs,
     ModelVerdict,
@@ -136,6 +137,17 @@ class TablePerformance(NamedTuple):
             return fits
         return f"{fits} We cannot tell whether it generalises: {self._shortage}."
 
+    def summary(self, task: str) -> str:
+        """Say whether it learned the table, beside what guessing gets."""
+        guess = f"Guessing gets {percent(self.chance)}."
+        if self.outcome in LEARNED:
+            is_tested = self.outcome == "generalised"
+            gets = self._judged if is_tested else f"{self._on_all} right"
+            return self.success(task, f": it gets {gets}. {guess}")
+        if self.outcome == "unfitted" and self.accuracy.train is not None:
+            return f"{self.failure(task)} It gets {self._on_all} right. {guess}"
+        return f"{self.failure(task)} {guess}"
+
     def findings(self) -> Iterator[str]:
         accuracy, examples = self.accuracy, self.examples
         guess = f"The best constant guess gets {percent(self.chance)}."
@@ -177,8 +189,8 @@ class TablePerformance(NamedTuple):
             remedy = "With split unleaked" if has_leaks else "With a smaller train fraction"
             return f"{remedy}, there are more {self.noun}s to judge by."
         return (
-            "Grokking usually needs weight decay, so add some if the run has none. With it, more "
-            "steps or a larger train fraction may help."
+            "Generalising usually needs weight decay, so add some if the run has none. With it, "
+            "more steps or a larger train fraction may help."
         )
 
     @property

@@ -60,9 +60,11 @@ class TableBehaviour(Analyser):
         findings = [*performance.findings()]
         if not subject.task.is_group:
             findings.append(_about(subject.task.table))
+        claims = Claims(findings, learned=performance.summary(task))
         if result.outcome not in LEARNED:
-            return Claims(findings, headline=performance.failure(task))
-        return Claims(findings, [*performance.warnings()], headline=performance.success(task, "."))
+            return claims._replace(headline=performance.failure(task), advice=performance.advice())
+        warnings = [*performance.warnings()]
+        return claims._replace(warnings=warnings, headline=performance.success(task, "."))
 
     def at_step(self, subject: TableSubject, final: TableSubject) -> Rows:
         row = table_circuit(subject).scores.history_row()

@@ -43,9 +43,45 @@ def scope(analysis: SortingAnalysis) -> str:
 
 
 def conclude(analysis: SortingAnalysis) -> Claims:
-    best = max(analysis.heads, key=lambda head: head.ordering_score, default=None)
+    best = max(analysis.heads, key=_score, default=None)
     headline = _headline(analysis, analysis.explained)
-    return Claims([*_findings(analysis, best)], [*_warnings(analysis)], headline=headline)
+    claims = Claims([*_findings(analysis, best)], [*_warnings(analysis)], headline=headline)
+    if analysis.outcome not in LEARNED:
+        return claims
+    unseen = ", none of which it saw in training" * bool(analysis.accuracy.held_out)
+    learned = f"The model sorts {_share_sorted(analysis)} {scope(analysis)}{unseen}."
+    ordering = max(filter(is_ordering, analysis.heads), key=_score, default=None)
+    return claims._replace(
+        learned=learned,
+        how=_how(analysis, ordering),
+        sure=_sure(ordering) if ordering else "",
+    )
+
+
+def _score(head: SortingHead) -> float:
+    return head.ordering_score
+
+
+def _how(analysis: SortingAnalysis, ordering: SortingHead | None) -> str:
+    head = "attention head (a part that picks which earlier numbers to read)"
+    looks = "looks most at the smallest number still to be written"
+    if analysis.sharing and analysis.sharing.kind == "split":
+        return f"Each {head} copies its own share of the values to the answer, when they are due."
+    if ordering:
+        return f"For each place in the answer, an {head} {looks}."
+    if analysis.explained:  # by another analysis
+        return ""
+    if analysis.forward_pass == "different":
+        return "We could not tell, because we could not rebuild the model from its weights."
+    return f"We could not tell: we found no {head} that is needed and {looks}."
+
+
+def _sure(head: SortingHead) -> str:
+    return (
+        f"The next number gets {percent(head.ordering_score)} of a head's attention, and "
+        f"{percent(head.chance)} by chance. With that head's output replaced by its mean, the "
+        f"model sorts {percent(head.interventions.ablated)} of {head.lists:,} lists."
+    )
 
 
 def is_ordering(head: SortingHead) -> bool:

@@ -8,6 +8,7 @@ from grokscope.analyses.proofs.groups.certify import certify
 from grokscope.analyses.proofs.groups.disguised import extend
 from grokscope.analyses.subject import TableSubject
 from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
+from grokscope.results import at_least
 
 
 class GroupProof(NeedsWholeGroup):
@@ -26,7 +27,18 @@ class GroupProof(NeedsWholeGroup):
 
     def claims(self, result: Analysis, subject: TableSubject, curves: Curves | None) -> Claims:
         proof = result.certificate
-        return Claims([] if proof.lower_bound is None else [proof.sentence(result.accuracy.all)])
+        if proof.lower_bound is None:
+            return Claims()
+        claims = Claims([proof.sentence(result.accuracy.all)])
+        if not proof.lower_bound:
+            return claims
+        share = (
+            "all" if proof.lower_bound == 1 else f"at least {at_least(proof.lower_bound)} of all"
+        )
+        return claims._replace(
+            proven=f"Its weights guarantee the right answer on {share} {proof.total:,} pairs of "
+            f"{result.task}."
+        )
 
     def sweep_row(self, result: Analysis, curves: Curves) -> SweepRow:
         return SweepRow({"lower_bound": result.certificate.lower_bound})

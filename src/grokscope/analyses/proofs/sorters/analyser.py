@@ -30,7 +30,8 @@ class SorterProof(NeedsSorter):
         if not bound:
             return Claims([f"{it} could not be proven to sort any share of all lists.{example}"])
         share = "all" if bound == 1 else f"at least {at_least(bound)} of all"
-        return Claims([f"{it} provably sorts {share} {scope(result)}.{example}"])
+        proven = f"{it} provably sorts {share} {scope(result)}."
+        return Claims([proven + example], proven=proven)
 
     def sweep_row(self, result: SortingAnalysis, curves: Curves) -> SweepRow:
         return SweepRow({"lower_bound": result.certificate.lower_bound})
