@@ -132,7 +132,7 @@ def test_a_buffer_is_named_as_ignored_but_a_learned_tensor_is_never_left_out():
         weights | {"mlp.basis": torch.linalg.qr(noise).Q, "mlp.future": mask}, activation="square"
     )
     assert similarities(result) == EXPECTED
-    assert "are ignored: basis, future." in str(result)
+    assert "are ignored: basis, future." in result.details
     for extra in noise, noise[0, :5], torch.tensor(0.37):
         with pytest.raises(gs.GrokscopeError, match=r"^Could not reconstruct this model\."):
             gs.analyze(weights | {"mlp.extra": extra}, group="S4", activation="square")

@@ -172,7 +172,7 @@ class Adder(nn.Module):
 def test_axes_offsets_and_spare_tokens_need_no_hints(layout, group):
     result = gs.analyze(Adder(*layout), group=group)
     assert (result.group, result.accuracy.all, result.key_irreps) == ("C17", 1, ["freq_3"])
-    assert f"from {layout[0]} to {layout[0] + 16}" in str(result)
+    assert f"from {layout[0]} to {layout[0] + 16}" in result.details
 
 
 @pytest.mark.parametrize("gather", [list, lambda logits: torch.stack(logits, 1), torch.stack])

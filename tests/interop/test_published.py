@@ -157,7 +157,7 @@ def test_shuffled_elements_are_recovered(name, runs, tmp_path):
     assert sorted(similarities(result).values()) == pytest.approx(
         sorted(similarities(original).values())
     )
-    assert ("automorphisms" in str(result)) == (result.group != "S5")
+    assert ("automorphisms" in result.details) == (result.group != "S5")
     for irrep, similarity in similarities(original).items():
         if not irrep.startswith(("freq", "3d")):
             assert similarities(result)[irrep] == pytest.approx(similarity)

@@ -131,7 +131,7 @@ def test_label_noise_is_stored_and_reported_apart(tmp_path):
     assert last.corrupted_accuracy == np.mean(answers == data.train_labels[is_wrong])
     parts = last.corrupted_accuracy * is_wrong.sum() + last.clean_accuracy * (80 - is_wrong.sum())
     assert last.train_accuracy == pytest.approx(parts / 80)
-    assert f"{is_wrong.sum()} corrupted training labels" in str(run.analysis)
+    assert f"{is_wrong.sum()} corrupted training labels" in run.analysis.details
 
 
 def test_the_unleaked_split_keeps_mirrors_together(tmp_path):

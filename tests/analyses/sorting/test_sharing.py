@@ -40,7 +40,7 @@ def test_a_split_is_found_confirmed_and_proven():
     assert max(first.values) < 10 <= min(second.values)
     assert first.ablated[10:] == [1] * 14
     assert "heads that split the values" in result.headline
-    assert "Head 0.0 copies, and is the one head needed for 1-" in str(result)
+    assert "Head 0.0 copies, and is the one head needed for 1-" in result.details
 
 
 @pytest.mark.parametrize(

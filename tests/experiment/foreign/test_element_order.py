@@ -111,7 +111,7 @@ def test_an_unnamed_group_is_analysed_and_a_quasigroup_is_not():
     group = gs.group("(1 2 3), (4 5 6), (1 2)(4 5)")
     result = gs.analyze(logits_of(group.table))
     assert (result.order, result.accuracy.all) == (18, 1)
-    assert "no familiar name" in str(result)
+    assert "no familiar name" in result.details
     loop = np.array(
         [[0, 1, 2, 3, 4], [1, 0, 3, 4, 2], [2, 4, 0, 1, 3], [3, 2, 4, 0, 1], [4, 3, 1, 2, 0]]
     )

@@ -46,7 +46,7 @@ def test_a_sum_of_characters_is_found_and_is_no_mechanism(task, irreps):
 def test_frequencies_are_named_in_the_terms_of_the_formula():
     task = "a^2+b^2 mod 29"
     result = analyse(characters(task, ["freq_3", "freq_11"]), task)
-    assert "frequencies 3 and 11 of a^2 + b^2" in str(result)
+    assert "frequencies 3 and 11 of a^2 + b^2" in result.details
 
 
 class Clock(torch.nn.Module):

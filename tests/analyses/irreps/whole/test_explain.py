@@ -144,7 +144,7 @@ def test_a_zero_network_gives_numbers():
     result = gs.analyze(model, group="S3", as_is=True)
     assert result.accuracy.all == 0
     assert not result.table().isna().any().any()
-    assert "Every neuron is dead" in str(result)
+    assert "Every neuron is dead" in result.details
 
 
 def test_quick_groks_and_is_explained(grokked):
@@ -180,12 +180,12 @@ def test_memorising_is_said_first_and_no_algorithm_is_claimed(tmp_path):
         "A5", steps=60, lr=0.01, weight_decay=1, d_mlp=128, out=tmp_path, threads=1, quiet=True
     ).analysis
     assert result.outcome == "memorised"
-    assert "has not generalised" in str(result).splitlines()[0]
+    assert "has not generalised" in result.details.splitlines()[0]
     assert not result.explained
     assert result.key_irreps
     assert not result.used_irreps
     assert max(one.logit_share for one in result.accounts if one.name == "neurons") < 0.1
-    assert not any(name in str(result) for name in result.key_irreps)
+    assert not any(name in result.details for name in result.key_irreps)
     assert result.loss.restricted < result.chance.loss < result.loss.restricted_to_unseen
     assert max(recovery.probe_r2 for recovery in result.recoveries) < 0.1
 

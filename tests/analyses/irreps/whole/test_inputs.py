@@ -94,7 +94,7 @@ def test_an_answer_that_arises_beside_the_neurons_is_tested_elsewhere():
     result = analysed(boxed(Bypass()), "C17")
     assert (result.used_irreps, result.usage.place) == (USED, "logits")
     assert result.usage.inputs.removed_accuracy < 0.2 < 0.99 < result.usage.inputs.kept_accuracy
-    assert "which a path bypasses" in str(result)
+    assert "which a path bypasses" in result.details
 
 
 def test_an_ablation_says_whether_the_skip_connection_went_too():
@@ -103,14 +103,14 @@ def test_an_ablation_says_whether_the_skip_connection_went_too():
     alone = circuit.ablate(gs.remove(USED, at="hidden_ab")).all_accuracy.item()
     assert (result.used_irreps, result.usage.removed.accuracy.all, alone) == (USED, 1, 1)
     assert result.usage.removed_and_skip.accuracy.all < 0.5
-    assert "removed there, it gets 100%, and" in str(result)
-    assert "if the skip connection goes too" in str(result)
+    assert "removed there, it gets 100%, and" in result.details
+    assert "if the skip connection goes too" in result.details
 
 
 def test_accounts_that_do_not_apply_get_no_score():
     result = analysed(freeze(gs.build_mlp("C13", ["freq_2", "freq_5"])), "C13")
     assert [one.name for one in result.accounts] == ["characters", "neurons", "symmetry"]
-    assert "ρ-sets" not in str(result)
+    assert "ρ-sets" not in result.details
 
 
 def test_attention_that_hardly_varies_or_is_untrained_has_no_pattern():

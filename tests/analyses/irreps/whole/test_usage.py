@@ -33,7 +33,7 @@ def test_a_lookup_table_is_not_explained(name, scale, noise):
     result = from_logits(name, scale, noise)
     assert (result.outcome, result.explained, result.used_irreps) == ("fitted", False, [])
     assert "told from a lookup table" in result.headline
-    assert "best fit" not in str(result)
+    assert "best fit" not in result.details
     assert noise or result.usage.lookup_fve == pytest.approx(1)
 
 
@@ -71,7 +71,7 @@ def test_logits_alone_show_their_irreps_and_no_mechanism(lookup, noise):
     assert (result.usage.tested, result.usage.obstacle) == ([*FEW], "opaque")
     assert (result.explained, result.used_irreps) == (False, [])
     assert "could not tell how" in result.headline
-    assert "frequencies 2, 5 and 7 explain" in str(result)
+    assert "frequencies 2, 5 and 7 explain" in result.details
 
 
 @pytest.mark.parametrize(
@@ -110,4 +110,4 @@ def test_the_sign_of_a_dihedral_network_is_needed(published):
 def test_an_irrep_that_is_read_but_adds_nothing_to_the_lead_is_not_used():
     result = built("S4", {"standard": 100, "standard_sign": 100, "sign": 10})
     assert ("sign" in result.key_irreps, "sign" in result.used_irreps) == (True, False)
-    assert "also reads the irrep sign, which it does not need" in str(result)
+    assert "also reads the irrep sign, which it does not need" in result.details

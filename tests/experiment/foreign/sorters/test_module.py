@@ -81,7 +81,7 @@ def test_a_module_that_differs_gets_its_own_accuracy_and_nothing_else(module):
     assert result.accuracy.list < 1
     assert (result.forward_pass, result.explained) == ("different", False)
     assert (result.heads, result.corruptions, result.certificate.lower_bound) == ([], [], None)
-    assert "were not analysed" in str(result)
+    assert "were not analysed" in result.details
     with pytest.raises(gs.GrokscopeError, match="other logits"):
         study.circuit.direct()
 

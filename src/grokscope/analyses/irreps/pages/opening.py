@@ -36,13 +36,11 @@ def of_whole_group(claims: Claims, result: Analysis, circuit: Circuit) -> Claims
         how, noun = _adds_angles(result, circuit), "clock faces"
     else:
         names = f": {listing([*map(circuit.wording.label, used)])}" * (len(used) <= _NAMED)
-        how, noun = (
-            (
-                f"It uses {len(used)} of the {len(result.irreps)} {_IRREPS} of {result.group}{names}. "
-                "The answer whose matrices best match the product of a's and b's wins."
-            ),
-            "irreps",
+        how = (
+            f"It uses {len(used)} of the {len(result.irreps)} {_IRREPS} of {result.group}{names}. "
+            "The answer whose matrices best match the product of a's and b's wins."
         )
+        noun = "irreps"
     if result.heads:
         how = f"Attention brings a and b to one position. {how}"
     place = "last hidden layer" if usage.place == "hidden" else "scores"
