@@ -5,6 +5,7 @@ module and the page's script evaluate that tree, so neither ever runs a program'
 """
 
 import ast
+import inspect
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -65,10 +66,6 @@ def evaluate(tree: Tree, values: Mapping[str, Any]) -> Any:
         return values[first]
     if kind == "call":
         return _functions()[first](*[evaluate(one, values) for one in rest])
-    if kind == "keywords":
-        _, name, *arguments = first
-        options = {key: evaluate(one, values) for key, one in rest[0].items()}
-        return _functions()[name](*[evaluate(one, values) for one in arguments], **options)
     if kind == "if":
         return evaluate(rest[0] if evaluate(first, values) else rest[1], values)
     return np.pi if kind == "pi" else first
@@ -78,8 +75,7 @@ def leaves(tree: Tree, kind: str) -> Iterator[Any]:
     """Yield the names (`"name"`), numbers (`"number"`) or functions (`"call"`) that it uses."""
     if tree[0] == kind:
         yield tree[1]
-    branches = [tree[1], *tree[2].values()] if tree[0] == "keywords" else tree[1:]
-    for branch in branches:
+    for branch in tree[1:]:
         if isinstance(branch, list):
             yield from leaves(branch, kind)
 
@@ -117,11 +113,12 @@ def _tree(node: ast.expr | None) -> Tree:
             return _call(type(node).__name__, *items)
         case ast.IfExp(test, then, otherwise):
             return ["if", _tree(test), _tree(then), _tree(otherwise)]
-        case ast.Call(function, arguments, keywords):
-            call = _call(name := ast.unparse(function), *arguments)
-            options = {one.arg: _tree(one.value) for one in keywords}
-            if None not in options and (name in helpers() or {*options} <= {"axis"}):
-                return ["keywords", call, options] if options else call
+        case ast.Call(function, arguments, []):
+            return _call(ast.unparse(function), *arguments)
+        case ast.Call(function, arguments, keywords) if ast.unparse(function) in helpers():
+            return _helper_call(ast.unparse(function), arguments, keywords)
+        case ast.Call(function, [array], [ast.keyword("axis", axis)]):
+            return _call(ast.unparse(function), array, axis)
     raise ValueError(f"A program cannot contain {ast.unparse(node)}.")
 
 
@@ -129,3 +126,12 @@ def _call(name: str, *arguments: ast.expr | None) -> Tree:
     if name not in _functions():
         raise ValueError(f"A program cannot use {name}.")
     return ["call", name, *map(_tree, arguments)]
+
+
+def _helper_call(name: str, arguments: list[ast.expr], keywords: list[ast.keyword]) -> Tree:
+    """Put the arguments in order, since JavaScript has no keywords."""
+    named = {str(one.arg): _tree(one.value) for one in keywords}
+    bound = inspect.signature(helpers()[name]).bind(*map(_tree, arguments), **named)
+    bound.apply_defaults()
+    trees = (one if isinstance(one, list) else ["default", one] for one in bound.args)
+    return ["call", name, *trees]

@@ -1,7 +1,7 @@
 """The functions that a program may call: every public one in the modules of this package.
 
 Their source is copied into `program.py`, so they may use only NumPy, `math` and one another.
-`report/templates/program_helpers.js` has each of them in JavaScript.
+`pages/templates/helpers.js` has each of them in JavaScript, so none has keyword-only arguments.
 """
 
 import importlib

@@ -1,0 +1,1 @@
+"""The program on the page, where the reader runs it beside the network."""
