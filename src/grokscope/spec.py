@@ -54,8 +54,8 @@ Preset: TypeAlias = Literal["quick", "paper", "power", "nanda"]
 PaperModel: TypeAlias = Literal["mlp", "transformer"]
 """The two models that the group paper compares."""
 EngineName: TypeAlias = Literal["fused", "torch"]
-Activation: TypeAlias = Literal["relu", "square"]
-Positions: TypeAlias = Literal["learned", "none"]
+Activation: TypeAlias = Literal["relu", "square", "gelu", "gelu_new"]
+Positions: TypeAlias = Literal["learned", "shifted", "none", "rotary"]
 Template: TypeAlias = Literal["a b =", "a op b =", "a op b"]
 OptimizerName: TypeAlias = Literal["adamw", "adam", "sgd", "muon"]
 LossName: TypeAlias = Literal["cross_entropy", "squared_error", "stablemax"]
@@ -101,7 +101,7 @@ class Settings(TypedDict, total=False):
     d_mlp: Count
     """Neurons in a hidden layer. In a transformer, 0 means attention only."""
     activation: Activation
-    """`relu` (the default) or `square`."""
+    """`relu` (the default), `square`, `gelu` or its tanh form, `gelu_new`."""
     bias: bool
     """Add biases: in the MLP, one before the activation."""
     layers: Count
@@ -112,6 +112,15 @@ class Settings(TypedDict, total=False):
     """Width of each head. Default: 32."""
     layer_norm: bool
     """Give a transformer LayerNorm."""
+    positions: Positions
+    """How a transformer knows positions. `shifted` is `learned`, but starts each training sequence
+    at a random position. The default depends on the task."""
+    tied_embeddings: bool
+    """Use a transformer's token embedding as its unembedding too."""
+    embed_std: _Positive
+    """The standard deviation of a transformer's initial token embedding."""
+    position_std: _Positive
+    """The same for its positional embedding. Both default to 0.8 / sqrt(d_model)."""
     batch_size: Size
     """Examples in a step. For a table, the default is all of the training examples."""
     init_scale: _Positive
@@ -255,6 +264,9 @@ class RunSpec(BaseModel):
     shared_embedding: bool | None = None
     attention_rate: Share | None = None
     positions: Positions | None = None
+    tied_embeddings: bool | None = None
+    embed_std: _Positive | None = None
+    position_std: _Positive | None = None
     template: Template | None = None
     own_model: str | None = None
     """A label for the user's own, which does not identify it. Likewise the next two."""

@@ -12,6 +12,7 @@ from grokscope.spec import Options, RunSpec
 MODEL_SETTINGS = frozenset(
     {"d_model", "d_mlp", "layers", "activation", "bias", "shared_embedding", "heads", "d_head"}
     | {"layer_norm", "attention_rate", "positions", "positional", "template"}
+    | {"tied_embeddings", "embed_std", "position_std"}
 )
 """The settings that some architectures have and others lack."""
 

@@ -14,7 +14,8 @@ from grokscope.models.mlp import MLP
 from grokscope.models.transformer import Transformer
 from grokscope.spec import Options, RunSpec
 
-_SHARED = {"d_model", "d_mlp", "activation", "bias", "seed"}
+_SHAPE = {"d_model", "d_mlp", "activation", "bias", "layers", "heads", "d_head", "layer_norm"}
+_START = {"seed", "tied_embeddings", "embed_std", "position_std"}
 _POSITION_SCALE, _SCORE = 4, 4  # how far positions outweigh tokens; the lead in attention scores
 
 # The details of each paper's transformer that no setting covers.
@@ -34,9 +35,8 @@ def variant_for(spec: RunSpec) -> Variant:
     paper = {k: v for k, v in _PAPERS.get(spec.preset, {}).items() if k in Variant._fields}
     if spec.positions is not None:
         paper.pop("sinusoidal", None)
-    return Variant(
-        attention_rate=1 if spec.attention_rate is None else spec.attention_rate, **paper
-    )
+    rate = 1 if spec.attention_rate is None else spec.attention_rate
+    return Variant(attention_rate=rate, rotary=spec.positions == "rotary", **paper)
 
 
 class MLPArchitecture(Architecture):
@@ -80,12 +80,19 @@ class TransformerArchitecture(Architecture):
         return _transformer(spec, vocabulary, positions, vocabulary)
 
     def for_table(self, spec: RunSpec, sizes: tuple[int, ...], classes: int) -> Transformer:
+        if spec.positions == "shifted":
+            raise GrokscopeError(
+                "Shifted positions are for sequences that vary in length, and a table's inputs "
+                "always stand in the same places. Use positions learned."
+            )
         tokens = prompt_for(spec, sizes, classes).tokens
         vocabulary = max([*sizes, *(token + 1 for token in tokens if isinstance(token, int))])
         return _transformer(spec, vocabulary, len(tokens), classes)
 
-    def last_logits(self, model: Transformer, tokens: Tensor, count: int) -> Tensor:
-        return last_logits(model, tokens, count)
+    def last_logits(
+        self, model: Transformer, tokens: Tensor, count: int, starts: Tensor | None = None
+    ) -> Tensor:
+        return last_logits(model, tokens, count, starts)
 
     def hidden_weights(self, spec: RunSpec) -> int:
         attention = 4 * (spec.heads or 0) * (spec.d_head or 0)
@@ -93,9 +100,10 @@ class TransformerArchitecture(Architecture):
 
 
 def _transformer(spec: RunSpec, vocabulary: int, positions: int, classes: int) -> Transformer:
-    shape = spec.model_dump(include=_SHARED | {"layers", "heads", "d_head", "layer_norm"})
+    shape = spec.model_dump(include=_SHAPE | _START, exclude_none=True)
     variant = variant_for(spec)
-    n_ctx = positions if spec.has_positions and not variant.sinusoidal else None
+    is_learned = spec.has_positions and spec.positions != "none"
+    n_ctx = positions if is_learned and not (variant.sinusoidal or variant.rotary) else None
     details = _PAPERS.get(spec.preset, {}) | variant._asdict()
     return Transformer(vocabulary, n_ctx=n_ctx, d_vocab_out=classes, **shape, **details)
 

@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 from grokscope.models.hooks import HookPoint
-from grokscope.models.layers import LN_EPS, LayerNorm
+from grokscope.models.layers import LayerNorm
 from grokscope.models.mlp import EMBEDDINGS, MLP
 from grokscope.models.network import Activations, FoldedLayer, Network, Readout
 from grokscope.models.parts import NeuronLayer, plus, squared_norm
@@ -65,6 +65,7 @@ def fold(model: Model, prompt: Prompt | None = None) -> Network:
     tables = {size: model.W_E[prompt.input_offset :][:size] for size in prompt.sizes}
     is_foldable = len(model.blocks) == 1 and isinstance(prompt.tokens[-1], int)
     is_foldable &= model.variant.norm_first and model.variant.attention_rate == 1
+    is_foldable &= not model.variant.rotary
     kind = FoldedTransformer if is_foldable else PromptedTransformer
     return kind(model, prompt, tuple(tables[size] for size in prompt.sizes))
 
@@ -177,7 +178,7 @@ class PromptedTransformer(Network):
         w_u, b_u = model.W_U, plus(torch.zeros_like(model.W_U[0]), model.unembed.b_U)
         for norm in self._final_norms():
             final, *_ = self._last_position(random_inputs(self.sizes, 4096))
-            scale = (final.var(1, correction=0) + LN_EPS).rsqrt().mean()
+            scale = (final.var(1, correction=0) + norm.eps).rsqrt().mean()
             b_u, w_u = b_u + norm.b @ w_u, scale * norm.w[:, None] * w_u
             w_u = w_u - w_u.mean(0)
         b_u = b_u if mlp.b_out is None else b_u + mlp.b_out @ w_u
@@ -236,7 +237,7 @@ class CachedTransformer(PromptedTransformer):
         is_new = ~self._is_known[distinct]
         if is_new.any() or not self._known:
             new = [one[first[is_new]] for one in inputs]
-            if self.model.variant.causal:
+            if self.model.variant.causal and not self.model.variant.rotary:
                 found = attend_by_prefix(self.model.layers, self._table, self._rows(new))
             else:
                 found = super()._attend(new)

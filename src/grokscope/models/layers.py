@@ -16,6 +16,7 @@ Residual: TypeAlias = Float[Tensor, "batch pos d_model"]
 Draw: TypeAlias = Callable[..., nn.Parameter]
 
 LN_EPS = 1e-5
+ROTARY_BASE = 10_000
 
 
 class Variant(NamedTuple):
@@ -30,6 +31,10 @@ class Variant(NamedTuple):
     """What the scores are multiplied by, in place of 1 / sqrt(d_head)."""
     sinusoidal: bool = False
     """Whether positions are fixed sinusoids, in place of a learned embedding."""
+    rotary: bool = False
+    """Whether queries and keys are rotated by their positions (Su et al., 2021)."""
+    norm_eps: float = LN_EPS
+    """What LayerNorm adds to the variance."""
 
 
 class Block(nn.Module):
@@ -82,7 +87,7 @@ class Attention(nn.Module):
 
     def forward(self, x: Residual) -> Residual:
         q, k, v = self.hook_q(self.query(x)), self.hook_k(self.key(x)), self.hook_v(self.value(x))
-        scores = torch.einsum("bqhd,bkhd->bhqk", q, k) * self.scale
+        scores = torch.einsum("bqhd,bkhd->bhqk", self.rotate(q), self.rotate(k)) * self.scale
         masked = scores.new_full(scores.shape[-2:], self.variant.causal, dtype=torch.bool).triu(1)
         pattern = self.hook_attn_scores(scores.masked_fill(masked, -torch.inf)).softmax(-1)
         if (rate := self.variant.attention_rate) != 1:
@@ -103,8 +108,29 @@ class Attention(nn.Module):
     def value(self, x: Float[Tensor, "... d_model"]) -> Float[Tensor, "... head d_head"]:
         return plus(torch.einsum("...m,hmd->...hd", x, self.W_V), self.b_V)
 
+    def rotate(
+        self, x: Float[Tensor, "... pos head d_head"], start: int = 0
+    ) -> Float[Tensor, "... pos head d_head"]:
+        """Apply rotary positions, if there are any, to queries or keys from position `start` on.
+
+        As in GPT-NeoX, entry i of a head's first half turns with entry i of its second half.
+        """
+        if not self.variant.rotary:
+            return x
+        half = x.shape[-1] // 2
+        angles = rotary_angles(start + x.shape[-3], half)[start:, None]
+        cos, sin = angles.cos().to(x), angles.sin().to(x)
+        first, second, rest = x[..., :half], x[..., half : 2 * half], x[..., 2 * half :]
+        return torch.cat([first * cos - second * sin, second * cos + first * sin, rest], -1)
+
     def output(self, z: Float[Tensor, "... head d_head"]) -> Float[Tensor, "... d_model"]:
         return plus(z.flatten(-2) @ self.W_O.flatten(0, 1), self.b_O)
+
+
+def rotary_angles(positions: int, pairs: int) -> Float[Tensor, "pos pair"]:
+    rates = ROTARY_BASE ** -(torch.arange(pairs, dtype=torch.float64, device="cpu") / pairs)
+    angles: Tensor = torch.arange(positions, device="cpu")[:, None] * rates
+    return angles
 
 
 class FeedForward(nn.Module):
@@ -124,13 +150,14 @@ class FeedForward(nn.Module):
 
 
 class LayerNorm(nn.Module):
-    def __init__(self, d_model: int) -> None:
+    def __init__(self, d_model: int, eps: float = LN_EPS) -> None:
         super().__init__()
+        self.eps = eps
         self.w = nn.Parameter(torch.ones(d_model, dtype=torch.float32, device="cpu"))
         self.b = nn.Parameter(torch.zeros_like(self.w))
 
     def forward(self, x: Residual) -> Residual:
-        return functional.layer_norm(x, self.w.shape, self.w, self.b, LN_EPS)
+        return functional.layer_norm(x, self.w.shape, self.w, self.b, self.eps)
 
 
 class Unembed(nn.Module):
@@ -139,4 +166,21 @@ class Unembed(nn.Module):
         self.W_U, self.b_U = draw(d_model, d_vocab_out), zeros(d_vocab_out, wanted=bias)
 
     def forward(self, x: Residual) -> Float[Tensor, "batch pos d_vocab_out"]:
+        return plus(x @ self.W_U, self.b_U)
+
+
+class TiedUnembed(nn.Module):
+    """An unembedding whose matrix is the token embedding's, which is stored only there."""
+
+    def __init__(self, embed: nn.ParameterDict, bias: bool) -> None:
+        super().__init__()
+        self._embed = (embed,)  # in a tuple, so that it does not become a submodule
+        self.b_U = zeros(len(embed["W_E"]), wanted=bias)
+
+    @property
+    def W_U(self) -> Float[Tensor, "d_model d_vocab"]:
+        weights: Tensor = self._embed[0]["W_E"].T
+        return weights
+
+    def forward(self, x: Residual) -> Float[Tensor, "batch pos d_vocab"]:
         return plus(x @ self.W_U, self.b_U)

@@ -16,6 +16,7 @@ from grokscope.models.layers import (
     Block,
     FeedForward,
     LayerNorm,
+    TiedUnembed,
     Unembed,
     Variant,
 )
@@ -60,25 +61,34 @@ class Transformer(HookedModule):
         attention_rate: float = 1.0,
         attention_scale: float | None = None,
         sinusoidal: bool = False,
+        rotary: bool = False,
+        norm_eps: float = LN_EPS,
+        tied_embeddings: bool = False,
+        embed_std: float | None = None,
+        position_std: float | None = None,
     ) -> None:
         """`n_ctx` is the number of learned positions, or None. docs/reference.md has the rest."""
         super().__init__()
         self.activation = check_activation(activation)
-        self.variant = Variant(causal, norm_first, attention_rate, attention_scale, sinusoidal)
+        self.variant = Variant(
+            causal, norm_first, attention_rate, attention_scale, sinusoidal, rotary, norm_eps
+        )
         mlp_bias = bias if mlp_bias is None else mlp_bias
         final_norm = layer_norm and norm_first if final_norm is None else final_norm
         generator = torch.Generator().manual_seed(seed)
 
-        def draw(*shape: int) -> nn.Parameter:
-            return nn.Parameter(noise(generator, *shape) * (0.8 / math.sqrt(d_model)))
+        def draw(*shape: int, std: float | None = None) -> nn.Parameter:
+            return nn.Parameter(noise(generator, *shape) * (std or 0.8 / math.sqrt(d_model)))
 
         def norm() -> nn.Module:
-            return LayerNorm(d_model) if layer_norm else nn.Identity()
+            return LayerNorm(d_model, norm_eps) if layer_norm else nn.Identity()
 
         # Beside sinusoids, tokens need entries of the same size.
-        w_e = noise(generator, d_vocab, d_model) if sinusoidal else draw(d_vocab, d_model)
-        self.embed = nn.ParameterDict({"W_E": nn.Parameter(w_e)})
-        self.pos_embed = nn.ParameterDict({"W_pos": draw(n_ctx, d_model)} if n_ctx else {})
+        embed_std = embed_std or (1.0 if sinusoidal else None)
+        self.embed = nn.ParameterDict({"W_E": draw(d_vocab, d_model, std=embed_std)})
+        self.pos_embed = nn.ParameterDict(
+            {"W_pos": draw(n_ctx, d_model, std=position_std)} if n_ctx else {}
+        )
         self.hook_embed, self.hook_pos_embed = HookPoint(), HookPoint()
         self.blocks = nn.ModuleList(
             Block(
@@ -88,8 +98,17 @@ class Transformer(HookedModule):
             )
             for _ in range(layers)
         )
-        self.ln_final = LayerNorm(d_model) if final_norm else nn.Identity()
-        self.unembed = Unembed(draw, d_model, d_vocab_out or d_vocab, bias)
+        self.ln_final = LayerNorm(d_model, norm_eps) if final_norm else nn.Identity()
+        if tied_embeddings and d_vocab_out not in (None, d_vocab):
+            raise GrokscopeError(
+                f"Tied embeddings give a logit for each token, and this model has {d_vocab} tokens "
+                f"but {d_vocab_out} answers. Leave out tied_embeddings."
+            )
+        self.unembed: Unembed | TiedUnembed = (
+            TiedUnembed(self.embed, bias)
+            if tied_embeddings
+            else Unembed(draw, d_model, d_vocab_out or d_vocab, bias)
+        )
 
     def forward(self, tokens: Int[Tensor, "batch pos"]) -> Float[Tensor, "batch pos d_vocab_out"]:
         resid = self.hook_embed(functional.embedding(tokens, self.W_E))
@@ -149,7 +168,8 @@ class Transformer(HookedModule):
         return cls(
             shape("embed.W_E")[0],
             n_ctx=shape("pos_embed.W_pos")[0] or None,
-            d_vocab_out=shape("unembed.W_U")[1],
+            d_vocab_out=shape("unembed.W_U")[1] or None,
+            tied_embeddings="unembed.W_U" not in weights,
             d_model=shape("embed.W_E")[1],
             layers=sum(name.endswith(".attn.W_Q") for name in weights),
             heads=heads,
@@ -168,13 +188,15 @@ class Transformer(HookedModule):
         has_all_norms = (
             "ln_final.w" in self.state_dict()
         ) or "blocks.0.ln1.w" not in self.state_dict()
-        if self.variant != Variant() or not has_all_norms:
+        eps = self.variant.norm_eps
+        if self.variant != Variant(norm_eps=eps) or not has_all_norms:
             raise GrokscopeError(
-                "Only the usual causal transformer, with LayerNorm first or none, converts. "
+                "Only the usual causal transformer, with LayerNorm first or none and no rotary "
+                "positions, converts. "
                 "This model has the same hooks: use its run_with_cache or run_with_hooks."
             )
         weights = {name: w.cpu().float() for name, w in self.state_dict().items()}
-        d_model = self.W_E.shape[1]
+        weights["unembed.W_U"], d_model = self.W_U.detach().cpu().float(), self.W_E.shape[1]
         weights.setdefault("pos_embed.W_pos", torch.zeros(_ANY_LENGTH, d_model))
         if not self.blocks:  # version 4 needs a layer, so it gets one that writes nothing
             weights |= {f"blocks.0.attn.W_{x}": torch.zeros(1, d_model, 1) for x in "QKV"}
@@ -193,6 +215,7 @@ class Transformer(HookedModule):
             "d_vocab": len(self.W_E),
             "d_vocab_out": self.W_U.shape[1],
             "normalization_type": "LN" if "ln_final.w" in weights else None,
+            "eps": eps,
         }
         return lens_transformer(config, dict(blank.state_dict()) | weights)
 

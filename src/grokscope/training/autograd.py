@@ -74,7 +74,7 @@ class Ensemble:
         leaf = weights.detach().requires_grad_()
         for loss, examples in self._objective.parts(step, members):
             if len(members) == 1:
-                losses.append(loss(self._named(leaf[0]), examples[0])[None])
+                losses.append(loss(self._named(leaf[0]), tuple(x[0] for x in examples))[None])
             else:
                 losses.append(torch.vmap(loss)(self._named(leaf), examples))
             torch.autograd.backward(losses[-1].sum())

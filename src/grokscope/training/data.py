@@ -1,6 +1,7 @@
 """The two kinds of training data. Engines know a task only as one of these."""
 
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
@@ -65,8 +66,20 @@ def _shuffled(seed: int, epoch: int, count: int) -> Int[np.ndarray, "count"]:
 
 class Sequences(NamedTuple):
     tokens: Int[np.ndarray, "batch pos"]
-    labels: Int[np.ndarray, "batch count"]
-    """What the model should predict at the last `count` positions."""
+    """Shorter sequences are padded at the end, with any token."""
+    labels: Int[np.ndarray, "batch count"] | Bool[np.ndarray, "batch count vocabulary"]
+    """What the model should predict at the last `count` positions: a token, or -100 where nothing
+    is asked. Or else the set of tokens that may follow, which is empty where nothing is asked."""
+
+    @property
+    def asked(self) -> Bool[np.ndarray, "batch count"]:
+        return np.asarray(self.labels.any(-1) if self.labels.ndim == 3 else self.labels >= 0)
+
+    @property
+    def lengths(self) -> Int[np.ndarray, "batch"]:
+        """The tokens of each sequence up to its last label. Later ones cannot affect the loss."""
+        width, count = self.tokens.shape[1], self.labels.shape[1]
+        return np.asarray((self.asked * np.arange(width - count + 1, width + 1)).max(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +89,7 @@ class DrawnBatches:
     draw: Callable[[int], Sequences]
     """Returns a step's batch. It must depend on the step alone, so that resuming is exact."""
     sample: Callable[[bool], list[Sequences]]
-    """Returns fixed batches of one size to measure on: held-out ones if given True."""
+    """Returns fixed batches to measure on: held-out ones if given True."""
     batch_size: int
     classes: int
     """The size of the vocabulary, for tokens and labels alike."""
@@ -93,8 +106,34 @@ class DrawnBatches:
     shows_answers: bool = False
     """Whether later tokens give earlier labels away, so that a model has to be causal."""
     spare_positions: int = 0
-    """Positions to give the model beyond `width`."""
+    """Positions to give the model beyond `width`. Shifted positions train them too."""
     subsets: tuple[str, ...] = ()
+
+    def random_starts(self, batch: Sequences, step: int) -> Int[np.ndarray, "batch"]:
+        """Draw each sequence's first position, among all at which it fits into the model.
+
+        The batch's first sequence stands for the run's seed, which decided it.
+        """
+        rng = np.random.default_rng([step, zlib.crc32(batch.tokens[0].astype("<i8").tobytes())])
+        room = self.width + self.spare_positions - batch.lengths
+        return (rng.random(len(room)) * (room + 1)).astype(int)
+
+
+def mean_scores(
+    batches: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]], scores_whole: bool
+) -> tuple[float, float]:
+    """Return the loss and accuracy of batches, each weighted by its number of sequences.
+
+    A batch is `Sequences.asked`, then each asked position's loss and whether it is right.
+    """
+    scores, sizes = [], []
+    for asked, losses, right in batches:
+        sizes.append(asked.any(1).sum())
+        wrong = len(np.unique(asked.nonzero()[0][~right]))
+        accuracy = (sizes[-1] - wrong) / sizes[-1] if scores_whole else right.mean()
+        scores.append((losses.mean(dtype=np.float64), accuracy))
+    loss, accuracy = np.average(scores, 0, sizes).tolist()
+    return loss, accuracy
 
 
 Data: TypeAlias = FixedExamples | DrawnBatches

@@ -48,6 +48,9 @@ def fused_obstacle(spec: RunSpec) -> str | None:
         "embed_weight_decay": spec.embed_weight_decay is not None,
         "an MLP with several layers": is_mlp and (spec.layers or 1) > 1,
         "an MLP with a shared embedding": is_mlp and spec.shared_embedding,
+        f"the activation {spec.activation}": spec.activation not in ("relu", "square"),
+        f"{spec.positions} positions": spec.positions in ("shifted", "rotary"),
+        "tied_embeddings": spec.tied_embeddings,
         "attention_rate": spec.attention_rate not in (None, 1),
     }
     return next((name for name, is_used in unsupported.items() if is_used), None)
@@ -68,7 +71,8 @@ def make_engine(
     say: Callable[[str], None] = lambda _: None,
     parts: OwnParts = OwnParts(),  # noqa: B008 (it is immutable)
 ) -> Engine:
-    if spec.engine == "fused":
+    has_sets = isinstance(data, DrawnBatches) and data.draw(0).labels.ndim == 3
+    if spec.engine == "fused" and not has_sets:
         from grokscope.training import fused  # only these engines need Numba
 
         if isinstance(data, DrawnBatches):

@@ -17,7 +17,7 @@ from grokscope.models.folded import INPUT_NAMES
 from grokscope.models.transformer import sinusoids
 from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import RunSpec
-from grokscope.training.data import DrawnBatches, FixedExamples, Sequences
+from grokscope.training.data import DrawnBatches, FixedExamples, Sequences, mean_scores
 from grokscope.training.rates import LearningRate
 
 Say: TypeAlias = Callable[[str], None]
@@ -132,9 +132,8 @@ class SequenceEngine:
         batches, counts = self._validation if part == "test" else self._train
         self._model.forward(batches)
         losses, right = self._model.scores(batches)
-        by_token, by_sequence = right.mean((1, 2), where=counts), right.all(2, where=counts)
-        accuracy = by_sequence if self._data.scores_whole else by_token
-        return float(losses.mean((1, 2), where=counts).mean()), float(accuracy.mean())
+        scores = ((x, loss[x], ok[x]) for x, loss, ok in zip(counts, losses, right, strict=True))
+        return mean_scores(scores, self._data.scores_whole)
 
     def state(self) -> Weights:
         return self._model.read() | self._rate.state()
@@ -144,12 +143,13 @@ class SequenceEngine:
 
     def _lay_out(self, batches: Sequence[Sequences]) -> tuple[Batches, np.ndarray]:
         """Return the kernel's input, and a mask of the positions that have a label."""
-        tokens = np.zeros((len(batches), len(batches[0].tokens), self._data.width), np.int16)
+        size = max(len(batch.tokens) for batch in batches)
+        tokens = np.zeros((len(batches), size, self._data.width), np.int16)
         labels = np.full_like(tokens, -1)
         for i, batch in enumerate(batches):
-            end, count = batch.tokens.shape[1], batch.labels.shape[1]
-            tokens[i, :, :end], labels[i, :, end - count : end] = batch
-        labels = labels[..., -self._count :]
+            (size, end), count = batch.tokens.shape, batch.labels.shape[1]
+            tokens[i, :size, :end], labels[i, :size, end - count : end] = batch
+        labels = labels[..., -self._count :].clip(-1)
         return self._model.batches(tokens, labels), labels >= 0
 
 

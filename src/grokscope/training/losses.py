@@ -4,14 +4,15 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn import functional
 
 from grokscope.spec import OwnParts, RunSpec
 
 Logits: TypeAlias = Float[Tensor, "batch classes"]
-Labels: TypeAlias = Int[Tensor, "batch"]
+Labels: TypeAlias = Int[Tensor, "batch"] | Bool[Tensor, "batch classes"]
+"""Each example's class, or its set of classes, whose logits should be the positive ones."""
 LossFunction: TypeAlias = Callable[[Logits, Labels], Float[Tensor, "batch"]]
 
 
@@ -25,14 +26,19 @@ def choose_loss(spec: RunSpec, parts: OwnParts) -> LossFunction:
 def cross_entropy(logits: Logits, labels: Labels) -> Float[Tensor, "batch"]:
     """Compute it as precisely in float32 as the usual formula does in float64.
 
-    The right class stays out of the sum, so neither the loss nor its gradient cancels.
+    The right class stays out of the sum, so neither the loss nor its gradient cancels. For sets,
+    it is the mean binary cross-entropy of the classes.
     """
+    if labels.ndim == 2:
+        return functional.softplus(torch.where(labels, -logits, logits)).mean(-1)
     right, wrong = _right_and_wrong(logits, labels)
     return functional.softplus(wrong.logsumexp(-1) - right)
 
 
 def squared_error(logits: Logits, labels: Labels) -> Float[Tensor, "batch"]:
-    """Return the mean squared distance of the logits from the one-hot label."""
+    """Return the mean squared distance of the logits from the one-hot label; for sets, from ±1."""
+    if labels.ndim == 2:
+        return (torch.where(labels, logits, -logits) - 1).square().mean(-1)
     is_label = labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
     return (logits - is_label.to(logits.dtype)).square().mean(-1)
 
@@ -45,6 +51,8 @@ def stablemax(logits: Logits, labels: Labels) -> Float[Tensor, "batch"]:
 
 def is_right(logits: Logits, labels: Labels) -> Tensor:
     """A tie for the largest logit counts as wrong."""
+    if labels.ndim == 2:
+        return ((logits > 0) == labels).all(-1)
     right, wrong = _right_and_wrong(logits, labels)
     return right > wrong.amax(-1)
 

@@ -95,7 +95,7 @@ class ModuleEngine:
         self._model.zero_grad()
         terms = []
         for loss, examples in self._objective.parts(step, [0]):
-            torch.autograd.backward(term := loss(self._weights, examples[0]))
+            torch.autograd.backward(term := loss(self._weights, tuple(x[0] for x in examples)))
             terms.append(term.detach())
         if self._spec.grokfast:
             self._amplify_slow_gradients()

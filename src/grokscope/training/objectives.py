@@ -12,13 +12,22 @@ from torch import Tensor, nn
 
 from grokscope.models.build import prompt_for
 from grokscope.models.folded import fold
+from grokscope.models.parts import to_numpy
 from grokscope.models.registry import architecture
 from grokscope.spec import RunSpec
-from grokscope.training.data import Data, DrawnBatches, Examples, FixedExamples
+from grokscope.training.data import (
+    Data,
+    DrawnBatches,
+    Examples,
+    FixedExamples,
+    Sequences,
+    mean_scores,
+)
 from grokscope.training.losses import LossFunction, is_right
 
 Named: TypeAlias = Mapping[str, Tensor]
-Loss: TypeAlias = Callable[[Named, Tensor], Tensor]
+Tensors: TypeAlias = tuple[Tensor, ...]
+Loss: TypeAlias = Callable[[Named, Tensors], Tensor]
 """Maps one model's weights and some of its examples to a loss."""
 
 _CHUNK = 2**25  # activations at a time, which bounds the memory for large groups
@@ -29,7 +38,7 @@ _UPLOAD = 25  # steps whose batches go to the device together
 class Objective(Protocol):
     """The loss of one or more models of the same shape, each of which has its own data."""
 
-    def parts(self, step: int, members: Sequence[int]) -> Iterator[tuple[Loss, Tensor]]:
+    def parts(self, step: int, members: Sequence[int]) -> Iterator[tuple[Loss, Tensors]]:
         """Split a step's loss into terms. Yield each with its examples, stacked by member."""
 
     def evaluate(self, weights: Named, member: int, part: str) -> tuple[float, float]:
@@ -50,7 +59,11 @@ class _Stateless(nn.Module):
 
 
 def make_objective(
-    model: nn.Module, loss: LossFunction, spec: RunSpec, datasets: Sequence[Data], device: str
+    model: nn.Module,
+    loss: LossFunction,
+    spec: RunSpec,
+    datasets: Sequence[Data],
+    device: str,
 ) -> Objective:
     if isinstance(datasets[0], DrawnBatches):
         return BatchObjective(model, loss, spec, cast(Sequence[DrawnBatches], datasets), device)
@@ -86,11 +99,11 @@ class FixedObjective:
             for data in datasets
         ]
 
-    def parts(self, step: int, members: Sequence[int]) -> Iterator[tuple[Loss, Tensor]]:
+    def parts(self, step: int, members: Sequence[int]) -> Iterator[tuple[Loss, Tensors]]:
         examples = torch.stack([self._batch(step, member) for member in members])
         loss = partial(self._loss, examples.shape[-1])
         size = max(1, _CHUNK // self._widest // len(members))
-        return ((loss, part) for part in torch.split(examples, size, dim=-1))
+        return ((loss, (part,)) for part in torch.split(examples, size, dim=-1))
 
     def evaluate(self, weights: Named, member: int, part: str) -> tuple[float, float]:
         if not len(examples := self._examples[member][part]):
@@ -108,8 +121,8 @@ class FixedObjective:
             train[:, data.minibatches(range(step, step + 1))[0]] if data.has_minibatches else train
         )
 
-    def _loss(self, count: int, weights: Named, examples: Tensor) -> Tensor:
-        *inputs, labels = examples
+    def _loss(self, count: int, weights: Named, examples: Tensors) -> Tensor:
+        *inputs, labels = examples[0]
         return self._losses(self._logits.run(weights, *inputs), labels).sum() / count
 
 
@@ -126,37 +139,81 @@ class BatchObjective:
     ) -> None:
         self._logits = _Stateless(model, architecture(spec.model).last_logits)
         self._losses, self._datasets, self._device = loss, datasets, device
+        self._is_shifted = spec.positions == "shifted"
         self._train = [data.sample(False) for data in datasets]
         self._test = [data.sample(True) for data in datasets]
-        self._uploaded: dict[int, tuple[int, Tensor]] = {}
+        self._uploaded: dict[int, tuple[int, Tensors]] = {}
 
-    def parts(self, step: int, members: Sequence[int]) -> Iterator[tuple[Loss, Tensor]]:
+    def parts(self, step: int, members: Sequence[int]) -> Iterator[tuple[Loss, Tensors]]:
         if step not in self._uploaded:
-            self._upload(range(step - step % _UPLOAD, step - step % _UPLOAD + _UPLOAD))
-        count, rows = self._uploaded[step]
-        yield partial(self._loss, count), torch.stack([rows[member] for member in members])
+            self._upload(range(step, step - step % _UPLOAD + _UPLOAD))
+        count, fields = self._uploaded[step]
+        if len(members) < len(self._datasets):
+            fields = tuple(torch.stack([field[member] for member in members]) for field in fields)
+        yield partial(self._loss, count), fields
 
     def evaluate(self, weights: Named, member: int, part: str) -> tuple[float, float]:
-        scores = []
-        for batch in (self._test if part == "test" else self._train)[member]:
-            tokens, labels = (torch.tensor(one, device=self._device) for one in batch)
-            logits = self._logits.run(weights, tokens, labels.shape[1])
-            right = logits.argmax(-1) == labels
-            right = right.all(1) if self._datasets[member].scores_whole else right
-            loss = self._losses(logits.flatten(0, 1), labels.flatten()).mean()
-            scores.append((float(loss), int(right.sum()) / right.numel()))
-        mean_loss, accuracy = np.mean(scores, axis=0).tolist()
-        return mean_loss, accuracy
+        def score(batch: Sequences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            count, fields = _stacked([batch])
+            tokens, places, labels, _ = (torch.tensor(x[0], device=self._device) for x in fields)
+            logits = self._logits.run(weights, tokens, count).flatten(0, 1)[places]
+            losses, right = self._losses(logits, labels), is_right(logits, labels)
+            return batch.asked, to_numpy(losses), to_numpy(right)
+
+        batches = (self._test if part == "test" else self._train)[member]
+        return mean_scores(map(score, batches), self._datasets[member].scores_whole)
 
     def _upload(self, steps: range) -> None:
-        """Send these steps' batches to the device at once, as rows of tokens and then labels."""
-        drawn = [[data.draw(step) for step in steps] for data in self._datasets]
-        joined = np.array([np.hstack([part for batch in one for part in batch]) for one in drawn])
-        widths = [tokens.shape[1] + labels.shape[1] for tokens, labels in drawn[0]]
-        rows = torch.tensor(joined, device=self._device).split_with_sizes(widths, -1)
-        counts = (batch.labels.shape[1] for batch in drawn[0])
-        self._uploaded = dict(zip(steps, zip(counts, rows, strict=True), strict=True))
+        """Send these steps' batches to the device together, as each transfer waits for it."""
+        counts, by_step = [], []
+        for step in steps:
+            batches = [data.draw(step) for data in self._datasets]
+            count, fields = _stacked(batches)
+            if self._is_shifted:
+                members = zip(self._datasets, batches, strict=True)
+                fields.append(_padded([data.random_starts(one, step) for data, one in members]))
+            counts.append(count)
+            by_step.append(fields)
+        uploaded = []
+        for arrays in zip(*by_step, strict=True):
+            flat = torch.tensor(np.concatenate(arrays, axis=None), device=self._device)
+            pieces = zip(flat.split_with_sizes([x.size for x in arrays]), arrays, strict=True)
+            uploaded.append([piece.view(x.shape) for piece, x in pieces])
+        by_tensor = zip(counts, zip(*uploaded, strict=True), strict=True)
+        self._uploaded = dict(zip(steps, by_tensor, strict=True))
 
-    def _loss(self, count: int, weights: Named, rows: Int[Tensor, "batch columns"]) -> Tensor:
-        logits = self._logits.run(weights, rows[:, :-count], count)
-        return self._losses(logits.flatten(0, 1), rows[:, -count:].flatten()).mean()
+    def _loss(self, count: int, weights: Named, examples: Tensors) -> Tensor:
+        tokens, places, labels, is_real, *starts = examples
+        logits = self._logits.run(weights, tokens, count, *starts).flatten(0, 1)
+        return (
+            self._losses(logits.index_select(0, places), labels) * is_real
+        ).sum() / is_real.sum()
+
+
+def _stacked(batches: Sequence[Sequences]) -> tuple[int, list[np.ndarray]]:
+    """Pad several models' batches to one shape, and return how many last positions need logits.
+
+    The arrays are the tokens and, for each label, its place among those logits, its value, and
+    whether it is real and not padding.
+    """
+    tokens, labels, rows, columns = _padded([one.tokens for one in batches]), [], [], []
+    for batch in batches:
+        row, column = (asked := batch.asked).nonzero()
+        labels.append(
+            batch.labels[asked] if batch.labels.ndim == 3 else batch.labels[asked].astype(int)
+        )
+        rows.append(row)
+        columns.append(column + batch.tokens.shape[1] - asked.shape[1])
+    first = min(int(column.min()) for column in columns)
+    count = tokens.shape[2] - first
+    places = [row * count + column - first for row, column in zip(rows, columns, strict=True)]
+    is_real = [np.ones(len(row), bool) for row in rows]
+    return count, [tokens.astype(int), *map(_padded, (places, labels, is_real))]
+
+
+def _padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Stack arrays, with zeros at the end of each axis of the smaller ones."""
+    stack = np.zeros((len(arrays), *np.max([x.shape for x in arrays], 0)), arrays[0].dtype)
+    for own, x in zip(stack, arrays, strict=True):
+        own[*map(slice, x.shape)] = x
+    return stack

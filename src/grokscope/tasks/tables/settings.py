@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from grokscope.spec import Count, Fraction, Number, Positions, RunSpec, Schedule, Share, Template
+from grokscope.spec import Count, Fraction, Number, RunSpec, Schedule, Share, Template
 
 Split: TypeAlias = Literal["random", "unleaked", "own"]
 _Scale: TypeAlias = Annotated[Number, Field(ge=0)]
@@ -25,8 +25,6 @@ class FixedSettings(TypedDict, total=False):
     """Give an MLP one embedding for all of its inputs."""
     attention_rate: Share
     """A transformer's attention becomes r softmax + (1 - r), as in Zhong et al. Default: 1."""
-    positions: Positions
-    """A transformer's positional embedding. Default: `learned`, but sinusoids in `power`."""
     template: Template
     """A transformer's input. Default: `a b =`, but `a op b =` in `power`."""
 
