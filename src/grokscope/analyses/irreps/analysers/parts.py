@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Rows, Section
 from grokscope.analyses.behaviour.performance import performance_of
 from grokscope.analyses.behaviour.table_circuit import table_circuit
+from grokscope.analyses.irreps.pages.opening import of_parts
 from grokscope.analyses.irreps.parts.explain import measure
 from grokscope.analyses.irreps.parts.parts import find_parts
 from grokscope.analyses.irreps.parts.regression import Regression
@@ -35,7 +36,8 @@ class IrrepsInParts(Analyser):
 
     def claims(self, result: TableAnalysis, subject: TableSubject, curves: Curves | None) -> Claims:
         performance, history = performance_of(result, "example"), curves.history if curves else None
-        return conclude(result, performance, subject.task.table, history)
+        table = subject.task.table
+        return of_parts(conclude(result, performance, table, history), result, table)
 
     def at_step(self, subject: TableSubject, final: TableSubject) -> Rows:
         """Measure the logit similarities in the table's first group, if it has one."""

@@ -11,6 +11,7 @@ from grokscope.analyses.behaviour.performance import performance_of
 from grokscope.analyses.irreps.circuit import Circuit
 from grokscope.analyses.irreps.disguised import DisguisedCircuit, group_circuit
 from grokscope.analyses.irreps.measure import measure
+from grokscope.analyses.irreps.pages.opening import of_whole_group
 from grokscope.analyses.irreps.results.whole import Analysis
 from grokscope.analyses.irreps.whole import sweep_row
 from grokscope.analyses.irreps.whole.curves import measure_step
@@ -42,8 +43,9 @@ class Irreps(NeedsWholeGroup):
         return found._replace(notes=[*found.notes, *scope])
 
     def claims(self, result: Analysis, subject: TableSubject, curves: Curves | None) -> Claims:
-        performance = performance_of(result, "pair")
-        return conclude(result, performance, group_circuit(subject).wording)
+        circuit = group_circuit(subject)
+        claims = conclude(result, performance_of(result, "pair"), circuit.wording)
+        return of_whole_group(claims, result, circuit)
 
     def at_step(self, subject: TableSubject, final: TableSubject) -> Rows:
         return measure_step(group_circuit(subject).network, group_circuit(final).means)

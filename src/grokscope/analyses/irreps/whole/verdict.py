@@ -16,16 +16,19 @@ def conclude(result: Analysis, performance: TablePerformance, wording: Wording) 
     task, used, spikes = wording.operation, result.used_irreps, spike_warnings(result.dynamics)
     findings = [*timeline(result.dynamics)]
     if result.outcome not in LEARNED:
-        findings += ["No algorithm is claimed.", _advice(performance, result)]
-        return Claims(findings, [_caution(result), *spikes], headline=performance.failure(task))
+        advice, headline = _advice(performance, result), performance.failure(task)
+        findings += ["No algorithm is claimed.", advice]
+        return Claims(
+            findings, spikes, headline=headline, advice=advice, cautions=[_caution(result)]
+        )
     if result.explained:
         verb = "multiplies" if task == result.group else "computes it"
         ending = f", and {verb} through {wording.phrase(used)}."
     else:
         ending = f", but we could not tell how, because {why_unexplained(result.usage)}."
     findings += [*_evidence(result, wording), *_neuron_counts(result, used, wording)]
-    warnings = [*_warnings(result, wording), *spikes]
-    return Claims(findings, warnings, headline=performance.success(task, ending))
+    headline = performance.success(task, ending)
+    return Claims(findings, spikes, headline=headline, cautions=[*_warnings(result, wording)])
 
 
 def why_unexplained(usage: Usage) -> str:
