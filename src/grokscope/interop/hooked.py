@@ -1,6 +1,7 @@
 """The module behind a network, with the group's elements as its inputs."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -53,12 +54,11 @@ def _box(network: Network) -> BlackBox | None:
     if not isinstance(network, PromptedTransformer):
         return None
     prompt, w_e = network.prompt, network.model.W_E
-    starts = [prompt.input_offset] * 2
-    if not torch.equal(
-        *(table[0] for table in network.embeddings or ())
-    ):  # b has tokens of its own
-        starts[1] += network.sizes[0]
-    if starts[1] + network.sizes[1] > len(w_e):
+    starts = [prompt.input_offset] * len(network.sizes)
+    first, *others = network.embeddings
+    if others and not torch.equal(first[0], others[0][0]):  # each input has tokens of its own
+        starts = [*accumulate(network.sizes[:-1], initial=prompt.input_offset)]
+    if starts[-1] + network.sizes[-1] > len(w_e):
         return None
     shape = Shape(network.sizes, network.classes)
     tokens = Tokens(shape, prompt.tokens, tuple(starts), prompt.output_offset)
