@@ -15,6 +15,7 @@ from grokscope.analyses.subject import Subject
 from grokscope.analyses.sweep_row import SweepColumns, SweepRow
 from grokscope.analyses.threads import side_by_side
 from grokscope.errors import GrokscopeError
+from grokscope.progress import stage
 from grokscope.results import LEARNED, ModelVerdict, Summary
 from grokscope.tasks.base import Task
 
@@ -143,7 +144,8 @@ class Assembler:
                 if one.runs_aside:
                     waits.append(start(measure))
                 else:
-                    measured.append(measure())
+                    with stage(f"Analysing: {one.title.lower()}"):
+                        measured.append(measure())
                     fields = _merged(fields, measured[-1].fields)
             for wait in waits:
                 measured.append(wait())

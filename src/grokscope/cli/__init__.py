@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from grokscope.cli import task as task  # importing it adds its command
 from grokscope.cli.commands import app
 from grokscope.cli.output import console
+from grokscope.cli.waiting import showing_waits
 from grokscope.errors import DivergenceError, GrokscopeError
 from grokscope.spec import describe_errors
 
@@ -45,7 +46,8 @@ def _run(arguments: Sequence[str]) -> None:
         sys.exit(status)
 
     try:
-        app(arguments, print_error=False, exit_on_error=False)
+        with showing_waits():
+            app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         if isinstance(error.__cause__, ValidationError) and error.argument:
             fail(2, describe_errors(error.__cause__, error.argument.name))
