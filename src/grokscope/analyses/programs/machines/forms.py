@@ -1,0 +1,233 @@
+"""A state machine as a program: a counter, a product of permutations, or else a table."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from grokscope.analyses.programs.labels import Labels
+from grokscope.analyses.programs.machines.machine import Machine
+from grokscope.analyses.programs.machines.permutations import as_permutations
+from grokscope.analyses.programs.machines.traces import NO_ANSWER, Traces
+from grokscope.analyses.programs.program import Constant, Program, Step
+
+_SLACK = 0.005  # of agreement, which a shorter program may lose
+_MOST_NAMED = 4  # tokens or answers, in a sentence
+
+
+class Form(NamedTuple):
+    """A program whose first step is the state, and the machine that does the same."""
+
+    program: Program
+    machine: Machine
+    name: str | None
+    """What the machine is, such as "the group S4"."""
+    states: Sequence[str]
+    """What the program calls each of the machine's states."""
+
+
+def shortest(machines: Sequence[Machine], traces: Traces, labels: Labels) -> Form:
+    """Return the form with the fewest numbers, among those that agree about as well as any."""
+    writer = _Writer(traces, labels)
+    forms = [form for machine in machines for form in writer.forms(machine)]
+    best = max(form.machine.agreement for form in forms)
+    good = [form for form in forms if form.machine.agreement >= best - _SLACK]
+    return min(good, key=lambda form: (form.name is None, form.program.numbers))
+
+
+class _Writer:
+    def __init__(self, traces: Traces, labels: Labels) -> None:
+        self._traces, self._labels = traces, labels
+
+    def forms(self, machine: Machine) -> Iterator[Form]:
+        for steps, modulus in dict.fromkeys(_counters(machine)):
+            yield self._counter(np.array(steps), modulus)
+        if product := self._product(machine):
+            yield product
+        yield self._table(machine)
+
+    def _table(self, machine: Machine) -> Form:
+        summary = (
+            f"The network reads the tokens one by one, and is always in one of {len(machine)} "
+            "states. Each token moves it to the next state, and its answer depends only on that."
+        )
+        comment = "the next state, with a row for each state and a column for each token"
+        table = Constant(name="NEXT", value=machine.next, comment=comment)
+        state = Step(name="state", expression="follow(NEXT, token)", comment="after each token")
+        program = self._program(summary, table, state, "state", "each state", machine.answers)
+        return Form(program, machine, None, [*map(str, range(len(machine)))])
+
+    def _counter(self, steps: np.ndarray, modulus: int) -> Form:
+        """With a modulus of 0, it counts without end in both directions."""
+        traces = self._traces
+        seen = np.r_[0, np.cumsum(steps[traces.tokens], 1)[traces.is_inside]]
+        counts = np.arange(modulus) if modulus else np.arange(seen.min(), seen.max() + 1)
+        after = np.arange(len(counts))[:, None] + steps
+        table = after % modulus if modulus else after.clip(0, len(counts) - 1)
+        machine = Machine.fitted(table, -int(counts[0]), traces)
+        answers, index, each = machine.answers, "count", "each count"
+        expression, name = "np.cumsum(STEP[token])", "a counter"
+        if modulus:
+            expression, name = f"{expression} % {modulus}", f"a counter modulo {modulus}"
+        else:
+            low, high = _varying(answers)
+            answers, (low, high) = _filled(answers)[low : high + 1], counts[[low, high]]
+            index = f"np.clip(count, {low}, {high})" + (f" {'+-'[int(low > 0)]} {abs(low)}" * bool(low))
+            each = f"each count from {low} to {high}"
+        summary = f"The network keeps {name}, which starts at 0. {self._moves(steps)} "
+        summary += self._reading(machine, counts, modulus)
+        constant = Constant(name="STEP", value=steps, comment="what each token adds to the count")
+        count = Step(name="count", expression=expression, comment="after each token")
+        program = self._program(summary, constant, count, index, each, answers)
+        return Form(program, machine, name, [*map(str, counts)])
+
+    def _product(self, machine: Machine) -> Form | None:
+        if not (found := as_permutations(machine, self._labels.answers)):
+            return None
+        machine = Machine.fitted(found.next, 0, self._traces)
+        of_token, items = found.next[0], found.permutations.shape[1]
+        comment = f"how each token rearranges {items} items: from place i to place row[i]"
+        constant = Constant(name="MOVE", value=found.permutations[of_token], comment=comment)
+        product = Step(
+            name="product",
+            expression="running_product(MOVE[token])",
+            comment="all moves so far, as one",
+        )
+        name = f"the group {found.name}" if found.name else f"a group of {len(machine)} elements"
+        summary = (
+            f"The network multiplies in {name}. Each token rearranges {items} items, and the "
+            f"network keeps only their arrangement so far, which is one of {len(machine)}."
+        )
+        if len({*of_token}) == len(machine):
+            rows, extra, answers = "MOVE", [], machine.answers[of_token]
+            summary += f" {self._same_move(answers)}"
+        else:
+            rows, answers = "PRODUCTS", machine.answers
+            extra = [Constant(name=rows, value=found.permutations, comment="every arrangement")]
+            summary += " Its answer depends only on that."
+        index, each = f"row_number(product, {rows})", f"each row of {rows}"
+        program = self._program(summary, constant, product, index, each, answers, extra)
+        return Form(program, machine, name, [" ".join(map(str, p)) for p in found.permutations])
+
+    def _program(
+        self,
+        summary: str,
+        constant: Constant,
+        state: Step,
+        index: str,
+        each: str,
+        answers: np.ndarray,
+        extra: Sequence[Constant] = (),
+    ) -> Program:
+        """Add the line that looks up `answers[index]`."""
+        has_sets, values = self._traces.examples.has_sets, self._values(answers)
+        constants, expression = [constant, *extra], index
+        if has_sets:
+            comment = f"for {each}, a row with 1 for each token that may follow"
+            constants.append(Constant(name="MAY_FOLLOW", value=values, comment=comment))
+            expression = f"MAY_FOLLOW[{index}]"
+        elif ((values != np.arange(len(values))) & (answers != NO_ANSWER)).any():
+            comment = f"the token that is given for {each}"
+            constants.append(Constant(name="ANSWER", value=values, comment=comment))
+            expression = f"ANSWER[{index}]"
+        steps = [state, Step(name="answer", expression=expression)]
+        kind = "sets" if has_sets else "tokens"
+        return Program(kind=kind, summary=summary, constants=constants, steps=steps)
+
+    def _values(self, answers: np.ndarray) -> np.ndarray:
+        return np.asarray(self._traces.kinds[np.maximum(answers, 0)].astype(int))
+
+    def _token(self, token: int) -> str:
+        return f"“{self._labels.of_answer(np.asarray(token))}”"
+
+    def _answer(self, kind: int) -> str:
+        value = self._traces.kinds[kind]
+        if not self._traces.examples.has_sets:
+            return f"answers {self._token(value)}"
+        return f"allows {_listed([*map(self._token, np.flatnonzero(value))]) or 'nothing'} next"
+
+    def _moves(self, steps: np.ndarray) -> str:
+        if len(moving := np.flatnonzero(steps)) > _MOST_NAMED:
+            return "Each token adds a number of its own."
+        verbs = {i: "adds" if steps[i] > 0 else "subtracts" for i in moving}
+        moves = [f"{self._token(i)} {verb} {abs(steps[i])}" for i, verb in verbs.items()]
+        return f"Reading {_listed(moves)}."
+
+    def _reading(self, machine: Machine, counts: np.ndarray, modulus: int) -> str:
+        """Say what it answers at which count."""
+        answers = _filled(machine.answers)
+        starts = np.flatnonzero(np.diff(answers, prepend=-2))
+        if not 1 < len(starts) <= _MOST_NAMED:
+            return "Its answer depends only on the count."
+        parts = []
+        for first, last in zip(starts, [*starts[1:] - 1, len(counts) - 1], strict=True):
+            low, high = counts[first], counts[last]
+            where = f"at {low}" if low == high else f"from {low} to {high}"
+            if low < high and not modulus and first in (0, starts[-1]):
+                where = f"at {low} or more" if first else f"at {high} or less"
+            parts.append(f"{where} it {self._answer(answers[first])}")
+        return f"A{'; '.join(parts)[1:]}." if parts[0][0] == "a" else f"F{'; '.join(parts)[1:]}."
+
+    def _same_move(self, answers: np.ndarray) -> str:
+        """Say whether it answers with the token that stands for the product."""
+        values = self._values(answers)
+        if self._traces.examples.has_sets:
+            return "Its answer depends only on that."
+        others = np.flatnonzero((values != np.arange(len(values))) & (answers != NO_ANSWER))
+        if len(others) > _MOST_NAMED:
+            return "Its answer depends only on that."
+        swaps = _listed([f"{self._token(values[i])} for {self._token(i)}" for i in others])
+        unless = f", except that it gives {swaps}" if swaps else ""
+        return f"It answers with the token that makes that arrangement in one move{unless}."
+
+
+def _counters(machine: Machine) -> Iterator[tuple[tuple[int, ...], int]]:
+    """Take each token in turn to add 1, and yield what all tokens then add, and the modulus."""
+    sources, tokens = np.nonzero(machine.uses)
+    targets, weights = machine.next[sources, tokens], machine.uses[sources, tokens]
+    for unit in np.unique(tokens):
+        counts, modulus = _count_along(machine, unit)
+        changes = counts[targets] - counts[sources]
+        changes = changes % modulus if modulus else changes
+        is_counted = ~np.isnan(changes)
+        if np.isfinite(counts).sum() < 2 or weights[is_counted].sum() < weights.sum() / 2:
+            continue
+        options, which = np.unique(changes[is_counted], return_inverse=True)
+        votes = np.zeros((machine.next.shape[1], len(options)))
+        np.add.at(votes, (tokens[is_counted], which), weights[is_counted])
+        steps = np.where(votes.any(1), options[votes.argmax(1)], 0).astype(int)
+        if not modulus:  # which ends where the machine does, and there its steps change nothing
+            votes[:, options == 0] /= 10
+            steps = np.where(votes.any(1), options[votes.argmax(1)], 0).astype(int)
+        if steps.any():
+            yield tuple(steps.tolist()), modulus
+
+
+def _count_along(machine: Machine, unit: int) -> tuple[np.ndarray, int]:
+    """Number the states that repeating one token leads to from the start, or to the start from."""
+    counts, following = np.full(len(machine), np.nan), machine.next[:, unit]
+    state, count = machine.start, 0
+    while np.isnan(counts[state]):
+        counts[state], count, state = count, count + 1, following[state]
+    if state == machine.start and count > 1:
+        return counts, count
+    state = machine.start
+    while (uses := machine.uses[:, unit] * (following == state) * np.isnan(counts)).any():
+        counts[uses.argmax()], state = counts[state] - 1, uses.argmax()
+    return counts, 0
+
+
+def _filled(answers: np.ndarray) -> np.ndarray:
+    """Give a count at which nothing is asked the answer of the nearest count that has one."""
+    known = np.flatnonzero(answers != NO_ANSWER)
+    return np.asarray(answers[known[abs(np.arange(len(answers))[:, None] - known).argmin(1)]])
+
+
+def _varying(answers: np.ndarray) -> tuple[int, int]:
+    """Return the first and the last index of the stretch outside which the answer stays the same."""
+    changes = np.flatnonzero(np.diff(_filled(answers)))
+    return (int(changes[0]), int(changes[-1]) + 1) if len(changes) else (0, 0)
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
