@@ -6,7 +6,7 @@ from jaxtyping import Float
 from grokscope.analyses.programs.finder import Swapped
 from grokscope.analyses.programs.machines.machine import Machine, walk
 from grokscope.analyses.programs.machines.traces import NO_ANSWER, Traces
-from grokscope.analyses.programs.subspaces import directions, sizes, swapped_with_control
+from grokscope.analyses.programs.machines.subspaces import directions, sizes, swapped_with_control
 
 _PAIRS = 256
 _WORKS = 0.98  # of the best interchange accuracy, for a smaller subspace to be preferred
