@@ -24,7 +24,7 @@ class FlatMLP(HookedModule):
         d_vocab: int,
         n_ctx: int,
         *,
-        d_model: int = 4,
+        d_model: int = 16,
         d_mlp: int = 128,
         layers: int = 1,
         activation: str = "relu",

@@ -9,7 +9,7 @@ from grokscope.analyses.programs.finder import Found, Swapped
 from grokscope.analyses.programs.labels import Labels
 from grokscope.analyses.programs.machines.forms import Form, shortest
 from grokscope.analyses.programs.machines.interchange import StateSwap, find_subspace
-from grokscope.analyses.programs.machines.learning import MOST_STATES, learn
+from grokscope.analyses.programs.machines.learning import learn
 from grokscope.analyses.programs.machines.recurrence import Recurrence, UnreadableState
 from grokscope.analyses.programs.machines.traces import Traces
 from grokscope.analyses.programs.trials import SequenceTrials
@@ -44,7 +44,7 @@ def find(subject: Any, known: Known) -> Found | str | None:
     machines = learn(traces, 1 + max(one.tokens.max() for one in every))
     form = shortest(machines, traces, Labels.of(subject))
     if not form.name and (form.machine.uses > 0).sum() > _LONGEST_SHARE * _distinct(traces):
-        return f"its hidden state follows no small state machine (we try up to {MOST_STATES} states)"
+        return "no small state machine could be found in its hidden state"
     basis = find_subspace(form.machine, traces)
     subject.shared(Reading, lambda: Reading(form, traces, basis.shape[1]))
     width, size = basis.shape

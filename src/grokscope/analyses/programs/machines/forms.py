@@ -72,7 +72,8 @@ class _Writer:
         else:
             low, high = _varying(answers)
             answers, (low, high) = _filled(answers)[low : high + 1], counts[[low, high]]
-            index = f"np.clip(count, {low}, {high})" + (f" {'+-'[int(low > 0)]} {abs(low)}" * bool(low))
+            index = f"np.clip(count, {low}, {high})"
+            index += f" - {low}" if low > 0 else f" + {-low}" if low else ""
             each = f"each count from {low} to {high}"
         summary = f"The network keeps {name}, which starts at 0. {self._moves(steps)} "
         summary += self._reading(machine, counts, modulus)
@@ -166,7 +167,8 @@ class _Writer:
             if low < high and not modulus and first in (0, starts[-1]):
                 where = f"at {low} or more" if first else f"at {high} or less"
             parts.append(f"{where} it {self._answer(answers[first])}")
-        return f"A{'; '.join(parts)[1:]}." if parts[0][0] == "a" else f"F{'; '.join(parts)[1:]}."
+        text = "; ".join(parts)
+        return f"{text[0].upper()}{text[1:]}."
 
     def _same_move(self, answers: np.ndarray) -> str:
         """Say whether it answers with the token that stands for the product."""
@@ -195,10 +197,9 @@ def _counters(machine: Machine) -> Iterator[tuple[tuple[int, ...], int]]:
         options, which = np.unique(changes[is_counted], return_inverse=True)
         votes = np.zeros((machine.next.shape[1], len(options)))
         np.add.at(votes, (tokens[is_counted], which), weights[is_counted])
-        steps = np.where(votes.any(1), options[votes.argmax(1)], 0).astype(int)
-        if not modulus:  # which ends where the machine does, and there its steps change nothing
+        if not modulus:  # the machine has ends, at which a step seems to change nothing
             votes[:, options == 0] /= 10
-            steps = np.where(votes.any(1), options[votes.argmax(1)], 0).astype(int)
+        steps = np.where(votes.any(1), options[votes.argmax(1)], 0).astype(int)
         if steps.any():
             yield tuple(steps.tolist()), modulus
 
@@ -224,7 +225,7 @@ def _filled(answers: np.ndarray) -> np.ndarray:
 
 
 def _varying(answers: np.ndarray) -> tuple[int, int]:
-    """Return the first and the last index of the stretch outside which the answer stays the same."""
+    """Return the ends of the stretch outside which the answer stays the same."""
     changes = np.flatnonzero(np.diff(_filled(answers)))
     return (int(changes[0]), int(changes[-1]) + 1) if len(changes) else (0, 0)
 

@@ -5,8 +5,8 @@ from jaxtyping import Float
 
 from grokscope.analyses.programs.finder import Swapped
 from grokscope.analyses.programs.machines.machine import Machine, walk
-from grokscope.analyses.programs.machines.traces import NO_ANSWER, Traces
 from grokscope.analyses.programs.machines.subspaces import directions, sizes, swapped_with_control
+from grokscope.analyses.programs.machines.traces import NO_ANSWER, Traces
 
 _PAIRS = 256
 _WORKS = 0.98  # of the best interchange accuracy, for a smaller subspace to be preferred
@@ -17,7 +17,9 @@ def find_subspace(machine: Machine, traces: Traces) -> Float[np.ndarray, "hidden
     states = machine.states(traces.tokens)[traces.is_inside]
     basis, rank = directions(traces.hidden[traces.is_inside], states)
     by_length = np.argsort(traces.lengths[: _PAIRS + 1], kind="stable")
-    base, donors = (Traces(traces.network, traces.examples[x]) for x in (by_length[:-1], by_length[1:]))
+    base, donors = (
+        Traces(traces.network, traces.examples[x]) for x in (by_length[:-1], by_length[1:])
+    )
     swap = StateSwap(machine, traces.kinds, base, donors)
     enough = _WORKS * swap.accuracy(basis)
     size = next(n for n in sizes(rank, len(basis)) if swap.accuracy(basis[:, :n]) >= enough)
@@ -34,7 +36,9 @@ class StateSwap:
     def __init__(self, machine: Machine, kinds: np.ndarray, base: Traces, donors: Traces) -> None:
         self._base, rows = base, np.arange(len(base.tokens))
         width, known = base.tokens.shape[1], machine.next.shape[1] - 1
-        cuts = np.random.default_rng(0).integers(np.maximum(1, np.minimum(base.lengths, donors.lengths) - 1))
+        cuts = np.random.default_rng(0).integers(
+            np.maximum(1, np.minimum(base.lengths, donors.lengths) - 1)
+        )
         later = cuts[:, None] + 1 + np.arange(max(1, width - 1))
         self._tokens = base.tokens[rows[:, None], later.clip(max=width - 1)]
         self._own, self._given = base.hidden[rows, cuts], donors.hidden[rows, cuts]

@@ -88,7 +88,9 @@ class _Search:
             is_possible |= (answers == NO_ANSWER) | (new.answer == NO_ANSWER)
         possible = [(int(i), self._found[i]) for i in np.flatnonzero(is_possible) + 1]
         possible.sort(key=lambda one: np.square(one[1].mean - new.mean).sum())
-        alike = (i for i, old in possible if self._stands_in(old, new) and self._stands_in(new, old))
+        alike = (
+            i for i, old in possible if self._stands_in(old, new) and self._stands_in(new, old)
+        )
         return next(alike, None)
 
     def _stands_in(self, one: _State, other: _State) -> bool:

@@ -54,7 +54,9 @@ def _as_labelled(group: Group, elements: np.ndarray, labels: Sequence[str]) -> n
     if not (len({*elements}) == len(labels) == len(elements) == group.order and are_cycles(labels)):
         return None
     named = np.array(parse_generators(", ".join(labels))[0])[np.argsort(elements)]
-    follows = all(np.array_equal(named[group.table[:, g]], named[g][named]) for g in group.generators)
+    follows = all(
+        np.array_equal(named[group.table[:, g]], named[g][named]) for g in group.generators
+    )
     return named if follows and len(np.unique(named, axis=0)) == group.order else None
 
 
