@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from grokscope.errors import DivergenceError, GrokscopeError
 from grokscope.groups import Group, Irrep, Subgroup
+from grokscope.progress import stage as _stage
 from grokscope.tables.group_specs import group
 from grokscope.tables.read import task
 from grokscope.tables.table import Table
@@ -113,7 +114,8 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     for module, names in _LAZY.items():
         if name in names:
-            return getattr(importlib.import_module(f"grokscope.{module}"), name)
+            with _stage("Loading libraries"):
+                return getattr(importlib.import_module(f"grokscope.{module}"), name)
     raise AttributeError(f"module 'grokscope' has no attribute {name!r}")
 
 
