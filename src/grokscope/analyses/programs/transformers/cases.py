@@ -1,0 +1,130 @@
+"""Fit a usual answer and a few exceptions to a network's answers.
+
+This is a decision list. Each exception's tests are found by a beam search, led by the information
+gain of Quinlan's FOIL (1990). Truth values are packed 64 to a word.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from grokscope.analyses.programs.transformers.options import Option
+
+_MOST_CASES, _MOST_TESTS = 10, 3
+_BEAM, _ANSWERS_TRIED = 3, 5
+_PER_BROKEN = 3  # mended answers that an exception must bring for each one that it breaks
+_PER_COST = 0.93  # what is left of a gain, for each unit of cost
+_FEWEST = 2  # mended answers, and one more for each test
+_SLIGHT = 0.1  # of the errors that are left
+
+
+class Case(NamedTuple):
+    tests: tuple[Option, ...]
+    """All must hold. The first case has none, and a later one overrules those before it."""
+    answer: Option
+
+
+def fit_cases(tests: Iterable[Option], answers: Iterable[Option]) -> list[Case]:
+    search = _Search(_distinct(tests), _distinct(answers))
+    cases = [Case((), search.usual_answer())]
+    while len(cases) <= _MOST_CASES and (case := search.exception(is_right(cases))):
+        cases = _pruned([*cases, case])
+    return cases
+
+
+def is_right(cases: Sequence[Case]) -> np.ndarray:
+    """Return whether the cases give the network's answer, at each asked position."""
+    right = cases[0].answer.holds
+    for case in cases[1:]:
+        applies = np.logical_and.reduce([one.holds for one in case.tests])
+        right = np.where(applies, case.answer.holds, right)
+    return right
+
+
+class _Search:
+    def __init__(self, tests: list[Option], answers: list[Option]) -> None:
+        self._tests, self._answers = tests, answers
+        self._test_bits = np.stack([_packed(one.holds) for one in tests])
+        self._answer_bits = np.stack([_packed(one.holds) for one in answers])
+        self._costs = np.array([one.cost for one in tests])
+
+    def usual_answer(self) -> Option:
+        return max(self._answers, key=lambda one: one.holds.sum() * 0.98**one.cost)
+
+    def exception(self, is_right: np.ndarray) -> Case | None:
+        right, errors = _packed(is_right), int((~is_right).sum())
+        mendable = _size(self._answer_bits & ~right)
+        discounts = _PER_COST ** np.array([one.cost for one in self._answers])
+        best, top = None, 0.0
+        for index in np.argsort(-mendable * discounts)[:_ANSWERS_TRIED]:
+            answer, bits = self._answers[index], self._answer_bits[index]
+            if mendable[index] * discounts[index] <= max(top, _FEWEST) or answer.table:
+                continue
+            score, tests = self._tests_for(bits & ~right, ~bits & right, _SLIGHT * errors)
+            if score * discounts[index] > top:
+                best, top = Case(tests, answer), score * discounts[index]
+        return best
+
+    def _tests_for(
+        self, mended: np.ndarray, broken: np.ndarray, least: float
+    ) -> tuple[float, tuple[Option, ...]]:
+        """Return tests that hold where an answer mends errors, and not where it makes new ones."""
+        best: tuple[float, tuple[int, ...]] = 0, ()
+        beam: list[tuple[tuple[int, ...], np.ndarray, np.ndarray]] = [((), mended, broken)]
+        useful = np.flatnonzero(_size(self._test_bits & mended) > max(_FEWEST, least))
+        bits, costs = self._test_bits[useful], self._costs[useful]
+        for depth in range(1, _MOST_TESTS + 1 if len(useful) else 0):
+            grown = []
+            for chosen, good, bad in beam:
+                plus, minus = _size(bits & good), _size(bits & bad)
+                discount = _PER_COST ** (costs + costs[[*chosen]].sum())
+                gains = plus - _PER_BROKEN * minus
+                scores = np.where(gains >= max(_FEWEST + depth, least), gains * discount, 0)
+                best = max(
+                    best, (scores.max(), (*chosen, int(scores.argmax()))), key=lambda x: x[0]
+                )
+                before = _precision(_size(good), _size(bad))
+                promise = plus * np.log(_precision(plus, minus) / before) * discount
+                promise[(minus == 0) | (plus * discount * _PER_COST <= best[0])] = 0
+                grown += [
+                    (promise[i], (*chosen, int(i)), good & bits[i], bad & bits[i])
+                    for i in np.argsort(-promise)[:_BEAM]
+                    if promise[i] > 0
+                ]
+            beam = [one[1:] for one in sorted(grown, key=lambda one: -one[0])[:_BEAM]]
+        return best[0], tuple(self._tests[useful[i]] for i in best[1])
+
+
+def _pruned(cases: list[Case]) -> list[Case]:
+    """Drop the cases and the tests that later cases have made needless."""
+    score = is_right(cases).sum()
+    for i, (tests, answer) in enumerate(cases[1:], 1):
+        shorter = [[Case(tests[:j] + tests[j + 1 :], answer)] for j in range(len(tests))]
+        for instead in [[], *(shorter if len(tests) > 1 else [])]:
+            if is_right(simpler := [*cases[:i], *instead, *cases[i + 1 :]]).sum() >= score:
+                return _pruned(simpler)
+    return cases
+
+
+def _distinct(options: Iterable[Option]) -> list[Option]:
+    """Of options that hold at the same positions, keep the cheapest."""
+    cheapest: dict[bytes, Option] = {}
+    for option in options:
+        bits = np.packbits(option.holds).tobytes()
+        if bits not in cheapest or option.cost < cheapest[bits].cost:
+            cheapest[bits] = option
+    return [*cheapest.values()]
+
+
+def _packed(holds: np.ndarray) -> np.ndarray:
+    bits = np.packbits(holds)
+    return np.concatenate([bits, np.zeros(-len(bits) % 8, np.uint8)]).view(np.uint64)
+
+
+def _size(bits: np.ndarray) -> np.ndarray:
+    return np.asarray(np.bitwise_count(bits).sum(-1, dtype=np.int64))
+
+
+def _precision(plus: np.ndarray, minus: np.ndarray) -> np.ndarray:
+    return np.asarray((plus + 0.5) / (plus + minus + 1))

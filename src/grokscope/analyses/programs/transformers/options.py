@@ -1,0 +1,142 @@
+"""What the last lines of a program may test, and what they may give as the answer."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from grokscope.analyses.programs.program import Constant
+from grokscope.analyses.programs.transformers.heads import fit
+from grokscope.analyses.programs.transformers.rules import PERIODS
+from grokscope.analyses.programs.transformers.variables import Variable, Variables
+from grokscope.analyses.programs.transformers.vocabulary import NOTHING
+
+_COMPARED, _COUNTS = 8, 24  # how many variables of a kind are compared, and are taken apart
+_THRESHOLDS = 40
+_TABLE = 400  # entries
+_RARE = 0.02
+_OPPOSITES = {"==": "!=", ">": "<="}
+_WORDS = {"==": "is", "!=": "is not", ">": "is above", "<=": "is at most"}
+
+
+class Option(NamedTuple):
+    code: str
+    words: str
+    cost: float
+    holds: np.ndarray
+    """At each asked position, whether the test is true, or the answer is the network's."""
+    table: Constant | None = None
+
+
+class Options:
+    def __init__(
+        self, variables: Variables, offered: Sequence[Variable], is_asked: np.ndarray
+    ) -> None:
+        self._variables, self._is_asked = variables, is_asked
+        self._costs = {one: one.cost + 1 - fit(one) for one in offered}
+        for counts in [one for one in offered if one.kind == "counts"][:_COUNTS]:
+            for derived in self._from_counts(counts):
+                self._costs[derived] = derived.cost + 1 - fit(counts)
+        self._costs = {variables.token: 0.0} | self._costs
+
+    def tests(self) -> Iterator[Option]:
+        vocabulary, position = self._variables.vocabulary, self._variables.position
+        tokens, places = self._of_kind("token"), self._of_kind("position")
+        for rank, variable in enumerate(tokens):
+            named = [NOTHING, *vocabulary.notable]
+            for token in named + vocabulary.symbols * (rank < _COMPARED):
+                right = vocabulary.code(token), vocabulary.words(token), token
+                yield from self._compare(variable, "==", right, 0.5 * (token not in named))
+        for some in (tokens[:_COMPARED], [position, *places][:_COMPARED]):
+            for a, b in combinations(some, 2):
+                right, cost = (str(b), f"the {b}", self._at(b)), self._costs.get(b, 0)
+                yield from self._compare(a, "==", right, cost + 0.2)
+                yield from self._compare(a, ">", right, cost + 0.6)
+        for variable in [*self._of_kind("number"), position, *places]:
+            values = np.unique(self._at(variable))
+            for value in values[np.argsort(abs(values))][:_THRESHOLDS].tolist():
+                # A test of a position is unlikely to hold at other lengths.
+                cost = 0.05 * min(abs(value), 10) + 2 * (variable.kind == "position")
+                right = str(value), str(value), value
+                yield from self._compare(variable, ">", right, cost)
+                yield from self._compare(variable, "==", right, cost + 0.01)
+        for period in PERIODS:
+            comment = f"the position, counted round and round from 0 to {period - 1}"
+            phase = self._variables.add("phase", "number", f"position % {period}", comment, 0)
+            for rest in range(period):
+                yield from self._compare(phase, "==", (str(rest), str(rest), rest), 1 + period / 10)
+
+    def answers(self, given: np.ndarray, *, tables: bool) -> Iterator[Option]:
+        """`given` are the network's answers at the asked positions."""
+        vocabulary = self._variables.vocabulary
+        if given.ndim == 2:
+            rows, which, sizes = np.unique(given, axis=0, return_inverse=True, return_counts=True)
+            for index in np.argsort(-sizes)[:_THRESHOLDS]:
+                members = np.flatnonzero(rows[index]).tolist()
+                code = f"only([{', '.join(map(vocabulary.code, members))}], TOKENS)"
+                words = " or ".join(map(vocabulary.words, members)) or "nothing"
+                yield Option(code, words, 0, which.ravel() == index)
+            return
+        for token in np.unique(given).tolist():
+            yield Option(vocabulary.code(token), vocabulary.words(token), 0.5, given == token)
+        for variable in self._of_kind("token") + self._of_kind("number"):
+            cost, shifts = self._costs[variable], given - self._at(variable)
+            cost += variable.kind == "number"
+            yield Option(str(variable), f"the {variable}", cost, shifts == 0)
+            values, sizes = np.unique(shifts[shifts != 0], return_counts=True)
+            if len(values) and sizes.max() > len(given) / 5:
+                shift = int(values[sizes.argmax()])
+                code = f"{variable} {'+' if shift > 0 else '-'} {abs(shift)}"
+                yield Option(code, f"the {code}", cost + 1, shifts == shift)
+        if tables:
+            yield from self._tables(given)
+
+    def _tables(self, given: np.ndarray) -> Iterator[Option]:
+        """Yield the network's commonest answer for each value of one variable, or of two."""
+        tokens, size = self._of_kind("token")[:_COMPARED], self._variables.vocabulary.size
+        for some in [*combinations(tokens, 1), *combinations(tokens, 2)]:
+            if size ** len(some) <= _TABLE:
+                shape, indices = (size,) * len(some), tuple(self._at(one) for one in some)
+                votes = np.zeros((*shape, size), int)
+                np.add.at(votes, (*indices, given), 1)
+                comment = "the network's usual answer, for each value of what indexes it"
+                table = Constant(
+                    name="TABLE", value=votes.argmax(-1), comment=comment, is_understood=False
+                )
+                words = f"the entry of a table for the {' and the '.join(map(str, some))}"
+                code, holds = f"TABLE[{', '.join(map(str, some))}]", votes.argmax(-1)[indices]
+                cost = 2 + 2 * len(some) + sum(self._costs[one] for one in some)
+                yield Option(code, words, cost, holds == given, table)
+
+    def _from_counts(self, counts: Variable) -> Iterator[Variable]:
+        add, vocabulary = self._variables.add, self._variables.vocabulary
+        code, words = vocabulary.code, vocabulary.words
+        comment = f"the token that is most frequent in {counts}"
+        yield add("commonest", "token", f"np.argmax({counts}, axis=0)", comment, 0.3)
+        for token in vocabulary.notable:
+            name, comment = f"count_of_{code(token).lower()}", f"how often {words(token)} occurs"
+            yield add(name, "number", f"{counts}[{code(token)}]", comment, 0)
+        few = [one for one in vocabulary.notable if one in vocabulary.symbols]
+        for a, b in (pair for pair in product(few, few) if pair[0] < pair[1]):
+            comment = f"how many more times {words(a)} occurs than {words(b)}"
+            yield add("surplus", "number", f"{counts}[{a}] - {counts}[{b}]", comment, 0.1)
+
+    def _compare(
+        self, variable: Variable, sign: str, right: tuple[str, str, int | np.ndarray], cost: float
+    ) -> Iterator[Option]:
+        """`right` has the code, the words and the value of the other side."""
+        (code, words, value), left = right, self._at(variable)
+        holds = left == value if sign == "==" else left > value
+        cost += 1 + self._costs.get(variable, 0)
+        for relation, is_true in ((sign, holds), (_OPPOSITES[sign], ~holds)):
+            if relation != "!=" or holds.mean() > _RARE:
+                text = f"the {variable} {_WORDS[relation]} {words}"
+                yield Option(f"{variable} {relation} {code}", text, cost, is_true)
+                cost += 0.02
+
+    def _of_kind(self, kind: str) -> list[Variable]:
+        return sorted((x for x in self._costs if x.kind == kind), key=self._costs.__getitem__)
+
+    def _at(self, variable: Variable) -> np.ndarray:
+        return np.asarray(variable.value[self._is_asked])

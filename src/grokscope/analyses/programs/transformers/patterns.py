@@ -1,0 +1,157 @@
+"""Which rules describe the attention patterns of one layer's heads."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from grokscope.analyses.programs.helpers.attention import attend, key, query, visible
+from grokscope.analyses.programs.transformers import rules
+from grokscope.analyses.programs.transformers.rules import Clause, Rule
+from grokscope.analyses.programs.transformers.variables import Variable, Variables
+
+_PER_CLAUSE = 0.02  # of the attention, which one more clause must gain
+_PER_EXCEPTION = 0.25  # the same, at the queries that get a rule of their own
+_FIRST_CLAUSES, _SECOND_CLAUSES = 5, 24
+_LEAST = 0.03
+
+
+class Match(NamedTuple):
+    rule: Rule
+    share: float
+    """Of the head's attention, how much falls where the rule puts it."""
+    exceptions: Sequence[tuple[Variable, int, Rule]] = ()
+    """Other rules, for the queries at which a variable is some token."""
+
+
+class Layer:
+    """Attention to a first token that never varies moves nothing, so it is left out."""
+
+    def __init__(self, variables: Variables, known: Sequence[Variable], patterns: np.ndarray):
+        """`patterns` are [head, example, query, key], on the first examples of `variables`."""
+        self._variables, self._known, self._rows = variables, known, patterns.shape[1]
+        self._is_key = key(variables.is_input[: self._rows].copy())
+        self._is_key[..., 0] = len(np.unique(variables.token.value[:, 0])) > 1
+        self._patterns = patterns * self._is_key
+        self._totals = self._patterns.sum(-1)
+        self._content = [*rules.content_clauses(variables, known)]
+        self._keys, self._mass = cache(self._find_keys), cache(self._find_mass)
+        self._overlap = cache(self._find_overlap)
+
+    def picks(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
+        """Return rules that choose one key each, starting with the one that covers most."""
+        candidates = self._picking_rules(head, is_query)
+        found, left = [], self._patterns[head] * query(is_query)
+        best = self._best(candidates, head, is_query)
+        while len(found) < most and (share := self._share(best, head, is_query)) > _LEAST:
+            exceptions = [] if found else self._exceptions(best, head, is_query)
+            found.append(self._with(exceptions, Match(best, share), head, is_query))
+            candidates.remove(best)
+            if not candidates or len(found) == most:
+                break
+            left = left * ~self._keys(best)
+            scale = left.sum() + 1e-9
+            best = max(
+                candidates,
+                key=lambda one: left[self._keys(one)].sum() / scale - _PER_CLAUSE * one.cost,
+            )
+        return found
+
+    def averages(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
+        """Return rules over whose keys the head spreads its attention most evenly."""
+
+        def share(rule: Rule) -> float:
+            return self._mean(self._overlap(rule)[head], head, is_query)
+
+        def ranked(some: list[Rule]) -> list[Rule]:
+            return sorted(some, key=lambda one: _PER_CLAUSE * one.cost - share(one))
+
+        broad = [one for one in self._clauses(head, is_query) if not one.is_single]
+        singles = ranked([Rule((one,)) for one in broad[:_SECOND_CLAUSES]])
+        pairs = [Rule((*one.clauses, other)) for one in singles[:2] for other in broad[:12]]
+        return [Match(one, share(one)) for one in ranked(singles + pairs)[:most]]
+
+    def _clauses(self, head: int, is_query: np.ndarray) -> list[Clause]:
+        """Return all clauses, starting with those whose keys get the most attention."""
+        attention = self._patterns[head] * query(is_query)
+        every = [*rules.position_clauses(self._variables, self._known, attention), *self._content]
+        return sorted(every, key=lambda one: -self._share(Rule((one,)), head, is_query))
+
+    def _picking_rules(self, head: int, is_query: np.ndarray) -> list[Rule]:
+        def lift(clauses: tuple[Clause, ...]) -> float:
+            chance = self._keys(Rule(clauses))[is_query].sum() / everything
+            return self._share(Rule(clauses), head, is_query) * float(-np.log(chance + 1e-3))
+
+        everything = self._keys(Rule((rules.ANYWHERE,)))[is_query].sum() + 1
+        every = self._clauses(head, is_query)
+        broad = [one for one in every if not one.is_single][:_SECOND_CLAUSES]
+        telling = sorted(((one,) for one in every), key=lift, reverse=True)
+        firsts = [one for (one,) in telling if not one.is_single][:_FIRST_CLAUSES]
+        pairs = [(a, b) for a in firsts for b in broad if b not in firsts[: firsts.index(a) + 1]]
+        chosen = [*telling[:12], *((one,) for one in broad), *sorted(pairs, key=lift)[-8:]]
+        return [
+            Rule(clauses, preference)
+            for clauses in dict.fromkeys(chosen)
+            for preference in rules.PREFERENCES[: 1 if clauses[0].is_single else None]
+        ]
+
+    def _best(self, candidates: Sequence[Rule], head: int, is_query: np.ndarray) -> Rule:
+        return max(candidates, key=lambda x: self._share(x, head, is_query) - _PER_CLAUSE * x.cost)
+
+    def _exceptions(
+        self, rule: Rule, head: int, is_query: np.ndarray
+    ) -> list[tuple[Variable, int, Rule]]:
+        found, left = [], is_query
+        tokens = [self._variables.token, *(x for x in self._known if x.kind == "token")][:3]
+        for variable, marker in (
+            (a, b) for a in tokens for b in self._variables.vocabulary.markers
+        ):
+            there = left & (variable.value[: self._rows] == marker)
+            if not self._rows / 2 <= self._totals[head][there].sum() * 2 or (
+                there.sum() > is_query.sum() / 2
+            ):
+                continue
+            if (share := self._share(rule, head, there)) < 1 - _PER_EXCEPTION:
+                other = self._best(self._picking_rules(head, there), head, there)
+                if self._share(other, head, there) > share + _PER_EXCEPTION:
+                    found.append((variable, marker, other))
+                    left = left & ~there
+        return found
+
+    def _with(
+        self,
+        exceptions: list[tuple[Variable, int, Rule]],
+        match: Match,
+        head: int,
+        is_query: np.ndarray,
+    ) -> Match:
+        mass = self._mass(match.rule)[head]
+        for variable, marker, rule in reversed(exceptions):
+            mass = np.where(variable.value[: self._rows] == marker, self._mass(rule)[head], mass)
+        return Match(match.rule, self._mean(mass, head, is_query), exceptions)
+
+    def _share(self, rule: Rule, head: int, is_query: np.ndarray) -> float:
+        return self._mean(self._mass(rule)[head], head, is_query)
+
+    def _mean(self, mass: np.ndarray, head: int, is_query: np.ndarray) -> float:
+        return float(mass[is_query].sum() / (self._totals[head][is_query].sum() + 1e-9))
+
+    def _find_keys(self, rule: Rule) -> np.ndarray:
+        variables, (first, *rest) = self._variables, rule.clauses
+        if rule.preference:
+            keys = self._keys(Rule(rule.clauses))
+            liked = variables.evaluate(rule.preference.code or "-position", self._rows)
+            return np.asarray(keys & (key(liked) == query(attend(keys, liked, liked, ahead=True))))
+        if rest:
+            return np.asarray(self._keys(Rule((first,))) & self._keys(Rule(tuple(rest))))
+        meets = variables.evaluate(first.code, self._rows) & key(variables.is_input[: self._rows])
+        return np.asarray(visible(meets, meets.shape[-1], variables.ahead))
+
+    def _find_mass(self, rule: Rule) -> np.ndarray:
+        return np.asarray(np.vecdot(self._patterns, self._keys(rule).astype(np.float32)))
+
+    def _find_overlap(self, rule: Rule) -> np.ndarray:
+        keys = (self._keys(rule) & self._is_key).astype(np.float32)
+        even = keys * query(self._totals / np.maximum(keys.sum(-1), 1))
+        return np.asarray(np.minimum(self._patterns, even).sum(-1))

@@ -1,0 +1,146 @@
+"""Swap one of a program's variables, both in the program and inside the network."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from grokscope.analyses.programs.expressions import evaluate, parse
+from grokscope.analyses.programs.finder import Swapped
+from grokscope.analyses.programs.program import Program
+from grokscope.analyses.programs.transformers.network import Network, decided, output_hook
+from grokscope.analyses.programs.transformers.variables import Head
+from grokscope.analyses.programs.transformers.vocabulary import NOTHING
+from grokscope.models.hooks import Hook
+from grokscope.tasks.sequences.examples import SequenceExamples
+
+Place: TypeAlias = tuple[Head, ...] | Literal["hook_embed", "hook_pos_embed"]
+
+
+class Swaps:
+    """A head's output is swapped at all positions, and an embedding at one in each sequence.
+
+    The control makes a change of the same size at the same place, turned in a random direction.
+    """
+
+    def __init__(self, network: Network, program: Program, symbols: Sequence[int]) -> None:
+        self._network, self._program, self._symbols = network, program, symbols
+
+    def swap(
+        self, name: str, place: Place, base: SequenceExamples, donors: SequenceExamples
+    ) -> Swapped:
+        given, where = self._donated(place, base, donors)
+        network, control = (
+            self._network_answers(place, base, given, where, is_control=x) for x in (False, True)
+        )
+        return Swapped(network, control, self._program_answers(name, base, given, where)[0])
+
+    def accuracy(
+        self, name: str, place: Place, base: SequenceExamples, donors: SequenceExamples
+    ) -> float:
+        """Return the share of the program's changed answers that the network gives too."""
+        given, where = self._donated(place, base, donors)
+        expected, is_changed = self._program_answers(name, base, given, where)
+        answers = self._network_answers(place, base, given, where, is_control=False)
+        return float((~_differ(answers, expected))[is_changed].sum() / max(1, is_changed.sum()))
+
+    def _donated(
+        self, place: Place, base: SequenceExamples, donors: SequenceExamples
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Return the donors' tokens and positions, and where they are swapped in."""
+        rng, tokens = np.random.default_rng(0), donors.tokens
+        positions = np.broadcast_to(np.arange(width := tokens.shape[1]), tokens.shape)
+        where = np.ones(tokens.shape, bool)
+        if isinstance(place, str):
+            where = positions == (rng.random(tokens.shape) * base.is_asked).argmax(1)[:, None]
+        if place == "hook_pos_embed":
+            earlier = np.maximum(positions - rng.integers(1, 4, tokens.shape), 0)
+            return {"token": base.tokens, "position": earlier}, where
+        if (tokens == base.tokens).all(1).mean() > 0.5:  # the task has one input of each length
+            drawn = rng.choice(self._symbols, (len(tokens), width))
+            tokens = np.where(np.isin(tokens, self._symbols), drawn, tokens)
+        return {"token": tokens, "position": positions}, where
+
+    def _program_answers(
+        self, name: str, base: SequenceExamples, given: dict[str, np.ndarray], where: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the answers after the swap, and which of them it has changed.
+
+        Where the swap leaves a head with no key that meets its rule, the program says nothing
+        about the network. Such answers are left as they were, so they do not count.
+        """
+        positions = np.broadcast_to(np.arange(base.tokens.shape[1]), base.tokens.shape)
+        inputs = {"token": base.tokens, "position": positions}
+        usual = self._values(inputs)
+        after = self._values(
+            inputs, {name: np.where(where, self._values(given)[name], usual[name])}
+        )
+        before, expected = (
+            np.broadcast_to(x["answer"], base.targets.shape) for x in (usual, after)
+        )
+        is_changed = _differ(before, expected) & base.is_asked
+        for step in self._program.steps:
+            if (
+                step.head is not None
+                and not (usual[step.name] == NOTHING)[..., base.is_asked].any()
+            ):
+                is_changed &= (after[step.name] != NOTHING).reshape(-1, *where.shape).all(0)
+        return np.where(is_changed[..., None] if base.has_sets else is_changed, expected, before), (
+            is_changed
+        )
+
+    def _values(self, inputs: Mapping[str, Any], fixed: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """Run the program on a whole batch."""
+        values = {**self._program.stored, **inputs, **fixed}
+        for step in (one for one in self._program.steps if one.name not in fixed):
+            values[step.name] = evaluate(parse(step.expression), values)
+        return values
+
+    def _network_answers(
+        self,
+        place: Place,
+        base: SequenceExamples,
+        given: dict[str, np.ndarray],
+        where: np.ndarray,
+        *,
+        is_control: bool,
+    ) -> np.ndarray:
+        network, answers = self._network, np.zeros_like(base.targets)
+        names = [place] if isinstance(place, str) else [*{output_hook(x.layer) for x in place}]
+        for rows, width in network.batches(base):
+            donated = network.activations(given["token"][rows, :width], names)
+            is_swapped = torch.tensor(where[rows, :width, None])
+            if place == "hook_pos_embed":
+                donated[place] = donated[place][0][given["position"][rows, :width]]
+            hooks = [
+                (name, _mixer(donated[name], _mask(place, name, donated, is_swapped), is_control))
+                for name in names
+            ]
+            logits = network.logits(base.tokens[rows, :width], hooks)
+            answers[rows, :width] = decided(base, logits)
+        return answers
+
+
+def _mask(place: Place, name: str, donated: dict[str, Tensor], is_swapped: Tensor) -> Tensor:
+    if isinstance(place, str):
+        return is_swapped
+    mask = torch.zeros(donated[name].shape[2], 1, dtype=torch.bool)
+    mask[[head.number for head in place if output_hook(head.layer) == name]] = True
+    return mask
+
+
+def _mixer(donated: Tensor, mask: Tensor, is_control: bool) -> Hook:
+    def mix(activation: Tensor, hook: object) -> Tensor:
+        change = (donated - activation) * mask
+        if is_control:
+            noise = np.random.default_rng(0).normal(size=(change.shape[-1],) * 2)
+            change = change @ torch.tensor(np.linalg.qr(noise).Q).to(change)
+        return activation + change
+
+    return mix
+
+
+def _differ(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.asarray((one != other).reshape(*one.shape[:2], -1).any(-1))

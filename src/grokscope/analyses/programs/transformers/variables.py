@@ -1,0 +1,111 @@
+"""The variables from which a program may be built, with their values on some examples."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from grokscope.analyses.programs.expressions import evaluate, parse
+from grokscope.analyses.programs.transformers.vocabulary import Vocabulary
+
+Kind: TypeAlias = Literal["token", "position", "number", "flag", "counts"]
+
+_KEY = re.compile(r"\bv_\d+_\b")
+
+
+class Head(NamedTuple):
+    layer: int
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.layer}.{self.number}"
+
+
+@dataclass(eq=False)
+class Variable:
+    """In expressions and comments it appears as its `key`, until the program is written."""
+
+    key: str
+    name: str
+    kind: Kind
+    value: np.ndarray = field(repr=False)
+    expression: str = ""
+    comment: str = ""
+    cost: float = 0
+    """Of variables that serve equally well, the cheapest is used."""
+    heads: dict[Head, float] = field(default_factory=dict)
+    """The heads that may compute it, each with the share of its attention that the rule covers."""
+    parts: tuple["Variable", ...] = ()
+    """The variables between which it only switches, as its head follows several rules."""
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Variables:
+    def __init__(
+        self, tokens: np.ndarray, is_input: np.ndarray, vocabulary: Vocabulary, *, ahead: bool
+    ) -> None:
+        """`ahead` is whether a position can attend to later ones."""
+        self.vocabulary, self.is_input, self.ahead = vocabulary, is_input, ahead
+        positions = np.broadcast_to(np.arange(tokens.shape[1], dtype=np.int16), tokens.shape)
+        self.token = Variable("token", "token", "token", tokens.astype(np.int16))
+        self.position = Variable("position", "position", "position", positions)
+        self._by_key = {"token": self.token, "position": self.position}
+        self._by_expression: dict[str, Variable] = {}
+        self._values: dict[str, Any] = {one.name: one.value for one in vocabulary.constants}
+        self._values |= {key: one.value for key, one in self._by_key.items()}
+
+    def add(self, name: str, kind: Kind, expression: str, comment: str, cost: float) -> Variable:
+        """Return the variable with this expression, which is computed only once."""
+        if expression not in self._by_expression:
+            key, value = f"v_{len(self._by_key)}_", self.evaluate(expression)
+            value = value if kind == "flag" else value.astype(np.int16)
+            cost += max((one.cost for one in self.named_in(expression)), default=0)
+            variable = Variable(key, name, kind, value, expression, comment, cost)
+            self._by_key[key] = self._by_expression[expression] = variable
+            self._values[key] = value
+        return self._by_expression[expression]
+
+    def evaluate(self, expression: str, rows: int | None = None) -> np.ndarray:
+        """Return an expression's value on all the examples, or on the first `rows`."""
+        values = self._values
+        if rows is not None:
+            used = [self.token, self.position, *self.named_in(expression)]
+            values = values | {one.key: one.value[..., :rows, :] for one in used}
+        return np.asarray(evaluate(parse(expression), values))
+
+    def named_in(self, text: str) -> list[Variable]:
+        return [self._by_key[key] for key in _KEY.findall(text) if key in self._by_key]
+
+    def needed_by(self, expressions: Iterable[str]) -> list[Variable]:
+        """Return all that these need, each after those that it needs itself."""
+        found: list[Variable] = []
+        for variable in (one for text in expressions for one in self.named_in(text)):
+            found += [*self.needed_by([variable.expression]), variable]
+        return [*dict.fromkeys(found)]
+
+    def is_constant(self, variable: Variable) -> bool:
+        values = variable.value[..., self.is_input]
+        return bool((values == values[..., :1]).all())
+
+    @property
+    def is_symbol(self) -> Variable | None:
+        codes = [self.vocabulary.code(one) for one in self.vocabulary.markers]
+        if not codes:
+            return None
+        expression = all_of([f"token != {code}" for code in codes])
+        return self.add("is_symbol", "flag", expression, "whether the token is an ordinary one", 0)
+
+
+def all_of(conditions: Iterable[str]) -> str:
+    """Join conditions by `&`, with the brackets that comparisons need."""
+    first, *rest = conditions
+    bracketed = (f"({one})" if " " in one else one for one in (first, *rest))
+    return " & ".join(bracketed) if rest else first
+
+
+def renamed(text: str, names: Mapping[str, str]) -> str:
+    return _KEY.sub(lambda key: names.get(key[0], key[0]), text)
