@@ -78,4 +78,4 @@ def few_lists(monkeypatch):
 @pytest.fixture
 def few_examples(monkeypatch):
     """Call a sequence task's function 4,000 times, which is plenty for a tiny task."""
-    monkeypatch.setattr("grokscope.tasks.sequences.function.drawing.EXAMPLES", 4000)
+    monkeypatch.setattr("grokscope.tasks.sequences.given.function.EXAMPLES", 4000)

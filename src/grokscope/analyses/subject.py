@@ -12,9 +12,10 @@ from torch import nn
 
 from grokscope.models.network import Network
 from grokscope.tasks.base import Setup, Task
-from grokscope.tasks.sequences.examples import Samples, SequenceExamples
+from grokscope.tasks.sequences.examples import Samples
+from grokscope.tasks.sequences.predicting import within_reach
+from grokscope.tasks.sequences.setup import SequenceSetup
 from grokscope.tasks.tables.task import FixedTask
-from grokscope.training.data import DrawnBatches
 
 T = TypeVar("T")
 
@@ -58,10 +59,6 @@ class SequenceSubject(Subject):
     @cached_property
     def samples(self) -> Samples:
         if self.given:
-            return self.given
-        assert self.setup
-        data = self.setup.data
-        assert isinstance(data, DrawnBatches)
-        fresh = data.test() if data.test else data.sample(True)
-        fit = [data.draw(step) for step in range(16)]
-        return Samples(SequenceExamples.of_batches(fit), SequenceExamples.of_batches(fresh))
+            return within_reach(self.model, self.given)
+        assert isinstance(self.setup, SequenceSetup)
+        return within_reach(self.model, self.setup.samples)

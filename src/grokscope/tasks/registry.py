@@ -22,7 +22,7 @@ register("sort", "grokscope.tasks.sequences.sorting.task:SortingTask")
 register("group", "grokscope.tasks.tables.group:GroupTask")
 register("table", "grokscope.tasks.tables.operation:TableTask")
 register("running", "grokscope.tasks.sequences.running.task:RunningTask")
-register("sequences", "grokscope.tasks.sequences.function.task:FunctionTask")
+register("sequences", "grokscope.tasks.sequences.given.task:GivenTask")
 
 if TYPE_CHECKING:
     from grokscope.tasks.sequences.sorting.settings import SortingHints, SortingSettings
@@ -57,7 +57,7 @@ def named_kind(given: Any) -> str | None:
 def parse_task(given: Any) -> Task:
     if Task in type(given).__mro__:
         return cast(Task, given)
-    for kind in (named_kind(given), _UNNAMED[-1]):
+    for kind in (named_kind(given), "sequences", _UNNAMED[-1]):
         if kind and (task := task_type(kind).parse(given)):
             return task
     raise GrokscopeError(f"{given!r} is not a task.")

@@ -3,31 +3,34 @@
 from collections import Counter
 from typing import Any
 
-import numpy as np
-import torch
-
 from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Rows, Section
+from grokscope.analyses.behaviour.answers import answers, judged
+from grokscope.analyses.behaviour.lengths import HasLengths
 from grokscope.analyses.behaviour.outcome import Performance, find_outcome
 from grokscope.analyses.subject import SequenceSubject
 from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
-from grokscope.results import LEARNED, SOLVED, ModelVerdict, Rate, Result, percent
+from grokscope.results import LEARNED, SOLVED, ModelVerdict, Result, percent
 from grokscope.tasks.base import Task
 from grokscope.tasks.sequences.task import SequenceTask
-from grokscope.training.data import DrawnBatches, Sequences
 
-_TOKENS = 2**14  # at a time, which bounds the memory
+_SAMPLE = 512  # examples, for the training accuracy and for each point of a curve
+_MORE = "More steps, a larger model or another architecture."
+_ADVICE = {"unfitted": _MORE, "partial": _MORE, "memorised": "More examples or more weight decay."}
 
 
 class SequenceAccuracy(Result):
     """Shares of sequences in which every answer is right."""
 
     test: float | None
-    """On sequences that are kept out of training. None if there are none."""
-    train: float
-    """On a sample of the training sequences."""
+    """On sequences that were kept out of training. None if none are known to have been."""
+    train: float | None
+    """On a sample of the training sequences. None if they are not known."""
     all: float
-    """On those that were tested, whether or not they were kept out of training."""
+    """On the task as a whole, whether trained on or not."""
+    longer: float | None = None
+    """On sequences that are longer than any of those."""
     interval: tuple[float, float]
+    """Like the fields below, it is for `test` if that is known, and otherwise for `all`."""
     sequences: int
     """How many were measured."""
     answers: float
@@ -36,7 +39,7 @@ class SequenceAccuracy(Result):
     """The share that always giving the commonest answer gets."""
 
 
-class SequenceAnalysis(ModelVerdict):
+class SequenceAnalysis(ModelVerdict, HasLengths):
     """Whether a model has learned a task on sequences."""
 
     task: str
@@ -64,61 +67,56 @@ class SequenceBehaviour(Analyser):
         return isinstance(task, SequenceTask)
 
     def measure(self, subject: SequenceSubject, known: Known) -> Measured:
-        data = _data(subject)
-        batches = data.test() if data.test else data.sample(True)
-        right = [_is_right(subject, batch) for batch in batches]
-        whole = Rate.of(np.concatenate([one.all(1) for one in right]))
-        answers = Counter(row.tobytes() for batch in batches for row in batch.labels)
+        samples, (examples, given) = subject.samples, judged(subject)
+        whole, is_equal = judged(subject).rate, given == examples.targets
+        asked = zip(examples.targets, examples.is_asked, strict=True)
+        commonest = max(Counter(row[where].tobytes() for row, where in asked).values())
+        knows_training = subject.setup or samples.is_unseen
         accuracy = SequenceAccuracy(
-            test=whole.value if data.is_held_out else None,
-            train=_share_right(subject, data.sample(False)),
-            all=whole.value,
+            test=whole.value if samples.is_unseen else None,
+            train=answers(subject, samples.fit[:_SAMPLE]).rate.value if knows_training else None,
+            all=answers(subject, samples.every or samples.fresh).rate.value,
             interval=whole.interval,
             sequences=whole.count,
-            answers=np.concatenate([one.ravel() for one in right]).mean(),
-            chance=max(answers.values()) / whole.count,
+            answers=(is_equal.all(-1) if examples.has_sets else is_equal)[examples.is_asked].mean(),
+            chance=commonest / whole.count,
         )
         # Nearly all answers being right excuses a few wrong sequences. Where they are not, the
         # training sequences must still be able to count as fitted.
-        is_excused = accuracy.answers >= SOLVED and any(one.shape[1] > 1 for one in right)
+        is_excused = accuracy.answers >= SOLVED and examples.is_asked.sum(1).max() > 1
         performance = Performance(
-            overall=min(whole.value, accuracy.train),
+            overall=min(whole.value, accuracy.all),
             chance=accuracy.chance,
-            train=accuracy.train if data.is_held_out else whole.value,
-            unseen=whole if data.is_held_out else None,
+            train=accuracy.train if samples.is_unseen or not subject.setup else whole.value,
+            unseen=whole if samples.is_unseen else None,
             answers=accuracy.answers if is_excused else None,
         )
         outcome = find_outcome(performance)
         return Measured({"task": subject.task.name, "outcome": outcome, "accuracy": accuracy})
 
     def claims(self, result: SequenceAnalysis, subject: Any, curves: Curves | None) -> Claims:
-        accuracy, task = result.accuracy, result.task
-        kind = "random" if accuracy.test is None else "unseen"
-        gets = f"{percent(accuracy.all)} of {accuracy.sequences:,} {kind} sequences right"
-        if result.outcome in ("fitted", "undecided"):
-            headline = (
-                f"On {task} the model gets {gets}. Too few sequences are known to be new to it, so "
-                "we cannot tell whether it generalises."
-            )
-        elif result.outcome in LEARNED:
-            untold = ", but no analysis could tell how" * (not result.explained)
-            headline = f"The model has learned {task}{untold}. It gets {gets}."
-        elif result.outcome == "memorised":
-            headline = f"The model has memorised its training examples of {task}: it gets {gets}."
-        else:
-            headline = f"The model has not learned {task} reliably: it gets {gets}."
-        low, high = map(percent, accuracy.interval)
+        accuracy, (low, high) = result.accuracy, map(percent, result.accuracy.interval)
         finding = (
             f"A sequence counts if all of its answers are right (95% interval {low} to {high}). Of "
             f"single answers, given the right ones before them, it gets {percent(accuracy.answers)}"
-            f". The best constant guess gets {percent(accuracy.chance)} of the sequences. Of a "
-            f"sample of its training sequences, the model gets {percent(accuracy.train)}."
+            f". The best constant guess gets {percent(accuracy.chance)} of the sequences."
         )
+        if accuracy.train is not None:
+            finding += f" Of a sample of its training sequences, it gets {percent(accuracy.train)}."
         seen = "No sequences are kept out of training, so it may have seen those that were tested."
-        return Claims([finding], [seen] * (accuracy.test is None), headline=headline)
+        guess = f"Guessing gets {percent(accuracy.chance)}."
+        longer = result.lengths.verdict if result.lengths and result.outcome in LEARNED else ""
+        return Claims(
+            [finding],
+            [seen] * (accuracy.test is None and accuracy.train is not None),
+            headline=f"{_headline(result)} {longer}".strip(),
+            learned=f"{_headline(result)} {guess} {longer}".strip(),
+            advice=_ADVICE.get(result.outcome, "") if accuracy.train is not None else "",
+        )
 
     def at_step(self, subject: SequenceSubject, final: SequenceSubject) -> Rows:
-        return {"history": [{"all_accuracy": _share_right(subject, _data(final).sample(True))}]}
+        examples = (final.samples.every or final.samples.fresh)[:_SAMPLE]
+        return {"history": [{"all_accuracy": answers(subject, examples).rate.value}]}
 
     def section(self, result: Any, subject: Any, curves: Curves | None, examples: Any) -> Section:
         from grokscope.figures import charts  # a sweep's workers need no Altair
@@ -134,23 +132,25 @@ class SequenceBehaviour(Analyser):
         return Section({"training": figures})
 
     def sweep_row(self, result: SequenceAnalysis, curves: Curves) -> SweepRow:
-        return SweepRow({"sequence_accuracy": result.accuracy.all})
+        test, every = result.accuracy.test, result.accuracy.all
+        return SweepRow({"sequence_accuracy": every if test is None else test})
 
 
-def _data(subject: SequenceSubject) -> DrawnBatches:
-    assert subject.setup
-    assert isinstance(subject.setup.data, DrawnBatches)
-    return subject.setup.data
-
-
-@torch.no_grad()
-def _is_right(subject: SequenceSubject, batch: Sequences) -> np.ndarray:
-    """Whether each answer is the model's first choice, given the right ones before it."""
-    tokens, count = torch.from_numpy(batch.tokens).long(), batch.labels.shape[1]
-    parts = torch.split(tokens, max(1, _TOKENS // tokens.shape[1]))
-    chosen = torch.cat([subject.model(part)[:, -count:].argmax(-1) for part in parts])
-    return np.asarray(chosen.numpy() == batch.labels)
-
-
-def _share_right(subject: SequenceSubject, batches: list[Sequences]) -> float:
-    return float(np.concatenate([_is_right(subject, one).all(1) for one in batches]).mean())
+def _headline(result: SequenceAnalysis) -> str:
+    accuracy, task, outcome = result.accuracy, result.task, result.outcome
+    kind, share = ("", accuracy.all) if accuracy.test is None else (" unseen", accuracy.test)
+    gets = f"{percent(share)} of {accuracy.sequences:,}{kind} sequences right"
+    if outcome == "generalised":
+        return f"The model has learned {task}: it gets {gets}."
+    if outcome == "memorised":
+        return f"The model has memorised its training examples of {task}: it gets {gets}."
+    if outcome not in ("fitted", "undecided"):
+        return f"The model has not learned {task} reliably: it gets {gets}."
+    if accuracy.train is None:
+        if outcome == "undecided":
+            return f"The model does not know {task} reliably: it gets {gets}."
+        return f"On {task} the model gets {gets}. We do not know which of them it was trained on."
+    return (
+        f"On {task} the model gets {gets}. Too few sequences are known to be new to it, so we "
+        "cannot tell whether it generalises."
+    )

@@ -24,6 +24,8 @@ def measure(sorter: Sorter, sampler: ListSampler) -> tuple[Accuracy, list[Failur
     accuracy = Accuracy(
         list=whole.value,
         token=tokens.mean(),
+        all=whole.value,
+        test=whole.value if sampler.is_held_out else None,
         list_interval=whole.interval,
         token_interval=wilson(tokens.mean(), _effective_count(tokens)),
         teacher_forced=float(np.mean(forced)),

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import pandas as pd
 from pydantic import Field
 
+from grokscope.analyses.behaviour.lengths import HasLengths
 from grokscope.results import Certificate, ModelVerdict, Rate, Result
 from grokscope.tasks.sequences.sorting.sorter import ForwardPass
 
@@ -18,6 +19,11 @@ class Accuracy(Result):
 
     list: float
     token: float
+    all: float
+    """The same as `list`, under the name that every sequence task uses."""
+    test: float | None
+    """The same, if these lists were kept out of training."""
+    longer: float | None = None
     list_interval: tuple[float, float]
     token_interval: tuple[float, float]
     teacher_forced: float
@@ -142,7 +148,7 @@ class SortingCertificate(Certificate):
     """Lists from the unproven cases that the model really gets wrong."""
 
 
-class SortingAnalysis(ModelVerdict):
+class SortingAnalysis(ModelVerdict, HasLengths):
     """How well a transformer sorts, and how. See docs/sorting.md."""
 
     task: Literal["sort"] = "sort"

@@ -71,16 +71,25 @@ def read_split(columns: Columns, what: str) -> list[bool] | None:
     """Return whether each example is for training, if a column says so."""
     if (j := columns.split) is None:
         return None
-    sides = _SIDES
-    if flag := re.fullmatch(_FLAG, columns.names[j] if columns.names else ""):
-        sides = sides | {word: truth == ("train" in flag[1]) for word, truth in _TRUTH.items()}
+    name = columns.names[j] if columns.names else ""
+    sides = {cell: is_training(name, cell) for cell in set(columns.cells(j))}
     for row in columns.body:
-        if row.cells[j].lower() not in sides:
+        if sides[row.cells[j]] is None:
             raise GrokscopeError(
                 f"In {what}, {columns.name(j)} looks like a split, but {row.place} has "
                 f"{row.cells[j]!r} there. Write train or test in each row, or remove the column."
             )
-    return [sides[cell.lower()] for cell in columns.cells(j)]
+    return [bool(sides[cell]) for cell in columns.cells(j)]
+
+
+def is_split_name(name: str) -> bool:
+    return re.fullmatch(f"{_SPLIT}|{_FLAG}|set", name) is not None
+
+
+def is_training(column: str, cell: str) -> bool | None:
+    """Return whether a cell in a split's column marks a training example. None if unclear."""
+    flag, word = re.fullmatch(_FLAG, column.lower()), cell.lower()
+    return _TRUTH[word] == ("train" in flag[1]) if flag and word in _TRUTH else _SIDES.get(word)
 
 
 def _are_names(header: list[str], rest: list[Row]) -> bool:

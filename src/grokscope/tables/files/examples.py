@@ -118,8 +118,9 @@ def _check_no_sequences(columns: Columns, inputs: list[int], what: str) -> None:
         if is_main and len(several) > len(cells) / 2:
             raise Ambiguous(
                 f"In {what}, {columns.name(j)} has cells such as {several[0]!r}, which could be "
-                "sequences or single labels. Files of sequences cannot be read: give each element "
-                "a column, and one result. For labels, add ' as examples' to the file's name."
+                "sequences or single labels. For sequences, call the columns input and target, put "
+                "spaces between the tokens and, in Python, use gs.sequences(path). For labels, add "
+                "' as examples' to the file's name."
             )
 
 

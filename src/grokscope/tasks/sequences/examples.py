@@ -1,13 +1,14 @@
 """Examples of any sequence task, as two arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt64
 
+from grokscope.tasks.sequences.hashing import hash_rows
 from grokscope.training.data import Sequences
 
 NOT_ASKED = -100
@@ -20,26 +21,49 @@ class SequenceExamples:
     tokens: Int[np.ndarray, "examples pos"]
     targets: Int[np.ndarray, "examples pos"] | Bool[np.ndarray, "examples pos vocabulary"]
     """A token or `NOT_ASKED`. In a formal language, whether each token may come next."""
+    sizes: Int[np.ndarray, "examples"] | None = None
+    """Each example's length as the task counts it, such as that of the list to copy."""
+
+    @classmethod
+    def blank(cls, count: int, width: int, like: np.ndarray) -> Self:
+        """Return examples that ask nothing, whose targets are of the same kind as `like`."""
+        nothing = False if like.ndim == 3 else NOT_ASKED
+        targets = np.full((count, width, *like.shape[2:]), nothing)
+        return cls(np.zeros((count, width), np.int64), targets)
+
+    @classmethod
+    def joined(cls, parts: Sequence["SequenceExamples"], width: int = 0) -> Self:
+        """Join examples of any widths, and pad them to at least `width`."""
+        ends = np.cumsum([len(one) for one in parts])
+        whole = cls.blank(ends[-1], max(width, *(one.width for one in parts)), parts[0].targets)
+        for end, one in zip(ends, parts, strict=True):
+            cells = slice(end - len(one), end), slice(one.width)
+            whole.tokens[cells], whole.targets[cells] = one.tokens, one.targets
+        sizes = [one.sizes for one in parts if one.sizes is not None]
+        return replace(whole, sizes=np.concatenate(sizes)) if len(sizes) == len(parts) else whole
+
+    @classmethod
+    def of_batch(cls, batch: Sequences, size: int | None = None) -> Self:
+        whole = cls.blank(*batch.tokens.shape, batch.labels)
+        whole.targets[:, -batch.labels.shape[1] :] = batch.labels
+        sizes = None if size is None else np.full(len(whole), size)
+        return cls(batch.tokens.astype(np.int64), whole.targets, sizes)
 
     @classmethod
     def of_batches(cls, batches: Sequence[Sequences]) -> Self:
         """Join batches of any widths."""
-        width, first = max(one.tokens.shape[1] for one in batches), batches[0].labels
-        ends = np.cumsum([len(one.tokens) for one in batches])
-        tokens = np.zeros((ends[-1], width), np.int64)
-        blank = False if first.ndim == 3 else NOT_ASKED
-        targets = np.full((*tokens.shape, *first.shape[2:]), blank)
-        for end, batch in zip(ends, batches, strict=True):
-            rows, stop = slice(end - len(batch.tokens), end), batch.tokens.shape[1]
-            tokens[rows, :stop] = batch.tokens
-            targets[rows, stop - batch.labels.shape[1] : stop] = batch.labels
-        return cls(tokens, targets)
+        return cls.joined([*map(cls.of_batch, batches)])
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return type(self)(self.tokens[rows], self.targets[rows])
+        sizes = None if self.sizes is None else self.sizes[rows]
+        return type(self)(self.tokens[rows], self.targets[rows], sizes)
+
+    @property
+    def width(self) -> int:
+        return int(self.tokens.shape[1])
 
     @property
     def has_sets(self) -> bool:
@@ -55,10 +79,34 @@ class SequenceExamples:
         """The number of tokens up to the last asked position. A causal model needs no others."""
         return np.asarray(self.is_asked.shape[1] - self.is_asked[:, ::-1].argmax(1))
 
+    @property
+    def task_lengths(self) -> Int[np.ndarray, "examples"]:
+        """The `sizes` if they are known, and otherwise the `lengths`."""
+        return self.lengths if self.sizes is None else self.sizes
+
+    def prefix_keys(self) -> UInt64[np.ndarray, "examples pos"]:
+        """Return a hash of the tokens up to each position."""
+        return np.cumsum((self.tokens.astype(np.uint64) + 1) * _factors(self.width), 1)
+
+    @cached_property
+    def keys(self) -> UInt64[np.ndarray, "examples"]:
+        """A hash that is the same for copies of an example, however they are padded."""
+        return self.prefix_keys()[np.arange(len(self)), self.lengths - 1]
+
+    def distinct(self) -> Self:
+        """Keep the first copy of each example."""
+        return self[np.sort(np.unique(self.keys, return_index=True)[1])]
+
+    def shuffled(self, seed: int) -> Self:
+        return self[np.random.default_rng(seed).permutation(len(self))]
+
+    def without(self, others: "SequenceExamples") -> Self:
+        return self[~np.isin(self.keys, others.keys)]
+
     def trimmed(self) -> Self:
         """Drop the positions after the last one that any example asks about."""
         width = self.lengths.max()
-        return type(self)(self.tokens[:, :width], self.targets[:, :width])
+        return type(self)(self.tokens[:, :width], self.targets[:, :width], self.sizes)
 
     def answers(self, logits: Float[np.ndarray, "examples pos vocabulary"]) -> np.ndarray:
         """Return what a model with these logits answers, in the form of `targets`."""
@@ -68,6 +116,12 @@ class SequenceExamples:
         """Whether two arrays in the form of `targets` are equal at every asked position."""
         is_equal = (one == other).all(-1) if self.has_sets else one == other
         return np.asarray((is_equal | ~self.is_asked).all(1))
+
+
+@cache
+def _factors(width: int) -> UInt64[np.ndarray, "pos"]:
+    """Return an odd number for each position. Hashing twice leaves no pattern among them."""
+    return hash_rows(hash_rows(np.arange(width)[:, None], 0)[:, None], 0) | np.uint64(1)
 
 
 class Samples(NamedTuple):
@@ -81,3 +135,9 @@ class Samples(NamedTuple):
     """Longer than any that the model was trained on, if there are any that it can take."""
     labels: Sequence[str] = ()
     """What users call each token, by its number. Empty if only the numbers are known."""
+    every: SequenceExamples | None = None
+    """The task as a whole, with its repeats, whether trained on or not. Default: `fresh`."""
+    is_unseen: bool = False
+    """Whether the model is known to have been trained on `fit`, and never on `fresh`."""
+    longer_limit: str | None = None
+    """A sentence on why `longer` is missing, or stops short of twice the training length."""

@@ -8,6 +8,7 @@ from torch import nn
 
 from grokscope.runs import Checkpoint
 from grokscope.tasks.base import Setup
+from grokscope.tasks.sequences.examples import Samples
 from grokscope.training.building import build_model
 from grokscope.training.data import DrawnBatches
 
@@ -24,6 +25,10 @@ class SequenceSetup(Setup):
     @cached_property
     def data(self) -> DrawnBatches:
         return self.task.examples(self.spec)
+
+    @cached_property
+    def samples(self) -> Samples:
+        return self.task.samples(self.spec)
 
     def initial_model(self) -> nn.Module:
         return build_model(self.spec, self.parts, self.data)

@@ -9,6 +9,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.models.registry import architecture, model_name, model_names
 from grokscope.spec import EngineName, Options, RunSpec, Size
 from grokscope.tasks.base import Setup, Task
+from grokscope.tasks.sequences.examples import Samples
 from grokscope.training.data import DrawnBatches
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class SequenceSpec(RunSpec):
 
 
 class SequenceTask(Task):
-    """It gives `examples`, `describe` and `defaults`. `spec` is always of its `spec_type`."""
+    """A task on sequences. `spec` is always of its `spec_type`."""
 
     default_model: ClassVar[str] = "transformer"
     presets: ClassVar[tuple[str, ...]] = ("quick",)
@@ -41,6 +42,10 @@ class SequenceTask(Task):
     @abstractmethod
     def defaults(self, settings: Options, model: str) -> Options:
         """Return values for its own settings, and any that replace the architecture's defaults."""
+
+    @abstractmethod
+    def samples(self, spec: Any) -> Samples:
+        """Return the examples with which a model of this run is analysed."""
 
     def warnings(self, data: DrawnBatches) -> list[str]:
         return []

@@ -1,5 +1,6 @@
 """Given a sequence of group elements, predict the product so far at every position."""
 
+import math
 import re
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -14,12 +15,18 @@ from grokscope.groups import Group
 from grokscope.spec import Options, Size
 from grokscope.tables import group_specs
 from grokscope.tasks.base import Setup
-from grokscope.tasks.sequences.running.products import draw_sequences
+from grokscope.tasks.sequences.examples import Samples, SequenceExamples
+from grokscope.tasks.sequences.running.products import draw_elements, draw_sequences
+from grokscope.tasks.sequences.split import FIT, longer_lengths
 from grokscope.tasks.sequences.task import SequenceSpec, SequenceTask
 from grokscope.tasks.stored_group import group_from_arrays, group_to_arrays, table_digest
 from grokscope.training.data import DrawnBatches
 
 MAX_ORDER = 720
+
+_LONGER = 4  # times the training length
+_FEWEST = 16  # unseen sequences, for a verdict on them
+_AT_ONCE = 500  # steps
 
 
 class RunningSettings(TypedDict, total=False):
@@ -68,13 +75,42 @@ class RunningTask(SequenceTask):
         return DrawnBatches(
             draw=lambda step: draw(size, (spec.split_seed, 0, step)),
             sample=lambda test: [draw(1024 if test else size, (spec.split_seed, 1, test))],
-            test=lambda: [draw(2000, (spec.split_seed, 2))],
             batch_size=size,
             classes=self.group.order,
             width=spec.length,
             first_label=0,
             scores_whole=False,
+            spare_positions=(_LONGER - 1) * spec.length * (spec.positions == "shifted"),
         )
+
+    def samples(self, spec: RunningSpec) -> Samples:
+        def draw(length: int, count: int, part: int) -> SequenceExamples:
+            seed = spec.split_seed, part, length
+            return SequenceExamples.of_batch(draw_sequences(self.group, length, count, seed))
+
+        count = max(200, min(FIT, 2**15 // spec.length))
+        first = map(self.examples(spec).draw, range(math.ceil(count / spec.batch_size)))
+        fit, every = SequenceExamples.of_batches([*first]), draw(spec.length, count, 3)
+        unseen = self._unseen(spec, every.distinct().without(fit))
+        if not (is_unseen := len(unseen) >= _FEWEST):
+            fresh = every.distinct()[::2]
+            fit = fit.without(fresh) or fit
+        counts = longer_lengths(spec.length, _LONGER * spec.length, count // 4)
+        longer = SequenceExamples.joined([draw(n, each, 4) for n, each in counts.items()])
+        return Samples(
+            fit, unseen if is_unseen else fresh, longer, self.group.labels, every, is_unseen
+        )
+
+    def _unseen(self, spec: RunningSpec, examples: SequenceExamples) -> SequenceExamples:
+        """Drop those that training draws, unless it draws under one sequence in a million."""
+        if self.group.order**spec.length >= 10**6 * spec.steps * spec.batch_size:
+            return examples
+        for start in range(0, spec.steps, _AT_ONCE):
+            seeds = ((spec.split_seed, 0, step) for step in range(spec.steps)[start:][:_AT_ONCE])
+            drawn = [draw_elements(self.group, spec.length, spec.batch_size, one) for one in seeds]
+            if not (examples := examples.without(SequenceExamples(*[np.vstack(drawn)] * 2))):
+                break
+        return examples
 
     def describe(self, spec: RunningSpec) -> str:
         return f"running products of {spec.length} elements of {self.group.name}"

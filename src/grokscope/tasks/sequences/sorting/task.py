@@ -1,14 +1,17 @@
 """Given START, a list and MID, write the list in order."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.spec import EngineName, Options
-from grokscope.tasks.sequences.sorting.lists import TOO_FEW, Lists, Part
+from grokscope.tasks.sequences.examples import Samples, SequenceExamples
+from grokscope.tasks.sequences.sorting.lists import TOO_FEW, Lists, ListSampler, Part, sample_size
 from grokscope.tasks.sequences.sorting.presets import defaults
 from grokscope.tasks.sequences.sorting.settings import SortingHints, SortingRunSpec, SortingSettings
+from grokscope.tasks.sequences.split import FIT, LONGER, longer_lengths
 from grokscope.tasks.sequences.task import SequenceTask
 from grokscope.training.data import DrawnBatches, Sequences
 
@@ -46,16 +49,11 @@ class SortingTask(SequenceTask):
     def examples(self, spec: SortingRunSpec) -> DrawnBatches:
         sampler, size = spec.sampler, spec.batch_size
 
-        def lay_out(lists: Lists) -> Sequences:
-            """START, the list, MID and the answer. The two special tokens follow the values."""
-            start, answers = np.full((len(lists), 1), spec.values), np.sort(lists)
-            return Sequences(np.hstack([start, lists, start + 1, answers[:, :-1]]), answers)
-
         def sample(part: Part, count: int) -> list[Sequences]:
-            return [*map(lay_out, sampler.sample(part, count))]
+            return [_lay_out(lists, spec) for lists in sampler.sample(part, count)]
 
         return DrawnBatches(
-            draw=lambda step: lay_out(sampler.batch(step, size, spec.hard_share)),
+            draw=lambda step: _lay_out(sampler.batch(step, size, spec.hard_share), spec),
             sample=lambda test: (
                 sample("validation", _VALIDATION_LISTS) if test else sample("train", size)
             ),
@@ -69,6 +67,30 @@ class SortingTask(SequenceTask):
             shows_answers=spec.length > 1,
             scores_whole=spec.layers != 0,  # with no layers, hardly any whole list is right
         )
+
+    def samples(self, spec: SortingRunSpec) -> Samples:
+        def draw(sampler: ListSampler, part: Part) -> SequenceExamples:
+            return _examples(sampler.sample(part, sample_size(sampler, FIT)), spec)
+
+        sampler = spec.sampler
+        fit, fresh = draw(sampler, "train"), draw(sampler, "test")
+        every = draw(replace(sampler, is_split=False), "validation")
+        if not sampler.is_held_out:  # the parts overlap at some lengths
+            fresh = fresh[(fresh.keys >> np.uint64(32)) % 2 == 0] or fresh
+            fit = fit.without(fresh) or fit
+        longer, limit = self.longer(spec, "test"), None
+        if not spec.repeats and 2 * spec.length > spec.values:
+            limit = f"No list of different values is longer than {spec.values}."
+        labels = [*map(str, range(spec.values)), "START", "MID"]
+        return Samples(fit, fresh, longer, labels, every, sampler.is_held_out, limit)
+
+    def longer(self, spec: SortingRunSpec, part: Part) -> SequenceExamples | None:
+        sampler = replace(spec.sampler, is_split=False)
+        longest = 2 * spec.length if spec.repeats else min(2 * spec.length, spec.values)
+        rng = np.random.default_rng([spec.split_seed, part == "test", 7])
+        counts = longer_lengths(spec.length, longest, sample_size(sampler, LONGER))
+        lists = [sampler.draw(rng, part, count, length, 0) for length, count in counts.items()]
+        return _examples(lists, spec) if lists else None
 
     def describe(self, spec: SortingRunSpec) -> str:
         return str(spec.sampler)
@@ -84,3 +106,15 @@ class SortingTask(SequenceTask):
         if spec.model != "transformer":
             return super().is_done(spec, checkpoint)
         return spec.layers != 0 and stopping.has_mastered(spec.sampler, checkpoint, spec.activation)
+
+
+def _lay_out(lists: Lists, spec: SortingRunSpec) -> Sequences:
+    """START, the list, MID and the answer. The two special tokens follow the values."""
+    start, answers = np.full((len(lists), 1), spec.values), np.sort(lists)
+    return Sequences(np.hstack([start, lists, start + 1, answers[:, :-1]]), answers)
+
+
+def _examples(by_length: list[Lists], spec: SortingRunSpec) -> SequenceExamples:
+    """Join lists of several lengths, in an order in which any slice has some of each."""
+    parts = [SequenceExamples.of_batch(_lay_out(one, spec), one.shape[1]) for one in by_length]
+    return SequenceExamples.joined(parts).shuffled(0)
