@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from grokscope.models.transformer import Transformer
     from grokscope.papers.result import ReproductionAnalysis
     from grokscope.sweeps.result import SweepAnalysis
-    from grokscope.tasks.sequences.function.task import sequences
+    from grokscope.tasks.sequences.given.define import sequences
 
 __version__ = importlib.metadata.version("grokscope")
 
@@ -92,7 +92,7 @@ _LAZY = {
     "api.runs": ["Run", "analyze", "load", "study", "train"],
     "api.studies": ["Study"],
     "api.sweeps": ["Sweep", "load_sweep", "sweep"],
-    "tasks.sequences.function.task": ["sequences"],
+    "tasks.sequences.given.define": ["sequences"],
     "models.mlp": ["MLP"],
     "models.transformer": ["Transformer"],
     "papers.result": ["ReproductionAnalysis"],

@@ -15,6 +15,7 @@ def register(name: str, path: str) -> None:
 
 register("table_behaviour", "grokscope.analyses.behaviour.tables:TableBehaviour")
 register("sequence_behaviour", "grokscope.analyses.behaviour.sequences:SequenceBehaviour")
+register("lengths", "grokscope.analyses.behaviour.lengths:LongerInputs")
 register("irreps", "grokscope.analyses.irreps.analysers.whole:Irreps")
 register("layers", "grokscope.analyses.irreps.analysers.layers:LayerShares")
 register("accounts", "grokscope.analyses.irreps.analysers.accounts:Accounts")

@@ -15,7 +15,7 @@ from grokscope.analyses.subject import SequenceSubject, Subject
 from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
 from grokscope.results import SOLVED
 
-FINDERS: tuple[str, ...] = ()
+FINDERS: tuple[str, ...] = ("transformers.finder:find",)
 """Each is `module:function` within this package. The quick and particular ones come first."""
 
 

@@ -16,6 +16,7 @@ from grokscope.tasks.sequences.examples import SequenceExamples
 _EXAMPLES, _LONGER, _PAIRS = 2000, 500, 400
 _FEWEST = 20  # inputs or changed answers, below which a share says nothing
 _SHOWN = 3
+_ABOVE_CONTROL = 0.1  # the interchange accuracy that shows a variable to have a part in the answer
 
 
 def check(found: Found, subject: Subject) -> Checks | str:
@@ -32,7 +33,7 @@ def check(found: Found, subject: Subject) -> Checks | str:
     if agreement < (1 + (constant := _commonest_share(trials, network))) / 2 or constant == 1:
         return f"the network gives one and the same answer to {percent(constant)} of the inputs"
     steps = [_interchange(found, x, trials, rng) for x in found.program.steps if x.place]
-    if not any((one.interchange or 0) > max(0.5, one.control or 0) for one in steps):
+    if not any((one.interchange or 0) > (one.control or 0) + _ABOVE_CONTROL for one in steps):
         return (
             f"a candidate gives the network's answer on {percent(agreement)} of {len(trials):,} "
             "inputs, but none of its variables could be found inside the network"
