@@ -3,14 +3,14 @@
 import pkgutil
 from typing import Any
 
-from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured
+from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Section
 from grokscope.analyses.behaviour.confidence import UNDECIDED, is_decisive
 from grokscope.analyses.programs import wording
 from grokscope.analyses.programs.checks import check
 from grokscope.analyses.programs.finder import Finder, Found
 from grokscope.analyses.programs.labels import Labels
 from grokscope.analyses.programs.result import CheckedProgram, Checks, ProgramFields
-from grokscope.analyses.programs.source import listing, python_source
+from grokscope.analyses.programs.source import constants_listing, listing, python_source
 from grokscope.analyses.subject import SequenceSubject, Subject
 from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
 from grokscope.results import SOLVED
@@ -47,9 +47,33 @@ class Programs(Analyser):
     def claims(self, result: ProgramFields, subject: Any, curves: Curves | None) -> Claims:
         if not (program := result.program):
             return Claims(notes=[result.no_program] if result.no_program else [])
-        return Claims(
-            [program.form.summary, wording.agreement(program), wording.interchange(program)]
+        findings = [program.form.summary, wording.agreement(program), wording.interchange(program)]
+        tables = [one.name for one in program.form.constants if not one.is_understood]
+        unknown = (
+            f"These tables of the program are fitted, and not understood: {', '.join(tables)}."
         )
+        return Claims(
+            findings,
+            how=wording.method(program, program.form.summary),
+            listing=program.listing,
+            sure=wording.evidence(program),
+            unknown=[unknown] * bool(tables),
+        )
+
+    def section(
+        self, result: ProgramFields, subject: Subject, curves: Curves | None, examples: Any
+    ) -> Section:
+        from grokscope.analyses.programs.pages.panel import panel  # which loads Altair
+
+        if not (program := result.program):
+            return Section({})
+        values = {
+            "panel": panel(program.form, subject),
+            "constants": constants_listing(program.form),
+            "method": wording.method(program, program.form.summary),
+            "agreement": wording.agreement(program),
+        }
+        return Section({}, (f"{__package__}.pages", "program.html"), values)
 
     def sweep_row(self, result: ProgramFields, curves: Curves) -> SweepRow:
         return SweepRow({"program_agreement": result.program.agreement if result.program else None})

@@ -1,14 +1,16 @@
 """A program as data. Its Python, its JavaScript and its checks are all made from this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from pydantic import field_validator
 
 from grokscope.analyses.programs.expressions import evaluate, leaves, parse
 from grokscope.results import Result
+
+Input: TypeAlias = Sequence[int] | np.ndarray
 
 
 class Constant(Result):
@@ -43,7 +45,7 @@ class Step(Result):
 
 
 class Program(Result):
-    """Lines that compute `answer`, which is the name of the last one.
+    """Lines that compute `answer`, which is the name of the last one. A name may be set again.
 
     For a table, each input is an index, and so is the answer. For a sequence, `token` and
     `position` are arrays over its positions. So is the answer: a token at each position, or for
@@ -70,10 +72,8 @@ class Program(Result):
         inside = sum(len([*leaves(parse(step.expression), "number")]) for step in self.steps)
         return inside + sum(np.size(value) for value in self.stored.values())
 
-    def values(
-        self, given: Sequence[int] | np.ndarray, swapped: Mapping[str, Any] = {}
-    ) -> dict[str, Any]:
-        """Run one input, and return every variable. Those in `swapped` are set, not computed."""
+    def run(self, given: Input, swapped: Mapping[str, Any] = {}) -> Iterator[Any]:
+        """Yield each step's value on one input. The variables in `swapped` are set instead."""
         is_table = self.kind == "table"
         inputs = map(int, given) if is_table else (np.asarray(given, int), np.arange(len(given)))
         values = self.stored | dict(zip(self.inputs, inputs, strict=True))
@@ -82,7 +82,11 @@ class Program(Result):
                 values[step.name] = swapped[step.name]
             else:
                 values[step.name] = evaluate(parse(step.expression), values)
-        return values
+            yield values[step.name]
 
-    def answer(self, given: Sequence[int] | np.ndarray, swapped: Mapping[str, Any] = {}) -> Any:
+    def values(self, given: Input, swapped: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """Return the last value of each variable."""
+        return dict(zip((one.name for one in self.steps), self.run(given, swapped), strict=True))
+
+    def answer(self, given: Input, swapped: Mapping[str, Any] = {}) -> Any:
         return self.values(given, swapped)["answer"]

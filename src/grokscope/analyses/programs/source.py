@@ -46,6 +46,10 @@ def listing(program: Program) -> str:
     return "\n".join([*map(_short_constant, program.constants), *_steps(program.steps, _WIDTH - 4)])
 
 
+def constants_listing(program: Program) -> str:
+    return "\n".join(map(_short_constant, program.constants))
+
+
 def remark(step: Step) -> str:
     return _printable(": ".join(filter(None, [step.place, step.comment])))
 

@@ -31,5 +31,22 @@ def interchange(checks: Checks) -> str:
     return text
 
 
+def method(checks: Checks, summary: str) -> str:
+    """State it as the network's method only if the network follows every swap."""
+    doubt = "A program gives its answers, but is only partly confirmed inside it: "
+    return summary if checks.is_confirmed else doubt + summary[0].lower() + summary[1:]
+
+
+def evidence(checks: Checks) -> str:
+    """Say both in one short sentence each, for the summary."""
+    measured = [one for one in checks.steps if one.interchange is not None]
+    shares = _range([one.interchange or 0 for one in measured])
+    control = percent(max(one.control or 0 for one in measured))
+    return (
+        f"{agreement(checks)} Given a variable's value from another input, the network follows "
+        f"the program in {shares} of cases (after a random change: at most {control})."
+    )
+
+
 def _range(shares: list[float]) -> str:
     return " to ".join(dict.fromkeys([percent(min(shares)), percent(max(shares))]))

@@ -139,10 +139,9 @@ function evaluate([kind, first, ...rest], values) {
   return f(...rest.map((one) => evaluate(one, values)));
 }
 
-// Return every variable of a program on one input, as `Program.values` does.
+// Return each step's value on one input, as `Program.run` does.
 function runProgram({ kind, inputs, constants, steps }, given) {
   const start = kind === "table" ? given : [given, range(given.length)];
   const values = new Map([...Object.entries(constants), ...inputs.map((name, i) => [name, start[i]])]);
-  for (const { name, tree } of steps) values.set(name, evaluate(tree, values));
-  return values;
+  return steps.map(({ name, tree }) => values.set(name, evaluate(tree, values)).get(name));
 }
