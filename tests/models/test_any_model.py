@@ -31,7 +31,6 @@ TASKS = {
     "running C3": ({"length": 3, "batch_size": 8}, partial(CausalConvolution, 3, 3, 8)),
     "reverse": ({"batch_size": 8}, partial(CausalConvolution, 11, 6, 8)),
 }
-TABLES, SEQUENCES = [*TASKS][:2], [*TASKS][2:]
 SMALL = {"mlp": {"d_mlp": 8}, "transformer": {"d_mlp": 8, "d_head": 4}}
 
 
@@ -53,12 +52,7 @@ def train(task, model, out, steps):
 
 @pytest.mark.parametrize(
     ("task", "model"),
-    [
-        (task, model)
-        for task in TASKS
-        for model in [*registry.model_names(), "convolution", "own"]
-        if task in TABLES or model != "mlp"
-    ],
+    [(task, model) for task in TASKS for model in [*registry.model_names(), "convolution", "own"]],
 )
 def test_it_trains_and_is_judged(task, model, convolution, tmp_path, monkeypatch):
     skip_pages(monkeypatch)
@@ -106,12 +100,6 @@ main()"""
     line = "train", "running C2", "--model=convolution", "--length=3", f"--out={tmp_path}", "--json"
     found = python("-c", script, *line).stdout
     assert json.loads(found)["accuracy"]["all"] == 1
-
-
-@pytest.mark.parametrize("task", SEQUENCES)
-def test_an_mlp_is_refused_on_sequences(task, tmp_path):
-    with pytest.raises(gs.GrokscopeError, match="An MLP takes only the inputs of a table"):
-        train(task, "mlp", tmp_path, 1)
 
 
 class Peeking(CausalConvolution):

@@ -114,7 +114,6 @@ def test_the_command_line(sorter, cli):
         (["sort", "--length=9", "--values=8"], "without repeats"),
         (["sort", "--min-length=6"], "above length"),
         (["sort", "--preset=power"], "no preset 'power'"),
-        (["sort", "--model=mlp"], "An MLP takes only the inputs of a table"),
         (["sort", "--train-fraction=0.5"], "does not apply to sorting"),
         (["sort", "--length=900000", "--repeats"], "GB of memory"),
         (["S4", "--length=5"], "does not apply to a group"),

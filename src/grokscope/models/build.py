@@ -7,6 +7,7 @@ from torch import Tensor
 
 from grokscope.errors import GrokscopeError
 from grokscope.models.architecture import MODEL_SETTINGS, Architecture
+from grokscope.models.flat_mlp import FlatMLP
 from grokscope.models.folded import Prompt
 from grokscope.models.last_logits import last_logits
 from grokscope.models.layers import Variant
@@ -42,6 +43,20 @@ def variant_for(spec: RunSpec) -> Variant:
 class MLPArchitecture(Architecture):
     noun, has_fast_form = "an MLP", True
     settings = ("d_model", "d_mlp", "layers", "activation", "bias", "shared_embedding")
+    defaults: ClassVar[Options] = {
+        "d_model": 16,
+        "d_mlp": 128,
+        "bias": True,
+        "lr": 1e-2,
+        "weight_decay": 0.1,
+    }
+
+    def for_sequences(self, spec: RunSpec, vocabulary: int, positions: int) -> FlatMLP:
+        shape = spec.model_dump(include={*self.settings, "seed"}, exclude_none=True)
+        return FlatMLP(vocabulary, positions, **shape)
+
+    def last_logits(self, model: FlatMLP, tokens: Tensor, count: int) -> Tensor:
+        return model.last_logits(tokens, count)
 
     def for_table(self, spec: RunSpec, sizes: tuple[int, ...], classes: int) -> MLP:
         shape = spec.model_dump(include={*self.settings, "seed"}, exclude_none=True)

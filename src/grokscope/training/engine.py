@@ -46,6 +46,7 @@ def fused_obstacle(spec: RunSpec) -> str | None:
         "grokfast": spec.grokfast,
         "embed_lr": spec.embed_lr is not None,
         "embed_weight_decay": spec.embed_weight_decay is not None,
+        "an MLP on sequences": is_mlp and hasattr(spec, "length"),
         "an MLP with several layers": is_mlp and (spec.layers or 1) > 1,
         "an MLP with a shared embedding": is_mlp and spec.shared_embedding,
         f"the activation {spec.activation}": spec.activation not in ("relu", "square"),
