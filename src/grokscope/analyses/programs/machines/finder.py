@@ -12,26 +12,51 @@ from grokscope.analyses.programs.machines.interchange import StateSwap, find_sub
 from grokscope.analyses.programs.machines.learning import learn
 from grokscope.analyses.programs.machines.recurrence import Recurrence, UnreadableState
 from grokscope.analyses.programs.machines.traces import Traces
+from grokscope.analyses.programs.program import Program
 from grokscope.analyses.programs.trials import SequenceTrials
 from grokscope.analyses.subject import SequenceSubject
 from grokscope.models.recurrent import Recurrent
 from grokscope.tasks.sequences.examples import SequenceExamples
 
 _MOST_TOKENS = 2**16  # whose hidden states are kept
-_LONGEST_SHARE = 0.25
-"""Of the answers that it was fitted to: a table with more entries could just have stored them."""
+_LARGEST_TABLE = 0.25
+"""As a share of the answers that it was fitted to. A larger one could just have stored them."""
 
 
 class Reading(NamedTuple):
-    """What was found, for the analysis that draws it."""
-
     form: Form
     traces: Traces
-    directions: int
+    basis: np.ndarray
+    """The subspace of the hidden state that holds the machine's state."""
+    program: Program
+    """That of `form`, with its place."""
+
+
+class _Outcome(NamedTuple):
+    reading: Reading | str | None
 
 
 def find(subject: Any, known: Known) -> Found | str | None:
-    if not isinstance(subject, SequenceSubject) or not (network := Recurrence.of(subject.model)):
+    reading = reading_of(subject) if isinstance(subject, SequenceSubject) else None
+    if not isinstance(reading, Reading):
+        return reading
+    form, traces, basis, program = reading
+
+    def swap(name: str, inputs: SequenceExamples, donors: SequenceExamples) -> Swapped:
+        pair = Traces(traces.network, inputs), Traces(traces.network, donors)
+        before = SequenceTrials(subject, inputs).program_answers(program)
+        return StateSwap(form.machine, traces.kinds, *pair)(basis, before)
+
+    return Found(program, swap)
+
+
+def reading_of(subject: SequenceSubject) -> Reading | str | None:
+    """Return a clause on why there is no machine, or None if the network is not recurrent."""
+    return subject.shared(_Outcome, lambda: _Outcome(_read(subject))).reading
+
+
+def _read(subject: SequenceSubject) -> Reading | str | None:
+    if not (network := Recurrence.of(subject.model)):
         return None
     samples = subject.samples
     try:
@@ -43,26 +68,17 @@ def find(subject: Any, known: Known) -> Found | str | None:
     every = filter(None, (samples.fit, samples.fresh, samples.longer))
     machines = learn(traces, 1 + max(one.tokens.max() for one in every))
     form = shortest(machines, traces, Labels.of(subject))
-    if not form.name and (form.machine.uses > 0).sum() > _LONGEST_SHARE * _distinct(traces):
+    if not form.name and (form.machine.uses > 0).sum() > _LARGEST_TABLE * _answer_count(traces):
         return "no small state machine could be found in its hidden state"
-    basis = find_subspace(form.machine, traces)
-    subject.shared(Reading, lambda: Reading(form, traces, basis.shape[1]))
-    width, size = basis.shape
-    place = "hidden state" if size == width else f"{size} of the hidden state's {width} directions"
+    width, size = (basis := find_subspace(form.machine, traces)).shape
+    place = "hidden state" if size == width else f"hidden state, {size} of {width} directions"
     hook = "hook_state" if isinstance(subject.model, Recurrent) else None
     state, answer = form.program.steps
     steps = [state.model_copy(update={"place": place, "hook": hook}), answer]
-    program = form.program.model_copy(update={"steps": steps})
-
-    def swap(name: str, inputs: SequenceExamples, donors: SequenceExamples) -> Swapped:
-        pair = Traces(network, inputs), Traces(network, donors)
-        before: np.ndarray = SequenceTrials(subject, inputs).program_answers(program)
-        return StateSwap(form.machine, traces.kinds, *pair)(basis, before)
-
-    return Found(program, swap)
+    return Reading(form, traces, basis, form.program.model_copy(update={"steps": steps}))
 
 
-def _distinct(traces: Traces) -> int:
+def _answer_count(traces: Traces) -> int:
     """Count the answers in the traces, once for each different input."""
     rows = np.unique(traces.tokens * traces.is_inside, axis=0, return_index=True)[1]
     return int(traces.examples.is_asked[rows].sum())

@@ -24,6 +24,7 @@ class Form(NamedTuple):
     """What the machine is, such as "the group S4"."""
     states: Sequence[str]
     """What the program calls each of the machine's states."""
+    is_group: bool = False
 
 
 def shortest(machines: Sequence[Machine], traces: Traces, labels: Labels) -> Form:
@@ -108,7 +109,8 @@ class _Writer:
             summary += " Its answer depends only on that."
         index, each = f"row_number(product, {rows})", f"each row of {rows}"
         program = self._program(summary, constant, product, index, each, answers, extra)
-        return Form(program, machine, name, [" ".join(map(str, p)) for p in found.permutations])
+        states = [" ".join(map(str, one)) for one in found.permutations]
+        return Form(program, machine, name, states, is_group=True)
 
     def _program(
         self,

@@ -39,11 +39,17 @@ class Machine:
         return walk(self.next, np.full(len(tokens), self.start), tokens)
 
     def mean_states(self, traces: Traces) -> Float[np.ndarray, "states hidden"]:
-        """Return the network's mean hidden state in each state, or NaN if it is never in it."""
-        states = self.states(traces.tokens)[traces.is_inside]
-        is_in = (states == np.arange(len(self))[:, None]).astype(np.float32)
-        with np.errstate(invalid="ignore"):
-            return np.asarray(is_in @ traces.hidden[traces.is_inside] / is_in.sum(1)[:, None])
+        inside = traces.is_inside
+        return mean_by_state(traces.hidden[inside], self.states(traces.tokens)[inside], len(self))
+
+
+def mean_by_state(
+    hidden: Float[np.ndarray, "n hidden"], states: Int[np.ndarray, "n"], count: int
+) -> Float[np.ndarray, "count hidden"]:
+    """A state that does not occur gets NaN."""
+    is_in = (states == np.arange(count)[:, None]).astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(is_in @ hidden / is_in.sum(1)[:, None])
 
 
 def walk(
