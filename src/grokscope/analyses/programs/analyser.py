@@ -15,7 +15,11 @@ from grokscope.analyses.subject import SequenceSubject, Subject
 from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
 from grokscope.results import SOLVED
 
-FINDERS: tuple[str, ...] = ("transformers.finder:find",)
+FINDERS = (
+    "bits.finder:find",
+    "machines.finder:find",
+    "transformers.finder:find",
+)
 """Each is `module:function` within this package. The quick and particular ones come first."""
 
 
