@@ -1,0 +1,1 @@
+"""The standard of explanation for a product in a group: find its variables, and swap them."""

@@ -1,0 +1,1 @@
+"""Programs for networks that multiply in a group, perhaps in disguise."""

@@ -1,0 +1,90 @@
+"""The program for a cyclic group, whose irreps are angles at some frequencies."""
+
+import numpy as np
+
+from grokscope.analyses.irreps.variables.mechanism import Mechanism
+from grokscope.analyses.irreps.wording import listing
+from grokscope.analyses.programs.helpers.groups import powers_mod
+from grokscope.analyses.programs.tables.maps import Term, powers_of
+from grokscope.analyses.programs.tables.writer import Writer
+from grokscope.groups.cayley import Elements
+from grokscope.groups.familiar import frequency
+from grokscope.tables.table import Table
+
+
+class AngleWriter(Writer):
+    def __init__(self, mechanism: Mechanism, table: Table, turns: Elements) -> None:
+        """`turns` lists the elements as the powers of one of them."""
+        super().__init__(mechanism, table)
+        self._turns, self._order = turns, len(turns)
+        has_logarithm = table.modulus and table.structure.logarithm_base
+        self._powers = has_logarithm and [table.structure.logarithm_base, table.modulus]
+
+    def write(self) -> str:
+        n, irrep = self._order, self.product.group.irrep
+        weights = sorted(
+            (frequency(irrep(name).character, self._turns), weight * irrep(name).dim)
+            for name, weight in self.mechanism.weights.items()
+        )
+        self.constant("FREQUENCIES", [k for k, _ in weights], "those that the network uses")
+        self.weights([weight for _, weight in weights])
+        if self._powers:
+            base, p = self._powers
+            comment = f"each of 1 to {p - 1} is a power of {base} mod {p}"
+            self.step("powers", f"powers_mod({base}, {p})", comment)
+        self.step("unit", f"2 * np.pi * FREQUENCIES / {n}", "the angle of 1, at each frequency")
+        total = " ".join(self._angles(axis) for axis in range(len(self.names))).removeprefix("+ ")
+        self.step(
+            "total", total.replace("- ", "-", total[0] == "-"), "cos and sin", len(self.names)
+        )
+        self.step("candidates", f"np.outer(np.arange({n}), unit)", "the angles of every result")
+        self.step(
+            "scores", "np.cos(total - candidates) @ WEIGHTS", "highest where the angles match"
+        )
+        terms = [*powers_of("best", n)]
+        if self._powers:
+            terms.insert(0, Term("powers[best]", powers_mod(*self._powers)[:n]))
+        self.answer(self.product.outputs[self._turns], terms, self.table.n_values)
+        return self._summary(len(weights), "-" in total)
+
+    def _angles(self, axis: int) -> str:
+        """Add the steps to one input's angles. Return them with their sign in the sum."""
+        name, n, elements = self.names[axis], self._order, self.product.inputs[axis]
+        wanted = np.where(elements < 0, -1, self._turns.argsort()[elements])
+        terms = (
+            [self._logarithm(name, elements)] if self._powers else [*powers_of(name, len(wanted))]
+        )
+        if is_negated := bool(np.mean((wanted + terms[0].values) % n == 0) > 0.5):
+            wanted = np.where(wanted < 0, -1, -wanted % n)
+        element = self.element(name, wanted, terms, n)
+        self.step(f"angles_{name}", f"unit * {element}", "cos and sin", axis)
+        return f"{'-' if is_negated else '+'} angles_{name}"
+
+    def _logarithm(self, name: str, elements: Elements) -> Term:
+        base, p = self._powers
+        zero, logarithms = int(elements.argmin()) * (elements.min() < 0), np.full(p, -1)
+        logarithms[powers_mod(base, p)] = np.arange(p - 1)
+        number = f"({name} - {zero}) % {p}" if zero else name
+        comment = f"the exponent at which {base} gives {number}"
+        self.step(f"log_{name}", f"np.argmax(powers == {number})", comment)
+        return Term(f"log_{name}", logarithms[(np.arange(len(elements)) - zero) % p])
+
+    def _summary(self, count: int, subtracts: bool) -> str:
+        is_mapped = any(step.name.startswith("element_") for step in self.steps)
+        inputs = listing([*self.names])
+        if self._powers:
+            inputs = f"the logarithms of {inputs} (their exponents, as powers of {self._powers[0]})"
+        elif is_mapped:
+            inputs = f"the numbers mod {self._order} that {inputs} stand for"
+        circles = "a circle" if count == 1 else f"each of {count} circles"
+        verb = (
+            "subtracts"
+            if subtracts and len(self.names) == 2
+            else "combines"
+            if subtracts
+            else "adds"
+        )
+        return (
+            f"The network turns {inputs} into angles on {circles}, {verb} those angles, and picks "
+            "the answer whose own angles match best."
+        )
