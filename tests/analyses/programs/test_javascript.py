@@ -47,6 +47,12 @@ EXPRESSIONS = [
     "attend(key(x) != query(x), x)",
     "attend(key(x) > query(x), x, prefer=-x, ahead=True)",
     "count(key(x) > 0, x, 5) + visible(query(x) > 1, 5) + only([1, 3], 5)",
+    "powers_mod(3, 7)",
+    "block_diagonal([p[:, :1, None], m[:, None, :2] * x[:2, None]])",
+    "spell(np.abs(m) % 2, np.stack([p, p.T + np.eye(3)]))",
+    "all_products([matrix_powers(p, 2), matrix_powers(p + np.eye(3)[0], 3)])",
+    "all_products([matrix_powers(p, 2), matrix_powers(p + np.eye(3)[0], 3)], first_fastest=True)",
+    "characters(m[:, :3], matrix_powers(p, 4), np.array([1, 2]))",
     "follow(np.abs(m) % 3, x)",
     "row_number(running_product(p[x % 3]), p)",
 ]

@@ -16,6 +16,7 @@ from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
 from grokscope.results import SOLVED
 
 FINDERS = (
+    "tables.finder:find",
     "bits.finder:find",
     "machines.finder:find",
     "transformers.finder:find",

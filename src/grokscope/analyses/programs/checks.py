@@ -106,7 +106,7 @@ def _interchange(found: Found, step: Step, trials: Trials, rng: np.random.Genera
     if is_changed.sum() < _FEWEST:
         return unknown
     interchange, control = (
-        1 - float(base.differ(answers, expected)[is_changed].mean())
+        None if answers is None else 1 - float(base.differ(answers, expected)[is_changed].mean())
         for answers in (swapped.network, swapped.control)
     )
     update = {"interchange": interchange, "control": control, "swaps": int(is_changed.sum())}

@@ -17,8 +17,8 @@ class Swapped(NamedTuple):
     """The answers on some inputs, when one variable has its value from others, the donors."""
 
     network: np.ndarray
-    control: np.ndarray
-    """The network's, when a random subspace of the same size is swapped instead."""
+    control: np.ndarray | None
+    """The network's, when a random subspace of the same size is swapped instead, if one fits."""
     program: np.ndarray | None = None
     """The program's, if the swap is not simply that of the whole variable."""
 

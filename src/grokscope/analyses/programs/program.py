@@ -66,6 +66,16 @@ class Program(Result):
         values = {one.name: one.value for one in self.constants}
         return {k: np.array(v) if isinstance(v, list) else v for k, v in values.items()}
 
+    @cached_property
+    def _fixed(self) -> dict[str, Any]:
+        """The values of the steps that depend on no input, which need computing only once."""
+        values, names = dict(self.stored), [step.name for step in self.steps]
+        for step in self.steps:
+            tree = parse(step.expression)
+            if names.count(step.name) == 1 and values.keys() >= {*leaves(tree, "name")}:
+                values[step.name] = evaluate(tree, values)
+        return values
+
     @property
     def numbers(self) -> int:
         """How many constants and table entries it stores, including those inside its lines."""
@@ -80,6 +90,8 @@ class Program(Result):
         for step in self.steps:
             if step.name in swapped:
                 values[step.name] = swapped[step.name]
+            elif step.name in self._fixed and self._fixed.keys().isdisjoint(swapped):
+                values[step.name] = self._fixed[step.name]
             else:
                 values[step.name] = evaluate(parse(step.expression), values)
             yield values[step.name]

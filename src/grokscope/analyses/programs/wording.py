@@ -3,6 +3,8 @@
 from grokscope.analyses.programs.result import Checks
 from grokscope.results import percent
 
+_NO_CONTROL = "its layers have no room for a control"
+
 
 def agreement(checks: Checks) -> str:
     kind = "fresh inputs" if checks.are_fresh else "inputs, some of which it was fitted to"
@@ -21,10 +23,11 @@ def agreement(checks: Checks) -> str:
 def interchange(checks: Checks) -> str:
     measured = [one for one in checks.steps if one.interchange is not None]
     shares = _range([one.interchange or 0 for one in measured])
-    controls = _range([one.control or 0 for one in measured])
+    controls = [one.control for one in measured if one.control is not None]
+    control = f"with random directions swapped: {_range(controls)}" if controls else _NO_CONTROL
     text = (
         "With a variable swapped in from another input, the network changes its answer as the "
-        f"program does in {shares} of cases (with random directions swapped: {controls})."
+        f"program does in {shares} of cases ({control})."
     )
     if weak := [one.name for one in checks.steps if not one.is_confirmed]:
         text += f" Not confirmed inside the network: {', '.join(weak)}."
@@ -41,10 +44,13 @@ def evidence(checks: Checks) -> str:
     """Say both in one short sentence each, for the summary."""
     measured = [one for one in checks.steps if one.interchange is not None]
     shares = _range([one.interchange or 0 for one in measured])
-    control = percent(max(one.control or 0 for one in measured))
+    controls = [one.control for one in measured if one.control is not None]
+    control = (
+        f"after a random change: at most {percent(max(controls))}" if controls else _NO_CONTROL
+    )
     return (
         f"{agreement(checks)} Given a variable's value from another input, the network follows "
-        f"the program in {shares} of cases (after a random change: at most {control})."
+        f"the program in {shares} of cases ({control})."
     )
 
 

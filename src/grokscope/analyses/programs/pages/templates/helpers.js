@@ -24,4 +24,30 @@ const helpers = {
     return permutations.map((permutation) => (places = indexed(permutation, [places])));
   },
   row_number: (rows, table) => rows.map((row) => np.argmax(table.map((one) => one.every((x, i) => x === row[i])))),
+
+  powers_mod(base, modulus) {
+    let power = 1;
+    return range(modulus - 1).map((exponent) => (power = exponent ? (power * base) % modulus : 1));
+  },
+  block_diagonal(irreps) {
+    const padded = (row, at) => irreps.flatMap((one, k) => (k === at ? row : one[0].map(() => 0)));
+    return irreps[0].map((_, g) => irreps.flatMap((one, k) => one[g].map((row) => padded(row, k))));
+  },
+  matrix_powers(matrix, count) {
+    let power = np.eye(matrix.length);
+    return range(count).map((exponent) => (power = exponent ? matmul(power, matrix) : power));
+  },
+  spell(words, generators) {
+    const letter = (exponent, place) => helpers.matrix_powers(generators[place % generators.length], exponent + 1).at(-1);
+    return words.map((word) => word.map(letter).reduce(matmul));
+  },
+  all_products: (factors, firstFastest) =>
+    factors.reduce((xs, ys) => (firstFastest ? ys.flatMap((y) => xs.map((x) => matmul(x, y))) : xs.flatMap((x) => ys.map((y) => matmul(x, y))))),
+  characters(matrix, candidates, sizes) {
+    const ends = cumsum(sizes);
+    return candidates.map((one) => {
+      const diagonal = matrix.map((row, i) => row.reduce((sum, x, j) => sum + x * one[i][j], 0));
+      return ends.map((end, k) => diagonal.slice(end - sizes[k], end).reduce(add, 0));
+    });
+  },
 };
