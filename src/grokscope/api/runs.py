@@ -16,7 +16,9 @@ from grokscope.errors import GrokscopeError
 from grokscope.experiment.folders import plan_run
 from grokscope.experiment.imported import import_model, is_foreign_folder
 from grokscope.experiment.plan import Plan
+from grokscope.experiment.program_file import write_program
 from grokscope.experiment.run import run_experiment
+from grokscope.experiment.snapshot import Snapshot
 from grokscope.experiment.stored import StoredRun
 from grokscope.experiment.timing import choose_engine, has_choice
 from grokscope.figures.export import check_formats
@@ -73,16 +75,11 @@ class Run(Study[AnalysisT, CircuitT]):
     @property
     def snapshot_steps(self) -> list[int]:
         """The steps whose weights were kept."""
-        return [*self._run.folder.snapshot_steps(self.step - 1), self.step]
+        return self._run.snapshot_steps
 
     def snapshot(self, step: int) -> Any:
         """The model at one of `snapshot_steps`."""
-        if step not in (steps := self.snapshot_steps):
-            raise GrokscopeError(f"There is no snapshot of step {step}. The run has {steps}.")
-        run = self._run
-        weights = (
-            run.checkpoint.weights if step == self.step else run.folder.read_snapshot(int(step))
-        )
+        run, weights = self._run, self._run.weights_at(step)
         return load_model(self.settings, run.setup.parts, run.setup.data, weights)
 
     @property
@@ -110,6 +107,7 @@ class Run(Study[AnalysisT, CircuitT]):
             latest = self._run if latest.checkpoint.step == self.step else latest
             if latest.is_trained:  # saved results mark a run as finished
                 latest.save_results()
+            write_program(own.path, latest.analysis)
             return write_page(latest.page(lists), own.path, formats)
 
     def _copy_report(self, folder: Path) -> Path:
@@ -120,6 +118,7 @@ class Run(Study[AnalysisT, CircuitT]):
         page = own.report.read_bytes() if own.report.exists() else self._page().html()
         target.check_report_only()
         files.write(target.report, page)
+        write_program(folder, self.analysis)
         return target.report
 
     def __repr__(self) -> str:
@@ -191,6 +190,7 @@ def study(
     group: GroupSpec = None,
     train_split: Any = None,
     checkpoints: Any = None,
+    step: int | None = None,
     deep: bool = False,
     **hints: "Unpack[AnyHints]",
 ) -> Study:
@@ -203,6 +203,7 @@ def study(
         group: The same, where that has to be a group.
         train_split: Its training pairs: an n x n mask, rows of (a, b), indices a n + b, or a file.
         checkpoints: The model across training: a dictionary by step, a list, or a folder of files.
+        step: One of a run's `snapshot_steps`, to study the model as it was then.
         deep: Include the analyses that can take more than a few seconds.
         **hints: activation, template, hidden, length and the others in that page.
     """
@@ -214,6 +215,10 @@ def study(
         model = as_path(model)
         if os.path.isdir(model) and not is_foreign_folder(model):  # noqa: PTH112 (Path may raise)
             model = load(model)
+    if step is not None and not isinstance(model, Run):
+        raise GrokscopeError(
+            "step needs a run, or its folder. Otherwise name that step's own file."
+        )
     if not isinstance(model, Study):
         given = {"train_split": train_split, "checkpoints": checkpoints}
         return Study(import_model(model, chosen, task=named, deep=deep, **given))
@@ -224,6 +229,10 @@ def study(
         raise GrokscopeError("A run already knows its model, split and checkpoints. Pass it alone.")
     if deep and not isinstance(model, Run):
         raise GrokscopeError("For a deep study, pass the model itself and not its study.")
+    if step is not None and isinstance(run := model.analysed, StoredRun):
+        snapshot = Snapshot(run, step, deep=deep)  # which checks the step
+        if step != run.checkpoint.step:
+            return Study(snapshot)
     return (
         Run(model.analysed.deepened()) if deep and isinstance(model.analysed, StoredRun) else model
     )
@@ -236,6 +245,7 @@ def analyze(
     group: GroupSpec = None,
     train_split: Any = None,
     checkpoints: Any = None,
+    step: int | None = None,
     deep: bool = False,
     **hints: "Unpack[AnyHints]",
 ) -> Any:
@@ -246,6 +256,7 @@ def analyze(
         group=group,
         train_split=train_split,
         checkpoints=checkpoints,
+        step=step,
         deep=deep,
         **hints,
     ).analysis

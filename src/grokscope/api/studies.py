@@ -8,9 +8,11 @@ from typing import Any, Generic, cast
 import pandas as pd
 from typing_extensions import TypeVar
 
+from grokscope.api.experiments import Experiments
 from grokscope.api.reported import AnalysisT, Formats, Reported, write_page
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.analysed import AnalysedModel
+from grokscope.experiment.program_file import program_source, write_program
 from grokscope.figures.export import check_formats
 from grokscope.groups import Group
 from grokscope.report.page import Page
@@ -21,7 +23,7 @@ from grokscope.tasks.tables.task import FixedTask
 CircuitT = TypeVar("CircuitT", default=Any)
 
 
-class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
+class Study(Reported[AnalysisT], Experiments, Generic[AnalysisT, CircuitT]):
     """A model under analysis, as `study` returns it. Each part is computed when first used."""
 
     def __init__(self, model: AnalysedModel) -> None:
@@ -36,6 +38,11 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
     def circuit(self) -> CircuitT:
         """The model's parts, to look at and to change. Its type depends on the task."""
         return cast(CircuitT, self.analysed.circuit)
+
+    @property
+    def program(self) -> str | None:
+        """The learned algorithm as Python source, or None if no program was found."""
+        return program_source(self.analysis)
 
     @property
     def group(self) -> Group:
@@ -70,7 +77,7 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
     def write_report(
         self, out: PathLike, *, lists: Sequence[Sequence[int]] = (), figures: Formats = ()
     ) -> Path:
-        """Write `report.html` in the folder `out`, and return its path.
+        """Write `report.html` and any `program.py` in the folder `out`. Return the page's path.
 
         A model of sequences is also shown at work on `lists`. `figures` are formats, such as
         `"pdf,csv"`, in which to save each chart as well.
@@ -79,7 +86,9 @@ class Study(Reported[AnalysisT], Generic[AnalysisT, CircuitT]):
         formats, folder = check_formats(figures), as_path(out)
         RunFolder(folder).check_report_only()
         page = replace(self.analysed.page(lists), back=None)  # no sweep surrounds this folder
-        return write_page(page, folder, formats)
+        report = write_page(page, folder, formats)
+        write_program(folder, self.analysis)
+        return report
 
     def _page(self) -> Page:
         return self.analysed.page()

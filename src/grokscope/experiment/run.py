@@ -10,6 +10,7 @@ from torch.backends.cpu import get_cpu_capability
 
 from grokscope.errors import DivergenceError
 from grokscope.experiment.plan import Plan, initial_checkpoint
+from grokscope.experiment.program_file import write_program
 from grokscope.experiment.resume import find_earlier, find_finished
 from grokscope.experiment.stored import StoredRun
 from grokscope.experiment.subjects import has_ended
@@ -67,6 +68,7 @@ def _analyse(plan: Plan, progress: Progress) -> StoredRun:
     run.setup.parts, run.is_trained = plan.setup.parts, True  # the stopping rule takes a while
     plan.folder.write_history(run.checkpoint)
     run.save_results()
+    write_program(plan.folder.path, run.analysis)
     files.write(plan.folder.report, run.page().html())
     return run
 

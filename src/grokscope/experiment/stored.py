@@ -177,7 +177,31 @@ class StoredRun(AnalysedModel):
 
     @cached_property
     def subject(self) -> Subject:
-        return subject_of(self.setup, self.checkpoint.step, self.checkpoint.weights)
+        return self.subject_at(self.checkpoint.step, self.checkpoint.weights)
+
+    def subject_at(self, step: int, weights: Weights) -> Subject:
+        setup, folder = self.setup, self.folder  # not `self`, which holds the subject
+
+        def untrained() -> Subject | None:
+            with suppress(GrokscopeError):
+                return subject_of(setup, 0, folder.read_snapshot(0))
+            return None
+
+        subject = subject_of(setup, step, weights)
+        subject.untrained = untrained
+        return subject
+
+    @property
+    def snapshot_steps(self) -> list[int]:
+        return [*self.folder.snapshot_steps(self.checkpoint.step - 1), self.checkpoint.step]
+
+    def weights_at(self, step: int) -> Weights:
+        if isinstance(step, bool) or step not in (steps := self.snapshot_steps):
+            known = ", ".join(map(str, self.snapshot_steps))
+            raise GrokscopeError(f"There is no snapshot of step {step!r}. The run has {known}.")
+        return (
+            self.checkpoint.weights if step == steps[-1] else self.folder.read_snapshot(int(step))
+        )
 
     @property
     def is_analysed(self) -> bool:
@@ -219,10 +243,13 @@ class StoredRun(AnalysedModel):
                 return self.assembler.parse(json.dumps(self._saved.fields))
         return None
 
-    def _snapshots(self) -> Iterator[tuple[int, Subject]]:
-        for step in self.folder.snapshot_steps(self.checkpoint.step - 1):
+    def snapshots_before(self, stop: int) -> Iterator[tuple[int, Subject]]:
+        for step in self.folder.snapshot_steps(stop - 1):
             if weights := self.find_snapshot(step):
                 yield step, subject_of(self.setup, step, weights, is_rough=True)
+
+    def _snapshots(self) -> Iterator[tuple[int, Subject]]:
+        yield from self.snapshots_before(self.checkpoint.step)
         yield self.checkpoint.step, self.subject
 
     def _measure_curves(self, skipped: Collection[str] = ()) -> Curves:

@@ -14,8 +14,8 @@ from torch import Tensor
 class Examples:
     inputs: tuple[Tensor, ...]
     """The model's arguments: one for each input of a table, or the tokens of a sequence."""
-    targets: Int[Tensor, "examples *pos"]
-    """The right class. In a sequence it is negative where no answer is asked."""
+    targets: Int[Tensor, "examples *pos"] | Bool[Tensor, "examples pos classes"]
+    """The right class or set of classes. Where no answer is asked, it is negative or empty."""
     is_train: Bool[Tensor, "examples"] | None = None
     classes: Int[Tensor, "classes"] | None = None
     """The logits that compete, if not all do. The targets then index these."""
@@ -49,10 +49,11 @@ class Examples:
     def batches(self, size: int) -> Iterator[Self]:
         for start in range(0, len(self), size):
             rows = slice(start, start + size)
+            targets = self.targets[rows]
             yield replace(
                 self,
                 inputs=tuple(one[rows].long() for one in self.inputs),
-                targets=self.targets[rows].long(),
+                targets=targets if targets.dtype == torch.bool else targets.long(),
                 is_train=None if self.is_train is None else self.is_train[rows],
                 start=self.start + start,
             )

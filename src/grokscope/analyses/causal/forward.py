@@ -1,8 +1,8 @@
 """One forward pass with edits. This defines them, and the faster ways are tested against it."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from functools import cached_property, partial
+from contextlib import suppress
+from functools import cached_property
 from typing import TypeAlias
 
 import torch
@@ -19,13 +19,14 @@ from grokscope.analyses.causal.edits import (
     apply_at,
 )
 from grokscope.analyses.causal.examples import Examples
+from grokscope.analyses.causal.inside import Inside
 from grokscope.errors import GrokscopeError
 from grokscope.interop.hooked import HookedNetwork, hooked
 from grokscope.interop.tracing import Event
 from grokscope.models.network import Activations, Network, Readout
 from grokscope.models.recurrent import Recurrent
 
-Model: TypeAlias = Network | nn.Module
+Model: TypeAlias = Network | nn.Module | Inside
 
 
 def is_inner(edit: Edit) -> bool:
@@ -47,6 +48,7 @@ def can_edit_embeddings(network: Network) -> bool:
 class Forward:
     def __init__(self, model: Model) -> None:
         self._model = model
+        self._inside: Inside | None = None
 
     @torch.no_grad()
     def activations(self, batch: Examples, edits: Sequence[Edit] = ()) -> Activations:
@@ -57,7 +59,7 @@ class Forward:
         if not isinstance(model, Network):
             if tables:
                 raise GrokscopeError("This model's embeddings are not known.")
-            return Activations(_with_hooks(model, batch, named))
+            return Activations(self._of_module(model, batch, named))
         if not inner:
             return model.run(*batch.inputs)
         if tables and not named:
@@ -94,6 +96,22 @@ class Forward:
     def _hooked(self) -> HookedNetwork | None:
         return hooked(self._model) if isinstance(self._model, Network) else None
 
+    def _of_module(
+        self, model: nn.Module | Inside, batch: Examples, edits: Sequence[ActivationEdit]
+    ) -> Tensor:
+        if isinstance(model, Inside):
+            return model.run(batch, edits)
+        (tokens,), others = batch.inputs, [x for x in edits if x.place != INITIAL_STATE]
+        inside = self._inside = self._inside or Inside.of_sequences(model, tokens)
+        if len(others) == len(edits) or not isinstance(model, Recurrent):
+            return inside.run(batch, edits)
+        zeros = torch.zeros_like(model.continue_from(None, tokens[:, :1])[1])
+        names = [inside.place(edit.place).name for edit in others]
+        with inside.hooks.attached(
+            names, lambda name, x: apply_at(name, others, x, batch), len(batch)
+        ):
+            return model.continue_from(apply_at(INITIAL_STATE, edits, zeros, batch), tokens)[0]
+
     def _traced(
         self,
         network: Network,
@@ -126,23 +144,6 @@ class Forward:
 
         tokens = [own[indices] for own, indices in zip(module.tokens, batch.inputs, strict=True)]
         return module.box.logits(tokens, visit)[:, module.outputs]
-
-
-def _with_hooks(model: nn.Module, batch: Examples, edits: Sequence[ActivationEdit]) -> Tensor:
-    def hook(place: str, _module: nn.Module, _inputs: object, activation: Tensor) -> Tensor:
-        return apply_at(place, edits, activation, batch)
-
-    parts, places = dict(model.named_modules()), {edit.place for edit in edits}
-    _check(edits, [*filter(None, parts), *[INITIAL_STATE] * isinstance(model, Recurrent)])
-    with ExitStack() as attached:
-        for place in places - {INITIAL_STATE}:
-            attached.enter_context(parts[place].register_forward_hook(partial(hook, place)))
-        if INITIAL_STATE in places and isinstance(model, Recurrent):
-            (tokens,) = batch.inputs
-            zeros = torch.zeros_like(model.continue_from(None, tokens[:, :1])[1])
-            return model.continue_from(apply_at(INITIAL_STATE, edits, zeros, batch), tokens)[0]
-        logits: Tensor = model(*batch.inputs)
-    return logits
 
 
 def _check(edits: Sequence[ActivationEdit], places: Sequence[str]) -> None:

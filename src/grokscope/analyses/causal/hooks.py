@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from grokscope.analyses.causal.attention import AttentionHooks
 from grokscope.analyses.causal.recurrence import has_state, step_by_step
 from grokscope.analyses.causal.sites import Place
 from grokscope.interop import places as traced
@@ -41,20 +42,20 @@ class Hooks(ABC):
         return {place.name: place for place in found}
 
     @contextmanager
-    def attached(self, names: Collection[str], visit: Visit) -> Iterator[None]:
+    def attached(self, names: Collection[str], visit: Visit, batch: int) -> Iterator[None]:
         """Show `visit` these places, in the one forward pass that runs inside the block."""
         with ExitStack() as stack:
             for name in self._rnns.keys() & names:
                 hook = partial(step_by_step, partial(visit, name))
                 stack.enter_context(self._rnns[name].register_forward_hook(hook, with_kwargs=True))
-            self._attach(stack, set(names) - self._rnns.keys(), visit)
+            self._attach(stack, set(names) - self._rnns.keys(), visit, batch)
             yield
 
     @abstractmethod
     def _find(self) -> list[Place]: ...
 
     @abstractmethod
-    def _attach(self, stack: ExitStack, names: set[str], visit: Visit) -> None: ...
+    def _attach(self, stack: ExitStack, names: set[str], visit: Visit, batch: int) -> None: ...
 
 
 class OwnHooks(Hooks):
@@ -66,15 +67,15 @@ class OwnHooks(Hooks):
 
         def note(name: str, value: Tensor) -> Tensor:
             is_repeat = not isinstance(parts[name], HookPoint)
-            found.setdefault(name, _place(name, value)._replace(is_repeat=is_repeat))
+            found.setdefault(name, _place(name, value, is_repeat, "hook_post" in name))
             return value
 
         with ExitStack() as stack:
-            self._attach(stack, set(parts), note)
+            self._attach(stack, set(parts), note, 2)
             self._forward(2)
         return [*found.values()]
 
-    def _attach(self, stack: ExitStack, names: set[str], visit: Visit) -> None:
+    def _attach(self, stack: ExitStack, names: set[str], visit: Visit, batch: int) -> None:
         def hook(name: str, _module: nn.Module, _inputs: object, output: Any) -> Any:
             if isinstance(output, tuple):
                 return visit(name, output[0]), *output[1:]
@@ -86,24 +87,22 @@ class OwnHooks(Hooks):
 
 
 class TracedHooks(Hooks):
-    """Those of any module: what its submodules take and return, and its activation functions."""
+    """Those of any module: its submodules' inputs and outputs, activation functions and heads."""
 
     def _find(self) -> list[Place]:
-        shapes: dict[str, Tensor] = {}
-        events = {one.event: one for one in self._events.values()}
+        found: dict[str, Place] = {}
 
-        def note(event: Event) -> None:
-            if one := events.get(event.name):
-                shapes[event.name] = _usual(one, event.value)
+        def note(name: str, value: Tensor) -> Tensor:
+            one = self._events.get(name)
+            is_repeat = bool(one and (one.kind == "repeat" or name != one.name))
+            found.setdefault(name, _place(name, value, is_repeat, bool(one and one.is_neurons)))
+            return value
 
-        with trace(self.module, note):
+        with ExitStack() as stack:
+            self._attach(stack, set(self._events), note, traced.BATCHES[0])
+            stack.enter_context(AttentionHooks(note, traced.BATCHES[0]))
             self._forward(traced.BATCHES[0])
-        return [
-            _place(name, shapes[one.event])._replace(
-                is_repeat=one.kind == "repeat" or name != one.name
-            )
-            for name, one in self._events.items()
-        ]
+        return [*found.values()]
 
     @cached_property
     def _events(self) -> dict[str, traced.Place]:
@@ -113,7 +112,7 @@ class TracedHooks(Hooks):
             by_name.setdefault(one.event, one)
         return by_name
 
-    def _attach(self, stack: ExitStack, names: set[str], visit: Visit) -> None:
+    def _attach(self, stack: ExitStack, names: set[str], visit: Visit, batch: int) -> None:
         wanted: dict[str, list[str]] = {}
         for name in (name for name in self._events if name in names):
             wanted.setdefault(self._events[name].event, []).append(name)
@@ -127,8 +126,13 @@ class TracedHooks(Hooks):
                     _usual(one, value).copy_(new)
             return value
 
+        def show_heads(name: str, value: Tensor) -> Tensor:
+            return visit(name, value) if name in of_heads else value
+
         if wanted:
             stack.enter_context(trace(self.module, show))
+        if of_heads := names - self._events.keys():
+            stack.enter_context(AttentionHooks(show_heads, batch))
 
 
 def _usual(place: traced.Place, value: Tensor) -> Tensor:
@@ -142,7 +146,7 @@ def _axes(ndim: int) -> tuple[str, ...]:
     return (*("position", "head")[: ndim - 2], "neuron")
 
 
-def _place(name: str, value: Tensor) -> Place:
+def _place(name: str, value: Tensor, is_repeat: bool, is_neurons: bool) -> Place:
     axes = ("head", "position", "key") if name.endswith(_PATTERNS) else _axes(value.ndim)
     heads = value.shape[1 + axes.index("head")] if "head" in axes else 1
-    return Place(name, axes, heads, value.shape[-1])
+    return Place(name, axes, heads, value.shape[-1], is_repeat, is_neurons)

@@ -1,8 +1,10 @@
 """Any model, opened up: its named places, to read, to edit and to swap between inputs."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from itertools import count, takewhile
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -10,6 +12,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from grokscope.analyses.causal.attention import head_place
 from grokscope.analyses.causal.edits import ActivationEdit, apply_at
 from grokscope.analyses.causal.examples import Examples
 from grokscope.analyses.causal.hooks import Hooks, OwnHooks, TracedHooks, Visit
@@ -72,11 +75,37 @@ class Inside:
         """In the order in which they are computed, without repeats."""
         return [place for place in self.hooks.places.values() if not place.is_repeat]
 
+    @property
+    def attention_layers(self) -> list[int]:
+        """The layers whose heads are places."""
+        return [*takewhile(lambda layer: head_place(layer) in self.hooks.places, count())]
+
     def place(self, name: str) -> Place:
         if name not in self.hooks.places:
             known = ", ".join(place.name for place in self.places) or "none"
             raise GrokscopeError(f"There is no place {name!r}. The model has {known}.")
         return self.hooks.places[name]
+
+    def matching(self, given: str | Sequence[str]) -> list[Place]:
+        """Return places by name, by a last part such as `resid_pre`, or by `h.*.mlp`."""
+        every, found = self.hooks.places, list[Place]()
+        for name in given if isinstance(given, list | tuple) else [given]:
+            stem = re.escape(str(name)).replace(r"\*", r"[^.]+")
+            like = [x for x in every.values() if re.fullmatch(rf"(.*\.)?(hook_)?{stem}", x.name)]
+            found += like if like and name not in every else [self.place(str(name))]
+        return found
+
+    def position(self, given: int | str, count: int) -> int:
+        """Check a position among so many. A table's may be given by name."""
+        names = self.positions if len(self.positions) == count else ()
+        if isinstance(given, str) and given in names:
+            return names.index(given)
+        if not (isinstance(given, int | np.integer) and -count <= given < count):
+            also = f", or {', '.join(map(repr, names))}" * bool(names)
+            raise GrokscopeError(
+                f"There is no position {given!r}: they are 0 to {count - 1}{also}."
+            )
+        return int(given)
 
     def site(
         self,
@@ -143,7 +172,7 @@ class Inside:
 
     def visiting(self, inputs: Sequence[Tensor], names: Collection[str], visit: Visit) -> Tensor:
         """Run once, with gradients if they are on, and let `visit` replace the named places."""
-        with self.hooks.attached([self.place(name).name for name in names], visit):
+        with self.hooks.attached([self.place(name).name for name in names], visit, len(inputs[0])):
             return self._call(*inputs)
 
     @cached_property

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
+from torch.nn import functional
 
 from grokscope.results import ByPairs, Score
 
@@ -63,7 +64,16 @@ def score_logits(
     """Return each example's loss, whether it is right, and 1. A tie is wrong. Overwrites `logits`.
 
     A sequence has the mean loss of its asked positions, and is right if they all are.
+    Boolean labels say which logits should be positive, and ask nothing where none should be.
     """
+    if labels.dtype == torch.bool:
+        losses = functional.binary_cross_entropy_with_logits(
+            logits, labels.to(logits), reduction="none"
+        )
+        is_asked = labels.any(-1)
+        loss = (losses.mean(-1).double() * is_asked).sum(1) / is_asked.sum(1).clamp(min=1)
+        right = (((logits > 0) == labels).all(-1) | ~is_asked).all(1)
+        return torch.stack([loss, right, torch.ones_like(loss)], 1)
     if labels.ndim > 1:
         is_asked, each = labels >= 0, logits.new_zeros(*labels.shape, 3, dtype=torch.float64)
         each[is_asked] = score_logits(logits[is_asked], labels[is_asked])
@@ -76,6 +86,10 @@ def score_logits(
     # Smaller terms do not count, and would be slow as denormals. `exp2` is twice as fast as `exp`.
     wrong = logits.sub_(best[:, None]).clamp_(min=-60).mul_(1 / math.log(2)).exp2_().sum(1)
     return score_margins(right, best, wrong)
+
+
+def is_right(logits: Tensor, labels: Tensor) -> Bool[Tensor, "k"]:
+    return score_logits(logits.clone(), labels)[:, 1] > 0
 
 
 def score_margins(right: Tensor, best_wrong: Tensor, wrong_sum: Tensor) -> Float[Tensor, "*k 3"]:

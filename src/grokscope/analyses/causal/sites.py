@@ -29,6 +29,8 @@ class Place(NamedTuple):
     """The size of the last axis. For `key` that depends on the input."""
     is_repeat: bool = False
     """Whether an earlier place holds the same values."""
+    is_neurons: bool = False
+    """Whether it is the output of a hidden layer's activation function."""
 
     def grid(self, activation: Tensor) -> Float[Tensor, "batch pos head width"]:
         """Return a view with all four axes."""
@@ -58,6 +60,8 @@ class Site:
         for axis, chosen in ("position", self.position), ("head", self.head):
             if chosen is not None and axis not in axes:
                 raise GrokscopeError(f"{name} has no {axis}s. Its axes are {', '.join(axes)}.")
+        if self.basis is not None and "key" in axes:
+            raise GrokscopeError(f"{name} has no directions, as its size depends on the input.")
         if self.basis is not None and len(self.basis) != self.width:
             raise GrokscopeError(
                 f"The directions have {len(self.basis)} entries, but those of {name} have "
@@ -98,10 +102,11 @@ class Site:
         grid = self.place.grid(result)
         rows, columns = self._index(grid, start)
         part = grid[rows].flatten(2).clone()
-        new = new.to(part)
+        old, new = part[..., columns], new.to(part)
         if self.basis is not None:
-            old, basis = part[..., columns], self.basis.to(part)
-            new = old + (new - old) @ basis @ basis.T
+            new = old + (new - old) @ (basis := self.basis.to(part)) @ basis.T
+        if "key" in self.place.axes:  # a masked score stays masked
+            new = torch.where(old.isneginf(), old, new)
         part[..., columns] = new
         grid[rows] = torch.unflatten(part, 2, grid.shape[2:])
         return result

@@ -1,7 +1,8 @@
 """The inside of a subject, whatever its task."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from grokscope.analyses.causal.inside import Inside
 from grokscope.analyses.subject import SequenceSubject, Subject, TableSubject
@@ -11,34 +12,44 @@ from grokscope.models.network import Network
 from grokscope.models.renumbered import Renumbered
 
 
-class _Views(NamedTuple):
+class Views(NamedTuple):
     given: Inside | None
-    rebuilt: Inside | None
+    """A user's module has its own names. A function or an array of logits has no places."""
+    rebuilt: Inside | None = None
+    """One of our models, with TransformerLens's names, that gives that module's logits."""
+
+    @classmethod
+    def of(cls, subject: Subject) -> Self:
+        if isinstance(subject, SequenceSubject):
+            model, tokens = subject.model, subject.samples.fresh.tokens
+            return subject.shared(cls, lambda: cls(Inside.of_sequences(model, tokens)))
+        assert isinstance(subject, TableSubject)
+        return subject.shared(cls, lambda: cls.of_network(subject.network))
+
+    @classmethod
+    def of_network(cls, network: Network) -> Self:
+        given = Inside.of_network(network)
+        inner = network.inner if isinstance(network, Renumbered) else network
+        if isinstance(inner, StandIn) and network.embeddings:
+            with suppress(GrokscopeError):  # what takes embeddings is the model that stands in
+                return cls(given, Inside.of_network(network.with_embeddings(*network.embeddings)))
+        return cls(given)
+
+    def having(self, names: str | Sequence[str] = ()) -> Inside:
+        """Return the first that has these places, or else the first."""
+        if not (views := [*filter(None, self)]):
+            raise GrokscopeError(
+                "A function or an array of logits has no places to read or edit. Pass the "
+                "nn.Module, or its weights."
+            )
+        for inside in views:
+            with suppress(GrokscopeError):
+                inside.matching(names)
+                return inside
+        return views[0]
 
 
 def inside_of(subject: Subject, *, rebuilt: bool = False) -> Inside | None:
-    """Return None for a function or an array of logits, which have no places.
-
-    A user's module has its own names. If one of our models was found to give the same logits,
-    `rebuilt` takes that one, which has TransformerLens's names.
-    """
-    views = subject.shared(_Views, lambda: _views(subject))
+    """Return None if it has no places. `rebuilt` prefers our model to the user's module."""
+    views = Views.of(subject)
     return (rebuilt and views.rebuilt) or views.given
-
-
-def _views(subject: Subject) -> _Views:
-    if isinstance(subject, SequenceSubject):
-        return _Views(Inside.of_sequences(subject.model, subject.samples.fresh.tokens), None)
-    assert isinstance(subject, TableSubject)
-    ours = _rebuilt(subject.network)
-    return _Views(Inside.of_network(subject.network), Inside.of_network(ours) if ours else None)
-
-
-def _rebuilt(network: Network) -> Network | None:
-    """Only the model that stands in for a module can be given embeddings, so ask for that."""
-    inner = network.inner if isinstance(network, Renumbered) else network
-    if not (isinstance(inner, StandIn) and network.embeddings):
-        return None
-    with suppress(GrokscopeError):
-        return network.with_embeddings(*network.embeddings)
-    return None

@@ -19,6 +19,8 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
+from grokscope.analyses.causal.ablation import Ablation, Cut, Selection
+from grokscope.analyses.causal.cuts import Cutter, places_of
 from grokscope.analyses.causal.edits import (
     BYPASS,
     LOGITS,
@@ -33,8 +35,8 @@ from grokscope.analyses.causal.edits import (
 )
 from grokscope.analyses.causal.engine import score
 from grokscope.analyses.causal.examples import Examples
+from grokscope.analyses.causal.subjects import Views
 from grokscope.analyses.irreps.spectrum import Spectrum, as_float64
-from grokscope.analyses.irreps.whole.ablation import Ablation, Selection
 from grokscope.analyses.irreps.whole.activation_means import HIDDEN, ActivationMeans
 from grokscope.analyses.irreps.whole.logit_table import LogitTable
 from grokscope.errors import GrokscopeError
@@ -65,14 +67,17 @@ def score_ablations(
     """Return each ablation's loss and accuracy on all pairs, or on the pairs in `mask`."""
     batches: dict[tuple[frozenset[str], ...], dict[int, AblatedLogits]] = defaultdict(dict)
     means_by_embedding = {tuple(frozenset(means.spectrum.names) for _ in "ab"): means}
+    scores: dict[int, Score] = {}
+    group, train = means.spectrum.group, means.train_mask
+    pairs = means.pairs if mask is None else Examples.of_table(group.table, train, mask)
     for i, ablation in enumerate(ablations):
+        if ablation.selections is None:  # it is at named places
+            scores[i] = _score_cuts(means, ablation.cuts or (), pairs)
+            continue
         kept = tuple(_kept(means, ablation.selections, (side,)) for side in ("W_a", "W_b"))
         if kept not in means_by_embedding:
             means_by_embedding[kept] = _with_embeddings(means, kept)
         batches[kept][i] = _plan(means_by_embedding[kept], ablation.selections)
-    scores: dict[int, Score] = {}
-    group, train = means.spectrum.group, means.train_mask
-    pairs = means.pairs if mask is None else Examples.of_table(group.table, train, mask)
     for kept, plans in batches.items():
         variants = _as_edits(means.spectrum, [*plans.values()])
         scores |= zip(plans, score(means_by_embedding[kept].network, pairs, *variants), strict=True)
@@ -83,6 +88,11 @@ def score_product_part(means: ActivationMeans, hidden: Float[Tensor, "ab h"]) ->
     """Score the network with only this function of ab in its neurons, and no bias or skip."""
     logits = Rows(hidden @ means.weights["W_U"].T, "target")
     return score(means.network, means.pairs, [Replace(LOGITS, logits)])[0]
+
+
+def _score_cuts(means: ActivationMeans, cuts: Sequence[Cut], pairs: Examples) -> Score:
+    inside = Views.of_network(means.network).having(places_of(cuts))
+    return Cutter(inside, pairs, None).scores([cuts])[0]
 
 
 def _as_edits(spectrum: Spectrum, plans: Sequence[AblatedLogits]) -> list[list[Edit]]:

@@ -1,0 +1,118 @@
+"""Simple rules for where a head may attend, and how well each fits its patterns."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+EVENLY = "all positions about evenly"
+
+_MOST, _LEAD, _TIE = 0.5, 0.25, 0.02  # shares of a head's attention
+_NEARLY_EVEN = 0.15  # the share of the attention that would have to move
+_FIXED_POSITIONS, _COMMON_TOKENS = 8, 8
+
+
+class Text(NamedTuple):
+    """Some inputs, as the rules see them."""
+
+    tokens: Int[Tensor, "examples pos"]
+    is_real: Bool[Tensor, "examples pos"]
+    """False for padding."""
+    is_asked: Bool[Tensor, "examples pos"]
+    labels: Sequence[str] = ()
+    names: Sequence[str] = ()
+    """A table's positions. No other rules are then tried."""
+
+
+class Fit(NamedTuple):
+    rules: list[str]
+    """The best, and any others that fit as well. Empty if none fits."""
+    attention: float | None = None
+    """The share of the attention that goes where the best one says."""
+    if_even: float | None = None
+    """The share that even attention would put there."""
+    coverage: float | None = None
+    """The share of the queries for which it names a place."""
+
+
+def fit_rules(
+    text: Text,
+    patterns: Float[Tensor, "examples head query key"],
+    queries: Bool[Tensor, "examples head query"],
+) -> list[Fit]:
+    """Return the rules that describe each head, at its own queries."""
+    is_causal = not patterns.triu(1).any()
+    allowed = text.is_real[:, None].expand(-1, text.tokens.shape[1], -1)
+    allowed = allowed.tril() if is_causal else allowed
+    even, weights = allowed / allowed.sum(2, keepdim=True), queries.to(patterns)
+    totals, names, rows = weights.sum((0, 2)), [], []
+    for name, mask in _rules(text):
+        targets = (mask & allowed).to(patterns)
+        figures = (patterns * targets[:, None]).sum(3), (even * targets).sum(2)[:, None]
+        names.append(name)
+        rows.append(
+            [(x * weights).sum((0, 2)) / totals for x in (*figures, targets.amax(2)[:, None])]
+        )
+    share, base, coverage = (torch.stack(column, 1) for column in zip(*rows, strict=True))
+    unevenness = ((patterns - even[:, None]).abs().sum(3) / 2 * weights).sum((0, 2)) / totals
+    gains = (share - base).where((share >= _MOST * coverage) & (coverage >= _LEAD), 0)
+    gains = gains.where(gains >= _LEAD * coverage, 0)
+    fits = []
+    for head, own in enumerate(gains):
+        best = int(own.argmax())
+        if own[best] > 0:
+            tied = [name for name, x in zip(names, own, strict=True) if x >= own[best] - _TIE]
+            some = float(coverage[head, best])
+            figures = (x[head, best].item() / some for x in (share, base))
+            fits.append(Fit(sorted(tied, key=names[best].__ne__), *figures, some))
+        else:
+            fits.append(Fit([EVENLY] * bool(unevenness[head] <= _NEARLY_EVEN)))
+    return fits
+
+
+def _rules(text: Text) -> Iterator[tuple[str, Bool[Tensor, "#examples #query key"]]]:
+    tokens, _, is_asked, labels, names = text
+    key = torch.arange(tokens.shape[1], device="cpu")
+    query = key[:, None]
+    if names:
+        yield from ((name, key == i) for i, name in enumerate(names))
+        return
+    yield "its own position", key == query
+    yield "the previous position", key == query - 1
+    yield from ((f"the position {n} back", key == query - n) for n in (2, 3, 4))
+    is_copy = (tokens[:, :, None] == tokens[:, None]) & (key < query)
+    yield "earlier copies of the current token", is_copy
+    yield "the token after an earlier copy of the current token", is_copy.roll(1, 2)
+    yield (
+        "the token before an earlier copy of the current token",
+        is_copy.roll(-1, 2) & (key < query),
+    )
+    for token in tokens[text.is_real].bincount().argsort(descending=True)[:_COMMON_TOKENS].tolist():
+        yield f"the token {labels[token]}", (tokens == token)[:, None]
+    yield from _by_value(tokens, labels, key <= query)
+    yield from ((f"position {i}", key == i) for i in range(_FIXED_POSITIONS))
+    if (first := is_asked.byte().argmax(1)[:, None, None]).all():  # a prompt precedes the answer
+        start, written = int(labels[tokens[0, 0]] == "START"), query - first
+        in_prompt = (key < first) & (written >= 0)
+        yield "the prompt's positions, first to last", in_prompt & (key == start + written)
+        yield "the prompt's positions, last to first", in_prompt & (key == first - 1 - written)
+        yield "the end of the prompt", in_prompt & (key == first - 1)
+
+
+def _by_value(
+    tokens: Tensor, labels: Sequence[str], is_seen: Tensor
+) -> Iterator[tuple[str, Bool[Tensor, "examples query key"]]]:
+    """The rules for tokens that are numbers. Any other token counts as less than all of them."""
+    numbers = [float(x) if x.removeprefix("-").isdecimal() else -torch.inf for x in labels]
+    values = torch.tensor(numbers, device="cpu")[tokens]
+    keys, current = values[:, None], values[:, :, None]
+
+    def least(sizes: Tensor, among: Tensor) -> Tensor:
+        sizes = sizes.where(among & is_seen & keys.isfinite(), torch.inf)
+        return (sizes == sizes.amin(2, keepdim=True)) & sizes.isfinite()
+
+    yield "the largest number so far", least(-keys, is_seen)
+    yield "the smallest number so far", least(keys, is_seen)
+    yield "the next larger number than the current one", least(keys, keys > current)
