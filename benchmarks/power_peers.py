@@ -15,7 +15,8 @@ from torch.nn import functional
 import grokscope as gs
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.mlp import EMBEDDINGS, table_mlp
-from grokscope.kernels.transformer import SequenceTransformer, table_transformer
+from grokscope.kernels.sequences import SequenceTransformer
+from grokscope.kernels.transformer import table_transformer
 
 LR, ADAMW = 1e-3, AdamW(weight_decay=1, beta1=0.9, beta2=0.98, eps=1e-8)
 BATCHES = 16
@@ -93,7 +94,7 @@ def fused(shape, threads):
     if shape.form == "MLP":
         model = table_mlp(*arguments, batch_size=shape.batch)
     elif shape.labels > 1:
-        sizes = {"width": shape.inputs, "count": shape.labels, "batch_size": shape.batch}
+        sizes = {"width": shape.inputs, "batch_size": shape.batch}
         model = SequenceTransformer(*arguments, **sizes)
     else:
         power = {"norm_after": True, "fixed_positions": shape.positions}
@@ -104,7 +105,8 @@ def fused(shape, threads):
 
     def lay_out(chosen):
         if shape.labels > 1:
-            return model.batches(tokens[chosen], labels[chosen])
+            before = [(0, 0), (0, 0), (shape.inputs - shape.labels, 0)]
+            return model.batches(tokens[chosen], np.pad(labels[chosen], before, constant_values=-1))
         return model.examples(*inputs[:, chosen], labels[chosen, :, 0])
 
     done, whole = 0, lay_out([0])
@@ -114,7 +116,8 @@ def fused(shape, threads):
         batches = whole if shape.full_batch else lay_out((done + np.arange(steps)) % BATCHES)
         model.train(batches, done, [LR] * steps)
         done += steps
-        return model.scores(batches).losses[-1].mean()
+        losses = model.scores(batches).losses
+        return losses.reshape(1 if shape.full_batch else steps, -1)[-1].mean()
 
     return advance
 

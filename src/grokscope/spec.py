@@ -133,6 +133,8 @@ class Settings(TypedDict, total=False):
     """Raise the learning rate linearly over this many steps."""
     grokfast: _Decay
     """Add this multiple of a moving average of the gradients to each gradient. Grokfast uses 2."""
+    orthogonal_gradient: bool
+    """Remove each gradient's part along its own weights, as Prieto et al. do."""
     embed_lr: _Positive
     """The embeddings' own learning rate."""
     embed_weight_decay: _Decay
@@ -259,6 +261,7 @@ class RunSpec(BaseModel):
     optimizer: OptimizerName | Literal["custom"] = "adamw"
     warmup: Count = 0
     grokfast: _Decay = 0.0
+    orthogonal_gradient: bool = False
     embed_lr: _Positive | None = None
     embed_weight_decay: _Decay | None = None
     shared_embedding: bool | None = None

@@ -5,11 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from grokscope.kernels.adamw import AdamW
-
-# With no learning and no memory, Adam's first moment is the gradient.
-OBSERVE = AdamW(weight_decay=0, beta1=0, beta2=0, eps=1e-8)
-LOSSES = ["cross_entropy", "squared_error"]
+LOSSES = ["cross_entropy", "squared_error", "stablemax"]
 
 
 def weights_of(model):
@@ -37,6 +33,9 @@ def plain_losses(logits, labels, loss):
     labels = torch.tensor(labels)
     if loss == "cross_entropy":
         return functional.cross_entropy(logits, labels, reduction="none")
+    if loss == "stablemax":
+        ramp = torch.where(logits > 0, 1 + logits, 1 / (1 - logits.clamp(max=0)))
+        return functional.cross_entropy(ramp.log(), labels, reduction="none")
     one_hot = functional.one_hot(labels, logits.shape[1]).to(logits.dtype)
     return functional.mse_loss(logits, one_hot, reduction="none").mean(1)
 

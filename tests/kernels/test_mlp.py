@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kernels.support import (
     LOSSES,
-    OBSERVE,
     check_against_autograd,
     initial_state,
     random_columns,
@@ -19,7 +18,7 @@ from kernels.support import (
 )
 
 from grokscope import MLP
-from grokscope.kernels.adamw import AdamW
+from grokscope.kernels.adamw import OBSERVE, AdamW
 from grokscope.kernels.host import IS_X86, WIDTH
 from grokscope.kernels.mlp import EMBEDDINGS, FusedMLP, table_mlp
 

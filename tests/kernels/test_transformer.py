@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kernels.support import (
     LOSSES,
-    OBSERVE,
     check_against_autograd,
     initial_state,
     perturbed,
@@ -20,8 +19,8 @@ from kernels.support import (
 from torch.nn import functional
 
 from grokscope import Transformer
-from grokscope.kernels.adamw import AdamW
-from grokscope.kernels.transformer import SequenceTransformer, table_transformer
+from grokscope.kernels.adamw import OBSERVE, AdamW
+from grokscope.kernels.transformer import table_transformer
 
 SHAPES = st.fixed_dictionaries(
     {
@@ -29,7 +28,7 @@ SHAPES = st.fixed_dictionaries(
         "heads": st.integers(1, 6),
         "d_head": st.sampled_from([1, 16, 20]),
         "d_mlp": st.sampled_from([0, 7, 64, 130]),
-        "activation": st.sampled_from(["relu", "square"]),
+        "activation": st.sampled_from(["relu", "square", "gelu"]),
         "layer_norm": st.booleans(),
         "bias": st.booleans(),
     }
@@ -72,23 +71,6 @@ def test_one_layer_on_pairs(shape, order, count, threads):
     fused = table_transformer(*arguments(model, threads), sequence=sequence, batch_size=order**2)
     tokens = np.stack([a, b, 0 * a + order], 1)
     check(fused, fused.examples(a, b, labels), model, tokens, labels[:, None])
-
-
-@given(
-    SHAPES,
-    st.integers(0, 2),
-    st.sampled_from([(1, 1), (3, 1), (11, 5), (70, 35)]),
-    st.sampled_from([1, 9, 40]),
-    st.booleans(),
-)
-def test_any_depth_on_sequences(shape, layers, sizes, examples, positional):
-    (width, count), rng = sizes, np.random.default_rng(0)
-    model = Transformer(67, n_ctx=width + 1 if positional else None, layers=layers, **shape)
-    model = perturbed(model, 0.05)
-    tokens, labels = (rng.integers(67, size=(examples, n)) for n in sizes)
-    labels[1::3, 0] = -1
-    fused = SequenceTransformer(*arguments(model, 2), width=width, count=count, batch_size=examples)
-    check(fused, fused.batches(tokens[None], labels[None]), model, tokens, labels)
 
 
 SEQUENCES = [
@@ -199,9 +181,6 @@ def test_tokens_out_of_range_never_reach_the_kernel():
     fused = table_transformer(*arguments(model, 1), sequence=(range(7), range(7), 7), batch_size=1)
     with pytest.raises(ValueError, match=r"0\.\.6"):
         fused.examples(*np.array([[0], [7], [0]]))
-    fused = SequenceTransformer(*arguments(model, 1), width=1, count=1, batch_size=1)
-    with pytest.raises(ValueError, match=r"0\.\.7"):
-        fused.batches(np.array([[[8]]]), np.array([[[0]]]))
     with pytest.raises(ValueError, match=r"0\.\.7"):
         table_transformer(*arguments(model, 1), sequence=[range(3), 8], batch_size=1)
     with pytest.raises(ValueError, match="at most 3 positions"):

@@ -99,7 +99,7 @@ def plain_scores(model, batch, starts=None):
     return torch.cat(losses).mean(), np.mean(right)
 
 
-@pytest.mark.parametrize("engine", ["torch"])
+@pytest.mark.parametrize("engine", ["torch", "fused"])
 @pytest.mark.parametrize(
     ("sets", "settings"),
     [
@@ -107,6 +107,7 @@ def plain_scores(model, batch, starts=None):
         (True, {"activation": "gelu", "positions": "none"}),
         (False, {"activation": "gelu_new", "positions": "rotary", "d_head": 7}),
         (False, {"positions": "shifted", "tied_embeddings": True}),
+        (True, {"positions": "shifted", "tied_embeddings": True, "layers": 1, "d_mlp": 0}),
     ],
 )
 def test_gradients_and_scores_are_those_of_each_sequence_alone(engine, sets, settings):

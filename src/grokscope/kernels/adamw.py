@@ -15,6 +15,10 @@ class AdamW(NamedTuple):
     eps: float
 
 
+OBSERVE = AdamW(weight_decay=0, beta1=0, beta2=0, eps=1)
+"""With this and a learning rate of 0, a step only writes the gradient to the first moment."""
+
+
 @inline
 def update(state: Floats, gradient: Floats, adamw: AdamW, lr: float, step: int) -> None:
     """Apply `update_rows` to a stack of the weights and their two moments."""

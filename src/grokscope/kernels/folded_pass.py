@@ -4,8 +4,6 @@ The residual stream is kept as a sum of *terms*: each is a value of the example,
 or a head's output, times a table of weights. A layer that reads the stream first multiplies its
 weights into those tables, once a step. So the work for each example never has the width d_model,
 except to find LayerNorm's scale.
-
-In a tile, row `position * examples + example` is one position of one example.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +12,6 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from grokscope.kernels.plain_pass import attend_by_example
 from grokscope.kernels.program.matrix import Matrix
 from grokscope.kernels.program.tape import Tape
 from grokscope.kernels.transformer_weights import Architecture
@@ -36,32 +33,23 @@ class Stream(NamedTuple):
     def plus(self, add: Callable[..., None], source: Matrix, table: Matrix) -> "Stream":
         return Stream((*self.terms, Term(add, (source,), lambda project: project(table))))
 
-    def last(self, rows: int) -> "Stream":
-        cut = (t._replace(sources=tuple(s.last(rows) for s in t.sources)) for t in self.terms)
-        return Stream(tuple(cut))
-
     @property
     def rows(self) -> int:
         return self.terms[0].sources[0].rows
 
 
 class FoldedPass:
-    """Records the pass, for any sequences or for a few inputs followed by `=`."""
+    """Records the pass for a few inputs followed by `=`, and parts of that for sequences."""
 
     def __init__(self, tape: Tape, model: Architecture) -> None:
         self._tape, self._model = tape, model
 
-    def sequence_logits(self, tokens: Matrix, examples: int, count: int) -> Matrix:
-        """Return the logits at the last `count` positions."""
-        model, stream = self._model, self._embed(tokens, np.arange(tokens.rows) // examples)
-        if model.layers:
-            qkv = self._linear(stream, "blocks.0.ln1", *model.affine("blocks.0.attn", "QKV"))
-            q, k, v = qkv.split(3)
-            z = attend_by_example(self._tape, model, q.last(count * examples), k, v, examples)
-            w_o, b_o = model.affine("blocks.0.attn", "O")
-            stream = self._plus_row(stream.last(z.rows).plus(self._tape.add_product, z, w_o), b_o)
-            stream = self._feed_forward(stream)
-        return self._unembed(stream.last(count * examples))
+    def logits_after_attention(self, stream: Stream, z: Matrix | None) -> Matrix:
+        """Return the logits of a model without an MLP, given its heads' outputs if it has any."""
+        if z:
+            w_o, b_o = self._model.affine("blocks.0.attn", "O")
+            stream = self._plus_row(stream.plus(self._tape.add_product, z, w_o), b_o)
+        return self._unembed(stream)
 
     def one_layer_logits(
         self, symbols: Sequence[Matrix], orders: Sequence[Matrix], tokens: Sequence[np.ndarray]
@@ -74,8 +62,9 @@ class FoldedPass:
         """
         tape, heads, sizes = self._tape, self._model.heads, [len(one) for one in tokens]
         n, positions = sum(sizes[:-1]), np.repeat(np.arange(len(sizes)), sizes)
-        embedded = self._embed(tape.constant(np.concatenate(tokens)[:, None]), positions)
-        qkv = self._linear(embedded, "blocks.0.ln1", *self._model.affine("blocks.0.attn", "QKV"))
+        columns = np.stack([np.concatenate(tokens), positions], 1)
+        embedded = self.embed(*tape.constant(columns).split(2))
+        qkv = self.linear(embedded, "blocks.0.ln1", *self._model.affine("blocks.0.attn", "QKV"))
         query, _, value = qkv.last(1).split(3)
         relative = tape.product(tape.constant(np.full((n, 1), -1)), qkv.last(1))
         tape.add(relative, qkv.part(slice(n)))
@@ -92,7 +81,7 @@ class FoldedPass:
         patterns = tape.block_softmax(scores, len(sizes), self._model.scale).split_rows(len(sizes))
 
         w_o, b_o = self._model.affine("blocks.0.attn", "O")
-        fixed = self._sum(embedded.last(1), lambda x: x)
+        fixed = self._sum(self.embed(*tape.constant(columns[-1:]).split(2)), lambda x: x)
         tape.add_product(fixed, value, w_o)
         if b_o:
             tape.add(fixed, b_o)
@@ -118,28 +107,26 @@ class FoldedPass:
         return table
 
     def _unembed(self, stream: Stream) -> Matrix:
-        return self._linear(stream, "ln_final", *self._model.affine("unembed", "U"))
+        return self.linear(stream, "ln_final", *self._model.affine("unembed", "U"))
 
-    def _embed(self, tokens: Matrix, positions: np.ndarray) -> Stream:
+    def embed(self, tokens: Matrix, positions: Matrix) -> Stream:
         stream = Stream(()).plus(self._tape.add_lookup, tokens, self._model.embed)
         if w_pos := self._model.positions:
-            return stream.plus(
-                self._tape.add_lookup, self._tape.constant(positions[:, None]), w_pos
-            )
+            return stream.plus(self._tape.add_lookup, positions, w_pos)
         return stream
 
     def _feed_forward(self, stream: Stream) -> Stream:
         tape, block = self._tape, "blocks.0"
         if f"{block}.mlp.W_in" not in self._model.weights:
             return stream
-        pre = self._linear(stream, f"{block}.ln2", *self._model.affine(f"{block}.mlp", "in"))
+        pre = self.linear(stream, f"{block}.ln2", *self._model.affine(f"{block}.mlp", "in"))
         w_out, b_out = self._model.affine(f"{block}.mlp", "out")
         add = partial(tape.add_product, sparse=self._model.activation == "relu")
         return self._plus_row(
             stream.plus(add, tape.activate(pre, self._model.activation), w_out), b_out
         )
 
-    def _linear(self, stream: Stream, norm: str, weights: Matrix, bias: Matrix | None) -> Matrix:
+    def linear(self, stream: Stream, norm: str, weights: Matrix, bias: Matrix | None) -> Matrix:
         """Return norm(stream) @ weights + bias, with all of the norm but its scale folded in."""
         tape, gain, shift = self._tape, self._model.weights.get(f"{norm}.w"), None
         if gain:

@@ -11,6 +11,12 @@
     losses, correct = mlp.scores(train)         # by example, in the order of `labels`
     state = mlp.read()
 
+For another optimiser, build it with `adamw.OBSERVE`, and in each step:
+
+    mlp.load(weights)
+    mlp.train(train, 0, [0])
+    gradients = mlp.first_moments()
+
 Results depend on `threads` and `batch_size`, but not on timing or on how the steps are grouped
 into calls. The transformers of `transformer.table_transformer` have the same methods.
 """
@@ -34,7 +40,7 @@ from grokscope.kernels.layout import (
     padded,
     to_panels,
 )
-from grokscope.kernels.loss import Loss, Scores, is_squared_error, to_scores
+from grokscope.kernels.loss import Loss, Scores, loss_number, to_scores
 from grokscope.kernels.mlp_examples import Examples, lay_out
 from grokscope.kernels.mlp_program import SmallBatchMLP
 from grokscope.kernels.mlp_step import Scratch, Shared, Weights
@@ -84,7 +90,7 @@ class FusedMLP:
             starts=np.cumsum([0, *self._symbols]),
             has_bias="b_in" in state,
             square={"relu": False, "square": True}[activation],
-            squared_error=is_squared_error(loss),
+            loss=loss_number(loss),
         )
         for name, view in self._views().items():
             view[:] = state[name]
@@ -111,6 +117,17 @@ class FusedMLP:
         state = self._views() | {"W_U": from_panels(self._weights.unembed, self._classes)}
         names = [*self._names, "W_in", "W_U", "b_in"]
         return {name: state[name].copy() for name in names if name in state}
+
+    def load(self, weights: Mapping[str, Floats]) -> None:
+        """Replace the weights, and leave the moments. No step may have begun."""
+        for name, view in self._views().items():
+            view[0] = weights[name]
+        self._weights.unembed[0] = to_panels(weights["W_U"])
+
+    def first_moments(self) -> dict[str, Floats]:
+        """Return Adam's first moments, perhaps as views. With beta1 = 0 they are the gradients."""
+        moments = {name: view[1] for name, view in self._views().items()}
+        return moments | {"W_U": from_panels(self._weights.unembed[1], self._classes)}
 
     def examples(self, *columns: np.ndarray) -> MLPBatches:
         """Lay out examples, given an integer array for each input and one of labels.
@@ -148,13 +165,13 @@ class FusedMLP:
     def mean_scores(self, batches: MLPBatches) -> tuple[float, float]:
         """Return the mean loss and the accuracy in the latest forward pass."""
         examples = batches.examples
-        return to_scores(examples.margins, examples.sums, self._weights.squared_error).means()
+        return to_scores(examples.margins, examples.sums, self._weights.loss).means()
 
     def scores(self, batches: MLPBatches) -> Scores:
         """Return each example's scores in its latest forward pass, of `evaluate` or `train`."""
         examples, places = batches
         margins, sums = examples.margins[places], examples.sums[places]
-        return to_scores(margins, sums, self._weights.squared_error)
+        return to_scores(margins, sums, self._weights.loss)
 
     def _views(self) -> dict[str, Floats]:
         """Return views of the state, except for W_U, which is stored in panels."""
@@ -192,11 +209,12 @@ def table_mlp(
     """Return the faster model for steps of `batch_size` examples. Other sizes work too.
 
     `FusedMLP` saves work by summing the gradients of examples that share a symbol, so it needs
-    many of them.
+    many of them. It knows only the ReLU and the square.
     """
     names = [name for name in EMBEDDINGS if name in state]
     symbols = max(state[name].shape[1] for name in names)
-    if symbols <= _FEW_SYMBOLS or batch_size >= _EXAMPLES_A_SYMBOL * symbols:
+    is_dense = symbols <= _FEW_SYMBOLS or batch_size >= _EXAMPLES_A_SYMBOL * symbols
+    if is_dense and activation in ("relu", "square"):
         return FusedMLP(state, activation, adamw, threads, loss=loss)
     return SmallBatchMLP(
         state, activation, adamw, threads, embeddings=names, batch_size=batch_size, loss=loss

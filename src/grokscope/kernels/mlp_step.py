@@ -18,10 +18,9 @@ from grokscope.kernels import threads
 from grokscope.kernels.adamw import AdamW, update
 from grokscope.kernels.backward import Layer, Tile, masks_by_neuron, relu_backward, square_backward
 from grokscope.kernels.compiler import entry_point, inline, kernel, single_use
-from grokscope.kernels.loss import squared_error_rows
+from grokscope.kernels.loss import gradient_scale, loss_rows
 from grokscope.kernels.mlp_examples import Examples
 from grokscope.kernels.products import add, add_sparse_product, fill, multiply, transpose
-from grokscope.kernels.softmax import gradient_scale, softmax_rows
 from grokscope.kernels.vectors import (
     BLOCK,
     Floats,
@@ -45,7 +44,7 @@ class Weights(NamedTuple):
     starts: np.ndarray  # [inputs + 1]: where each input's rows start in the stacked tables
     has_bias: bool
     square: bool
-    squared_error: bool
+    loss: int
 
 
 class Shared(NamedTuple):
@@ -182,14 +181,9 @@ def _forward(
     labels, margins, sums = examples.labels[tile], examples.margins[tile], examples.sums[tile]
     d_logits, scales = examples.d_logits[in_patch], examples.scales[in_patch]
     batch_size = len(examples.labels) // len(examples.cuts)
-    if weights.squared_error:
-        squared_error_rows(d_logits, logits, labels, margins, sums)
-        for i in range(count):
-            scales[i] = 2 / logits.shape[1] / batch_size
-    else:
-        softmax_rows(d_logits, logits, labels, margins, sums)
-        for i in range(count):
-            scales[i] = gradient_scale(margins[i], sums[i]) / batch_size
+    loss_rows(d_logits, logits, labels, margins, sums, weights.loss)
+    for i in range(count):
+        scales[i] = gradient_scale(margins[i], sums[i], logits.shape[1], weights.loss) / batch_size
 
 
 @inline

@@ -1,9 +1,4 @@
-"""The forward pass of a transformer, with the residual stream as one matrix.
-
-In a tile, row `position * examples + example` is one position of one example.
-"""
-
-import numpy as np
+"""A transformer's layers, with the residual stream as one matrix that has a row for each token."""
 
 from grokscope.kernels.program.matrix import Matrix
 from grokscope.kernels.program.tape import Tape
@@ -11,33 +6,18 @@ from grokscope.kernels.transformer_weights import Architecture
 
 
 class PlainPass:
-    """Records the pass, layer by layer as PyTorch runs it."""
+    """Records layers as PyTorch runs them. Its subclasses add attention, and join the layers."""
 
     def __init__(self, tape: Tape, model: Architecture) -> None:
         self._tape, self._model = tape, model
 
-    def sequence_logits(self, tokens: Matrix, examples: int, count: int) -> Matrix:
-        """Return the logits at the last `count` positions."""
-        model, x = self._model, self._embed(tokens, np.arange(tokens.rows) // examples)
-        for layer in range(model.layers):
-            block = f"blocks.{layer}"
-            normed = self._norm_before(x, f"{block}.ln1")
-            if layer == model.layers - 1:
-                x = x.last(count * examples)
-            k, v = self._linear(normed, f"{block}.attn", "QKV", model.kv_columns).split(2)
-            q = self._linear(normed.last(x.rows), f"{block}.attn", "QKV", model.q_columns)
-            x = self._rest_of_block(
-                x, attend_by_example(self._tape, model, q, k, v, examples), block
-            )
-        return self._unembed(x.last(count * examples))
-
-    def _embed(self, tokens: Matrix, positions: np.ndarray) -> Matrix:
+    def _embed(self, tokens: Matrix, positions: Matrix) -> Matrix:
         tape, model = self._tape, self._model
         tape.add_lookup(
             x := tape.zeros(tokens.rows, model.embed.columns, tokens), tokens, model.embed
         )
         if model.positions:
-            tape.add_lookup(x, tape.constant(positions[:, None]), model.positions)
+            tape.add_lookup(x, positions, model.positions)
         return x
 
     def _unembed(self, x: Matrix) -> Matrix:
@@ -62,10 +42,10 @@ class PlainPass:
         return self._norm_after(x, f"{block}.ln2")
 
     def _linear(self, x: Matrix, owner: str, name: str, columns: slice = slice(None)) -> Matrix:
-        weights, bias = self._model.affine(owner, name)
-        out = self._tape.product(x, weights.part(columns=columns))
+        weights, bias = self._model.affine(owner, name, columns)
+        out = self._tape.product(x, weights)
         if bias:
-            self._tape.add_to_rows(out, bias.part(columns=columns))
+            self._tape.add_to_rows(out, bias)
         return out
 
     def _plus_linear(
@@ -87,16 +67,3 @@ class PlainPass:
 
     def _norm_after(self, x: Matrix, name: str) -> Matrix:
         return self._norm(x, name) if self._model.norm_after else x
-
-
-def attend_by_example(
-    tape: Tape, model: Architecture, q: Matrix, k: Matrix, v: Matrix, examples: int
-) -> Matrix:
-    """Return all heads' outputs side by side, given the queries of the last positions."""
-    z, scale = tape.zeros(q.rows, v.columns, v), tape.constant(np.full((1, 1), model.scale))
-    for example in range(examples):
-        own = (x.part(slice(example, None, examples)) for x in (q, k, v, z))
-        for query, key, value, out in zip(*(x.split(model.heads) for x in own), strict=True):
-            pattern = tape.causal_softmax(tape.product(query, tape.transpose(key)), scale)
-            tape.add_product(out, pattern, value)
-    return z

@@ -19,6 +19,7 @@ from grokscope.kernels.vectors import (
     Floats,
     Indices,
     Vector,
+    absolute,
     as_exponent,
     full,
     lane_max,
@@ -26,6 +27,7 @@ from grokscope.kernels.vectors import (
     load,
     maximum,
     store,
+    where_positive,
 )
 
 MASKED = -1e30
@@ -84,10 +86,29 @@ def softmax_rows(
         d_logits[i, int(labels[i])] = -wrong_sums[i]
 
 
+@kernel
+def stablemax_rows(
+    d_logits: Floats, logits: Floats, labels: Indices | Floats, margins: Floats, wrong_sums: Floats
+) -> None:
+    """Do as `softmax_rows`, with 1 + x, or 1 / (1 - x) below 0, in place of exp(x)."""
+    rows, classes = len(labels), logits.shape[1]
+    right_and_best_wrong(logits, labels, margins, wrong_sums)
+    for i in range(rows):
+        total, right, largest = full(0), margins[i], _ramp(wrong_sums[i])
+        for j in range(0, classes, WIDTH):
+            x = load(logits, i, j)
+            slope = 1 / (1 + absolute(x))  # of the ramp's logarithm
+            weights = (1 + maximum(x, 0)) * (slope + where_positive(x, 1 - slope)) * (1 / largest)
+            weights = where_positive(x - MASKED, weights)
+            store(d_logits, i, j, weights * slope)
+            total += weights
+        margins[i], wrong_sums[i] = math.log(_ramp(right) / largest), lane_sum(total)
+        d_logits[i, int(labels[i])] = -wrong_sums[i] / (1 + abs(right))
+
+
 @inline
-def gradient_scale(margin: float, wrong_sum: float) -> float:
-    """Return the factor that makes a row from `softmax_rows` the gradient of its loss."""
-    return 1 / (math.exp(margin) + wrong_sum)
+def _ramp(x: float) -> float:
+    return 1.0 + x if x > 0 else 1 / (1.0 - x)
 
 
 def losses(margins: Floats, wrong_sums: Floats) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The forward pass of a transformer on a few inputs, with a label at the last position only.
 
-It is `PlainPass` with three savings:
+In a tile, row `position * examples + example` is one position of one example. It saves in 3 ways:
 
 - The first layer's queries, keys and values depend only on the position and its token, so they are
   computed once a step, as tables.
@@ -28,7 +28,7 @@ class TablePass(PlainPass):
         super().__init__(tape, model)
         self._batch_size, self._sizes = batch_size, [len(one) for one in tokens]
         positions = np.repeat(np.arange(len(tokens)), self._sizes)
-        embedded = self._embed(tape.constant(np.concatenate(tokens)[:, None]), positions)
+        embedded = self._embed(*(tape.constant(x[:, None]) for x in (np.hstack(tokens), positions)))
         self._embedded = embedded.split_rows_by(self._sizes)
         self._first_qkv: list[Matrix] = []
         if model.layers and embedded.rows < len(tokens) * batch_size:

@@ -11,12 +11,11 @@ that `mlp.FusedMLP` has:
     losses, correct = model.scores(train)       # by example, in the order of `labels`
     state = model.read()
 
-`SequenceTransformer` is for any tokens, with labels at several positions. It lays them out with
-`batches` in place of `examples`.
+`sequences` has the model for any tokens, with labels at several positions.
 
 A state maps TransformerLens's classic names to stacks of the weights and Adam's two moments. The
-sizes, the number of layers, biases and LayerNorms all follow from it. Results depend on `threads`
-and `batch_size`, but not on timing or on how the steps are grouped into calls.
+sizes, the number of layers, biases, LayerNorms and tied embeddings all follow from it. Results
+depend on `threads` and `batch_size`, but not on timing or on how steps are grouped into calls.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,9 +27,8 @@ from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.folded_pass import FoldedPass
 from grokscope.kernels.layout import check_range, sort_order
 from grokscope.kernels.loss import Loss
-from grokscope.kernels.plain_pass import PlainPass
 from grokscope.kernels.program.interpreter import Batches
-from grokscope.kernels.program.matrix import Buffer, Matrix
+from grokscope.kernels.program.matrix import Matrix
 from grokscope.kernels.program.model import ProgramModel
 from grokscope.kernels.program.tape import Tape
 from grokscope.kernels.table_pass import TablePass
@@ -40,12 +38,14 @@ from grokscope.kernels.vectors import Floats
 Tokens: TypeAlias = Sequence[int | Sequence[int]]
 """For each position, its fixed token or, if it is an input, the token of each of its symbols."""
 
-_TILE_TOKENS = 192  # the tokens in a tile, so that its activations about fit in the L2 cache
 _EXAMPLES_A_ROW = 2  # the fewest examples for each table row at which folding is faster
 
 
 class FusedTransformer(ProgramModel):
-    """A transformer on `width` positions. See `table_transformer` for the options."""
+    """A transformer on `width` positions. See `table_transformer` for most options.
+
+    Only the model for sequences takes `sets`, and rotary positions' `angles` [position, pair].
+    """
 
     def __init__(
         self,
@@ -58,9 +58,11 @@ class FusedTransformer(ProgramModel):
         loss: Loss = "cross_entropy",
         norm_after: bool = False,
         fixed_positions: Floats | None = None,
+        angles: np.ndarray | None = None,
+        sets: bool = False,
     ) -> None:
-        self._options, self._width = (activation, norm_after, fixed_positions), width
-        super().__init__(state, adamw, threads, loss)
+        self._options, self._width = (activation, norm_after, fixed_positions, angles), width
+        super().__init__(state, adamw, threads, loss, sets)
 
     def _add_weights(self, tape: Tape) -> Architecture:
         self._model = model = Architecture(tape, self._shapes, *self._options)
@@ -70,42 +72,6 @@ class FusedTransformer(ProgramModel):
 
     def _views(self, name: str) -> list[Floats]:
         return self._model.views(self._linked, name)
-
-
-class SequenceTransformer(FusedTransformer):
-    """Any transformer, on `width` tokens, with a label at each of the last `count` positions."""
-
-    def __init__(
-        self, *arguments: Any, width: int, count: int, batch_size: int, **options: Any
-    ) -> None:
-        self._count, self._examples = count, max(1, min(_TILE_TOKENS // width, batch_size // 4))
-        super().__init__(*arguments, width=width, **options)
-
-    def _record(self, tape: Tape) -> tuple[Matrix, Matrix]:
-        model = self._add_weights(tape)
-        inputs = Buffer(self._width * self._examples, 3, "tile", has_gradient=False).whole
-        # Folding multiplies every layer's weights into every later one's, so it suits few of them.
-        is_small = model.layers <= 1 and "blocks.0.mlp.W_in" not in model.weights
-        forward = (FoldedPass if is_small and not model.norm_after else PlainPass)(tape, model)
-        tokens = inputs.part(columns=slice(1))
-        return inputs, forward.sequence_logits(tokens, self._examples, self._count)
-
-    def batches(self, tokens: np.ndarray, labels: np.ndarray) -> Batches:
-        """Lay out arrays of shape [batch, example, position]. The loss ignores labels of -1."""
-        check_range(tokens, self._model.embed.rows)
-        check_range(np.abs(labels) * (labels != -1), self._classes)
-        batches, examples, width = tokens.shape
-        inputs = np.zeros((batches, examples + -examples % self._examples, width, 3), np.float32)
-        inputs[:, :examples, :, 0], targets = tokens, inputs[:, :examples, -self._count :, 1:]
-        targets[..., 0] = labels.clip(0)
-        targets[..., 1] = (labels >= 0) / (labels >= 0).sum((1, 2), keepdims=True)
-        tiles = inputs.reshape(batches, -1, self._examples, width, 3).swapaxes(2, 3)
-        rows = np.arange(inputs[:, :, -self._count :, 0].size)
-        places = rows.reshape(batches, -1, self._count, self._examples).swapaxes(2, 3)
-        return self._batches(
-            tiles.reshape(batches, -1, width * self._examples, 3),
-            places.reshape(batches, -1, self._count)[:, :examples],
-        )
 
 
 class TableTransformer(FusedTransformer):

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Mapping
 
+import numpy as np
+
 from grokscope.kernels.program.linker import LinkedTape
 from grokscope.kernels.program.matrix import Matrix
 from grokscope.kernels.program.tape import Tape
@@ -24,8 +26,11 @@ class Architecture:
         activation: str,
         norm_after: bool,
         fixed_positions: Floats | None,
+        angles: np.ndarray | None,
     ) -> None:
         self.activation, self.norm_after, self._shapes = activation, norm_after, shapes
+        self.angles = angles
+        """Of rotary positions, by position and pair."""
         self.layers = sum(name.endswith(".W_Q") for name in shapes)
         self.heads, _, self._d_head = shapes.get("blocks.0.attn.W_Q", (1, 0, 0))
         self.scale = 1 / math.sqrt(max(self._d_head, 1))
@@ -34,14 +39,20 @@ class Architecture:
         merged = {_merged_name(name): self._matrix_shape(name) for name in shapes}
         self.weights = {name: tape.parameter(*shape) for name, shape in merged.items()}
         self.embed, self.positions = self.weights["embed.W_E"], self.weights.get("pos_embed.W_pos")
+        if "unembed.W_U" not in shapes:  # it is tied to the embedding
+            self.weights["unembed.W_U"] = tape.transpose(self.embed)
+        self.classes = self.weights["unembed.W_U"].columns
         if fixed_positions is not None:
             if self.positions or fixed_positions.shape[1] != self.embed.columns:
                 raise ValueError("Fixed positions replace W_pos, and have the embedding's width.")
             self.positions = tape.constant(fixed_positions)
 
-    def affine(self, owner: str, name: str) -> tuple[Matrix, Matrix | None]:
+    def affine(
+        self, owner: str, name: str, columns: slice = slice(None)
+    ) -> tuple[Matrix, Matrix | None]:
         """Return a linear layer's weights, and its bias if it has one."""
-        return self.weights[f"{owner}.W_{name}"], self.weights.get(f"{owner}.b_{name}")
+        weights, bias = self.weights[f"{owner}.W_{name}"], self.weights.get(f"{owner}.b_{name}")
+        return weights.part(columns=columns), bias and bias.part(columns=columns)
 
     def views(self, linked: LinkedTape, name: str) -> list[Floats]:
         """Return views of a weight and its moments in the program's memory, in PyTorch's shape."""

@@ -143,6 +143,7 @@ def _full(call: Call) -> ir.Value:
 
 load, load_block, load_line = (instruction(VectorType(n))(_load) for n in (WIDTH, BLOCK, LINE))
 full, full_block, full_line = (instruction(VectorType(n))(_full) for n in (WIDTH, BLOCK, LINE))
+load_half_line = instruction(VectorType(LINE // 2))(_load)
 full_half = instruction(VectorType(BLOCK // 2))(_full)
 load_like = instruction(None)(_load)
 """`load_like(matrix, i, j, x)` has as many lanes as x."""
@@ -220,6 +221,21 @@ def where_positive(call: Call) -> ir.Value:
     """`where_positive(x, y)`: y in the lanes where x > 0, and 0 in the others."""
     x, y = call.values
     return call.builder.select(call.builder.fcmp_ordered(">", x, x.type(None)), y, y.type(None))
+
+
+@instruction(None)
+def first_lanes(call: Call) -> ir.Value:
+    """`first_lanes(count, x, y)`: x in the first `count` lanes, and y in the others."""
+    builder, lanes = call.builder, call.result.lanes
+    numbers = ir.VectorType(_FLOAT, lanes)([float(lane) for lane in range(lanes)])
+    is_first = builder.fcmp_ordered("<", numbers, call.vector(0))
+    return builder.select(is_first, call.vector(1), call.vector(2))
+
+
+@instruction(None)
+def absolute(call: Call) -> ir.Value:
+    (x,) = call.values
+    return call.external(f"llvm.fabs.v{x.type.count}f32", x.type, x)
 
 
 @instruction(types.uint64)

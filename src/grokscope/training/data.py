@@ -1,7 +1,7 @@
 """The two kinds of training data. Engines know a task only as one of these."""
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
@@ -134,6 +134,14 @@ def mean_scores(
         scores.append((losses.mean(dtype=np.float64), accuracy))
     loss, accuracy = np.average(scores, 0, sizes).tolist()
     return loss, accuracy
+
+
+def padded_stack(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Stack arrays, with zeros at the end of each axis of the smaller ones."""
+    stack = np.zeros((len(arrays), *np.max([x.shape for x in arrays], 0)), arrays[0].dtype)
+    for own, x in zip(stack, arrays, strict=True):
+        own[*map(slice, x.shape)] = x
+    return stack
 
 
 Data: TypeAlias = FixedExamples | DrawnBatches

@@ -1,7 +1,7 @@
 """What the loop needs from an engine, and the choice among them."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from grokscope.training.building import load_model
 from grokscope.training.data import Data, DrawnBatches
 from grokscope.training.hardware import Hardware
 from grokscope.training.losses import choose_loss
-from grokscope.training.module_engine import ModuleEngine
+from grokscope.training.module_engine import Gradients, ModuleEngine
 from grokscope.training.objectives import make_objective
 
 Advance: TypeAlias = Callable[[Sequence[int], int], None]
@@ -39,19 +39,14 @@ class Engine(Protocol):
 def fused_obstacle(spec: RunSpec) -> str | None:
     """Name the first setting that the fused engines do not support, if there is one."""
     kind, is_mlp = architecture(spec.model), spec.model == "mlp"
+    is_sequences = hasattr(spec, "length")
     unsupported = {
         kind.noun: not kind.has_fast_form,
-        f"the optimizer {spec.optimizer}": spec.optimizer != "adamw",
-        f"the loss {spec.loss}": spec.loss not in ("cross_entropy", "squared_error"),
-        "grokfast": spec.grokfast,
-        "embed_lr": spec.embed_lr is not None,
-        "embed_weight_decay": spec.embed_weight_decay is not None,
-        "an MLP on sequences": is_mlp and hasattr(spec, "length"),
+        "your own loss": spec.loss == CUSTOM,
+        "an MLP on sequences": is_mlp and is_sequences,
         "an MLP with several layers": is_mlp and (spec.layers or 1) > 1,
         "an MLP with a shared embedding": is_mlp and spec.shared_embedding,
-        f"the activation {spec.activation}": spec.activation not in ("relu", "square"),
-        f"{spec.positions} positions": spec.positions in ("shifted", "rotary"),
-        "tied_embeddings": spec.tied_embeddings,
+        "rotary positions on a table": spec.positions == "rotary" and not is_sequences,
         "attention_rate": spec.attention_rate not in (None, 1),
     }
     return next((name for name, is_used in unsupported.items() if is_used), None)
@@ -61,7 +56,8 @@ def is_plain_adamw(spec: RunSpec) -> bool:
     """Whether our own AdamW can train the run. If not, it takes an optimiser of PyTorch's."""
     has_groups = spec.embed_lr is not None or spec.embed_weight_decay is not None
     is_other = not architecture(spec.model).has_fast_form or spec.loss == CUSTOM
-    return spec.optimizer == "adamw" and not (is_other or has_groups or spec.grokfast)
+    edits_gradients = spec.grokfast or spec.orthogonal_gradient
+    return spec.optimizer == "adamw" and not (is_other or has_groups or edits_gradients)
 
 
 def make_engine(
@@ -72,16 +68,17 @@ def make_engine(
     say: Callable[[str], None] = lambda _: None,
     parts: OwnParts = OwnParts(),  # noqa: B008 (it is immutable)
 ) -> Engine:
-    has_sets = isinstance(data, DrawnBatches) and data.draw(0).labels.ndim == 3
-    if spec.engine == "fused" and not has_sets:
+    gradients: Gradients | None = None
+    if spec.engine == "fused":
         from grokscope.training import fused  # only these engines need Numba
 
-        if isinstance(data, DrawnBatches):
-            return fused.SequenceEngine(spec, data, start, hardware.threads, say)
-        return fused.TableEngine(spec, data, start, hardware.threads, say)
-    if is_plain_adamw(spec):
-        return EnsembleMember(_ensemble(spec, [data], [start], hardware.device), 0)
-    return ModuleEngine(spec, data, start, hardware.device, parts)
+        kind: Any = fused.SequenceEngine if isinstance(data, DrawnBatches) else fused.TableEngine
+        gradients = kind(spec, data, start, hardware.threads, say)
+    if not is_plain_adamw(spec):
+        return ModuleEngine(spec, data, start, hardware.device, parts, gradients)
+    if gradients:
+        return cast(Engine, gradients)
+    return EnsembleMember(_ensemble(spec, [data], [start], hardware.device), 0)
 
 
 def make_engines(

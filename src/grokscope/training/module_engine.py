@@ -1,8 +1,8 @@
-"""The `torch` engine for any module, optimiser and loss: a plain PyTorch loop."""
+"""A plain PyTorch loop for any optimiser, with gradients from autograd or from a fused engine."""
 
 import inspect
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import OwnParts, RunSpec
 from grokscope.training.building import load_model
 from grokscope.training.data import Data
+from grokscope.training.hardware import torch_threads
 from grokscope.training.losses import choose_loss
 from grokscope.training.objectives import make_objective
 from grokscope.training.optimizers import load_arrays, make_optimizers, to_arrays
@@ -21,19 +22,37 @@ from grokscope.training.rates import LearningRate
 
 _GROKFAST_DECAY = 0.98  # of the moving average, as in Lee et al. (2024)
 _AVERAGE = "grokfast."
+_TINY = 1e-30
+
+
+class Gradients(Protocol):
+    """A compiled forward and backward pass, with its own copy of the weights."""
+
+    def load(self, weights: Weights) -> None: ...
+
+    def gradients(self, step: int) -> tuple[float, Weights]: ...
+
+    def evaluate(self, part: str) -> tuple[float, float]: ...
 
 
 class ModuleEngine:
     def __init__(
-        self, spec: RunSpec, data: Data, start: Checkpoint, device: str, parts: OwnParts
+        self,
+        spec: RunSpec,
+        data: Data,
+        start: Checkpoint,
+        device: str,
+        parts: OwnParts,
+        compiled: Gradients | None = None,
     ) -> None:
         self._spec, self._data, self._parts, self._device = spec, data, parts, device
         self._step, self._rate = start.step, LearningRate(spec, start.state)
         self._model = load_model(spec, parts, data, start.weights).to(device)
         self._weights = dict(self._model.named_parameters())
-        self._objective = make_objective(
-            self._model, choose_loss(spec, parts), spec, [data], device
-        )
+        self._compiled = compiled
+        if not compiled:
+            loss = choose_loss(spec, parts)
+            self._objective = make_objective(self._model, loss, spec, [data], device)
         self._optimizers = make_optimizers(spec, self._model, parts, data)
         self._initial_rates = [
             [group.get("lr") for group in one.param_groups] for one in self._optimizers
@@ -47,13 +66,19 @@ class ModuleEngine:
 
     def advance(self, steps: int) -> None:
         self._model.train()
-        for step in range(self._step, self._step + steps):
-            with seeded(self._spec.seed, step, device=self._device):  # for dropout and the like
-                self._take_step(step)
-            self._step += 1
+        # PyTorch's idle threads would spin on the kernel's cores. Only Muon has work for them.
+        is_light = self._compiled and self._spec.optimizer != "muon"
+        with torch_threads(1 if is_light else torch.get_num_threads()):
+            for step in range(self._step, self._step + steps):
+                with seeded(self._spec.seed, step, device=self._device):  # for dropout and the like
+                    self._take_step(step)
+                self._step += 1
 
     @torch.no_grad()
     def evaluate(self, part: str) -> tuple[float, float]:
+        if self._compiled:
+            self._compiled.load(self._arrays())
+            return self._compiled.evaluate(part)
         self._model.eval()
         with seeded(self._spec.seed, device=self._device):
             return self._objective.evaluate(self._weights, 0, part)
@@ -90,16 +115,42 @@ class ModuleEngine:
                 if rate is not None:
                     group["lr"] = rate * factor
 
-    @torch.enable_grad()  # notebooks often switch gradients off
     def _compute_gradients(self, step: int) -> Tensor:
+        loss = self._from_kernel(self._compiled, step) if self._compiled else self._backward(step)
+        if self._spec.grokfast:
+            self._amplify_slow_gradients()
+        if self._spec.orthogonal_gradient:
+            self._remove_part_along_weights()
+        return loss
+
+    def _from_kernel(self, compiled: Gradients, step: int) -> Tensor:
+        compiled.load(self._arrays())
+        loss, gradients = compiled.gradients(step)
+        for name, weights in self._weights.items():
+            if weights.requires_grad:
+                weights.grad = torch.from_numpy(gradients[name].copy())
+        return torch.tensor(loss, device="cpu")
+
+    def _arrays(self) -> Weights:
+        return {name: weights.detach().numpy() for name, weights in self._weights.items()}
+
+    @torch.enable_grad()  # notebooks often switch gradients off
+    def _backward(self, step: int) -> Tensor:
         self._model.zero_grad()
         terms = []
         for loss, examples in self._objective.parts(step, [0]):
             torch.autograd.backward(term := loss(self._weights, tuple(x[0] for x in examples)))
             terms.append(term.detach())
-        if self._spec.grokfast:
-            self._amplify_slow_gradients()
         return torch.stack(terms).sum()
+
+    @torch.no_grad()
+    def _remove_part_along_weights(self) -> None:
+        """That part only scales the logits, which lowers the loss and changes no answer."""
+        for weights in self._weights.values():
+            if (gradient := weights.grad) is not None:
+                along = gradient.flatten() @ weights.flatten()
+                size = (weights.flatten() @ weights.flatten()).clamp(min=_TINY)
+                gradient.addcmul_(weights, along / size, value=-1)
 
     def _amplify_slow_gradients(self) -> None:
         for name, weights in self._weights.items():

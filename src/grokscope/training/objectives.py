@@ -22,6 +22,7 @@ from grokscope.training.data import (
     FixedExamples,
     Sequences,
     mean_scores,
+    padded_stack,
 )
 from grokscope.training.losses import LossFunction, is_right
 
@@ -171,7 +172,9 @@ class BatchObjective:
             count, fields = _stacked(batches)
             if self._is_shifted:
                 members = zip(self._datasets, batches, strict=True)
-                fields.append(_padded([data.random_starts(one, step) for data, one in members]))
+                fields.append(
+                    padded_stack([data.random_starts(one, step) for data, one in members])
+                )
             counts.append(count)
             by_step.append(fields)
         uploaded = []
@@ -196,7 +199,7 @@ def _stacked(batches: Sequence[Sequences]) -> tuple[int, list[np.ndarray]]:
     The arrays are the tokens and, for each label, its place among those logits, its value, and
     whether it is real and not padding.
     """
-    tokens, labels, rows, columns = _padded([one.tokens for one in batches]), [], [], []
+    tokens, labels, rows, columns = padded_stack([one.tokens for one in batches]), [], [], []
     for batch in batches:
         row, column = (asked := batch.asked).nonzero()
         labels.append(
@@ -208,12 +211,4 @@ def _stacked(batches: Sequence[Sequences]) -> tuple[int, list[np.ndarray]]:
     count = tokens.shape[2] - first
     places = [row * count + column - first for row, column in zip(rows, columns, strict=True)]
     is_real = [np.ones(len(row), bool) for row in rows]
-    return count, [tokens.astype(int), *map(_padded, (places, labels, is_real))]
-
-
-def _padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Stack arrays, with zeros at the end of each axis of the smaller ones."""
-    stack = np.zeros((len(arrays), *np.max([x.shape for x in arrays], 0)), arrays[0].dtype)
-    for own, x in zip(stack, arrays, strict=True):
-        own[*map(slice, x.shape)] = x
-    return stack
+    return count, [tokens.astype(int), *map(padded_stack, (places, labels, is_real))]

@@ -9,11 +9,11 @@ from grokscope.kernels import threads
 from grokscope.kernels.adamw import AdamW, update_rows
 from grokscope.kernels.compiler import entry_point, kernel, single_use
 from grokscope.kernels.products import multiply, transpose
-from grokscope.kernels.program import head_tables, layer_norm, softmaxes
+from grokscope.kernels.program import activations, attention, head_tables, layer_norm, softmaxes
 from grokscope.kernels.program import operations as ops
 from grokscope.kernels.vectors import Floats, Masks, view
 
-OPERANDS = 7
+OPERANDS = 11
 
 
 class Op(IntEnum):
@@ -33,28 +33,30 @@ class Op(IntEnum):
     LAYER_NORM = auto()
     LAYER_NORM_BACKWARD = auto()
     RELU = auto()
-    SQUARE = auto()
     RELU_BACKWARD = auto()
-    SQUARE_BACKWARD = auto()
+    SMOOTH = auto()
+    SMOOTH_BACKWARD = auto()
     ADD_SPARSE = auto()
     ADD_SPARSE_TRANSPOSED = auto()
-    CAUSAL_SOFTMAX = auto()
-    SOFTMAX_BACKWARD = auto()
+    ATTEND = auto()
+    ATTEND_BACKWARD = auto()
+    ROTATE = auto()
     BLOCK_SOFTMAX = auto()
     BLOCK_SOFTMAX_BACKWARD = auto()
-    CROSS_ENTROPY = auto()
-    SQUARED_ERROR = auto()
+    LOSS = auto()
+    SETS_LOSS = auto()
     UPDATE = auto()
     TILES = auto()
 
 
 class Program(NamedTuple):
-    """Encoded jobs. Each has a row of (op, worker, keep), then a `view` row for each operand."""
+    """Encoded jobs. Each has a row of (op, worker, keep, option), then its operands' `view`s."""
 
     memory: Floats
     jobs: np.ndarray  # [job, 1 + OPERANDS, 5]: one step
     needs: np.ndarray  # [job]: how many of them must be finished first
     tile_jobs: np.ndarray  # [worker, job, 1 + OPERANDS, 5]: what Op.TILES does for each tile
+    varying: np.ndarray  # [size, 4]: the job, row and field of each `Varying`, and its column
     masks: Masks  # [worker, 64]
 
 
@@ -106,7 +108,11 @@ def _run_job(program: Program, index: int, inputs: Floats, results: Floats) -> N
         first, last = len(inputs) * worker // workers, len(inputs) * (worker + 1) // workers
     for tile in range(first, last):
         if is_tiles:
+            if inputs[tile, 0, -1] == 0:  # the weight of its first label, so it has none
+                continue
             _copy(view(memory, job[1]), inputs[tile])
+            for place in program.varying:
+                jobs[place[0], place[1], place[2]] = inputs[tile, 0, place[3]]
         for i in range(len(jobs)):
             _execute(memory, jobs[i], program.masks[worker])
         if is_tiles:
@@ -122,7 +128,7 @@ def _copy(out: Floats, x: Floats) -> None:
 
 @single_use
 def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
-    op, keep = job[0, 0], job[0, 2] != 0
+    op, keep, option = job[0, 0], job[0, 2] != 0, job[0, 3]
     a, b, c = view(memory, job[1]), view(memory, job[2]), view(memory, job[3])
     d, e, f = view(memory, job[4]), view(memory, job[5]), view(memory, job[6])
     if op == Op.ADD_PRODUCT:
@@ -155,19 +161,30 @@ def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
         layer_norm.forward(a, b, c, d, e)
     elif op == Op.LAYER_NORM_BACKWARD:
         layer_norm.backward(a, b, c, d, e, f, view(memory, job[7]), keep)
-    elif op == Op.RELU or op == Op.SQUARE:
-        ops.activate(a, b, op == Op.SQUARE)
-    elif op == Op.RELU_BACKWARD or op == Op.SQUARE_BACKWARD:
-        ops.activate_backward(a, b, c, op == Op.SQUARE_BACKWARD)
+    elif op == Op.RELU:
+        activations.relu(a)
+    elif op == Op.RELU_BACKWARD:
+        activations.relu_backward(a, b)
+    elif op == Op.SMOOTH:
+        activations.smooth(a, b, option)
+    elif op == Op.SMOOTH_BACKWARD:
+        activations.smooth_backward(a, b)
     elif op == Op.ADD_SPARSE or op == Op.ADD_SPARSE_TRANSPOSED:
         ops.add_sparse(a, b, c, masks, op == Op.ADD_SPARSE_TRANSPOSED)
-    elif op == Op.CAUSAL_SOFTMAX:
-        softmaxes.causal_softmax(a, b, c[0, 0])
-    elif op == Op.SOFTMAX_BACKWARD:
-        softmaxes.softmax_backward(a, b, c, d[0, 0])
+    elif op == Op.ATTEND:
+        spans, scale = view(memory, job[7]), view(memory, job[8])
+        attention.forward(a, b, c, d, e, f, spans, option, scale[0, 0])
+    elif op == Op.ATTEND_BACKWARD:
+        v, patterns, d_z = view(memory, job[7]), view(memory, job[8]), view(memory, job[9])
+        spans, scale = view(memory, job[10]), view(memory, job[11])
+        attention.backward(a, b, c, d, e, f, v, patterns, d_z, spans, option, scale[0, 0])
+    elif op == Op.ROTATE:
+        attention.rotate(a, b, c, d, option)
     elif op == Op.BLOCK_SOFTMAX:
         softmaxes.block_softmax(a, b, int(c[0, 0]), c[0, 1])
     elif op == Op.BLOCK_SOFTMAX_BACKWARD:
         softmaxes.block_softmax_backward(a, b, c, int(d[0, 0]), d[0, 1])
-    elif op == Op.CROSS_ENTROPY or op == Op.SQUARED_ERROR:
-        softmaxes.loss(a, b, c, d, op == Op.SQUARED_ERROR)
+    elif op == Op.LOSS:
+        softmaxes.loss(a, b, c, d, option)
+    elif op == Op.SETS_LOSS:
+        softmaxes.sets_loss(a, b, c, d, option)

@@ -8,14 +8,13 @@ import numpy as np
 
 from grokscope.kernels.layout import aligned
 from grokscope.kernels.program.interpreter import OPERANDS, Op, Program
-from grokscope.kernels.program.matrix import Buffer, Job, Matrix
+from grokscope.kernels.program.matrix import Buffer, Job, Matrix, Varying
 from grokscope.kernels.program.tape import Tape
 from grokscope.kernels.vectors import BLOCK, LINE, Floats
 
 _OVERWRITING = {
-    *(Op.INVERSE_STD, Op.LAYER_NORM, Op.SQUARE, Op.SQUARE_BACKWARD, Op.CAUSAL_SOFTMAX),
-    *(Op.BLOCK_SOFTMAX, Op.BLOCK_SOFTMAX_BACKWARD),
-    *(Op.CROSS_ENTROPY, Op.SQUARED_ERROR),
+    *(Op.INVERSE_STD, Op.LAYER_NORM, Op.SMOOTH, Op.ATTEND, Op.ATTEND_BACKWARD),
+    *(Op.BLOCK_SOFTMAX, Op.BLOCK_SOFTMAX_BACKWARD, Op.LOSS, Op.SETS_LOSS),
 }
 _TAKING_KEEP = {
     *(Op.ADD_PRODUCT, Op.ADD, Op.ADD_AND_CLEAR, Op.ADD_TRANSPOSED, Op.ADD_SCALED_ROWS),
@@ -32,8 +31,10 @@ _ROW_BY_ROW = {
     Op.ADD_ROW_DOTS: 3,
     Op.ADD_LOOKUP: 2,
     Op.LAYER_NORM: 3,
-    Op.RELU: 2,
-    Op.RELU_BACKWARD: 3,
+    Op.RELU: 1,
+    Op.RELU_BACKWARD: 2,
+    Op.SMOOTH: 2,
+    Op.SMOOTH_BACKWARD: 2,
     Op.UPDATE: 4,
 }
 _PIECE = 8192  # the fewest floats that are worth a job of their own: some microseconds
@@ -130,13 +131,14 @@ class LinkedTape:
                     for worker in range(self._workers)
                 ]
             ),
+            varying=np.array([*_varying(tile)], np.int64).reshape(-1, 4),
             masks=np.zeros((self._workers, BLOCK), np.uint64),
         )
 
     def _encoded(self, jobs: Iterable[Job]) -> np.ndarray:
         rows: list[tuple[int, ...]] = []
-        for op, operands, worker, keep in jobs:
-            rows.append((op, worker, keep, 0, 0))
+        for op, operands, worker, keep, option in jobs:
+            rows.append((op, worker, keep, option, 0))
             for buffer, offset, *shape in operands:
                 copy = worker % self._copies(buffer) * buffer.rows * buffer.stride
                 rows.append((self._starts[buffer] + copy + offset, *shape))
@@ -163,6 +165,15 @@ def _with_clears(jobs: Iterable[Job]) -> Iterator[Job]:
             elif job.op not in _OVERWRITING:
                 yield Job(Op.CLEAR, (out.buffer.whole,))
         yield job
+
+
+def _varying(jobs: list[Job]) -> Iterator[tuple[int, int, int, int]]:
+    """Yield where each `Varying` size is among the encoded jobs, and its column in the inputs."""
+    for number, job in enumerate(jobs):
+        for row, matrix in enumerate(job.operands, start=1):
+            for field, size in enumerate([matrix.rows, matrix.columns], start=1):
+                if isinstance(size, Varying):
+                    yield number, row, field, size.column
 
 
 def _cost(job: Job) -> int:

@@ -14,9 +14,26 @@ _OUTPUTS = {
     Op.WEIGHTED_ROWS_BACKWARD: 2,
     Op.LAYER_NORM: 2,
     Op.LAYER_NORM_BACKWARD: 3,
-    Op.CROSS_ENTROPY: 2,
-    Op.SQUARED_ERROR: 2,
+    Op.SMOOTH: 2,
+    Op.ATTEND: 3,
+    Op.ATTEND_BACKWARD: 4,
+    Op.LOSS: 2,
+    Op.SETS_LOSS: 2,
 }
+
+
+class Varying(int):
+    """A size that differs between tiles. Its value is the greatest that there is room for.
+
+    Each tile gives the true size in the first row of its inputs, in `column`.
+    """
+
+    column: int
+
+    def __new__(cls, most: int, column: int) -> Self:
+        size = super().__new__(cls, most)
+        size.column = column
+        return size
 
 
 @dataclass(eq=False)
@@ -53,7 +70,7 @@ class Matrix(NamedTuple):
         down, across = range(self.rows)[rows], range(self.columns)[columns]
         return self._replace(
             offset=self.offset + down.start * self.row_stride + across.start * self.column_stride,
-            rows=len(down),
+            rows=self.rows if rows == slice(None) else len(down),  # which may be `Varying`
             columns=len(across),
             row_stride=self.row_stride * down.step,
         )
@@ -92,6 +109,8 @@ class Job(NamedTuple):
     worker: int = 0
     keep: bool = True
     """Whether to add to the first output, where the operation can also overwrite it."""
+    option: int = 0
+    """A number that the operation takes, such as which loss it is."""
 
     @property
     def outputs(self) -> tuple[Matrix, ...]:

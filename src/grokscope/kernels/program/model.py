@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from grokscope.kernels.adamw import AdamW
 from grokscope.kernels.compiler import prepare
 from grokscope.kernels.layout import as_batches, inverse_order, sort_order
-from grokscope.kernels.loss import Loss, Scores, is_squared_error, to_scores
+from grokscope.kernels.loss import Loss, Scores, loss_number, to_scores
 from grokscope.kernels.program import interpreter
 from grokscope.kernels.program.interpreter import Batches, Program
 from grokscope.kernels.program.linker import LinkedTape
@@ -26,19 +26,27 @@ _TILE_EXAMPLES = 192  # larger tiles leave the L2 cache, and smaller ones read t
 class ProgramModel(ABC):
     """A model and its optimiser. A state maps names to stacks of weights and two moments."""
 
-    def __init__(self, state: Mapping[str, Floats], adamw: AdamW, threads: int, loss: Loss) -> None:
+    def __init__(
+        self,
+        state: Mapping[str, Floats],
+        adamw: AdamW,
+        threads: int,
+        loss: Loss,
+        sets: bool = False,
+    ) -> None:
         self._adamw, self._threads, self._team = AdamW(*map(float, adamw)), threads, Team(threads)
         self._jobs_done = 0  # of the next step
-        self._squared_error = is_squared_error(loss)
+        self._loss, self._has_sets = loss_number(loss), sets
         self._shapes = {name: stack.shape[1:] for name, stack in state.items()}
         tape = Tape()
         self._inputs, logits = self._record(tape)
         self._result_rows, self._classes = logits.rows, logits.columns
-        targets = self._inputs.last(logits.rows).part(columns=slice(-2, None))
-        results = tape.add_loss(logits, targets, self._squared_error)
+        targets = self._inputs.part(columns=slice(-1 - (logits.columns if sets else 1), None))
+        results = tape.add_loss(logits, targets, self._loss, sets)
         self._linked = LinkedTape(tape, self._inputs, results, threads)
+        self._state = {name: self._views(name) for name in state}
         for name, stack in state.items():
-            for view, values in zip(self._views(name), stack, strict=True):
+            for view, values in zip(self._state[name], stack, strict=True):
                 view[:] = values
 
     @abstractmethod
@@ -51,7 +59,16 @@ class ProgramModel(ABC):
 
     def read(self) -> dict[str, Floats]:
         """Return a copy of the state."""
-        return {name: np.stack(self._views(name)) for name in self._shapes}
+        return {name: np.stack(views) for name, views in self._state.items()}
+
+    def load(self, weights: Mapping[str, Floats]) -> None:
+        """Replace the weights, and leave the moments. No step may have begun."""
+        for name, views in self._state.items():
+            views[0][:] = weights[name]
+
+    def first_moments(self) -> dict[str, Floats]:
+        """Return views of Adam's first moments. With beta1 = 0 they are the gradients."""
+        return {name: views[1] for name, views in self._state.items()}
 
     def compile(self, batches: Batches, on_compile: Callable[[], None]) -> None:
         """Load the machine code now. `on_compile` is called first if it has to be compiled."""
@@ -86,14 +103,14 @@ class ProgramModel(ABC):
 
     def mean_scores(self, batches: Batches) -> tuple[float, float]:
         """Return the mean loss and the accuracy in the latest forward pass."""
-        has_label = batches.inputs[:, :, -self._result_rows :, -1] > 0
+        has_label = batches.inputs[..., -1] > 0
         margins, sums = batches.results[has_label].T
-        return to_scores(margins, sums, self._squared_error).means()
+        return to_scores(margins, sums, self._loss, self._has_sets).means()
 
     def scores(self, batches: Batches) -> Scores:
         """Return each label's scores in its latest forward pass, of `evaluate` or `train`."""
         margins, sums = batches.results.reshape(-1, 2).T[:, batches.places]
-        return to_scores(margins, sums, self._squared_error)
+        return to_scores(margins, sums, self._loss, self._has_sets)
 
     def _arguments(
         self, program: Program, batches: Batches, rates: ArrayLike, steps_before: int

@@ -21,10 +21,8 @@ from grokscope.kernels.vectors import (
     lane_sum,
     load_block,
     load_line,
-    maximum,
     nonzero_mask,
     store,
-    where_positive,
 )
 
 
@@ -116,22 +114,6 @@ def lookup_backward(d_table: Floats, rows: Floats, d_out: Floats) -> None:
         row = int(rows[i, 0])
         for j in range(0, d_out.shape[1], LINE):
             add_line(d_table, row, j, load_line(d_out, i, j), True)
-
-
-@kernel
-def activate(out: Floats, x: Floats, square: bool) -> None:
-    for i in range(len(out)):
-        for j in range(0, out.shape[1], LINE):
-            pre = load_line(x, i, j)
-            store(out, i, j, pre * pre if square else maximum(pre, 0))
-
-
-@kernel
-def activate_backward(d_x: Floats, x: Floats, d_out: Floats, square: bool) -> None:
-    for i in range(len(x)):
-        for j in range(0, x.shape[1], LINE):
-            pre, gradient = load_line(x, i, j), load_line(d_out, i, j)
-            store(d_x, i, j, 2 * pre * gradient if square else where_positive(pre, gradient))
 
 
 @kernel

@@ -1,49 +1,20 @@
-"""The operations of a program that take a softmax: two layouts of attention, and the loss."""
+"""The operations of a program that take a softmax: attention on a table, and the loss."""
+
+import math
 
 from grokscope.kernels.compiler import kernel
-from grokscope.kernels.loss import squared_error_rows
-from grokscope.kernels.program.operations import add_line, pad_row, row_dot
-from grokscope.kernels.softmax import MASKED, exp, gradient_scale, softmax_rows
+from grokscope.kernels.host import WIDTH
+from grokscope.kernels.loss import gradient_scale, loss_rows, set_loss
+from grokscope.kernels.softmax import MASKED, exp
 from grokscope.kernels.vectors import (
-    BLOCK,
     LINE,
     Floats,
+    first_lanes,
     full_line,
-    lane_max,
-    lane_sum,
     load_line,
     maximum,
     store,
 )
-
-
-@kernel
-def causal_softmax(out: Floats, scores: Floats, scale: float) -> None:
-    """Take the softmax of the last positions' scores over all positions. Overwrites the scores."""
-    count, width = scores.shape
-    for i in range(count):
-        pad_row(scores, i, width - count + i + 1, LINE, MASKED)
-    for i in range(count):
-        visible, largest, total = width - count + i + 1, full_line(MASKED), full_line(0)
-        for j in range(0, visible, LINE):
-            largest = maximum(largest, load_line(scores, i, j))
-        top = lane_max(largest)
-        for j in range(0, visible, LINE):
-            weights = exp((load_line(scores, i, j) - top) * scale)
-            store(out, i, j, weights)
-            total += weights
-        inverse = 1 / lane_sum(total)
-        for j in range(0, visible, LINE):
-            store(out, i, j, load_line(out, i, j) * inverse)
-
-
-@kernel
-def softmax_backward(d_scores: Floats, out: Floats, d_out: Floats, scale: float) -> None:
-    for i in range(len(out)):
-        mean = row_dot(out, d_out, i, 0, out.shape[1])
-        for j in range(0, out.shape[1], LINE):
-            gradient = load_line(out, i, j) * (load_line(d_out, i, j) - mean) * scale
-            add_line(d_scores, i, j, gradient, True)
 
 
 @kernel
@@ -81,18 +52,31 @@ def block_softmax_backward(
 
 
 @kernel
-def loss(
-    d_logits: Floats, results: Floats, logits: Floats, targets: Floats, squared_error: bool
-) -> None:
+def loss(d_logits: Floats, results: Floats, logits: Floats, targets: Floats, kind: int) -> None:
     """Compute each row's gradient and results. `targets` has its label and its weight."""
-    for i in range(len(logits)):
-        pad_row(logits, i, logits.shape[1], BLOCK, MASKED)
-    labels, margins, sums = targets[:, 0], results[:, 0], results[:, 1]
-    if squared_error:
-        squared_error_rows(d_logits, logits, labels, margins, sums)
-    else:
-        softmax_rows(d_logits, logits, labels, margins, sums)
-    for i in range(len(logits)):
-        scale = 2 / logits.shape[1] if squared_error else gradient_scale(margins[i], sums[i])
-        for j in range(0, logits.shape[1], LINE):
-            store(d_logits, i, j, load_line(d_logits, i, j) * (scale * targets[i, 1]))
+    rows, classes = logits.shape
+    for i in range(rows):
+        for j in range(classes - classes % LINE, classes + -classes % WIDTH, LINE):
+            store(logits, i, j, first_lanes(classes - j, load_line(logits, i, j), MASKED))
+    margins, sums = results[:, 0], results[:, 1]
+    loss_rows(d_logits, logits, targets[:, 0], margins, sums, kind)
+    for i in range(rows):
+        scale = gradient_scale(margins[i], sums[i], classes, kind) * targets[i, 1]
+        for j in range(0, classes, LINE):
+            store(d_logits, i, j, load_line(d_logits, i, j) * scale)
+
+
+@kernel
+def sets_loss(
+    d_logits: Floats, results: Floats, logits: Floats, targets: Floats, kind: int
+) -> None:
+    """Do as `loss`, where a label is a 1 for each class in the set, and a 0 for each other."""
+    rows, classes = logits.shape
+    for i in range(rows):
+        margin, total, weight = math.inf, 0.0, targets[i, classes] / classes
+        for j in range(classes):
+            sign = 2 * targets[i, j] - 1
+            value, slope = set_loss(sign * logits[i, j], kind)
+            margin, total = min(margin, sign * logits[i, j]), total + value
+            d_logits[i, j] = sign * slope * weight
+        results[i, 0], results[i, 1] = margin, total / classes

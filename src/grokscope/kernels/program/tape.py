@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from grokscope.kernels.program.activations import SMOOTH
+from grokscope.kernels.program.attention import QUERIES
 from grokscope.kernels.program.interpreter import Op
 from grokscope.kernels.program.matrix import Buffer, Job, Matrix
 
@@ -122,13 +124,15 @@ class Tape:
         return out
 
     def activate(self, x: Matrix, activation: str) -> Matrix:
-        """Apply the activation to x, which nothing else may read. A ReLU works in place."""
-        ops = {"relu": (Op.RELU, Op.RELU_BACKWARD), "square": (Op.SQUARE, Op.SQUARE_BACKWARD)}
-        forward, backward = ops[activation]
-        out = x if activation == "relu" else self.zeros(x.rows, x.columns, x)
-        self._emit(forward, out, x)
-        self._rule(out, lambda d: self._emit(backward, d(x), x, d(out)))
-        return out
+        """Apply the activation in place to x, which nothing else may read."""
+        if activation == "relu":
+            self._emit(Op.RELU, x)
+            self._rule(x, lambda d: self._emit(Op.RELU_BACKWARD, d(x), x))
+        else:
+            slopes = self.zeros(x.rows, x.columns, x)
+            self._emit(Op.SMOOTH, x, slopes, option=SMOOTH.index(activation))
+            self._rule(x, lambda d: self._emit(Op.SMOOTH_BACKWARD, d(x), slopes))
+        return x
 
     def block_softmax(self, scores: Matrix, blocks: int, scale: float) -> Matrix:
         out = self.zeros(scores.rows, scores.columns, scores)
@@ -137,17 +141,32 @@ class Tape:
         self._rule(out, lambda d: self._emit(backward, d(scores), out, d(out), numbers))
         return out
 
-    def causal_softmax(self, scores: Matrix, scale: Matrix) -> Matrix:
-        out = self.zeros(scores.rows, scores.columns, scores)
-        self._emit(Op.CAUSAL_SOFTMAX, out, scores, scale)
-        self._rule(out, lambda d: self._emit(Op.SOFTMAX_BACKWARD, d(scores), out, d(out), scale))
-        return out
+    def rotate(self, x: Matrix, positions: Matrix, angles: np.ndarray, heads: int) -> None:
+        """Apply rotary positions to each head of x, in place. `angles` is [position, pair]."""
+        cos, sin, back = map(self.constant, (np.cos(angles) - 1, np.sin(angles), -np.sin(angles)))
+        self._emit(Op.ROTATE, x, positions, cos, sin, option=heads)
+        self._rule(x, lambda d: self._emit(Op.ROTATE, d(x), positions, cos, back, option=heads))
 
-    def add_loss(self, logits: Matrix, targets: Matrix, squared_error: bool) -> Matrix:
+    def attend(
+        self, q: Matrix, k: Matrix, v: Matrix, spans: Matrix, heads: int, scale: float, width: int
+    ) -> Matrix:
+        """Return the heads' outputs (see `attention`). Nothing else may read q, k or v."""
+        z, patterns = self.zeros(q.rows, q.columns, q), self.zeros(heads * q.rows, width, q)
+        scratch = self.zeros(q.columns // heads + QUERIES, width, q)
+        inputs = spans, self.constant(np.full((1, 1), scale))
+
+        def rule(d: Callable[[Matrix], Matrix]) -> None:
+            outputs = d(q), d(k), d(v), scratch
+            self._emit(Op.ATTEND_BACKWARD, *outputs, q, k, v, patterns, d(z), *inputs, option=heads)
+
+        self._emit(Op.ATTEND, z, patterns, scratch, q, k, v, *inputs, option=heads)
+        self._rule(z, rule)
+        return z
+
+    def add_loss(self, logits: Matrix, targets: Matrix, kind: int, has_sets: bool) -> Matrix:
         """Add the loss, derive the backward pass, and return each row's results (see `loss`)."""
-        results = self.zeros(logits.rows, 2, logits)
-        op = Op.SQUARED_ERROR if squared_error else Op.CROSS_ENTROPY
-        self._emit(op, self.gradient(logits), results, logits, targets)
+        results, op = self.zeros(logits.rows, 2, logits), Op.SETS_LOSS if has_sets else Op.LOSS
+        self._emit(op, self.gradient(logits), results, logits, targets, option=kind)
         self._jobs = self.backward
         for rule in reversed(self._rules):
             rule()
@@ -160,8 +179,8 @@ class Tape:
             found = self.worker_gradients.setdefault(x.buffer, Buffer(rows, columns, "worker"))
         return x._replace(buffer=found)
 
-    def _emit(self, op: Op, *operands: Matrix) -> None:
-        self._jobs.append(Job(op, operands))
+    def _emit(self, op: Op, *operands: Matrix, option: int = 0) -> None:
+        self._jobs.append(Job(op, operands, option=option))
 
     def _rule(self, out: Matrix, rule: Callable[[Callable[[Matrix], Matrix]], None]) -> None:
         self._rules.append(lambda: rule(lambda x: self.gradient(x, from_tile=out.in_tile)))
