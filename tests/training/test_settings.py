@@ -28,16 +28,20 @@ FUSED = [
     TRANSFORMER | {"batch_size": 16, "loss": "squared_error", "label_noise": 0.2},
     {"preset": "nanda", "d_head": 4},
     {"preset": "power", "d_head": 4},
-]
-OTHERS = [
     {"optimizer": "adam"},
     {"optimizer": "sgd", "warmup": 4},
     {"optimizer": "muon"},
     {"loss": "stablemax"},
-    {"layers": 3, "bias": True},
-    {"shared_embedding": True},
     {"grokfast": 2, "batch_size": 16},
     {"embed_lr": 0.05, "embed_weight_decay": 0},
+    {"orthogonal_gradient": True, "bias": True},
+    {"activation": "gelu"},
+    TRANSFORMER | {"optimizer": "sgd", "loss": "stablemax"},
+]
+OTHERS = [
+    {"layers": 3, "bias": True},
+    {"shared_embedding": True},
+    TRANSFORMER | {"positions": "rotary"},
     TRANSFORMER | {"attention_rate": 0.5},
 ]
 
@@ -87,6 +91,9 @@ def plain_loop(setup):
         for name, weights in named.items() if spec.grokfast else ():
             averages[name] = 0.98 * averages.get(name, weights.grad) + 0.02 * weights.grad
             weights.grad += spec.grokfast * averages[name]
+        for weights in named.values() if spec.orthogonal_gradient else ():
+            unit = functional.normalize(weights.data.flatten(), dim=0).view_as(weights)
+            weights.grad -= (weights.grad * unit).sum() * unit
         for one in *optimizers, *warm:
             one.step()
     return model.state_dict()
@@ -108,9 +115,14 @@ def test_it_trains_as_a_plain_loop_does_and_resumes_exactly(settings, tmp_path):
     start = initial_checkpoint(plan.setup)
     straight = train_from(plan, start, STEPS)
     resumed = train_from(plan, train_from(plan, start, 5), STEPS - 5)
+    measured = make_engine(plan.setup.spec, plan.setup.data, start, plan.hardware)
+    for _ in range(STEPS):
+        measured.evaluate("train")
+        measured.advance(1)
     for name, expected in plain_loop(plan.setup).items():
         np.testing.assert_allclose(straight.weights[name], expected, atol=1e-4, err_msg=name)
         assert np.array_equal(straight.weights[name], resumed.weights[name])
+        assert np.array_equal(straight.weights[name], measured.state()[name][0])
 
 
 def test_an_epoch_sees_each_example_at_most_once(tmp_path):
@@ -142,11 +154,11 @@ def test_the_unleaked_split_keeps_mirrors_together(tmp_path):
 
 
 def test_auto_falls_back_and_says_so_but_fused_refuses(cli):
-    flags = "train", "S3", "--optimizer=SGD", "--loss=MSE", "--steps=1", "--threads=1"
+    flags = "train", "S3", "--layers=2", "--optimizer=SGD", "--loss=MSE", "--steps=1", "--threads=1"
     status, _, said = cli(*flags)
     assert status == 0
-    assert "torch engine on 1 thread, as the fused one does not support the optimizer sgd" in said
-    assert "does not support the optimizer sgd" in cli(*flags, "--engine=fused", "--out=x")[2]
+    assert "torch engine on 1 thread, as the fused one does not support an MLP with several" in said
+    assert "does not support an MLP with several" in cli(*flags, "--engine=fused", "--out=x")[2]
 
 
 @pytest.mark.parametrize("task", ["C31", "S5", "C211", "a*b*c in S3"])
