@@ -23,6 +23,8 @@ T = TypeVar("T")
 @dataclass(eq=False)
 class Subject:
     task: Task
+    untrained: Callable[[], "Subject | None"] = field(default=lambda: None, kw_only=True)
+    """Gives the same model before training, if we trained it."""
     _shared: dict[type, Any] = field(default_factory=dict, init=False, repr=False)
     _lock: RLock = field(default_factory=RLock, init=False, repr=False)
 

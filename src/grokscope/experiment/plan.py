@@ -22,7 +22,7 @@ LABELS = ("own_model", "own_optimizer", "own_loss")
 
 TUNED = (
     *("lr", "weight_decay", "beta1", "beta2", "eps", "warmup", "cycle"),
-    *("d_model", "d_mlp", "d_head", "train_fraction"),
+    *("d_model", "d_mlp", "d_head", "train_fraction", "positional"),
 )
 """The settings whose quick defaults may differ between releases."""
 

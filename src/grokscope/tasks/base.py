@@ -6,6 +6,7 @@ which gives the examples and the model. Neither knows any analysis.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
@@ -23,6 +24,11 @@ if TYPE_CHECKING:
 
 class _Nothing(TypedDict):
     pass
+
+
+def plain_name(given: Any) -> str:
+    """Return a name in lower case, with single spaces between its words. Empty if it is no text."""
+    return re.sub(r"[\s_-]+", " ", given.strip().lower()) if isinstance(given, str) else ""
 
 
 class Task(Protocol):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from grokscope.errors import GrokscopeError
 from grokscope.spec import Hints, Options, OwnParts, Settings, validate
-from grokscope.tasks.base import Task
+from grokscope.tasks.base import Task, plain_name
 
 _CLASSES: dict[str, str] = {}
 _UNNAMED = ("group", "table")  # kinds that need no first word. The last reads both
@@ -23,6 +23,11 @@ register("group", "grokscope.tasks.tables.group:GroupTask")
 register("table", "grokscope.tasks.tables.operation:TableTask")
 register("running", "grokscope.tasks.sequences.running.task:RunningTask")
 register("sequences", "grokscope.tasks.sequences.given.task:GivenTask")
+for _name in (
+    *("copy", "reverse", "induction", "majority", "max", "count"),
+    *("dyck", "parity", "addition", "sparse parity"),
+):
+    register(_name, "grokscope.tasks.sequences.built_in.task:BuiltInTask")
 
 if TYPE_CHECKING:
     from grokscope.tasks.sequences.sorting.settings import SortingHints, SortingSettings
@@ -43,7 +48,7 @@ def task_type(kind: str) -> type[Task]:
 
 
 def task_types() -> Iterator[type[Task]]:
-    return map(task_type, _CLASSES)
+    return iter(dict.fromkeys(map(task_type, _CLASSES)))
 
 
 def named_kind(given: Any) -> str | None:
@@ -51,7 +56,8 @@ def named_kind(given: Any) -> str | None:
     words = given.lower().split() if isinstance(given, str) else []
     if len(words) > 1 and os.path.isfile(given):  # noqa: PTH113 (Path raises)
         return None  # such as "running totals.csv"
-    return next((word for word in words[:1] if word in _CLASSES and word not in _UNNAMED), None)
+    names = plain_name(given), *words[:1]
+    return next((name for name in names if name in _CLASSES and name not in _UNNAMED), None)
 
 
 def parse_task(given: Any) -> Task:

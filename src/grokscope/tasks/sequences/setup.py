@@ -1,6 +1,6 @@
 """A run on any sequence task."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,8 +8,9 @@ from torch import nn
 
 from grokscope.runs import Checkpoint
 from grokscope.tasks.base import Setup
-from grokscope.tasks.sequences.examples import Samples
-from grokscope.training.building import build_model
+from grokscope.tasks.sequences.examples import Samples, SequenceExamples
+from grokscope.tasks.sequences.stopping import may_yet_hold
+from grokscope.training.building import build_model, load_model
 from grokscope.training.data import DrawnBatches
 
 if TYPE_CHECKING:
@@ -43,4 +44,11 @@ class SequenceSetup(Setup):
         return self.task.arrays()
 
     def is_done(self, checkpoint: Checkpoint) -> bool:
-        return self.task.is_done(self.spec, checkpoint)
+        if not self.task.is_done(self.spec, checkpoint):
+            return False
+        model = partial(load_model, self.spec, self.parts, self.data, checkpoint.weights)
+        return not (self._longer and may_yet_hold(self.spec, checkpoint, model, self._longer))
+
+    @cached_property
+    def _longer(self) -> SequenceExamples | None:
+        return self.task.longer(self.spec, is_test=False)

@@ -1,15 +1,18 @@
 """A task whose examples are sequences of tokens, drawn in batches."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.models.registry import architecture, model_name, model_names
-from grokscope.spec import EngineName, Options, RunSpec, Size
+from grokscope.spec import EngineName, Options, RunSpec, Schedule, Size
 from grokscope.tasks.base import Setup, Task
-from grokscope.tasks.sequences.examples import Samples
+from grokscope.tasks.sequences.examples import Samples, SequenceExamples
+from grokscope.tasks.sequences.split import Split
 from grokscope.training.data import DrawnBatches
 
 if TYPE_CHECKING:
@@ -27,7 +30,7 @@ class SequenceSpec(RunSpec):
 class SequenceTask(Task):
     """A task on sequences. `spec` is always of its `spec_type`."""
 
-    default_model: ClassVar[str] = "transformer"
+    default_model = "transformer"
     presets: ClassVar[tuple[str, ...]] = ("quick",)
     enough: ClassVar[float] = 0.999
     """The test accuracy at which training stops."""
@@ -46,6 +49,31 @@ class SequenceTask(Task):
     @abstractmethod
     def samples(self, spec: Any) -> Samples:
         """Return the examples with which a model of this run is analysed."""
+
+    @property
+    def rule(self) -> str:
+        """What the model has to do, in a sentence. Empty if only the user knows."""
+        return ""
+
+    def longer(self, spec: Any, *, is_test: bool) -> SequenceExamples | None:
+        """Return longer examples: those for the verdict, or others that decide when to stop."""
+        return None
+
+    def given_samples(self) -> Samples:
+        """Return the examples for someone else's model, whose training data are not known."""
+        return self.samples(self.usual_spec())._replace(is_unseen=False)
+
+    def usual_spec(self) -> Any:
+        """Return the settings that decide the examples. This loads no model, and so no PyTorch."""
+        blank = {
+            "model": "",
+            "d_model": 1,
+            "d_mlp": 0,
+            "lr": 1,
+            "weight_decay": 0,
+            "engine": "torch",
+        }
+        return self.spec_type.from_preset({**_TRAINING, **blank, **self.defaults({}, "")}, {})
 
     def warnings(self, data: DrawnBatches) -> list[str]:
         return []
@@ -83,3 +111,60 @@ class SequenceTask(Task):
         from grokscope.tasks.sequences.setup import SequenceSetup  # which loads PyTorch
 
         return SequenceSetup(self, spec)
+
+
+class SplitSpec(SequenceSpec):
+    min_length: Size
+    half_life: Size | None = None
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(half_life=self.half_life)
+
+    @property
+    def lengths_in_words(self) -> str:
+        is_fixed = self.min_length == self.length
+        return (
+            f"length {self.length}" if is_fixed else f"lengths {self.min_length} to {self.length}"
+        )
+
+
+class SplitTask(SequenceTask):
+    """A task that keeps a fixed set of examples out of training."""
+
+    @abstractmethod
+    def split(self, spec: Any) -> Split: ...
+
+    @abstractmethod
+    def batch(self, spec: Any, step: int) -> SequenceExamples:
+        """Return a step's training examples, as wide as those of the split."""
+
+    @abstractmethod
+    def labels(self, spec: Any) -> Sequence[str]: ...
+
+    @abstractmethod
+    def longer_limit(self, spec: Any) -> str | None:
+        """As in `Samples`."""
+
+    def examples(self, spec: SplitSpec) -> DrawnBatches:
+        halves = (self.longer(spec, is_test=is_test) for is_test in (True, False))
+        longest = max(one.width if one else 0 for one in halves)
+        draw, classes = partial(self.batch, spec), len(self.labels(spec))
+        return self.split(spec).batches(draw, spec.batch_size, classes, longest)
+
+    def samples(self, spec: SplitSpec) -> Samples:
+        samples, longer = (
+            self.split(spec).samples(self.labels(spec)),
+            self.longer(spec, is_test=True),
+        )
+        return samples._replace(longer=longer, longer_limit=self.longer_limit(spec))
+
+    def is_done(self, spec: SplitSpec, checkpoint: "Checkpoint") -> bool:
+        """Without validation examples, the history shows the test ones, which must not decide."""
+        split, is_fitted = self.split(spec), checkpoint.history[-1].train_accuracy >= self.enough
+        can_tell = bool(split.validation) or not split.test
+        return can_tell and is_fitted and super().is_done(spec, checkpoint)
+
+    def warnings(self, data: DrawnBatches) -> list[str]:
+        few = "There are too few different examples to keep any out of training."
+        return [] if data.is_held_out else [few]

@@ -7,31 +7,31 @@ from typing import Any, Literal
 import numpy as np
 
 from grokscope.errors import GrokscopeError
-from grokscope.spec import Options, Size
+from grokscope.spec import Options
 from grokscope.tasks.base import Setup
 from grokscope.tasks.sequences.examples import Samples, SequenceExamples
 from grokscope.tasks.sequences.given.stored import StoredExamples
+from grokscope.tasks.sequences.settings import DecaySettings
 from grokscope.tasks.sequences.split import FIT, LONGER, Split, some
-from grokscope.tasks.sequences.task import SequenceSpec, SequenceTask
-from grokscope.training.data import DrawnBatches
+from grokscope.tasks.sequences.task import SplitSpec, SplitTask
 
 _TRANSFORMER = {"d_model": 64, "d_mlp": 128, "d_head": 16, "lr": 3e-3, "beta2": 0.98}
 
 
-class GivenSpec(SequenceSpec):
+class GivenSpec(SplitSpec):
     task: Literal["sequences"] = "sequences"
     name: str
-    min_length: Size
 
     @property
     def task_name(self) -> str:
         return self.name
 
 
-class GivenTask(SequenceTask):
+class GivenTask(SplitTask):
     """A task on sequences, as `sequences` returns it. It holds examples, and never a function."""
 
     noun, source, spec_type = "a task of given examples", "set of examples", GivenSpec
+    settings_type = DecaySettings
 
     def __init__(self, name: str, stored: StoredExamples) -> None:
         self.name, self.stored = name, stored
@@ -62,47 +62,37 @@ class GivenTask(SequenceTask):
         own = {"name": self.name, "min_length": int(lengths.min()), "length": int(lengths.max())}
         return own | (_TRANSFORMER if model == "transformer" else {})
 
-    def split(self, seed: int) -> Split:
-        return _split(self.stored, seed)
+    def split(self, spec: GivenSpec) -> Split:
+        return _split(self.stored, spec.split_seed)
 
-    def examples(self, spec: GivenSpec) -> DrawnBatches:
-        split, longer = self.split(spec.split_seed), self.stored.longer
+    def labels(self, spec: GivenSpec) -> tuple[str, ...]:
+        return self.vocabulary
 
-        def draw(step: int) -> SequenceExamples:
-            rng = np.random.default_rng([spec.split_seed, step])
-            return split.train[rng.integers(len(split.train), size=spec.batch_size)]
+    def batch(self, spec: GivenSpec, step: int) -> SequenceExamples:
+        rng, train = np.random.default_rng([spec.split_seed, step]), self.split(spec).train
+        return train[rng.integers(len(train), size=spec.batch_size)]
 
-        longest = longer.width if longer else 0
-        return split.batches(draw, spec.batch_size, len(self.vocabulary), longest)
-
-    def samples(self, spec: GivenSpec) -> Samples:
-        samples = self.split(spec.split_seed).samples(self.vocabulary)
-        return samples._replace(longer=self._longer(0), longer_limit=self.stored.longer_limit)
-
-    def given_samples(self) -> Samples:
-        """Return the examples for someone else's model, whose training data are not known."""
-        every = SequenceExamples.joined([self.stored.examples])
-        if self.stored.parts is not None:
-            samples = self.split(0).samples(self.vocabulary)
-        else:
-            fresh = (distinct := every.distinct().shuffled(0))[: -(-len(distinct) // 2)][:FIT]
-            samples = Samples(
-                some(every.without(fresh) or every, FIT), fresh, None, self.vocabulary
-            )
-        limit = self.stored.longer_limit
-        return samples._replace(every=every, longer=self._longer(0), longer_limit=limit)
-
-    def _longer(self, half: int) -> SequenceExamples | None:
-        longer = self.stored.longer and self.stored.longer.distinct()[half::2]
+    def longer(self, spec: GivenSpec, *, is_test: bool) -> SequenceExamples | None:
+        longer = self.stored.longer and self.stored.longer.distinct()[not is_test :: 2]
         return some(longer, LONGER) if longer else None
 
-    def describe(self, spec: GivenSpec) -> str:
-        lengths = " to ".join(map(str, sorted({spec.min_length, spec.length})))
-        return f"{self.name}, from {len(self.stored.examples):,} examples of length {lengths}"
+    def longer_limit(self, spec: GivenSpec) -> str | None:
+        return self.stored.longer_limit
 
-    def warnings(self, data: DrawnBatches) -> list[str]:
-        few = "There are too few different examples to keep any out of training."
-        return [] if data.is_held_out else [few]
+    def given_samples(self) -> Samples:
+        """It gets every example as it was given, and a split only if the user gave one."""
+        every = SequenceExamples.joined([self.stored.examples])
+        samples = self.samples(self.usual_spec())._replace(every=every)
+        if self.stored.parts is not None:
+            return samples
+        fresh = every.distinct().shuffled(0)[::2][:FIT]
+        fit = some(every.without(fresh) or every, FIT)
+        return samples._replace(fit=fit, fresh=fresh, is_unseen=False)
+
+    def describe(self, spec: GivenSpec) -> str:
+        return (
+            f"{self.name}, from {len(self.stored.examples):,} examples of {spec.lengths_in_words}"
+        )
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self.stored.to_arrays()

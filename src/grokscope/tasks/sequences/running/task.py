@@ -67,6 +67,10 @@ class RunningTask(SequenceTask):
     def digest(self) -> str:
         return table_digest(self.group)
 
+    @property
+    def rule(self) -> str:
+        return f"At each position, give the product so far in {self.group.name}."
+
     def defaults(self, settings: Options, model: str) -> Options:
         return {"length": 16, "group": self.group.name}
 
@@ -84,22 +88,25 @@ class RunningTask(SequenceTask):
         )
 
     def samples(self, spec: RunningSpec) -> Samples:
-        def draw(length: int, count: int, part: int) -> SequenceExamples:
-            seed = spec.split_seed, part, length
-            return SequenceExamples.of_batch(draw_sequences(self.group, length, count, seed))
-
-        count = max(200, min(FIT, 2**15 // spec.length))
+        count = _count(spec)
         first = map(self.examples(spec).draw, range(math.ceil(count / spec.batch_size)))
-        fit, every = SequenceExamples.of_batches([*first]), draw(spec.length, count, 3)
+        fit, every = SequenceExamples.of_batches([*first]), self._draw(spec, spec.length, count, 3)
         unseen = self._unseen(spec, every.distinct().without(fit))
         if not (is_unseen := len(unseen) >= _FEWEST):
             fresh = every.distinct()[::2]
             fit = fit.without(fresh) or fit
-        counts = longer_lengths(spec.length, _LONGER * spec.length, count // 4)
-        longer = SequenceExamples.joined([draw(n, each, 4) for n, each in counts.items()])
-        return Samples(
-            fit, unseen if is_unseen else fresh, longer, self.group.labels, every, is_unseen
+        longer, labels = self.longer(spec, is_test=True), self.group.labels
+        return Samples(fit, unseen if is_unseen else fresh, longer, labels, every, is_unseen)
+
+    def longer(self, spec: RunningSpec, *, is_test: bool) -> SequenceExamples:
+        counts = longer_lengths(spec.length, _LONGER * spec.length, _count(spec) // 4)
+        return SequenceExamples.joined(
+            [self._draw(spec, *one, 4 + is_test) for one in counts.items()]
         )
+
+    def _draw(self, spec: RunningSpec, length: int, count: int, part: int) -> SequenceExamples:
+        seed = spec.split_seed, part, length
+        return SequenceExamples.of_batch(draw_sequences(self.group, length, count, seed))
 
     def _unseen(self, spec: RunningSpec, examples: SequenceExamples) -> SequenceExamples:
         """Drop those that training draws, unless it draws under one sequence in a million."""
@@ -121,3 +128,8 @@ class RunningTask(SequenceTask):
     @classmethod
     def restore(cls, spec: RunningSpec, read_arrays: Callable[[], dict[str, np.ndarray]]) -> Setup:
         return cls(group_from_arrays(spec.group, read_arrays())).setup(spec)
+
+
+def _count(spec: RunningSpec) -> int:
+    """Return how many sequences to analyse: fewer when they are long."""
+    return max(200, min(FIT, 2**15 // spec.length))

@@ -33,7 +33,18 @@ def defaults(settings: Options, model: str) -> Options:
         )
     else:  # it can only learn the lists' statistics, so those must not be skewed
         recipe = {"lr": 0.01, "batch_size": 512, "hard_share": 0, "half_life": 200, "steps": 1000}
-    return _LISTS | (_SORTER if model == "transformer" else {}) | recipe
+    if model != "transformer":
+        return _LISTS | recipe
+    return _LISTS | _SORTER | recipe | {"positional": _has_positions(settings)}
+
+
+def _has_positions(settings: Options) -> bool:
+    """On lists of varying length, the quick preset has none, and so sorts longer lists too."""
+    if "positions" in settings:
+        return bool(settings["positions"] != "none")
+    length = settings.get("length", _LISTS["length"])
+    is_quick = settings.get("preset") != "paper" and settings.get("layers") != 0
+    return not (is_quick and settings.get("min_length", length) < length)
 
 
 def _quick_sorter(length: int, values: int, repeats: bool) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from grokscope.spec import Count, Number, Schedule, Size, Whole
+from grokscope.tasks.sequences.settings import ListSettings
 from grokscope.tasks.sequences.sorting.lists import ListSampler
 from grokscope.tasks.sequences.task import SequenceSpec
 
@@ -13,21 +14,13 @@ _Values: TypeAlias = Annotated[Whole, Field(ge=2, le=1024)]
 _HardShare: TypeAlias = Annotated[Number, Field(ge=0, le=0.9)]
 
 
-class SortingSettings(TypedDict, total=False):
+class SortingSettings(ListSettings, total=False):
     positional: bool
-    """Sorting: give the model a positional embedding, as by default."""
-    length: Size
-    """Sorting: the length of the lists. Default: 5."""
-    min_length: Size
-    """Sorting: train on all lengths from this up to `length`."""
-    values: _Values
-    """Sorting: how many values there are, not counting START and MID. Default: 64."""
+    """Sorting: give the model a positional embedding, as by default if the length is fixed."""
     repeats: bool
     """Sorting: let a list hold a value more than once."""
     hard_share: _HardShare
     """Sorting: the share of training lists that are drawn from narrow ranges."""
-    half_life: Size
-    """Sorting: the steps in which the learning rate halves."""
 
 
 class SortingHints(TypedDict, total=False):
@@ -59,7 +52,7 @@ class SortingRunSpec(SequenceSpec):
 
     @property
     def has_positions(self) -> bool:
-        return self.positional
+        return self.positional and super().has_positions
 
     @property
     def schedule(self) -> Schedule:

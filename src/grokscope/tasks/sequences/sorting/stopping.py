@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from grokscope.models.build import variant_for
 from grokscope.models.last_logits import last_logits
 from grokscope.models.transformer import Transformer
 from grokscope.runs import Checkpoint, Metrics
 from grokscope.tasks.sequences.sorting.lists import Lists, ListSampler, sample_size
+from grokscope.tasks.sequences.sorting.settings import SortingRunSpec
 from grokscope.tasks.sequences.sorting.sorter import Sorter, sorts
 
 _EVERY = 100  # steps between checks
@@ -24,15 +26,16 @@ def has_settled(history: Sequence[Metrics], *, perfectly: bool) -> bool:
     return checks[-_CHECKS:] == [1.0 if perfectly else history[-1].test_accuracy] * _CHECKS
 
 
-def has_mastered(sampler: ListSampler, checkpoint: Checkpoint, activation: str) -> bool:
+def has_mastered(checkpoint: Checkpoint, spec: SortingRunSpec) -> bool:
     """Apply the quick preset's rule: nearly all validation lists and hard lists are sorted."""
     if (latest := checkpoint.history[-1]).step % _EVERY or latest.test_accuracy < 1:
         return False
-    model = Transformer.from_weights(checkpoint.weights, activation=activation)
+    variant = variant_for(spec)._asdict()
+    model = Transformer.from_weights(checkpoint.weights, activation=spec.activation, **variant)
     sorter = Sorter.of_paper(model.requires_grad_(False))
     # This calls no hooks, and computes only the answer's positions.
     sorter = replace(sorter, module=lambda x: last_logits(model, x, x.shape[1] // 2))
-    hard, random = _test_lists(sampler)
+    hard, random = _test_lists(spec.sampler)
     return all(_reaches(sorter, [one], _HARD) for one in hard) and _reaches(sorter, random, _RANDOM)
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from grokscope.runs import Checkpoint
 
 _VALIDATION_LISTS, _TEST_LISTS = 1000, 4000  # for a run's history, and for its verdict
+_LONGER_SEED = 7
 
 
 class SortingTask(SequenceTask):
@@ -28,6 +29,10 @@ class SortingTask(SequenceTask):
     @classmethod
     def parse(cls, given: Any) -> Self | None:
         return cls() if isinstance(given, str) and given.strip().lower() == cls.name else None
+
+    @property
+    def rule(self) -> str:
+        return "Write a list in increasing order."
 
     def defaults(self, settings: Options, model: str) -> Options:
         return defaults(settings, model)
@@ -41,6 +46,8 @@ class SortingTask(SequenceTask):
             )
         if (spec.min_length or 0) > spec.length:
             raise GrokscopeError(f"min_length cannot be above length, which is {spec.length}.")
+        if spec.positions and spec.positional != (spec.positions != "none"):
+            raise GrokscopeError("positional and positions contradict each other. Give only one.")
         return spec
 
     def ignored(self, settings: Options) -> set[str]:
@@ -61,7 +68,8 @@ class SortingTask(SequenceTask):
             batch_size=size,
             classes=spec.values + 2,
             width=2 * spec.length + 1,
-            spare_positions=1,  # the paper's model also has one for the answer's last value
+            # The paper's model also has a position for the answer's last value.
+            spare_positions=1 + 2 * spec.length * (spec.positions == "shifted"),
             first_label=sampler.lengths[0] + 1,
             is_held_out=sampler.is_held_out,
             shows_answers=spec.length > 1,
@@ -78,18 +86,18 @@ class SortingTask(SequenceTask):
         if not sampler.is_held_out:  # the parts overlap at some lengths
             fresh = fresh[(fresh.keys >> np.uint64(32)) % 2 == 0] or fresh
             fit = fit.without(fresh) or fit
-        longer, limit = self.longer(spec, "test"), None
+        longer, limit = self.longer(spec, is_test=True), None
         if not spec.repeats and 2 * spec.length > spec.values:
             limit = f"No list of different values is longer than {spec.values}."
         labels = [*map(str, range(spec.values)), "START", "MID"]
         return Samples(fit, fresh, longer, labels, every, sampler.is_held_out, limit)
 
-    def longer(self, spec: SortingRunSpec, part: Part) -> SequenceExamples | None:
+    def longer(self, spec: SortingRunSpec, *, is_test: bool) -> SequenceExamples | None:
         sampler = replace(spec.sampler, is_split=False)
         longest = 2 * spec.length if spec.repeats else min(2 * spec.length, spec.values)
-        rng = np.random.default_rng([spec.split_seed, part == "test", 7])
+        rng = np.random.default_rng([spec.split_seed, is_test, _LONGER_SEED])
         counts = longer_lengths(spec.length, longest, sample_size(sampler, LONGER))
-        lists = [sampler.draw(rng, part, count, length, 0) for length, count in counts.items()]
+        lists = [sampler.draw(rng, "test", count, length, 0) for length, count in counts.items()]
         return _examples(lists, spec) if lists else None
 
     def describe(self, spec: SortingRunSpec) -> str:
@@ -105,7 +113,7 @@ class SortingTask(SequenceTask):
             return stopping.has_settled(checkpoint.history, perfectly=spec.layers != 0)
         if spec.model != "transformer":
             return super().is_done(spec, checkpoint)
-        return spec.layers != 0 and stopping.has_mastered(spec.sampler, checkpoint, spec.activation)
+        return spec.layers != 0 and stopping.has_mastered(checkpoint, spec)
 
 
 def _lay_out(lists: Lists, spec: SortingRunSpec) -> Sequences:

@@ -1,0 +1,1 @@
+"""The sequence tasks that have a name, such as copy and parity."""

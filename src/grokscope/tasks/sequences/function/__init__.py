@@ -1,1 +1,0 @@
-"""A sequence task that the user defines with one function."""

@@ -1,5 +1,0 @@
-"""Until the package imports it from its new home."""
-
-from grokscope.tasks.sequences.given.define import sequences
-
-__all__ = ["sequences"]
