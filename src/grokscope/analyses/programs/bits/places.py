@@ -1,8 +1,9 @@
 """Where a network holds the tokens that it reads, and what it makes of them."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -18,7 +19,8 @@ _VISIBLE = 0.02  # of a place's variance, below which a variable is not looked f
 _HELD = 0.9  # of a variable's variance at a place, which its neurons must have between them
 _SMALL = 0.5  # of a place's width, which a variable may take up
 _MOST_LISTED = 24  # neurons
-_ACTIVATIONS = ("post", "relu", "gelu", "tanh", "silu")
+_MORE = np.array([1, 1.1, 1.25, 1.5, 2])  # times that many neurons, if those are not enough
+_NEURONS = re.compile(r"(?i)hook_post|[rg]elu|silu|tanh")  # where single neurons mean something
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,17 +129,12 @@ class Holders:
             variances, most = means[which].var(0), _SMALL * site.width
             if variances.sum() <= _VISIBLE * activations.var(0).sum() + 1e-9:
                 continue
-            if (
-                any(word in site.place.name.lower() for word in _ACTIVATIONS)
-                and "resid" not in site.place.name
-            ):
+            if _NEURONS.search(site.place.name):
                 order = np.argsort(-variances)
-                fewest = (
-                    int(np.searchsorted(variances[order].cumsum(), _HELD * variances.sum())) + 1
-                )
-                for count in (n for n in (fewest, 2 * fewest) if n <= most):
-                    neurons = sorted(order[:count].tolist())
-                    yield Part(self._inside, Site(site.place, site.position, neurons=neurons))
+                fewest = 1 + np.searchsorted(variances[order].cumsum(), _HELD * variances.sum())
+                for count in np.unique(np.ceil(fewest * _MORE).astype(int)):
+                    if len(neurons := sorted(order[:count].tolist())) <= most:
+                        yield Part(self._inside, replace(site, neurons=neurons))
             basis, rank = directions(activations, self._made)
             for size in (n for n in sizes(rank, site.width) if rank <= n <= min(most, 8 * rank)):
                 yield Part(self._inside, site.within(torch.from_numpy(basis[:, :size].copy())))

@@ -10,8 +10,10 @@ from grokscope.analyses.programs.machines.machine import Machine
 from grokscope.analyses.programs.machines.permutations import as_permutations
 from grokscope.analyses.programs.machines.traces import NO_ANSWER, Traces
 from grokscope.analyses.programs.program import Constant, Program, Step
+from grokscope.groups.cayley import spanning_tree
 
 _SLACK = 0.005  # of agreement, which a shorter program may lose
+_MOST_DESCRIBED = 8  # states
 _MOST_NAMED = 4  # tokens or answers, in a sentence
 
 
@@ -53,6 +55,10 @@ class _Writer:
             "states. Each token moves it to the next state, and its answer depends only on that."
         )
         comment = "the next state, with a row for each state and a column for each token"
+        if not machine.uses[:, machine.uses.any(0)].all():
+            comment += ". Entries for pairs that no input has were not tested"
+        if 1 < len(machine) <= _MOST_DESCRIBED:
+            summary += f" It starts in state 0, and first gets to {self._routes(machine)}."
         table = Constant(name="NEXT", value=machine.next, comment=comment)
         state = Step(name="state", expression="follow(NEXT, token)", comment="after each token")
         program = self._program(summary, table, state, "state", "each state", machine.answers)
@@ -148,6 +154,14 @@ class _Writer:
         if not self._traces.examples.has_sets:
             return f"answers {self._token(value)}"
         return f"allows {_listed([*map(self._token, np.flatnonzero(value))]) or 'nothing'} next"
+
+    def _routes(self, machine: Machine) -> str:
+        """Give the fewest tokens that lead to each state, as a clue to what it stands for."""
+        routes: dict[int, list[str]] = {0: []}
+        seen = np.where(machine.uses > 0, machine.next, 0)
+        for before, token, state in spanning_tree(0, [*seen.T]):
+            routes[state] = [*routes[before], self._labels.of_answer(np.asarray(token))]
+        return _listed([f"{i} by “{' '.join(routes[i])}”" for i in sorted(routes)[1:]])
 
     def _moves(self, steps: np.ndarray) -> str:
         if len(moving := np.flatnonzero(steps)) > _MOST_NAMED:
