@@ -20,6 +20,7 @@ MOST_STATES = 64
 _TOLERANCES = None, 0.02, 0.15
 """The share of continuations that may differ within a state. None tries no continuations."""
 _CONTINUATIONS = 64
+_MOST_TRIED = 8  # known states, the nearest first
 _MOST_TOKENS = 600_000  # that the network reads in all, which bounds the time
 _UNKNOWN = -1
 
@@ -88,6 +89,7 @@ class _Search:
             is_possible |= (answers == NO_ANSWER) | (new.answer == NO_ANSWER)
         possible = [(int(i), self._found[i]) for i in np.flatnonzero(is_possible) + 1]
         possible.sort(key=lambda one: np.square(one[1].mean - new.mean).sum())
+        del possible[_MOST_TRIED:]
         alike = (
             i for i, old in possible if self._stands_in(old, new) and self._stands_in(new, old)
         )
