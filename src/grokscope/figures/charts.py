@@ -22,6 +22,9 @@ from grokscope.results import Estimate, Rate, percent
 OTHERS = "others"
 """The series that is drawn underneath the rest."""
 
+# Vega leaves a label empty where there is no room for it.
+_LOG_LABEL = "datum.label && format(datum.value, datum.value < 0.001 ? '~e' : ',~g')"
+
 SERIES = {
     "train": Style(BLUE),
     "test": Style(RED),
@@ -44,7 +47,7 @@ def value_axis(title: str, format: str = "~g", domain: tuple[float, float] | Non
 def log_axis(title: str) -> Spec:
     """Return a logarithmic axis for the column `value`."""
     log = {"type": "log", "nice": False, "padding": 8}
-    return number("value", title, scale=log, axis={"format": "~e", "tickCount": 6})
+    return number("value", title, scale=log, axis={"labelExpr": _LOG_LABEL, "tickCount": 6})
 
 
 def losses(*tables: pd.DataFrame) -> Plot:
@@ -167,6 +170,7 @@ def share_bars(bars: Mapping[str, tuple[float, str]], title: str) -> Plot:
         "encoding": {
             "x": value_axis(title, "%") | {"scale": {"domain": [0, 1]}},
             "y": category("name", "Model", sort=None, axis=None),
+            "tooltip": [category("name"), number("value", format="%")],
         },
         "layer": [
             {
@@ -203,8 +207,7 @@ def styled(data: pd.DataFrame, field: str, styles: Styles, **parts: str) -> Spec
     """
     present = set(data[field])
     drawn = {name: style for name, style in styles.items() if name in present}
-    columns = 4 if max(map(len, drawn), default=0) < 6 else 3
-    legend = {"title": None, "orient": "top", "columns": columns}
+    legend = {"title": None, "orient": "top"}
     return {  # an empty legend would have an infinite height
         channel: category(field, scale=scale(drawn, part), legend=dict(legend) if drawn else None)
         for channel, part in {"color": "colour", **parts}.items()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from grokscope.errors import GrokscopeError
-from grokscope.figures import export
+from grokscope.figures import export, labels
 from grokscope.figures.plot import Plot, Spec, StepAxis, Width, for_paper
 from grokscope.runs import files
 from grokscope.runs.files import PathLike, as_path, safe_name
@@ -28,7 +28,12 @@ class Figure:
     plot: Plot = field(repr=False)
     caption: str
     """How to read it."""
+    frames: Mapping[int, "Figure"] = field(default_factory=dict, repr=False, kw_only=True)
+    """The same chart at some steps of training, if the page's slider moves it."""
     _record: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "plot", labels.readable(self.plot))
 
     @property
     def chart(self) -> "alt.Chart | alt.LayerChart":
@@ -117,7 +122,7 @@ def _write(figures: Mapping[Path, Figure], width: Width | None, steps: StepAxis)
     for path, figure in figures.items():
         spec, format = figure.for_paper(width, steps), path.suffix[1:].lower()
         if format == "csv":
-            files.write(path, files.spreadsheet(figure.plot.data).encode("utf-8-sig"))
+            files.write(path, files.spreadsheet(labels.table(figure.plot)).encode("utf-8-sig"))
         elif format == "json":
             files.write(path, json.dumps(spec))
         else:

@@ -15,6 +15,7 @@ from grokscope.figures.plot import Plot, Spec, inline, number
 
 _DIVERGING = ("#2166ac", "#f7f7f7", "#b2182b")
 _CELLS = 1024  # up to which each cell is a mark of its own
+_SHORT = 4  # letters of a label that fits on an axis
 
 
 def heatmap(
@@ -25,7 +26,7 @@ def heatmap(
     limit: float | None = None,
     ticks: tuple[Mapping[Any, str], Mapping[Any, str]] | None = None,
 ) -> Plot:
-    """Draw a matrix. `ticks` names some of its rows and columns; otherwise they are numbered."""
+    """Draw a matrix. `ticks` names some of its rows and columns; otherwise a few are named."""
     table = pd.DataFrame(values).rename_axis(index=f"{y} \\ {x}", columns=None)
     cells = table.to_numpy(float)
     low, high = np.nanmin(cells), np.nanmax(cells)
@@ -33,7 +34,7 @@ def heatmap(
     shown = slice(1 if low >= 0 else 0, None)
     domain, hues = [-limit, 0, limit][shown], list(_DIVERGING)[shown]
     colours = {"domain": domain, "range": hues, "interpolate": "rgb", "clamp": True}
-    left, bottom = map(_axis, ticks or (None, None))
+    left, bottom = map(_axis, ticks or (_few(table.index), _few(table.columns)))
     bottom["labelAngle"] = -90 if ticks and len(ticks[1]) > 8 else 0
     down, across = ({"domain": [-0.5, n - 0.5], "nice": False, "zero": False} for n in cells.shape)
     spec = _cells(cells) if cells.size <= _CELLS else _image(cells / limit)
@@ -76,9 +77,18 @@ def _image(levels: np.ndarray) -> Spec:
     }
 
 
+def _few(labels: "pd.Index[Any]") -> Mapping[int, str] | None:
+    """Name a few rows, or none if their labels are long. Return None if they count from 0."""
+    names = [*map(str, labels)]
+    if names == [*map(str, range(len(names)))]:
+        return None
+    places = range(0, len(names), -(-len(names) // 5))
+    return {i: names[i] for i in places} if max(map(len, names)) <= _SHORT else {}
+
+
 def _axis(ticks: Mapping[Any, str] | None) -> Spec:
     if ticks is None:
         return {"grid": False, "tickMinStep": 1, "format": "d"}
     names = json.dumps({f"{place:g}": name for place, name in ticks.items()})
-    labels = {"labelExpr": f"{names}[datum.value]", "labelOverlap": False}
+    labels = {"labelExpr": f"{names}[datum.value]", "labelOverlap": "greedy", "labelSeparation": 0}
     return {"grid": False, "values": sorted(ticks), **labels}

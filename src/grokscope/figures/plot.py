@@ -1,7 +1,7 @@
 """A chart as plain Vega-Lite. Dictionaries are far quicker to import and build than Altair's."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -81,7 +81,24 @@ def for_paper(spec: Spec, width: Width | None, steps: StepAxis) -> Spec:
     width = width or paper_width(spec)
     if steps == "linear" and has_steps(spec):
         spec = spec | {"encoding": spec["encoding"] | {"x": LINEAR_STEPS}}
-    return spec | paper_size(spec, width) | {"config": PAPER_THEME}
+    size, legend = paper_size(spec, width), PAPER_THEME["legend"]
+    entry = 30 + 0.6 * legend["labelFontSize"] * longest_legend_label(spec)  # as in charts.js
+    legend = legend | {"columns": max(1, int(0.85 * size["width"] / entry))}
+    return spec | size | {"config": PAPER_THEME | {"legend": legend}}
+
+
+def encodings(spec: Spec) -> Iterator[Spec]:
+    """Yield every channel of a chart and of its layers, and each field of their tooltips."""
+    for channel in spec.get("encoding", {}).values():
+        yield from channel if isinstance(channel, list) else [channel]
+    for layer in spec.get("layer", ()):
+        yield from encodings(layer)
+
+
+def longest_legend_label(spec: Spec) -> int:
+    """Return its number of letters, which decides how many columns a legend has room for."""
+    scales = (one.get("scale") or {} for one in encodings(spec) if one.get("legend"))
+    return max((len(str(name)) for one in scales for name in one.get("domain", ())), default=8)
 
 
 def has_steps(spec: Spec) -> bool:

@@ -1,6 +1,5 @@
 """How all charts look."""
 
-import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 PALETTE = ["#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000"]
 _, BLUE, GREEN, _, RED, _, BLACK = PALETTE
 GREY, SOFT = "#b4b8bf", "#5b626d"
+
+_MORE_COLOURS = ["#8C6BD8", "#999933", "#E7298A", "#9C6644", "#66C000"]
 
 _PATTERNS = {
     "circle": (1, 0),
@@ -34,7 +35,9 @@ THEME: dict[str, Any] = {
         "labelFontSize": 11,
         "titleFontSize": 12,
         "titleFontWeight": "normal",
+        "labelSeparation": 5,
     },
+    "axisQuantitative": {"labelOverlap": True},
     "legend": {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal", "offset": 8},
     "style": {"name": {"fontSize": 14}, "text": {"fontSize": 11}},
 }
@@ -65,11 +68,17 @@ Styles: TypeAlias = Mapping[str, Style]
 
 
 def styles(names: Iterable[str]) -> Styles:
-    """Give each name a style of its own: seven colours, crossed with eight dashes or shapes."""
-    choices = (
-        Style(colour, dash, shape) for shape, dash in _PATTERNS.items() for colour in PALETTE
-    )
-    return dict(zip(names, itertools.cycle(choices), strict=False))
+    """Give each name a style of its own: twelve colours, crossed with eight dashes or shapes.
+
+    After the first seven the dash or shape changes too, as the other colours are harder to tell.
+    """
+    colours, patterns = [*PALETTE, *_MORE_COLOURS], [*_PATTERNS.items()]
+
+    def style(place: int) -> Style:
+        shape, dash = patterns[place // len(PALETTE) % len(patterns)]
+        return Style(colours[place % len(colours)], dash, shape)
+
+    return {name: style(place) for place, name in enumerate(names)}
 
 
 def scale(styles: Styles, part: str) -> dict[str, Any]:

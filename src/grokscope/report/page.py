@@ -4,39 +4,41 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import resources
-from typing import Any, get_args
+from typing import Any, NamedTuple
 
 import jinja2
 
 from grokscope.figures.figure import Figure, Figures
-from grokscope.figures.plot import (
-    LINEAR_STEPS,
-    Plot,
-    Width,
-    has_steps,
-    pack,
-    paper_size,
-    paper_width,
-)
+from grokscope.figures.plot import LINEAR_STEPS
 from grokscope.figures.style import PAPER_THEME, THEME
+from grokscope.report.chart_data import chart_data
 from grokscope.results import Verdict, at_least, percent
 from grokscope.runs.folder import REPORT_MARK
 from grokscope.runs.records import Origin
 from grokscope.versions import versions
 
 
+class Insert(NamedTuple):
+    """What one analysis adds to a model's page. `Section` describes the fields."""
+
+    title: str
+    figures: Mapping[str, Sequence[Figure]]
+    sentences: Mapping[str, Sequence[str]]
+    template: tuple[str, str] | None
+    values: Mapping[str, Any]
+
+
 @dataclass(frozen=True)
 class Page:
-    package: str | tuple[str, ...]
-    """The package whose `templates/` folder holds the template, then any that it draws on."""
+    package: str
+    """The package whose `templates/` folder holds the template."""
     template: str
     analysis: Verdict
     origin: Origin
     sections: Mapping[str, Sequence[Figure]]
     values: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else the template uses."""
-    others: Sequence[tuple[str, Sequence[str]]] = ()
-    """The sections that the template does not place, each with its sentences."""
+    inserts: Sequence[Insert] = ()
     back: str | None = None
     """The relative address of the page of the sweep that this run belongs to."""
 
@@ -51,19 +53,25 @@ class Page:
             name: _Placed(name, one.caption, i)
             for i, (name, one) in enumerate(self.figures.items())
         }
-        packages = (self.package,) if isinstance(self.package, str) else self.package
-        template = _environment(packages).get_template(self.template)
-        return template.render(
-            analysis=self.analysis,
-            origin=self.origin,
+
+        def context(groups: Mapping[str, Sequence[Figure]]) -> dict[str, Any]:
+            return {
+                "analysis": self.analysis,
+                "origin": self.origin,
+                "sections": {k: [placed[one.name] for one in xs] for k, xs in groups.items()},
+                "named": lambda *names: [placed[name] for name in names if name in placed],
+            }
+
+        def as_inserted(one: Insert) -> dict[str, Any]:
+            values = context(one.figures) | dict(one.values)
+            macros = one.template and _template(*one.template).make_module(values)
+            return one._asdict() | {"figures": values["sections"], "macros": macros}
+
+        return _template(self.package, self.template).render(
+            context(self.sections),
             back=self.back,
-            others=self.others,
-            sections={
-                name: [placed[one.name] for one in section]
-                for name, section in self.sections.items()
-            },
-            named=lambda *names: [placed[name] for name in names if name in placed],
-            charts=[_chart(one.plot) for one in self.figures.values()],
+            inserts=[*map(as_inserted, self.inserts)],
+            charts=[*map(chart_data, self.figures.values())],
             looks={"screen": THEME, "paper": PAPER_THEME, "linearSteps": LINEAR_STEPS},
             mark=REPORT_MARK,
             versions=versions(),
@@ -87,25 +95,6 @@ class _Placed:
         return self.index
 
 
-def _chart(plot: Plot) -> dict[str, Any]:
-    """Return what the page's script needs to draw a chart and to save it."""
-    chart = {
-        "spec": plot.spec,
-        "zoom": plot.zoom,
-        "hasSteps": has_steps(plot.spec),
-        "paperWidth": paper_width(plot.spec),
-        "sizes": {width: paper_size(plot.spec, width) for width in get_args(Width)},
-    }
-    if plot.is_matrix:
-        chart["matrix"] = {
-            "corner": plot.data.index.name,
-            "rows": [str(label) for label in plot.data.index],
-            "columns": [str(label) for label in plot.data.columns],
-            "cells": pack(plot.data.to_numpy(float)),
-        }
-    return chart
-
-
 @cache
 def _vega() -> str:
     """Return the scripts that draw the charts, with their licences."""
@@ -117,10 +106,14 @@ def _vega() -> str:
     return "\n".join([f"/*\n{licences}*/", *scripts])
 
 
+def _template(package: str, name: str) -> jinja2.Template:
+    return _environment(package).get_template(name)
+
+
 @cache
-def _environment(packages: tuple[str, ...]) -> jinja2.Environment:
+def _environment(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([*map(jinja2.PackageLoader, (*packages, __package__))]),
+        loader=jinja2.ChoiceLoader([*map(jinja2.PackageLoader, (package, __package__))]),
         autoescape=True,
         optimized=False,  # a template is rendered once, so compiling it takes most of the time
         undefined=jinja2.StrictUndefined,

@@ -87,7 +87,7 @@ class OrderingHeads(NeedsSorter):
     ) -> Section:
         from grokscope.analyses.sorting.pages.page import section  # which loads Altair
 
-        return section(result, sorting_circuit(subject), curves, examples)
+        return section(result, sorting_circuit(subject), curves, examples, sorting_circuit)
 
     def sweep_row(self, result: SortingAnalysis, curves: Curves) -> SweepRow:
         table, heads = result.zero_layer, curves.head_history

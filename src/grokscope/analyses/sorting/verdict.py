@@ -48,8 +48,9 @@ def conclude(analysis: SortingAnalysis) -> Claims:
     claims = Claims([*_findings(analysis, best)], [*_warnings(analysis)], headline=headline)
     if analysis.outcome not in LEARNED:
         return claims
-    unseen = ", none of which it saw in training" * bool(analysis.accuracy.held_out)
-    learned = f"The model sorts {_share_sorted(analysis)} {scope(analysis)}{unseen}."
+    accuracy = analysis.accuracy
+    tested = f"{accuracy.lists:,} {'unseen' if accuracy.held_out else 'random'}"
+    learned = f"The model sorts {percent(accuracy.list)} of {tested} {scope(analysis)}."
     ordering = max(filter(is_ordering, analysis.heads), key=_score, default=None)
     return claims._replace(
         learned=learned,

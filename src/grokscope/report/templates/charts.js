@@ -1,14 +1,16 @@
 // Draws each chart when its section is open, those nearest the window first.
 
-function compile(chart, changes, config) {
-  const spec = { ...structuredClone(chart.spec), ...changes };
+function compile(chart, size, theme) {
+  const spec = { ...structuredClone(chart.spec), ...size };
   if (chart.isLinear) spec.encoding.x = looks.linearSteps;
-  if (chart.zoom.length && config === looks.screen) {
+  if (chart.zoom.length) {
     // With Ctrl or a pinch, so that the wheel alone still scrolls the page.
     const select = { type: "interval", encodings: chart.zoom, zoom: "wheel![event.ctrlKey]" };
     ((spec.layer?.[0] ?? spec).params ??= []).push({ name: "zoom", select, bind: "scales" });
   }
-  return vega.parse(vegaLite.compile(spec, { config }).spec);
+  const entry = 30 + 0.6 * theme.legend.labelFontSize * chart.legendLabel; // as in plot.py
+  const legend = { ...theme.legend, columns: Math.max(1, Math.floor((0.85 * size.width) / entry)) };
+  return vegaLite.compile(spec, { config: { ...theme, legend } }).spec;
 }
 
 function screenSize({ spec, matrix }, width) {
@@ -25,7 +27,7 @@ async function draw(place) {
   }
   chart.view?.finalize();
   chart.width = place.clientWidth;
-  const runtime = compile(chart, screenSize(chart, chart.width), looks.screen);
+  const runtime = vega.parse(compile(chart, screenSize(chart, chart.width), looks.screen));
   chart.view = new vega.View(runtime, { renderer: "svg", container: place, tooltip: () => {} });
   await chart.view.runAsync();
   const picture = place.querySelector("svg");
@@ -57,5 +59,39 @@ async function drawAll() {
   times.drawn = Math.round(performance.now());
 }
 
-let drawing = drawAll();
-for (const change of ["resize", "toggle"]) addEventListener(change, () => (drawing = drawing.then(drawAll)), true);
+let drawing = Promise.resolve();
+const redraw = () => (drawing = drawing.then(drawAll));
+for (const change of ["resize", "toggle"]) addEventListener(change, redraw, true);
+redraw();
+
+// One slider moves every chart that has frames to a step of training.
+for (const slider of document.querySelectorAll(".slider input")) {
+  const places = [...document.querySelectorAll(".chart")].filter((place) => charts[place.dataset.chart].frames);
+  const steps = [...new Set(places.flatMap((place) => Object.keys(charts[place.dataset.chart].frames).map(Number)))].sort((one, other) => one - other);
+  const show = () => {
+    const step = steps[slider.value];
+    slider.ariaValueText = slider.nextElementSibling.value = `Step ${formatted(step)}`;
+    for (const place of places) {
+      const chart = charts[place.dataset.chart];
+      const frame = chart.frames[step];
+      place.parentNode.style.visibility = frame ? "" : "hidden";
+      if (!frame) continue;
+      chart.final ??= chart.spec;
+      Object.assign(chart, { step, spec: { ...chart.final, ...frame.spec }, matrix: frame.matrix, width: null });
+      place.parentNode.querySelector("figcaption").textContent = frame.caption;
+    }
+    redraw();
+  };
+  slider.value = slider.max = steps.length - 1;
+  slider.addEventListener("input", show);
+  show();
+}
+
+// Print shows the closed sections too. It does not wait for timers, so `drawAll` would be too late.
+addEventListener("beforeprint", async () => {
+  const closed = document.querySelectorAll(".fold:not([open])");
+  for (const fold of closed) fold.open = true;
+  addEventListener("afterprint", () => closed.forEach((fold) => (fold.open = false)), { once: true });
+  fitTables();
+  await Promise.all([...document.querySelectorAll(".chart:empty")].map(draw));
+});

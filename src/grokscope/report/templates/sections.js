@@ -1,19 +1,34 @@
-// The table of contents, links into closed sections, and tables that sort.
+// The table of contents, links into closed sections, and tables that fit and sort.
 
-for (const heading of document.querySelectorAll("section[id] h2, h2[id]")) {
-  const href = `#${heading.closest("[id]").id}`;
-  document.getElementById("contents").append(element("a", { href }, heading.textContent));
+for (const heading of document.querySelectorAll("h2[id]")) {
+  document.getElementById("contents").append(element("a", { href: `#${heading.id}` }, heading.textContent));
 }
 
-function openLinked() {
-  const target = document.getElementById(decodeURIComponent(location.hash.slice(1)));
+function openLinked(hash) {
+  const target = document.getElementById(decodeURIComponent(hash.slice(1)));
   const fold = target?.closest("details");
   if (!fold) return;
   fold.open = true;
   target.scrollIntoView();
 }
-openLinked();
-addEventListener("hashchange", openLinked);
+openLinked(location.hash);
+addEventListener("hashchange", () => openLinked(location.hash));
+// A second click on a link does not change the address.
+addEventListener("click", ({ target }) => openLinked(target.closest("a[href^='#']")?.hash ?? ""));
+
+function fitTables() {
+  for (const table of document.querySelectorAll(".scroll > table:not(details:not([open]) *)")) {
+    table.classList.remove("stacked");
+    if (table.offsetWidth <= table.parentNode.clientWidth + 1) continue;
+    const headings = [...(table.tHead?.rows[0]?.cells ?? [])].map((cell) => cell.textContent.trim());
+    for (const cell of table.querySelectorAll("tbody tr > *")) {
+      if (headings[cell.cellIndex]) cell.dataset.heading = headings[cell.cellIndex];
+    }
+    table.classList.add("stacked");
+  }
+}
+for (const change of ["DOMContentLoaded", "resize", "toggle"]) addEventListener(change, fitTables, true);
+for (const change of ["input", "click"]) addEventListener(change, ({ target }) => target.closest(".example") && fitTables());
 
 // A number such as "1,250" or "99.5%" sorts as one. A cell with no value always comes last.
 function sortKey(cell) {

@@ -10,15 +10,28 @@ function percent(share) {
 function formatted(value, format = "") {
   if (typeof value !== "number") return value;
   if (format.endsWith("%")) return percent(value);
-  return Number.isInteger(value) ? value.toLocaleString("en") : Number(value.toPrecision(5));
+  return Number.isInteger(value) ? value.toLocaleString("en") : fiveDigits(value);
+}
+
+function fiveDigits(value) {
+  return Number(value.toPrecision(5));
+}
+
+function bytesOf(base64) {
+  return Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
 }
 
 // Reverses `pack` of plot.py. The result has a row for each entry of the first axis.
 function unpack({ shape: [rows], step, levels }) {
-  const bytes = Uint8Array.from(atob(levels), (letter) => letter.charCodeAt(0));
-  const values = Float64Array.from(new Int16Array(bytes.buffer), (level) => (level === -32768 ? NaN : level * step));
+  const values = Float64Array.from(new Int16Array(bytesOf(levels).buffer), (level) => (level === -32768 ? NaN : level * step));
   const length = values.length / rows;
   return Array.from({ length: rows }, (_, row) => values.subarray(row * length, (row + 1) * length));
+}
+
+// A heatmap's values, row by row.
+function cellsOf(matrix) {
+  const [values, length] = [(matrix.values ??= new Float32Array(bytesOf(matrix.cells).buffer)), matrix.columns.length];
+  return matrix.rows.map((_, row) => values.subarray(row * length, (row + 1) * length));
 }
 
 function element(tag, properties = {}, ...children) {

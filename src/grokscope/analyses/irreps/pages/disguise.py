@@ -1,6 +1,8 @@
 """How a page tells of a group in disguise, in the user's own terms."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from grokscope.analyses.irreps.disguised import DisguisedCircuit
 from grokscope.analyses.irreps.pages.notation import Notation
@@ -24,7 +26,21 @@ def notation(circuit: DisguisedCircuit) -> Notation:
             (*table.input_labels, table.value_labels), circuit.numbering, strict=True
         )
     )
-    return Notation(title(table), task, expression, (left, right, out), _disguise(circuit))
+    labels = left, right, out
+    renumbering = _renumbering(circuit, labels)
+    return Notation(title(table), task, expression, labels, _disguise(circuit), renumbering)
+
+
+def _renumbering(circuit: DisguisedCircuit, labels: Sequence[list[str]]) -> dict[str, Any] | None:
+    table, structure = circuit.table, circuit.table.structure
+    if len([*filter(None, structure.input_formulas)]) < 2:
+        return None
+    found: dict[str, Any] = {"formulas": structure.input_formulas}
+    if (base := structure.logarithm_base) and (modulus := table.modulus):
+        logs = {str(pow(base, k, modulus)): k for k in range(modulus - 1)}
+        if len(logs) == circuit.group.order and all(x in logs for side in labels for x in side):
+            found |= {"base": base, "logs": [[logs[x] for x in side] for side in labels]}
+    return found
 
 
 def _disguise(circuit: DisguisedCircuit) -> str:

@@ -10,6 +10,7 @@ from grokscope.analyses.irreps.circuit import Circuit
 from grokscope.analyses.irreps.pages import irreps
 from grokscope.analyses.irreps.pages.notation import Notation, frequency, positions
 from grokscope.analyses.irreps.results.whole import Analysis
+from grokscope.analyses.irreps.spectrum import ratio, spectrum_of
 from grokscope.figures import charts
 from grokscope.figures.figure import Figure
 from grokscope.figures.heatmap import heatmap
@@ -26,13 +27,26 @@ _ROUND = 0.9  # of the points' variance
 _KEPT = 0.001  # of an irrep's part of the embedding
 
 
+def shares(circuit: Circuit) -> "pd.Series[float]":
+    """Return each irrep's share of the embedding of a, without running the network."""
+    assert circuit.network.embeddings
+    spectrum = spectrum_of(circuit.group)
+    energy = spectrum.energy(circuit.network.embeddings[0]).sum(1)
+    return pd.Series(ratio(energy, energy.sum()).numpy(), spectrum.names)
+
+
+def centred(circuit: Circuit) -> np.ndarray:
+    assert circuit.network.embeddings
+    rows = circuit.network.embeddings[0].double().numpy()
+    return np.asarray(rows - rows.mean(0))
+
+
 def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterator[Figure]:
     """Project a cyclic group's embedding onto the plane of each used frequency."""
     group, numbers = circuit.group, positions(circuit.group)
-    if numbers is None or "W_a" not in circuit.means.weights:
+    if numbers is None or not circuit.network.embeddings:
         return
-    rows = circuit.means.weights["W_a"].numpy()
-    rows = rows - rows.mean(0)
+    rows, by_irrep = centred(circuit), shares(circuit)
     used = [item for item in irreps.used_styles(analysis).items() if item[0] != "sign"]
     for name, style in used[:_CIRCLES]:
         k = frequency(group, name)
@@ -48,7 +62,7 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
                 "y": y,
             }
         )
-        reach = 1.25 * max(np.abs(x).max(), np.abs(y).max())
+        reach = 1.25 * max(np.abs(x).max(), np.abs(y).max()) or 1.0
         axis = {
             "scale": {"domain": [-reach, reach], "nice": False},
             "axis": {"values": [0], "format": "d"},
@@ -74,13 +88,12 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
             first | {"mark": {"type": "point", "color": BLACK, "size": 36}},
             first | {"mark": {"type": "text", **inward}, "encoding": {"text": category("label")}},
         ]
-        share = circuit.means.fve["W_a"][name]
         caption = f"The labelled points are {k}/{group.order} of a turn apart."
         if (overlap := math.gcd(k, group.order)) > 1:
             caption += f" {overlap} numbers share each place."
         if not is_round(data):
             caption = "These points lie on no clean circle."
-        caption += f" This frequency holds {percent(share)} of the embedding."
+        caption += f" This frequency holds {percent(by_irrep[name])} of the embedding."
         yield Figure(f"circle-{name}", plot, caption)
 
 
@@ -97,13 +110,12 @@ def embedded_matrices(circuit: Circuit, analysis: Analysis, notation: Notation) 
     The entries are read linearly from the few directions of the embedding that carry them, as all
     directions together could fit anything.
     """
-    group, weights = circuit.group, circuit.means.weights
+    group = circuit.group
     used = map(group.irrep, irreps.used_styles(analysis))
     irrep = next((one for one in used if 1 < one.dim <= LARGEST_MATRIX), None)
-    if irrep is None or "W_a" not in weights or positions(group) is not None:
+    if irrep is None or not circuit.network.embeddings or positions(group) is not None:
         return
-    rows, d = weights["W_a"].numpy(), irrep.dim
-    rows, entries = rows - rows.mean(0), irrep.matrices.reshape(group.order, -1)
+    rows, d, entries = centred(circuit), irrep.dim, irrep.matrices.reshape(group.order, -1)
     u, sizes, _ = np.linalg.svd(rows.T @ entries, full_matrices=False)
     along = rows @ u[:, np.square(sizes) > _KEPT * np.square(sizes).sum()]
     seen = along @ np.linalg.lstsq(along, entries)[0]
@@ -123,7 +135,12 @@ def embedded_matrices(circuit: Circuit, analysis: Analysis, notation: Notation) 
     middle = (d - 1) / 2
     names = {place * (d + 1) + middle: notation.labels[0][g] for place, g in enumerate(elements)}
     ticks = {middle: "exact", d + 1 + middle: "read out"}, names
-    plot = heatmap(cells, "The matrix ρ(a)", "Element a", limit=1, ticks=ticks)
+    table = pd.DataFrame(
+        cells,
+        _in_blocks(["exact", "read out"], "row", d),
+        _in_blocks([*names.values()], "column", d),
+    )
+    plot = heatmap(table, "The matrix ρ(a)", "Element a", limit=1, ticks=ticks)
     plot.spec.update(width=WIDE, height=200)
     for side in "xy":
         plot.spec["encoding"][side]["axis"] |= {"labelOverlap": "greedy", "domain": False}
@@ -137,3 +154,9 @@ def embedded_matrices(circuit: Circuit, analysis: Analysis, notation: Notation) 
         f"from {along.shape[1]} directions that hold {percent(share)} of the embedding. They "
         f"recover {percent(fit)} of the entries' variance{partly}.",
     )
+
+
+def _in_blocks(blocks: list[str], noun: str, size: int) -> list[str]:
+    """Label the rows or the columns of some blocks, with a gap between each two."""
+    labels = ([*(f"{name}, {noun} {i + 1}" for i in range(size)), ""] for name in blocks)
+    return [label for block in labels for label in block][:-1]

@@ -21,7 +21,7 @@ from grokscope.figures.plot import pack
 from grokscope.figures.style import GREY
 
 _MOST_NUMBERS = 260_000  # about 700 kB of the page
-_DIALS = 4
+_DIALS, _MATRICES = 12, 4
 
 
 def example(circuit: Circuit, analysis: Analysis, notation: Notation) -> dict[str, Any]:
@@ -44,14 +44,26 @@ def example(circuit: Circuit, analysis: Analysis, notation: Notation) -> dict[st
         "lefts": lefts.tolist(),
         "rights": rights.tolist(),
         "labels": [list(labels) for labels in notation.labels],
+        "renumbering": notation.renumbering,
+        "numbers": None if (numbers := positions(group)) is None else numbers.tolist(),
+        "ordering": _ordering(circuit, notation),
         "expression": notation.expression,
         "answers": pack(group.table[grid]),
         "trained": None if mask is None else pack(mask[grid].astype(int)),
         "start": _first_pair(circuit, lefts, rights),
+        "neuronOrder": order.tolist(),
         "neuronColours": colours,
         "terms": [{"name": circuit.wording.label(name), "colour": c} for name, _, c in terms],
         "theory": _theory(circuit, analysis),
     }
+
+
+def _ordering(circuit: Circuit, notation: Notation) -> str:
+    """Return the words after "The answers run"."""
+    if not notation.disguise or positions(circuit.group) is None:
+        return "in the order of the menus"
+    has_logs = "logs" in (notation.renumbering or {})
+    return "in the order of their logarithms" if has_logs else "in their renumbered order"
 
 
 def _sorted_neurons(circuit: Circuit, analysis: Analysis) -> tuple[np.ndarray, list[str]]:
@@ -109,10 +121,10 @@ def _first_pair(circuit: Circuit, lefts: np.ndarray, rights: np.ndarray) -> list
 def _theory(circuit: Circuit, analysis: Analysis) -> dict[str, Any] | None:
     """Return the exact angles or matrices of the strongest irreps."""
     group, used = circuit.group, irreps.used_styles(analysis)
-    if used and (numbers := positions(group)) is not None:
+    if used and positions(group) is not None:
         dials = [{"frequency": frequency(group, k), "colour": s.colour} for k, s in used.items()]
-        return {"numbers": numbers.tolist(), "dials": dials[:_DIALS]}
-    small = [irrep for irrep in map(group.irrep, used) if irrep.dim <= LARGEST_MATRIX][:2]
+        return {"dials": dials[:_DIALS]}
+    small = [irrep for irrep in map(group.irrep, used) if irrep.dim <= LARGEST_MATRIX][:_MATRICES]
     matrices = [
         {"name": circuit.wording.label(one.name), "entries": pack(one.matrices)} for one in small
     ]

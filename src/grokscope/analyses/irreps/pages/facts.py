@@ -6,12 +6,11 @@ import numpy as np
 
 from grokscope.analyses.base import Curves
 from grokscope.analyses.behaviour.outcome import GROKKING_GAP, phase_steps
-from grokscope.analyses.behaviour.performance import performance_of
 from grokscope.analyses.irreps.circuit import Circuit
 from grokscope.analyses.irreps.layers.explain import layer_findings
 from grokscope.analyses.irreps.results.whole import Analysis
-from grokscope.analyses.irreps.whole.verdict import ablation_sentence, why_unexplained
-from grokscope.analyses.irreps.wording import input_sentence, listing
+from grokscope.analyses.irreps.whole.verdict import ablation_sentence
+from grokscope.analyses.irreps.wording import input_sentence
 
 _BEFORE_THE_JUMP = 0.25  # test accuracy
 _LATE = 3  # times the steps that memorising took
@@ -20,7 +19,7 @@ _LATE = 3  # times the steps that memorising took
 def story_facts(
     analysis: Analysis, circuit: Circuit, curves: Curves | None, noun: str
 ) -> dict[str, Any]:
-    """Return the values that `opening.html` and `story.html` test and quote."""
+    """Return the values that the templates test and quote."""
     phrase, events, inputs = circuit.wording.phrase, analysis.dynamics, analysis.usage.inputs
     used = [irrep for irrep in analysis.irreps if irrep.name in analysis.used_irreps]
     is_late, lag, embedded = False, 0, None
@@ -40,8 +39,6 @@ def story_facts(
         if account.logit_share > analysis.usage.logit_fve
     ]
     return {
-        "performance": [*performance_of(analysis, "pair").findings()],
-        "why_unexplained": why_unexplained(analysis.usage),
         "ablation_sentence": ablation_sentence(analysis),
         "input_sentence": inputs and input_sentence(inputs, "pairs", noun),
         "proof_sentence": analysis.certificate.total
@@ -53,7 +50,6 @@ def story_facts(
         "embedded": embedded,
         "best_account": max(finer, key=lambda account: account.logit_share, default=None),
         "layer_findings": [*layer_findings(analysis.layers, None, phrase(analysis.usage.tested))],
-        "used_names": listing([circuit.wording.label(one.name) for one in used]) if used else "",
         "used_phrase": phrase(analysis.used_irreps),
         "tested_phrase": phrase(analysis.usage.tested),
     }

@@ -1,7 +1,5 @@
 """Charts of a group network's irreps and phases across training."""
 
-import json
-
 import pandas as pd
 
 from grokscope.analyses.irreps.circuit import Circuit
@@ -16,9 +14,9 @@ _GREY_LINES, _GREY_BARS = 12, 64  # at most, as each takes time to draw
 
 MEASURES = {
     "logit_similarity": "Logit similarity",
-    "W_a": "Share of a's embedding, W_a",
-    "W_b": "Share of b's embedding, W_b",
-    "W_U": "Share of the unembedding, W_U",
+    "W_a": "Share of a's embedding",
+    "W_b": "Share of b's embedding",
+    "W_U": "Share of the unembedding",
     "hidden_a": "Share of the hidden layer, as ρ(a)",
     "hidden_b": "Share of the hidden layer, as ρ(b)",
     "hidden_ab": "Share of the hidden layer, as ρ(ab)",
@@ -63,21 +61,13 @@ def with_frequencies(data: pd.DataFrame, circuit: Circuit, *fields: str) -> pd.D
     return data.assign(**{f"{field}_frequency": data[field].map(numbers) for field in fields})
 
 
-def name_frequencies(encoding: Spec, circuit: Circuit) -> None:
-    """Make a legend say "frequency 17" where its data says `freq_17`."""
-    group = circuit.group
-    for legend in (channel["legend"] for channel in encoding.values() if "legend" in channel):
-        if legend and positions(group) is not None:
-            numbers = json.dumps({"sign": str(group.order // 2)})
-            legend["labelExpr"] = f"{numbers}[datum.label] || replace(datum.label, 'freq_', '')"
-            legend |= {"title": "Frequency", "columns": 5}
-        elif legend:
-            legend["labelExpr"] = "replace(datum.label, 'freq_', 'frequency ')"
+def over_time(history: pd.DataFrame, analysis: Analysis, measure: str) -> tuple[Plot, str]:
+    """Draw one column of the irreps' history. Used irreps are coloured, and the runners-up grey.
 
-
-def over_time(history: pd.DataFrame, analysis: Analysis, circuit: Circuit, measure: str) -> Plot:
-    """Draw one column of the irreps' history. Used irreps are coloured, and the runners-up grey."""
-    data, looks = _shown(history, analysis, measure, _GREY_LINES)
+    The sentence says what is left out, if anything.
+    """
+    values = history[["step", "irrep", measure]].rename(columns={measure: "value"})
+    data, looks, cut = _shown(values, analysis, _GREY_LINES)
     y = charts.value_axis(MEASURES[measure], _format(measure))
     if measure.endswith("_loss"):
         data, y = data[data["value"] > 0], charts.log_axis(MEASURES[measure])
@@ -85,18 +75,23 @@ def over_time(history: pd.DataFrame, analysis: Analysis, circuit: Circuit, measu
     encoding = plot.spec["layer"][0]["encoding"]
     if not analysis.used_irreps:  # all lines are grey
         encoding["color"]["legend"] = encoding["strokeDash"]["legend"] = None
-    name_frequencies(encoding, circuit)
-    return plot
+    return plot, cut
 
 
-def spectrum(history: pd.DataFrame, analysis: Analysis, circuit: Circuit, measure: str) -> Plot:
-    """Draw a bar for each irrep. If there are several steps, a slider picks one."""
-    data, looks = _shown(history, analysis, measure, _GREY_BARS)
+def spectrum(
+    values: "pd.Series[float]",
+    analysis: Analysis,
+    circuit: Circuit,
+    measure: str,
+    top: float = 0.0,
+) -> tuple[Plot, str]:
+    """Draw a bar for each irrep's value, on an axis that reaches at least `top`."""
+    table = pd.DataFrame({"irrep": values.index, "value": values.to_numpy()})
+    data, looks, cut = _shown(table, analysis, _GREY_BARS)
     data = with_frequencies(data, circuit, "irrep")
-    steps = data["step"].unique().tolist()
     x = irrep_axis(circuit, "irrep")
-    limits = min(data["value"].min(), 0), data["value"].max()
-    tallest = data[data["step"] == steps[-1]].nlargest(3, "value")["irrep"]
+    limits = min(data["value"].min(), 0), max(data["value"].max(), top)
+    tallest = data.nlargest(3, "value")["irrep"]
     spec: Spec = {
         "description": f"Bar chart of {MEASURES[measure]}. The tallest: {', '.join(tallest)}.",
         "data": inline(data),
@@ -106,24 +101,16 @@ def spectrum(history: pd.DataFrame, analysis: Analysis, circuit: Circuit, measur
         "encoding": {
             "x": x,
             "y": charts.value_axis(MEASURES[measure], _format(measure), limits),
-            "color": category("series", legend=None, scale=scale(looks, "colour")),
+            "color": category("series", "Colour", legend=None, scale=scale(looks, "colour")),
             "tooltip": [category(x["field"], x["title"]), number("value", format=_format(measure))],
         },
     }
     if x["type"] == "nominal":
-        x["axis"]["labelAngle"] = -35
+        x["axis"]["labelAngle"] = -45
     else:
         width = f"max(1.5, 1.6 * width / {circuit.group.order + 6})"
         spec["mark"] = {"type": "bar", "orient": "vertical", "width": {"expr": width}}
-    if len(steps) > 1:
-        slider = {"input": "range", "min": 0, "max": len(steps) - 1, "step": 1, "name": "Step"}
-        step = f"{steps}[snapshot]"
-        spec |= {
-            "title": {"text": {"expr": f"'At step ' + format({step}, ',')"}},
-            "params": [{"name": "snapshot", "value": len(steps) - 1, "bind": slider}],
-            "transform": [{"filter": f"datum.step == {step}"}],
-        }
-    return Plot(spec, data.reset_index(drop=True), ())
+    return Plot(spec, data.reset_index(drop=True), ()), cut
 
 
 def with_phases(plot: Plot, dynamics: Dynamics | None) -> Plot:
@@ -136,14 +123,11 @@ def _format(measure: str) -> str:
     return "~f" if measure == "logit_similarity" else "~%"
 
 
-def _shown(
-    history: pd.DataFrame, analysis: Analysis, measure: str, most: int
-) -> tuple[pd.DataFrame, Styles]:
-    """Select the used irreps, and of the rest those that ever rise highest."""
-    used = used_styles(analysis)
-    peaks = history.groupby("irrep")[measure].max()
-    names = [*used, *peaks.drop(list(used)).nlargest(most).index]
-    data = history.loc[history["irrep"].isin(names), ["step", "irrep", measure]]
-    data = data.rename(columns={measure: "value"}).dropna()
-    data["series"] = data["irrep"].where(data["irrep"].isin(list(used)), OTHERS)
-    return data, {**used, OTHERS: Style(GREY)}
+def _shown(table: pd.DataFrame, analysis: Analysis, most: int) -> tuple[pd.DataFrame, Styles, str]:
+    """Select the used irreps, and of the rest those whose `value` ever rises highest."""
+    used, table = used_styles(analysis), table.dropna()
+    others = table.groupby("irrep")["value"].max().drop(list(used), errors="ignore")
+    data = table[table["irrep"].isin([*used, *others.nlargest(most).index])]
+    data = data.assign(series=data["irrep"].where(data["irrep"].isin(list(used)), OTHERS))
+    cut = f" Of {len(others)} grey ones, the highest {most} are drawn." * (len(others) > most)
+    return data, {**used, OTHERS: Style(GREY)}, cut

@@ -1,12 +1,13 @@
 """How a group's page writes its task and its elements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Int
+import pandas as pd
+from jaxtyping import Float, Int
 
 from grokscope.analyses.irreps.circuit import Circuit
 from grokscope.groups import Group
@@ -28,6 +29,13 @@ class Notation:
     """By element, what the task calls it as a, as b and as an answer."""
     disguise: str = ""
     """Sentences that say how the task's values become the group's elements."""
+    renumbering: Mapping[str, Any] | None = None
+    """For the worked example: the inputs' `formulas`, and any `base` and `logs` by element."""
+
+    def corner(self, values: Float[np.ndarray, "a b"], size: int) -> pd.DataFrame:
+        """Return the first rows and columns of a table over pairs, with their labels."""
+        rows, columns = ([*labels[:size]] for labels in self.labels[:2])
+        return pd.DataFrame(values[:size, :size], rows, columns)
 
     @classmethod
     def of(cls, circuit: Circuit) -> Self:

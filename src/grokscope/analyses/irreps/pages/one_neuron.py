@@ -11,7 +11,7 @@ from grokscope.analyses.causal.scoring import pair_blocks
 from grokscope.analyses.irreps.accounts.folded_weights import FoldedWeights
 from grokscope.analyses.irreps.circuit import Circuit
 from grokscope.analyses.irreps.pages import irreps
-from grokscope.analyses.irreps.pages.notation import positions
+from grokscope.analyses.irreps.pages.notation import Notation, positions
 from grokscope.analyses.irreps.results.accounts import NeuronFacts
 from grokscope.analyses.irreps.results.whole import Analysis
 from grokscope.figures import charts
@@ -39,19 +39,15 @@ def typical_neuron(circuit: Circuit, analysis: Analysis) -> NeuronFacts | None:
     return max(analysis.neurons, key=lambda one: (one.irrep in used[:1], effect[one.neuron]))
 
 
-def neuron(circuit: Circuit, facts: NeuronFacts) -> Iterator[Figure]:
+def neuron(circuit: Circuit, facts: NeuronFacts, notation: Notation) -> Iterator[Figure]:
     """Draw one neuron's activation on all pairs, and its spectrum."""
     group, activation = circuit.group, _activation(circuit, facts.neuron)
     numbers = positions(group)
-    down = across = np.arange(group.order) if numbers is None else np.argsort(numbers)
-    y, x = "a", "b"
-    if facts.left and facts.right and numbers is None:
-        down = group.subgroups[facts.left.subgroup].right_cosets.ravel()
-        across = group.subgroups[facts.right.subgroup].left_cosets.ravel()
-        y, x = "a, sorted by coset", "b, sorted by coset"
+    (down, y), (across, x) = axes_of(circuit, facts, notation)
     gap = max(1, group.order // CORNER) if numbers is None else 1  # so as to reach every coset
     down, across = down[::gap][:CORNER], across[::gap][:CORNER]
-    table = pd.DataFrame(activation[np.ix_(down, across)], down, across)
+    rows, columns = [notation.labels[0][i] for i in down], [notation.labels[1][i] for i in across]
+    table = pd.DataFrame(activation[np.ix_(down, across)], rows, columns)
     pairs = "every pair" if len(down) == group.order else f"{len(down)} values of each input"
     caption = f"Neuron {facts.neuron} on {pairs}. It fires where the picture is red."
     yield Figure("neuron", heatmap(table, y, x), caption)
@@ -68,11 +64,11 @@ def neuron(circuit: Circuit, facts: NeuronFacts) -> Iterator[Figure]:
         )
         for axis in axes.values():
             axis |= {"scale": {"domain": shown}, "axis": {"grid": True}}
-        axes["x"]["axis"]["labelAngle"] = -35
+        axes["x"]["axis"]["labelAngle"] = -45
     encoding = axes | {
         "size": number("share", scale={"range": [0, 400]}, legend=None),
         "color": {"value": RED},
-        "tooltip": [category("a"), category("b"), number("share", format="%")],
+        "tooltip": [category("a", "In a"), category("b", "In b"), number("share", format="%")],
     }
     plot = charts.scatter(shares, encoding)
     caption = (
@@ -80,6 +76,23 @@ def neuron(circuit: Circuit, facts: NeuronFacts) -> Iterator[Figure]:
         "Those on the edges depend on a alone or on b alone."
     )
     yield Figure("neuron_spectrum", plot._replace(zoom=()), caption)
+
+
+def axes_of(
+    circuit: Circuit, facts: NeuronFacts, notation: Notation
+) -> list[tuple[np.ndarray, str]]:
+    """Return the order of a and of b in which a neuron's picture is plainest, with axis titles."""
+    group, numbers = circuit.group, positions(circuit.group)
+    if numbers is not None:
+        order = ", in the renumbered order" * bool(notation.disguise)
+        return [(np.argsort(numbers), name + order) for name in "ab"]
+    if not (facts.left and facts.right):
+        return [(np.arange(group.order), name) for name in "ab"]
+    left, right = (group.subgroups[fit.subgroup] for fit in (facts.left, facts.right))
+    return [
+        (left.right_cosets.ravel(), "a, sorted by coset"),
+        (right.left_cosets.ravel(), "b, sorted by coset"),
+    ]
 
 
 def product_share(spectrum: Figure, facts: NeuronFacts) -> float:

@@ -35,10 +35,8 @@ def scores(circuit: Circuit, analysis: Analysis) -> Figure:
     if numbers is None:
         members = [list(one) for one in group.conjugacy_classes]  # the identity's comes first
         places = np.array(["right answer", *(group.labels[one[0]] for one in members[1:])])
-        axis: Spec = {"labelAngle": -25, "labelOverlap": len(members) > 12}
-        x = category(
-            "error", "The error abc⁻¹ of an answer c, by conjugacy class", sort=None, axis=axis
-        )
+        axis: Spec = {"labelAngle": -45, "labelOverlap": len(members) > 12}
+        x = category("error", "Conjugacy class of the error abc⁻¹", sort=None, axis=axis)
     else:
         offsets = (n // 2 - numbers) % n - n // 2
         members = [[g] for g in np.argsort(offsets) if abs(offsets[g]) <= _NEAR]
@@ -55,7 +53,6 @@ def scores(circuit: Circuit, analysis: Analysis) -> Figure:
     data = pd.DataFrame(rows, columns=["error", "series", "value"])
     looks = {name: Style(colour) for name, _, colour in summands(analysis)}
     colours = charts.styled(data, "series", looks)
-    irreps.name_frequencies(colours, circuit)
     bar = {"type": "bar", "width": {"band": 0.7}}
     dot = {"type": "point", "filled": True, "opacity": 1, "color": BLACK, "stroke": "#ffffff"}
     right, wrong = mean[group.identity], np.delete(mean, group.identity).max()
@@ -69,7 +66,7 @@ def scores(circuit: Circuit, analysis: Analysis) -> Figure:
         "encoding": {
             "x": x,
             "y": number("value", "Mean score (logit)", axis={"tickCount": 5}),
-            "tooltip": [category("error"), category("series"), number("value")],
+            "tooltip": [category("error", "Answer"), category("series", "Term"), number("value")],
         },
         "layer": [
             {

@@ -2,17 +2,19 @@
 
 import importlib.util
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, Final
 
 import numpy as np
-import pandas as pd
 
 from grokscope.analyses.base import Curves, Section
 from grokscope.analyses.irreps.accounts.verdict import NAMES
 from grokscope.analyses.irreps.circuit import Circuit
+from grokscope.analyses.irreps.disguised import group_circuit
 from grokscope.analyses.irreps.layers.figures import layer_figures
 from grokscope.analyses.irreps.pages import (
     embeddings,
+    forming,
     irreps,
     neuron_browser,
     one_neuron,
@@ -26,12 +28,16 @@ from grokscope.analyses.irreps.pages.one_neuron import CORNER
 from grokscope.analyses.irreps.results.whole import Analysis
 from grokscope.analyses.irreps.whole.embeddings import EmbeddingMap, Method
 from grokscope.analyses.irreps.whole.paper_ablations import MOST_SINGLE_ABLATIONS
+from grokscope.analyses.subject import TableSubject
 from grokscope.figures import charts
 from grokscope.figures.figure import Figure
 from grokscope.figures.heatmap import heatmap
+from grokscope.figures.labels import renamed
 from grokscope.results import LEARNED, percent
 
 _DRAWN = 3  # irreps, the strongest first
+
+_MATRICES: Final = "W_a", "W_b", "W_U"
 
 _OVER_TIME = {
     "logit_similarity": "Each line is one pattern that the scores could follow.",
@@ -53,21 +59,43 @@ def has_tsne() -> bool:
 def section(
     analysis: Analysis, circuit: Circuit, curves: Curves | None, notation: Notation | None
 ) -> Section:
-    sections, values = contents(analysis, circuit, curves, notation or Notation.of(circuit))
+    own = notation or Notation.of(circuit)
+    sections, values = _contents(analysis, circuit, curves, own)
     group = f"{analysis.group}, order {analysis.order}"
-    heading = group if analysis.task == analysis.group else f"{analysis.task}, as {group}"
-    return Section(sections, (__package__, "group.html"), values, heading)
+    ending = circuit.embedding("W_a") if circuit.network.embeddings else None
+
+    def frames(subject: TableSubject) -> list[Figure]:
+        drawn = forming.pictures(group_circuit(subject), circuit, analysis, own, ending)
+        return [_in_frequencies(one, circuit) for one in drawn]
+
+    return Section(
+        {name: [_in_frequencies(x, circuit) for x in xs] for name, xs in sections.items()},
+        (__package__, "group.html"),
+        values,
+        group if analysis.task == analysis.group else f"{analysis.task}, as {group}",
+        goal=own.title,
+        frames=frames,
+    )
 
 
-def contents(
+def _in_frequencies(figure: Figure, circuit: Circuit) -> Figure:
+    """In a cyclic group, the irrep `sign` is drawn as the frequency that it is."""
+    if (label := circuit.wording.label("sign")) == "sign" or figure.plot.is_matrix:
+        return figure
+    spec = renamed(figure.plot, r"\bsign\b", label).spec
+    return replace(figure, plot=figure.plot._replace(spec=spec))
+
+
+def _contents(
     analysis: Analysis, circuit: Circuit, curves: Curves | None, notation: Notation
 ) -> tuple[dict[str, list[Figure]], dict[str, Any]]:
-    """Return the figures and the values for `group.html`, or for a template that extends it."""
+    """Return the figures and the values for `group.html`."""
     methods: list[Method] = ["pca", "tsne"] if analysis.deep and has_tsne() else ["pca"]
     is_cyclic = positions(circuit.group) is not None
     noun = "frequencies" if is_cyclic else "irreps"
-    neuron = one_neuron.typical_neuron(circuit, analysis) if analysis.explained else None
-    was_tested = analysis.explained or (
+    uses_irreps = bool(analysis.used_irreps)
+    neuron = one_neuron.typical_neuron(circuit, analysis) if uses_irreps else None
+    was_tested = uses_irreps or (
         analysis.outcome in LEARNED
         and analysis.usage.obstacle in ("insufficient", "unnecessary")
         and bool(analysis.usage.tested)
@@ -77,27 +105,27 @@ def contents(
         "irreps": [*_irreps(curves, analysis, circuit)],
         "circles": [*embeddings.circles(circuit, analysis, notation)],
         "gallery": [*embeddings.embedded_matrices(circuit, analysis, notation)],
-        "neuron": [*one_neuron.neuron(circuit, neuron)] if neuron else [],
-        "scores": [outputs.scores(circuit, analysis)] if analysis.explained else [],
+        "neuron": [*one_neuron.neuron(circuit, neuron, notation)] if neuron else [],
+        "scores": [outputs.scores(circuit, analysis)] if uses_irreps else [],
         "ablation": [outputs.ablation(analysis, noun)] if was_tested else [],
         "layers": [*layer_figures(analysis.layers)] if analysis.layers else [],
-        "logits": [*_logits(circuit, analysis)],
+        "logits": [*_logits(circuit, analysis, notation)],
         "neurons": [*_neurons(circuit, analysis)],
         "matrices": [*_matrices(circuit, analysis)],
         "embeddings": [
-            embedding(circuit.embedding(matrix, method=method), circuit)
+            embedding(circuit.embedding(matrix, method=method), circuit, notation)
             for method in methods
-            for matrix in ("W_a", "W_b", "W_U")
+            for matrix in _MATRICES
             if getattr(analysis.irreps[0].fve, matrix) is not None
         ],
-        "attention": [*_attention(circuit, analysis)],
-        "progress": [*_progress(curves, analysis, circuit)] if curves else [],
+        "attention": [*_attention(circuit, analysis, notation)],
+        "progress": [*_progress(curves, analysis)] if curves else [],
     }
     values = story_facts(analysis, circuit, curves, noun) | {
-        "result": analysis,
         "notation": notation,
         "is_cyclic": is_cyclic,
         "noun": noun,
+        "one": "frequency" if is_cyclic else "irrep",
         "are_round": all(embeddings.is_round(one.data) for one in sections["circles"][:3]),
         "neuron": neuron,
         "product_share": neuron and one_neuron.product_share(sections["neuron"][1], neuron),
@@ -107,7 +135,7 @@ def contents(
         "aliases": {irrep.name: irrep.aliases for irrep in circuit.group.irreps},
         "corner": CORNER,
         "most_single": MOST_SINGLE_ABLATIONS,
-        "neurons": neuron_browser.neurons(circuit, analysis),
+        "neurons": neuron_browser.neurons(circuit, analysis, notation),
         "account_names": NAMES,
         "has_tsne": "tsne" in methods,
     }
@@ -126,47 +154,34 @@ def _training(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
         "The share of right answers on the pairs that the network is shown (train), and on those "
         "that are kept from it (test). A step is one update of its weights.",
     )
-    yield Figure(
-        "loss",
-        charts.losses(curves.history),
-        "Test loss rises while the network memorises, and falls if it generalises.",
-    )
 
 
 def _irreps(curves: Curves | None, analysis: Analysis, circuit: Circuit) -> Iterator[Figure]:
-    history = curves.irrep_history if curves else _final_shares(analysis)
-    measure = "W_a" if history["W_a"].notna().any() else "logit_similarity"
+    final = analysis.table()
+    measure = "W_a" if final["W_a"].notna().any() else "logit_similarity"
     what = (
         "How much of the inputs' learned vectors is made of each"
         if measure == "W_a"
         else "How much the scores look like the pattern of each"
     )
     caption = f"{what} {'irrep' if positions(circuit.group) is None else 'frequency'}."
+    plot, cut = irreps.spectrum(final[measure], analysis, circuit, measure)
+    yield Figure("spectrum", plot, caption + cut)
     if curves:
-        caption += " Move the slider to replay training."
-    yield Figure("spectrum", irreps.spectrum(history, analysis, circuit, measure), caption)
-    if curves:
-        yield from _over_time(curves, analysis, circuit, losses=False)
+        yield from _over_time(curves, analysis, losses=False)
 
 
-def _final_shares(analysis: Analysis) -> pd.DataFrame:
-    """Return the last measurements in the form of a history with one step."""
-    return analysis.table().reset_index().assign(step=0)
-
-
-def _over_time(
-    curves: Curves, analysis: Analysis, circuit: Circuit, *, losses: bool
-) -> Iterator[Figure]:
+def _over_time(curves: Curves, analysis: Analysis, *, losses: bool) -> Iterator[Figure]:
     for name, caption in _OVER_TIME.items():
         if name.endswith("_loss") == losses and curves.irrep_history[name].notna().any():
-            plot = irreps.over_time(curves.irrep_history, analysis, circuit, name)
+            plot, cut = irreps.over_time(curves.irrep_history, analysis, name)
             if name == "logit_similarity" and analysis.dynamics and analysis.dynamics.generalised:
                 plot = charts.with_events(plot, {"": analysis.dynamics.generalised})
                 caption += " The upright line marks 99% test accuracy."
-            yield Figure(name, plot, caption)
+            yield Figure(name, plot, caption + cut)
 
 
-def _progress(curves: Curves, analysis: Analysis, circuit: Circuit) -> Iterator[Figure]:
+def _progress(curves: Curves, analysis: Analysis) -> Iterator[Figure]:
     progress, known, phases = curves.progress, curves.progress.notna().any(), analysis.dynamics
     if known["restricted_loss"]:
         yield Figure(
@@ -182,7 +197,7 @@ def _progress(curves: Curves, analysis: Analysis, circuit: Circuit) -> Iterator[
             irreps.with_phases(charts.curve(progress, name, y), phases),
             "Weight decay favours whichever circuit fits the training pairs with smaller weights.",
         )
-    yield from _over_time(curves, analysis, circuit, losses=True)
+    yield from _over_time(curves, analysis, losses=True)
     if known[name := "test_over_restricted"]:
         y = charts.log_axis("Test loss over restricted loss")
         yield Figure(
@@ -197,7 +212,7 @@ def _strongest(analysis: Analysis, *, least_dim: int = 1) -> list[str]:
     return [irrep.name for irrep in sorted(key, key=lambda r: -r.logit_similarity)[:_DRAWN]]
 
 
-def _logits(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
+def _logits(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterator[Figure]:
     logits = circuit.logits()
     shown = {"observed": (logits.observed, "Observed. It should be highest, in red, where ab = e.")}
     if len(logits.predicted) > 1:
@@ -210,7 +225,7 @@ def _logits(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
         )
     limit = float(np.abs(logits.observed).max())
     for name, (values, caption) in shown.items():
-        plot = heatmap(values[:CORNER, :CORNER], "a", "b", limit=limit)
+        plot = heatmap(notation.corner(values, CORNER), "a", "b", limit=limit)
         yield Figure(f"logits-{name}", plot, caption)
 
 
@@ -238,10 +253,11 @@ def _matrices(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
 
 def matrices(circuit: Circuit, name: str) -> Iterator[Figure]:
     found, axes = circuit.matrices(name), ("Entry of ρ(ab)", "Entry of ρ(c⁻¹)")
+    label = circuit.wording.label(name)
     yield Figure(
         f"basis-{name}",
         heatmap(found.change_of_basis[:256, :1024], axes[0], "Neuron"),
-        f"{name}: how much of each entry each neuron holds. Blank is none.",
+        f"{label}: how much of each entry each neuron holds. Blank is none.",
     )
     if found.readout is not None:
         for kind, values, caption in [
@@ -249,11 +265,13 @@ def matrices(circuit: Circuit, name: str) -> Iterator[Figure]:
             ("trace", found.ideal_readout, "the trace, which that map should look like"),
         ]:
             plot = heatmap(values[:256, :256], *axes)
-            yield Figure(f"{kind}-{name}", plot, f"{name}: {caption}.")
+            yield Figure(f"{kind}-{name}", plot, f"{label}: {caption}.")
 
 
-def embedding(found: EmbeddingMap, circuit: Circuit) -> Figure:
+def embedding(found: EmbeddingMap, circuit: Circuit, notation: Notation) -> Figure:
     caption = f"Each dot is an element in {found.matrix}{_colouring(found, circuit)}."
+    labels = notation.labels[_MATRICES.index(found.matrix)]
+    found = replace(found, points=found.points.assign(label=labels))
     return Figure(f"{found.method}-{found.matrix}", scatter.embedding(found), caption)
 
 
@@ -269,13 +287,13 @@ def _colouring(found: EmbeddingMap, circuit: Circuit) -> str:
     )
 
 
-def _attention(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
+def _attention(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterator[Figure]:
     patterns = circuit.attention() if analysis.heads else np.zeros(0)
     for head in [one for one in analysis.heads if one.irrep][-8:]:
         to_a = patterns[head.layer, head.head, :CORNER, :CORNER, list(head.mean).index("a")]
         yield Figure(
             f"attention-{head.layer}.{head.head}",
-            heatmap(to_a - head.mean["a"], "a", "b"),
+            heatmap(notation.corner(to_a - head.mean["a"], CORNER), "a", "b"),
             f"Head {head.layer}.{head.head}: red is more attention to a than its mean of "
             f"{percent(head.mean['a'])}.",
         )

@@ -14,13 +14,17 @@ def neuron_purity(neurons: Neurons, key: Styles, side: str) -> Plot:
     encoding = {
         "x": number(
             "effect",
-            "Effect on the logits, over the strongest neuron's",
+            "Relative effect on the logits",
             scale={"type": "log", "nice": False, "padding": 8},
             axis={"format": "~g", "tickCount": 4},
         ),
         "y": charts.value_axis(f"Largest irrep's share of the {side}", "%", (0, 1))
         | {"field": f"{side}_purity"},
-        "tooltip": [number("neuron"), category(side), number(f"{side}_purity", format="%")],
+        "tooltip": [
+            number("neuron"),
+            category(side, "Irrep"),
+            number(f"{side}_purity", format="%"),
+        ],
         **charts.styled(data, "irrep", {**key, other: Style(GREY)}, shape="shape"),
     }
     return charts.scatter(data, encoding)
@@ -36,7 +40,7 @@ def embedding(found: EmbeddingMap) -> Plot:
         "y": number("y", f"{axes} 2", scale={"padding": 6}, axis={"tickCount": 4}),
         "color": category("coset", legend=None, scale=scale(looks, "colour")),
         "shape": category("coset", legend=None, scale=scale(looks, "shape")),
-        "tooltip": [category("label"), category("coset")],
+        "tooltip": [category("label", "Element"), category("coset")],
     }
     plot = charts.scatter(points.astype({"coset": str}), encoding, is_square=True)
     return plot._replace(data=found.points)

@@ -1,19 +1,20 @@
 """The report of a network on a table: its figures, each with a sentence on how to read it."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from grokscope.analyses.base import Curves, Section
-from grokscope.analyses.behaviour.performance import TablePerformance
-from grokscope.analyses.behaviour.table_circuit import TableCircuit
+from grokscope.analyses.behaviour.table_circuit import TableCircuit, table_circuit
 from grokscope.analyses.irreps.parts.parts import find_parts
 from grokscope.analyses.irreps.parts.verdict import embedding_sentences
 from grokscope.analyses.irreps.results.parts import ActionFit, TableAnalysis
 from grokscope.analyses.irreps.spectrum import principal_plane
-from grokscope.analyses.irreps.wording import OBSTACLES, Wording, input_sentence, statement, title
+from grokscope.analyses.irreps.wording import Wording, statement, title
+from grokscope.analyses.subject import TableSubject
 from grokscope.figures import charts
 from grokscope.figures.figure import Figure
 from grokscope.figures.heatmap import heatmap
@@ -23,6 +24,7 @@ from grokscope.models.folded import INPUT_NAMES
 from grokscope.results import LEARNED
 
 _CORNER = 256  # rows and columns of the table that are drawn
+_MOVING = 3  # inputs whose embeddings move with the slider
 _MOST_POINTS, _MOST_BARS, _MOST_COLOURS = 1024, 128, 7
 
 
@@ -30,11 +32,10 @@ def section(
     analysis: TableAnalysis,
     circuit: TableCircuit,
     curves: Curves | None,
-    performance: TablePerformance,
+    _: object = None,
 ) -> Section:
     is_learned = analysis.outcome in LEARNED
     sections = {
-        "training": [*_training(curves)] if curves else [],
         "errors": [*_errors(circuit, analysis)],
         "action": [*_action(analysis.action)] if analysis.action and is_learned else [],
         "logits": [*_logits(analysis, curves)],
@@ -45,38 +46,18 @@ def section(
     table = circuit.table
     values: dict[str, Any] = {
         "table": table,
-        "title": title(table),
         "statement": statement(table),
         "is_learned": is_learned,
-        "performance": [*performance.findings()],
-        "passed": [one for one in analysis.groups if not one.logits.obstacle],
+        "ablations": [],
     }
     if analysis.groups:
-        first, wording = analysis.groups[0], Wording.in_table(table, find_parts(table)[0].group)
-        obstacle, is_product = first.logits.obstacle, find_parts(table)[0].is_product
-        values |= {
-            "used": wording.phrase(analysis.used_irreps),
-            "obstacle": OBSTACLES[obstacle]
-            if obstacle
-            else "their group gives under half of the answers",
-            "inputs": is_product and first.inputs and input_sentence(first.inputs, "examples"),
-            "ablations": [*embedding_sentences(first, wording)],
-        }
-    return Section(sections, (__package__, "table.html"), values)
+        wording = Wording.in_table(table, find_parts(table)[0].group)
+        values["ablations"] = [*embedding_sentences(analysis.groups[0], wording)]
 
+    def frames(subject: TableSubject) -> list[Figure]:
+        return [*islice(_embeddings(table_circuit(subject)), _MOVING)]
 
-def _training(curves: Curves) -> Iterator[Figure]:
-    yield Figure(
-        "accuracy",
-        charts.accuracies(curves.history),
-        "A gap between train and test means that the network leans on memory of its training "
-        "examples.",
-    )
-    yield Figure(
-        "loss",
-        charts.losses(curves.history),
-        "Test loss rises while the network memorises, and falls if it generalises.",
-    )
+    return Section(sections, (__package__, "table.html"), values, goal=title(table), frames=frames)
 
 
 def _errors(circuit: TableCircuit, analysis: TableAnalysis) -> Iterator[Figure]:
@@ -143,7 +124,7 @@ def _logits(analysis: TableAnalysis, curves: Curves | None) -> Iterator[Figure]:
         yield Figure(
             "logit_similarity",
             charts.lines(data, charts.value_axis("Logit similarity"), looks, "irrep"),
-            "The same across training. A line that rises is an irrep being learned.",
+            "A line that rises is an irrep being learned.",
         )
 
 
@@ -182,7 +163,8 @@ def _embeddings(circuit: TableCircuit) -> Iterator[Figure]:
         yield Figure(
             f"pca-{name}",
             charts.scatter(points, encoding, is_square=True),
-            f"Each dot is a value of {name}. This plane holds {share:.0%} of the variance.",
+            f"Each dot is a value of {name}, as embedded. This plane holds {share:.0%} of the "
+            "variance.",
         )
 
 
@@ -195,6 +177,8 @@ def _bars(
 ) -> Plot:
     """Draw a bar for each name, in the given order. Of very many, only the tallest are drawn."""
     data = pd.DataFrame({"name": [*values], "value": [*values.values()]})
+    if len(data) > _MOST_BARS:
+        across += f" (the tallest {_MOST_BARS} of {len(data):,})"
     data = data.nlargest(_MOST_BARS, "value").sort_index()
     tips = [category("name", across), number("value", up, format=".1%" if format == "%" else ".3f")]
     layers = [{"mark": {"type": "bar", "color": BLUE}, "encoding": {"tooltip": tips}}]

@@ -27,7 +27,16 @@ def example(
             {
                 "given": given,
                 "written": circuit.labels(circuit.sort(given)),
+                "outside": _outside(given, analysis),
                 "attention": [one.round(5).clip(1e-5, 1 - 1e-5).tolist() for one in cells],
             }
         )
     return {"heads": [head_name(head) for head in heads], "lists": worked}
+
+
+def _outside(given: Sequence[int], analysis: SortingAnalysis) -> str:
+    """Say why a list lies outside the task, if it does."""
+    if not analysis.min_length <= len(given) <= analysis.length:
+        return f"it was not trained on lists of {len(given)}"
+    has_repeats = len(set(given)) < len(given)
+    return "it was not trained on repeated values" if has_repeats and not analysis.repeats else ""

@@ -1,6 +1,7 @@
 """A sorter's report: its figures, each with a sentence on how to read it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from grokscope.analyses.sorting.circuit import SortingCircuit
 from grokscope.analyses.sorting.pages.example import example, head_name
 from grokscope.analyses.sorting.result import Sharing, SortingAnalysis, SortingHead
 from grokscope.analyses.sorting.verdict import is_ordering, scope
+from grokscope.analyses.subject import SequenceSubject
 from grokscope.figures import charts
 from grokscope.figures.figure import Figure
 from grokscope.figures.heatmap import heatmap
@@ -27,6 +29,7 @@ def section(
     circuit: SortingCircuit,
     curves: Curves | None,
     examples: Sequence[Sequence[int]],
+    circuit_of: Callable[[SequenceSubject], SortingCircuit],
 ) -> Section:
     ranked = sorted(analysis.heads, key=lambda head: (not is_ordering(head), -head.ordering_score))
     best, looks = ranked[0] if ranked else None, _styles(analysis)
@@ -44,6 +47,7 @@ def section(
     }
     failures += [one.given for one in analysis.certificate.counterexamples[:1]]
     lists = [*examples, *circuit.examples(_WORKED), *failures]
+    is_split = analysis.sharing is not None and analysis.sharing.kind == "split"
     values = {
         "label": circuit.labels,
         "head_name": head_name,
@@ -51,11 +55,25 @@ def section(
         "scope": scope(analysis),
         "sorts": analysis.outcome in LEARNED,
         "is_needed": best is not None and is_ordering(best),
-        "is_split": analysis.sharing is not None and "split" in analysis.sharing.kind,
+        "is_ordering": analysis.outcome in LEARNED and best and (is_ordering(best) or is_split),
         "copied": best and _count_copied(circuit, best, analysis.values),
         "example": example(analysis, circuit, ranked[: len(PALETTE)], lists),
     }
-    return Section(sections, (__package__, "sorting.html"), values, "Sorting")
+
+    def frames(subject: SequenceSubject) -> Iterator[Figure]:
+        earlier = circuit_of(subject)
+        for head in ranked[:1]:
+            yield from _patterns(earlier, head, shown[:1])
+            yield from islice(_weights(earlier, [head]), 2 * has_weights)
+
+    return Section(
+        sections,
+        (__package__, "sorting.html"),
+        values,
+        "Sorting",
+        goal="to sort",
+        frames=lambda subject: [*frames(subject)],
+    )
 
 
 def _count_copied(circuit: SortingCircuit, head: SortingHead, values: int) -> int:

@@ -1,6 +1,6 @@
 // The worked example: one pair on its way through the network. example.py describes the data.
 function showExample(example) {
-  const { lefts, rights, labels, terms, theory, weights, outputs } = example;
+  const { lefts, rights, labels, numbers, renumbering, terms, theory, weights, outputs } = example;
   const [left, right, another, drawing] = ["example-a", "example-b", "example-next", "example"].map((id) => document.getElementById(id));
   const part = (name) => drawing.querySelector(`[data-part="${name}"]`);
   const [before, between, after] = example.expression;
@@ -8,6 +8,10 @@ function showExample(example) {
   const trained = example.trained && unpack(example.trained);
   const dot = (one, other) => one.reduce((sum, value, i) => sum + value * other[i], 0);
   const [GREY, INK] = ["#b4b8bf", "#000000"];
+
+  // Short labels first, so that permutations go by the number of things that they move.
+  const byLabel = (one, other) => one.length - other.length || one.localeCompare(other, "en", { numeric: true });
+  const answerOrder = [...labels[2].keys()].sort((one, other) => (numbers ? numbers[one] - numbers[other] : byLabel(labels[2][one], labels[2][other])));
 
   // Each takes places in `lefts` and `rights`, and returns the neurons, the logits and their terms.
   function fromWeights() {
@@ -33,7 +37,7 @@ function showExample(example) {
   }
 
   // A labelled row with a bar for each value. `range` holds its lowest and highest level.
-  function strip(name, values, colourOf, { range: [low, high], height, marked, note = "", stack = [] }) {
+  function strip(name, values, colourOf, { range: [low, high], height, marked, note = "", stack = [], describe }) {
     const bar = (place, from, to) => `M${place + 0.1} ${-from}V${-to}h0.8V${-from}z`;
     const paths = new Map();
     values.forEach((value, place) => paths.set(colourOf(place), (paths.get(colourOf(place)) ?? "") + bar(place, 0, value)));
@@ -44,7 +48,14 @@ function showExample(example) {
     for (const [fill, d] of paths) picture.append(svgElement("path", { d, fill }));
     let level = 0;
     for (const { value, colour } of stack) picture.append(svgElement("path", { d: bar(marked, level, (level += value)), fill: colour }));
-    return element("div", { className: "strip" }, element("span", {}, name), picture, element("b", {}, note));
+    picture.addEventListener("pointermove", (event) => {
+      const { x, width } = picture.getBoundingClientRect();
+      const place = Math.max(0, Math.min(values.length - 1, Math.floor(((event.clientX - x) / width) * values.length)));
+      showTooltip(event, { ...describe(place), Value: signed(values[place]) });
+    });
+    picture.addEventListener("pointerleave", (event) => showTooltip(event, null));
+    const title = element("div", {}, element("span", {}, name), element("small", {}, `${signed(low)} to ${signed(high)}`));
+    return element("div", { className: "strip" }, title, picture, element("b", {}, note));
   }
 
   const rangeOf = (...rows) => [Math.min(0, ...rows.map((row) => Math.min(...row))), Math.max(0, ...rows.map((row) => Math.max(...row)))];
@@ -52,40 +63,46 @@ function showExample(example) {
 
   function drawNeurons({ inputs, hidden }, names) {
     const colourOf = (neuron) => example.neuronColours[neuron];
+    const describe = (place) => ({ Neuron: example.neuronOrder[place] });
     const range = inputs && rangeOf(...inputs);
-    part("inputs")?.replaceChildren(...inputs.map((row, side) => strip(`${"ab"[side]} = ${names[side]}`, row, colourOf, { range, height: 40 })));
+    part("inputs")?.replaceChildren(...inputs.map((row, side) => strip(`${"ab"[side]} = ${names[side]}`, row, colourOf, { range, height: 40, describe })));
     const firing = `${hidden.filter((value) => value > 0).length} fire`;
-    part("neurons")?.replaceChildren(strip("neurons", hidden, colourOf, { range: rangeOf(hidden), height: 44, note: firing }));
+    part("neurons")?.replaceChildren(strip("neurons", hidden, colourOf, { range: rangeOf(hidden), height: 44, note: firing, describe }));
   }
 
-  function drawScores({ logits, parts }, answer) {
+  function drawScores(result, rightAnswer) {
+    const [logits, ...parts] = [result.logits, ...result.parts].map((row) => answerOrder.map((one) => row[one]));
+    const answer = answerOrder.indexOf(rightAnswer);
+    const describe = (place) => ({ Answer: labels[2][answerOrder[place]] });
     const mean = logits.reduce((sum, value) => sum + value) / logits.length; // which the softmax ignores
     const total = logits.map((value) => value - mean);
     const rest = total.map((value, c) => parts.reduce((left, row) => left - row[c], value));
     const rows = terms.length ? [...terms, { name: "all the rest", colour: GREY }].map((term, k) => ({ ...term, values: parts[k] ?? rest })) : [];
     const range = rangeOf(...rows.map(({ values }) => values));
     const height = rows.length > 4 ? 26 : 40;
-    const strips = rows.map(({ name, colour, values }) => strip(name, values, () => colour, { range, height, marked: answer, note: signed(values[answer]) }));
+    const strips = rows.map(({ name, colour, values }) => strip(name, values, () => colour, { range, height, marked: answer, note: signed(values[answer]), describe }));
     // The right answer's bar is divided among the terms that raise it.
     const raising = rows.filter(({ values }) => values[answer] > 0);
     const scale = Math.max(total[answer], 0) / raising.reduce((sum, { values }) => sum + values[answer], 0);
     const stack = raising.map(({ colour, values }) => ({ colour, value: scale * values[answer] }));
-    const sum = strip(rows.length ? "their sum" : "scores", total, () => "#5b626d", { range: rangeOf(total), height: 110, marked: answer, note: signed(total[answer]), stack });
+    const sum = strip(rows.length ? "their sum" : "scores", total, () => "#5b626d", { range: rangeOf(total), height: 110, marked: answer, note: signed(total[answer]), stack, describe });
+    const ticks = [0, 0.5, 1].map((share) => describe(Math.round(share * (answerOrder.length - 1))).Answer);
+    sum.append(element("div", { className: "axis" }, ...ticks.map((label) => element("div", {}, label))));
     sum.classList.add("sum");
     part("scores").replaceChildren(...strips, sum);
   }
 
   function dial({ frequency, colour }, elements) {
-    const n = theory.numbers.length;
+    const n = numbers.length;
     const face = svgElement("svg", { viewBox: "-62 -62 124 124", role: "img", "aria-label": `The angles at frequency ${frequency}` });
     face.append(svgElement("circle", { r: 42, fill: "none", stroke: GREY }), svgElement("path", { d: "M0 0H42", stroke: GREY, "stroke-dasharray": "2 3" }));
-    const degrees = elements.map((one) => (360 * ((frequency * theory.numbers[one]) % n)) / n);
-    degrees.forEach((angle, k) => {
-      const [x, y] = [Math.cos((angle * Math.PI) / 180), -Math.sin((angle * Math.PI) / 180)];
+    const marks = elements.map((one) => (frequency * numbers[one]) % n);
+    marks.forEach((mark, k) => {
+      const [x, y] = [Math.cos((2 * Math.PI * mark) / n), -Math.sin((2 * Math.PI * mark) / n)];
       face.append(svgElement("path", { d: `M0 0L${42 * x} ${42 * y}`, stroke: k < 2 ? INK : colour, "stroke-width": k < 2 ? 1 : 3.5, "stroke-linecap": "round" }));
       face.append(k < 2 ? svgElement("text", { x: 52 * x, y: 52 * y + 4, fill: INK }, "ab"[k]) : svgElement("circle", { cx: 42 * x, cy: 42 * y, r: 5, fill: colour }));
     });
-    const [a, b, sum] = degrees.map((angle) => `${Math.round(angle)}°`);
+    const [a, b, sum] = marks;
     return element("div", { className: "dial" }, face, element("b", {}, `frequency ${frequency}`), `${a} + ${b} → ${sum}`);
   }
 
@@ -102,6 +119,20 @@ function showExample(example) {
       return element("div", { className: "matrix" }, size > 1 ? grid : sign, ["ρ(a)", "ρ(b)", "ρ(ab)"][k]);
     });
     return element("div", { className: "product" }, element("b", {}, name), a, "×", b, "=", ab);
+  }
+
+  // How the task's own values become the numbers that are added.
+  function renumbered(elements, names) {
+    const [{ formulas, base, logs }, n] = [renumbering, numbers.length];
+    const [x, y, sum] = elements.map((one) => numbers[one]);
+    const [logA, logB, logAnswer] = logs ? elements.map((one, side) => logs[side][one]) : [];
+    const power = (exponent) => [`${base}`, element("sup", {}, exponent)];
+    const powers = logs ? [`${names[0]} = `, ...power(logA), ` and ${names[1]} = `, ...power(logB), ` mod ${n + 1}. `] : [];
+    const answer = logs && logAnswer === sum ? [", and ", ...power(sum), ` = ${names[2]}.`] : [`, which stands for ${names[2]}.`];
+    if (logs && formulas[0] === "log(a)" && formulas[1] === "-log(b)") {
+      return [...powers, `${x} − ${logB} = ${sum} mod ${n}`, ...answer, ` To subtract, b's hands turn the other way: −${logB} = ${y} mod ${n}.`];
+    }
+    return [...powers, `${formulas[0]} = ${x} and ${formulas[1]} = ${y}. ${x} + ${y} = ${sum} mod ${n}`, ...answer];
   }
 
   const run = weights ? fromWeights() : fromOutputs();
@@ -121,6 +152,7 @@ function showExample(example) {
       element("b", { className: isRight ? "is-right" : "is-wrong" }, isRight ? "right." : "wrong."),
       seen,
     );
+    if (renumbering && numbers) part("renumbering").replaceChildren(...renumbered(elements, names));
     part("theory")?.replaceChildren(...(theory.dials?.map((one) => dial(one, elements)) ?? theory.matrices.map((one) => product(one, elements))));
     drawNeurons(result, names);
     drawScores(result, elements[2]);
@@ -128,8 +160,7 @@ function showExample(example) {
 
   for (const [side, [choice, elements]] of [[left, lefts], [right, rights]].entries()) {
     const options = elements.map((one, place) => new Option(labels[side][one], place));
-    if (options.every(({ text }) => /^\d+$/.test(text))) options.sort((one, other) => one.text - other.text);
-    choice.append(...options);
+    choice.append(...options.sort((one, other) => byLabel(one.text, other.text)));
     choice.value = example.start[side];
     choice.addEventListener("input", draw);
   }
@@ -137,5 +168,6 @@ function showExample(example) {
     for (const choice of [left, right]) choice.selectedIndex = Math.floor(Math.random() * choice.length);
     draw();
   });
+  addEventListener("pageshow", draw); // after Back, the browser may have changed the menus
   draw();
 }
