@@ -30,8 +30,13 @@ def renamed(plot: Plot, pattern: str, name: str) -> Plot:
     return plot._replace(spec=rename(plot.spec), data=plot.data.replace(pattern, name, regex=True))
 
 
+def in_words(name: str) -> str:
+    """Write "frequency 3" where the JSON says `freq_3`."""
+    return re.sub(*_FREQUENCY, name)
+
+
 def readable(plot: Plot) -> Plot:
-    """Draw "frequency 3" where the data, as in the JSON, say `freq_3`."""
+    """Put the names that a chart draws in words. Its `data` keep those of the JSON."""
     is_needed = not plot.is_matrix and "freq_" in str(plot.spec)
     return plot._replace(spec=renamed(plot, *_FREQUENCY).spec) if is_needed else plot
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from grokscope.figures.figure import Figure, Figures
+from grokscope.figures.labels import in_words
 from grokscope.figures.plot import LINEAR_STEPS
 from grokscope.figures.style import PAPER_THEME, THEME
 from grokscope.report.chart_data import chart_data
@@ -122,6 +123,7 @@ def _environment(package: str) -> jinja2.Environment:
     )
     environment.filters |= {
         "percent": percent,
+        "in_words": in_words,
         "at_least": at_least,
         "number": _number,
         "not_shown": lambda figures: [one for one in figures if not one.is_shown],

@@ -22,7 +22,7 @@ LARGEST_MATRIX = 6
 """The dimension up to which an irrep's matrices are drawn."""
 
 _CIRCLES, _GALLERY = 12, 5  # at most so many frequencies, and elements
-_CROWDED = 0.06  # of a turn, between labels
+_LABELLED, _CROWDED = 4, 0.4  # points, and the least distance between them as a share of the axis
 _ROUND = 0.9  # of the points' variance
 _KEPT = 0.001  # of an irrep's part of the embedding
 
@@ -76,8 +76,8 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
             },
             is_square=True,
         )
-        labelled = 4 if k / group.order > _CROWDED else 2
-        first = {"transform": [{"filter": f"datum.number < {labelled}"}]}
+        labelled = _apart(data.sort_values("number")[:_LABELLED], _CROWDED * reach)
+        first = {"transform": [{"filter": f"indexof({labelled}, datum.number) >= 0"}]}
         inward = {
             "dx": {"expr": f"-{18 / reach} * datum.x"},
             "dy": {"expr": f"{18 / reach} * datum.y"},
@@ -88,13 +88,22 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
             first | {"mark": {"type": "point", "color": BLACK, "size": 36}},
             first | {"mark": {"type": "text", **inward}, "encoding": {"text": category("label")}},
         ]
-        caption = f"The labelled points are {k}/{group.order} of a turn apart."
+        caption = f"Each number is {k}/{group.order} of a turn on from the last."
         if (overlap := math.gcd(k, group.order)) > 1:
             caption += f" {overlap} numbers share each place."
         if not is_round(data):
             caption = "These points lie on no clean circle."
         caption += f" This frequency holds {percent(by_irrep[name])} of the embedding."
         yield Figure(f"circle-{name}", plot, caption)
+
+
+def _apart(points: pd.DataFrame, distance: float) -> list[int]:
+    """Return the numbers of the points that are not too near an earlier one to be labelled."""
+    kept: dict[int, complex] = {}
+    for place, x, y in zip(points["number"], points["x"], points["y"], strict=True):
+        if all(abs(complex(x, y) - other) > distance for other in kept.values()):
+            kept[int(place)] = complex(x, y)
+    return [*kept]
 
 
 def is_round(points: pd.DataFrame) -> bool:
