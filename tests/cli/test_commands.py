@@ -30,7 +30,7 @@ def test_json_is_one_object_with_the_promised_fields(cli):
 
 def test_the_verdict_names_the_key_irreps(cli, grokked):
     before = contents(grokked.path)
-    status, out, _ = cli("analyze", grokked.path, "--out", "[red]page")
+    status, out, _ = cli("analyze", grokked.path, "--details", "--out", "[red]page")
     assert status == 0
     assert out.startswith("The network generalised on A5")
     assert all(f"\n{name} " in out for name in grokked.analysis.key_irreps)

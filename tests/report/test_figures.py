@@ -10,6 +10,7 @@ from helpers import contents, train_tiny
 from PIL import Image
 
 import grokscope as gs
+from grokscope.figures.labels import in_words
 
 
 def encoding_of(figure):
@@ -46,7 +47,8 @@ def test_a_legend_names_only_what_is_drawn(grokked, sorter):
     for figure in *grokked.figures.values(), *sorter.figures.values():
         colour = encoding_of(figure).get("color", {})
         if colour.get("legend") and colour["type"] == "nominal":
-            assert set(colour["scale"]["domain"]) <= set(figure.data[colour["field"]])
+            drawn = map(in_words, figure.data[colour["field"]])
+            assert set(colour["scale"]["domain"]) <= set(drawn)
 
 
 def test_a_figure_is_saved_at_a_papers_width_with_either_step_axis(grokked, tmp_path):
@@ -102,7 +104,7 @@ def test_labels_stay_text_and_strangers_files_stay(cli):
     run = train_tiny("run", gs.Group(gs.group("C4").table, name="G", labels=labels), steps=2)
     assert cli("report", run.path, "--figures=csv")[0] == 0
     with Path("run/figures/pca-W_a.csv").open(encoding="utf-8-sig") as file:
-        assert [row["label"] for row in csv.DictReader(file)] == ["'=1+1", labels[1], "'@a", "b"]
+        assert [row["Element"] for row in csv.DictReader(file)] == ["'=1+1", labels[1], "'@a", "b"]
     index = json.loads(Path("run/figures/figures.json").read_text())
     assert (index["captions"].keys(), index["settings"]["steps"]) == (run.figures.keys(), 2)
 

@@ -7,10 +7,10 @@ from grokscope.results import percent
 def test_the_first_screen_names_the_task_the_mechanism_and_the_evidence(sorter):
     page, head = (sorter.path / "report.html").read_text("utf-8"), sorter.analysis.heads[0]
     said = [
-        "How a transformer learned to sort",
+        "How a neural network learned to sort",
         "4 different numbers from 0 to 9",
-        "smallest number in the list that is still to be written",
-        f"gives {percent(head.ordering_score)} of its attention",
+        "smallest number still to be written",
+        f"gets {percent(head.ordering_score)} of a head",
         "It copies what it looks at",
         "Take the head away, and it sorts far fewer lists",
         "given that the earlier outputs were right",

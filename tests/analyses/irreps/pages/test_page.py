@@ -14,9 +14,12 @@ from grokscope.figures.style import styles
 from grokscope.results import percent
 
 
+CHOSEN = "document.getElementById('neuron-choice').selectedIndex"
+
+
 def story_of(study):
     """The words of a page above its closed sections."""
-    body = study._page().html().split("<main>")[1].split('<h2 id="evidence">')[0]
+    body = study._page().html().split("<main>")[1].split('<ul class="unknown">')[0]
     return html.unescape(" ".join(re.sub("<.*?>", "", body).split()))
 
 
@@ -32,13 +35,16 @@ def test_the_first_screen_answers_four_questions_with_the_runs_own_numbers(grokk
     said = [
         "How a neural network learned to multiply in A5",
         "the 60 ways to reorder 5 things by an even number of swaps",
-        f"Yes. It gets {percent(analysis.accuracy.test)} of {analysis.examples.test:,} unseen",
+        f"Yes. The network generalised on A5: it gets {percent(analysis.accuracy.test)} of",
         f"only by step {analysis.dynamics.generalised:,}",
         "and one like this comprehension",  # as a sweep would call it
         *analysis.used_irreps,
-        f"and without them on {percent(analysis.usage.removed.accuracy.all)}",
+        f"and without them {percent(analysis.usage.removed.accuracy.all)}",
         "Watch it work out one answer",
+        "The evidence",
         "Keeping them, and taking them away",
+        "How it formed",
+        "What is not known",
     ]
     assert sorted(said, key=story.index) == said
 
@@ -145,11 +151,11 @@ def test_the_worked_example_computes_the_models_logits(grokked):
     with opened(report, width=1280) as page:
         assert "runs in your browser" in page.inner_text("#example")
         check_worked_example(page, grokked.model, grokked.group)
-        assert page.evaluate("document.documentElement.scrollHeight") < 5000
+        assert page.evaluate("document.documentElement.scrollHeight") < 7000
 
         page.click("text=Browse them")
         first = page.inner_text("#about")
-        page.select_option("#neuron-choice", index=1)
+        page.select_option("#neuron-choice", index=page.evaluate(CHOSEN) + 1)
         assert page.inner_text("#about") != first
     assert report.stat().st_size < 3e6
     check_in_a_browser(report)
