@@ -13,7 +13,6 @@ from grokscope.analyses.irreps.pages.notation import positions
 from grokscope.figures.style import styles
 from grokscope.results import percent
 
-
 CHOSEN = "document.getElementById('neuron-choice').selectedIndex"
 
 
