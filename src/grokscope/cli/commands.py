@@ -95,6 +95,7 @@ def analyze(
     group: str | None = None,
     train_split: Path | None = None,
     checkpoints: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    step: int | None = None,
     out: Path | None = None,
     figures: Figures = "",
     lists: Lists = None,
@@ -112,6 +113,7 @@ def analyze(
         group: The same, where that has to be a group.
         train_split: A file with its training pairs: a mask, rows of a and b, or indices.
         checkpoints: Its files across training, or their folder. Their names give the steps.
+        step: Explain a run as it was at this step, one of those whose weights it kept.
         out: A folder to write the report in.
     """
     if figures and not out:
@@ -123,6 +125,7 @@ def analyze(
         group=group,
         train_split=train_split,
         checkpoints=checkpoints,
+        step=step,
         deep=deep,
         **hints or {},
     )

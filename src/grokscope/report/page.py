@@ -65,8 +65,7 @@ class Page:
 
         def as_inserted(one: Insert) -> dict[str, Any]:
             values = context(one.figures) | dict(one.values)
-            template = one.template and _template(*one.template)
-            macros = template and not template.blocks and template.make_module(values)
+            macros = one.template and _template(*one.template).make_module(values)
             return one._asdict() | {"figures": values["sections"], "macros": macros}
 
         return _template(self.package, self.template).render(
