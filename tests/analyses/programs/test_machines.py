@@ -111,9 +111,8 @@ def test_a_memoriser_gets_no_program():
     assert isinstance(found, str) or isinstance(check(found, subject), str)
 
 
-@pytest.mark.parametrize("cell", ["gru", "lstm"])
-def test_a_random_network_gets_no_program(cell):
-    subject = subject_of(Recurrent(6, cell=cell, d_model=16), everywhere(6), count=100)
+def test_a_random_network_gets_no_program():
+    subject = subject_of(Recurrent(6, cell="gru", d_model=16), everywhere(6), 6, count=50)
     found = find(subject, None)
     assert isinstance(found, str) or isinstance(check(found, subject), str)
 

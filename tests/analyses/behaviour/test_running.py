@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from analyses.programs.hand_built_machines import Follower, choosing
 from helpers import same_weights
 
 import grokscope as gs
 from grokscope.analyses.assembler import Assembler
-from grokscope.analyses.irreps.states import cosets
+from grokscope.analyses.behaviour import coset_stages
 from grokscope.analyses.subject import SequenceSubject
 from grokscope.models.recurrent import Recurrent
 from grokscope.tasks.registry import parse_task
@@ -19,20 +20,14 @@ from grokscope.tasks.sequences.running.products import draw_sequences
 S3 = gs.group("S3")
 
 
-class Automaton(Recurrent):
-    """Its state is the standard irrep of the product. With `sign`, it knows only the sign."""
-
-    def __init__(self, irrep):
-        super().__init__(6, cell="gru", d_model=1)
-        self.rho = torch.tensor(S3.irrep(irrep).matrices.copy()).float()
-
-    def continue_from(self, state, tokens):
-        dim, logits = self.rho.shape[1], []
-        state = self.rho[S3.identity] if state is None else state.view(-1, dim, dim)
-        for column in tokens.T:
-            state = state @ self.rho[column]
-            logits.append(state.flatten(1) @ self.rho.flatten(1).T)
-        return torch.stack(logits, 1), state.flatten(1)
+def multiplier(*, knows_only_the_sign=False):
+    """With only the sign, its answer is off by an even element, which the state before picks."""
+    model = Follower(S3.table, choosing(range(6), 6))
+    if knows_only_the_sign:
+        is_even = S3.irrep("sign").character > 0
+        wrong = np.flatnonzero(is_even)[np.arange(36) // 6 % 3]
+        model.readout[1:] = torch.tensor(choosing(S3.table[wrong, S3.table.ravel()], 6))
+    return model
 
 
 def explain(*models):
@@ -49,39 +44,39 @@ def test_labels_are_the_products_so_far():
     assert labels[:, -1].tolist() == expected
 
 
-def test_a_known_state_and_its_stage_are_found():
-    found = explain(Automaton("sign"), Automaton("sign"), Automaton("standard"))
-    assert (found.explained, found.accuracy.longer.value) == (True, 1)
-    assert found.table()["share"].tolist() == pytest.approx([0, 1], abs=0.01)
+def test_a_known_machine_and_its_stage_are_found():
+    sign = multiplier(knows_only_the_sign=True)
+    found = explain(sign, sign, multiplier())
+    assert (found.explained, found.accuracy.last.value) == (True, 1)
+    assert (found.machine.name, len(found.machine.states)) == ("the group S3", 6)
     (stage,) = found.stages
     assert (stage.name, stage.first_step, stage.last_step, stage.sustained) == ("C3", 0, 400, True)
 
 
 def test_a_model_that_knows_the_sign_is_at_the_ceiling():
-    found = explain(Automaton("sign"))
+    found = explain(multiplier(knows_only_the_sign=True))
     assert (found.explained, found.accuracy.ceiling) == (False, 1 / 3)
-    assert "about what this one gets" in str(found)
+    assert "about what this one gets" in found.details
 
 
-def test_a_random_model_has_no_stage_and_little_of_the_product():
+def test_a_random_model_has_no_stage_and_no_machine():
     found = explain(Recurrent(6, cell="lstm", d_model=8).requires_grad_(False))
-    assert (found.outcome, found.explained, found.stages) == ("unfitted", False, [])
-    assert found.state_share < 0.02
+    assert (found.outcome, found.stages, found.machine) == ("unfitted", [], None)
 
 
 def test_right_cosets_are_told_from_left_ones():
     group, rng = gs.group("S4"), np.random.default_rng(0)
     index = next(i for i, one in enumerate(group.subgroups) if one.order == 3)
     true, h = rng.integers(24, size=4000), rng.choice(group.subgroups[index].elements, 4000)
-    assert cosets.find_subgroup(group, group.table[h, true], true) == index
-    assert cosets.find_subgroup(group, group.table[true, h], true) is None
+    assert coset_stages.find_subgroup(group, group.table[h, true], true) == index
+    assert coset_stages.find_subgroup(group, group.table[true, h], true) is None
 
 
 @pytest.mark.parametrize(
     ("name", "order"), [("C8", 1), ("A4", 4), ("SL(2,3)", 8), ("S4", 12), ("A5", 60)]
 )
 def test_commutator_subgroups(name, order):
-    assert cosets.commutator_order(gs.group(name)) == order
+    assert coset_stages.commutator_order(gs.group(name)) == order
 
 
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
@@ -103,14 +98,13 @@ def test_a_run_resumes_exactly(model, tmp_path):
     straight, resumed = train("straight", 6), train("resumed", 6)
     assert same_weights(straight.model, resumed.model)
     pd.testing.assert_frame_equal(straight.history, resumed.history)
-    assert "What the state holds" in (resumed.path / "report.html").read_text("utf-8")
+    assert "Each dot is a position" in (resumed.path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
     ("task", "settings", "message"),
     [
         ("running", {}, "Name a group"),
-        ("running S3", {"model": "mlp"}, "An MLP takes only the inputs of a table"),
         ("running S3", {"heads": 2}, "no setting heads"),
     ],
 )
@@ -123,4 +117,4 @@ def test_mistakes_are_named(task, settings, message, tmp_path):
 def test_a_gru_learns_s3(tmp_path):
     result = gs.train("running S3", length=8, out=tmp_path, threads=1, quiet=True).analysis
     assert result.accuracy.last.value >= 0.99
-    assert result.explained
+    assert (result.explained, result.machine.name) == (True, "the group S3")
