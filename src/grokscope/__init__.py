@@ -18,12 +18,11 @@ from grokscope.tables.read import task
 from grokscope.tables.table import Table
 
 if TYPE_CHECKING:
+    from grokscope.analyses.behaviour.running import RunningAnalysis
     from grokscope.analyses.behaviour.table_circuit import TableCircuit
     from grokscope.analyses.irreps.circuit import Circuit
     from grokscope.analyses.irreps.results.parts import TableAnalysis
-    from grokscope.analyses.irreps.results.states import RunningAnalysis
     from grokscope.analyses.irreps.results.whole import Analysis
-    from grokscope.analyses.irreps.states.circuit import RunningCircuit
     from grokscope.analyses.irreps.whole.ablation import Ablation, keep, remove
     from grokscope.analyses.sorting.circuit import SortingCircuit
     from grokscope.analyses.sorting.result import SortingAnalysis
@@ -58,7 +57,6 @@ __all__ = [
     "ReproductionAnalysis",
     "Run",
     "RunningAnalysis",
-    "RunningCircuit",
     "SortingAnalysis",
     "SortingCircuit",
     "Study",
@@ -102,8 +100,7 @@ _LAZY = {
     "analyses.irreps.results.whole": ["Analysis"],
     "analyses.irreps.circuit": ["Circuit"],
     "models.hand_built": ["build_mlp"],
-    "analyses.irreps.states.circuit": ["RunningCircuit"],
-    "analyses.irreps.results.states": ["RunningAnalysis"],
+    "analyses.behaviour.running": ["RunningAnalysis"],
     "analyses.sorting.result": ["SortingAnalysis"],
     "analyses.sorting.circuit": ["SortingCircuit"],
     "analyses.irreps.results.parts": ["TableAnalysis"],
