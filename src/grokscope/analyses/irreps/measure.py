@@ -13,6 +13,7 @@ from grokscope.analyses.irreps.results.whole import (
     IrrepEvidence,
     Recovery,
 )
+from grokscope.analyses.irreps.variables.mechanism import Mechanism
 from grokscope.analyses.irreps.whole import attention
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.controls import Controls
@@ -30,12 +31,12 @@ from grokscope.groups import Irrep
 _NEAR = 2  # a similarity within this factor of the threshold hangs on it
 
 
-def measure(circuit: Circuit, known: Known) -> Measured:
+def measure(circuit: Circuit, known: Known, mechanism: Mechanism) -> Measured:
     means, group, n = circuit.means, circuit.group, circuit.group.order
     key, outcome, curves = means.key_irreps, known.fields["outcome"], known.curves
     controls, ablations = Controls(means), score_paper_ablations(means)
     neurons = circuit.neurons() if means.neuron_count else None
-    usage, losses = find_usage(means, neurons, ablations), {x.name: x.loss for x in ablations}
+    usage, losses = find_usage(means, neurons, mechanism), {x.name: x.loss for x in ablations}
     if curves and not was_tested(outcome):
         curves = Curves(curves, history=curves.history.assign(test_accuracy=math.nan))
     fields = {

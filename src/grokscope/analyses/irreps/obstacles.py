@@ -1,5 +1,6 @@
-"""The tests that tell a few irreps from a lookup table. docs/methods.md states them.
+"""The tests that tell a few irreps from a lookup table, in a monoid, a word or an action.
 
+Those have no known variables to swap. docs/tasks.md states the tests.
 A lookup table's logits are a sum of all characters, and any faithful set of them gives every
 product. So a good fit, and the paper's ablations, would call it explained.
 """
@@ -13,7 +14,6 @@ from grokscope.results import SOLVED, Score
 
 _FITS = 0.5  # the least share of the logits that all characters must explain
 _LEFT_OUT = 0.25  # the other irreps' strength, over the tested ones'
-_LOOKUP, _FAR_FROM_LOOKUP = 0.9, 0.6  # shares of the logits
 _NEAR_LOOKUP = 0.75  # of the share that all characters explain
 _COMPRESSED = 0.75 + 1e-9  # the tested irreps' share of all dimensions
 _NECESSARY = 0.5  # of a guess's loss
@@ -23,37 +23,21 @@ _ENOUGH, _LEFT = 0.9, 0.5  # with only the irreps in the inputs, and with only t
 
 
 def find_obstacle(
-    characters: Characters,
-    tested: Sequence[str],
-    kept: Score,
-    *,
-    is_spared: bool,
-    is_part: bool = False,
-    is_specialised: bool = False,
+    characters: Characters, tested: Sequence[str], kept: Score, removed: Score, classes: int
 ) -> Obstacle | None:
-    """Apply the tests that come before `input_obstacle`.
-
-    Args:
-        characters: Their fit to the logits.
-        tested: The irreps that are put forward as the explanation.
-        kept: The score with only those.
-        is_spared: What `does_without` says of the network without them.
-        is_part: Whether the group is only a part of the table. Its characters must then explain
-            much of the logits, as the irreps cannot be ablated in a hidden layer.
-        is_specialised: Whether the neurons are seen to read one irrep each.
-    """
+    """Apply the tests of the logits, given the scores with only the irreps and without them."""
     if len(characters.similarities) < 2:
         return "one_irrep"
-    if not tested or (is_part and characters.fve() < _FITS):
+    if not tested or characters.fve() < _FITS:
         return "insufficient"
-    if not _beats_lookup(characters, tested, is_specialised):
+    if not _beats_lookup(characters, tested):
         return "lookup"
     if kept.accuracy.all < SOLVED:
         return "insufficient"
-    return "unnecessary" if is_spared else None
+    return "unnecessary" if _does_without(characters, tested, removed, classes) else None
 
 
-def does_without(
+def _does_without(
     characters: Characters, tested: Sequence[str], removed: Score, classes: int
 ) -> bool:
     """Whether the network does without these irreps, given its score once they are removed."""
@@ -64,19 +48,17 @@ def does_without(
     return loss < _NECESSARY * math.log(classes) or has_second_circuit
 
 
-def input_obstacle(found: InputEvidence | None, *, is_specialised: bool = False) -> Obstacle | None:
+def input_obstacle(found: InputEvidence | None) -> Obstacle | None:
     if found is None:
         return "opaque"
     stands_out = found.share >= found.chance + _STANDS_OUT * (1 - found.chance)
     is_held = found.chance <= _COMPRESSED and (stands_out or (found.kept_accuracy or 0) >= _ENOUGH)
     is_needed = min(found.removed_accuracy or 0, found.removed_logit or 0) <= _LEFT
-    return None if (is_specialised or is_held) and is_needed else "unread"
+    return None if is_held and is_needed else "unread"
 
 
-def _beats_lookup(characters: Characters, tested: Sequence[str], is_specialised: bool) -> bool:
+def _beats_lookup(characters: Characters, tested: Sequence[str]) -> bool:
     omits, lookup_fve = characters.strength_of_others(tested) < _LEFT_OUT, characters.lookup_fve
-    if is_specialised:  # a lookup table's neurons are not
-        return lookup_fve < (_LOOKUP if omits else _FAR_FROM_LOOKUP)
     # Noise lowers `lookup_fve`, and could so hide a lookup table. It changes none of these.
     is_compressed = characters.share_of_lookup(tested) <= _COMPRESSED
     return omits and is_compressed and lookup_fve < _NEAR_LOOKUP * characters.fve()

@@ -13,17 +13,17 @@ from grokscope.results import percent
 from grokscope.tables.table import Table
 
 OBSTACLES: dict[Obstacle, str] = {
-    "one_irrep": "with so few irreps an algorithm cannot be told from a lookup table",
-    "lookup": "its logits spread over too many irreps to be told from a lookup table",
-    "insufficient": "the strongest irreps in its logits are not enough by themselves",
-    "unnecessary": "it still gets many answers without the strongest irreps in its logits",
+    "one_irrep": "the group is too small for an algorithm to be told from a lookup table",
+    "lookup": "what it computes cannot be told from a lookup table",
+    "insufficient": "the strongest patterns in its scores do not give its answers by themselves",
+    "unnecessary": "it still gets many answers without the strongest patterns in its scores",
     "opaque": "we found no layer that holds one input by itself, and a lookup table can give the "
     "same outputs",
-    "unread": "it is not seen to read from its inputs the irreps that its logits hold",
+    "unread": "the patterns in its scores are not seen in what it reads from its inputs",
 }
 """The words that follow "we could not tell how, because"."""
 
-_MOST_NAMED = 40
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,13 @@ class Wording:
                 _named([*map(str, frequencies)], "frequency", "frequencies", "frequencies")
             )
         return " and ".join(parts) + (f" of {self.variable}" if self.variable else "")
+
+    def ending(self, irreps: Sequence[str]) -> str:
+        """End a headline with how the network computes through these irreps."""
+        if self.sign_frequency is not None:
+            return f", and computes it by adding angles, through {self.phrase(irreps)}."
+        matrices = "multiplying matrices that stand for the elements"
+        return f", and computes it by {matrices} ({self.phrase(irreps)})."
 
     def _frequency(self, irrep: str) -> int | None:
         if irrep.startswith("freq_"):

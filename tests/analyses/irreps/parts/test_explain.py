@@ -81,9 +81,9 @@ def test_a_lookup_table_is_never_explained(task, width):
 
 
 def test_characters_beside_a_lookup_table_are_no_explanation():
-    task = "a^2+b^2 mod 29"
-    lookup = np.eye(29)[gs.task(task).values]
-    result = analyse(characters(task, ["freq_3", "freq_11"]) + 20 * lookup, task)
+    task = "a*b*a^-1 in S4"
+    lookup = np.eye(24)[gs.task(task).values]
+    result = analyse(characters(task, ["standard"]) + 20 * lookup, task)
     assert (result.explained, result.groups[0].logits.obstacle) == (False, "unnecessary")
 
 

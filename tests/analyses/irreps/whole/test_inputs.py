@@ -7,7 +7,6 @@ from analyses.irreps.support import analysed
 from torch import nn
 
 import grokscope as gs
-from grokscope.analyses.irreps.parts.explain import measure
 from grokscope.interop.black_box import as_network
 from grokscope.models.folded import freeze
 
@@ -73,7 +72,7 @@ def one_neuron_for_each_pair():
 LOOKUPS = [
     (lambda: boxed(Lookup(has_decoy=False)), "opaque"),
     (lambda: boxed(Lookup(has_decoy=True)), "unread"),
-    (one_neuron_for_each_pair, "unread"),
+    (one_neuron_for_each_pair, "lookup"),
 ]
 
 
@@ -82,12 +81,7 @@ def test_stored_answers_that_look_like_characters_are_not_explained(network, obs
     result = analysed(network(), "C17")
     assert (result.accuracy.all, result.explained, result.used_irreps) == (1, False, [])
     assert "could not tell how, because" in result.headline
-    as_table = measure(gs.TableCircuit(network(), gs.task("a+b mod 17")), "fitted")
-    assert (as_table.shows_mechanism, as_table.fields["groups"][0].logits.obstacle) == (
-        False,
-        obstacle,
-    )
-    assert result.usage.obstacle == obstacle
+    assert (result.usage.obstacle, result.program) == (obstacle, None)
 
 
 def test_an_answer_that_arises_beside_the_neurons_is_tested_elsewhere():

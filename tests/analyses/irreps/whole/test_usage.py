@@ -53,13 +53,14 @@ def test_nor_is_one_in_which_the_sign_stands_out():
     assert not from_logits("S4", 10, 1, sign=30).explained
 
 
-def test_nor_is_a_network_that_was_built_from_all_irreps():
+def test_all_irreps_are_an_explanation_if_each_neuron_reads_one():
     result = built("C7", ["freq_1", "freq_2", "freq_3"])
-    assert (result.usage.obstacle, result.usage.neuron_purity) == ("lookup", pytest.approx(1))
+    assert (len(result.used_irreps), result.usage.neuron_purity) == (3, pytest.approx(1))
+    assert result.usage.lookup_fve == pytest.approx(1)
 
 
 @pytest.mark.parametrize("name", ["C19", "S4"])
-def test_nor_is_one_that_memorised_its_whole_table(name, tmp_path):
+def test_a_network_that_memorised_its_whole_table_is_not_explained(name, tmp_path):
     settings = {"train_fraction": 1, "steps": 60, "lr": 0.01, "weight_decay": 0, "cycle": 0}
     result = train_tiny(tmp_path, name, d_model=64, d_mlp=128, **settings).analysis
     assert (result.outcome, result.explained) == ("fitted", False)
@@ -107,7 +108,6 @@ def test_the_sign_of_a_dihedral_network_is_needed(published):
     assert result.usage.by_products == ["freq_7", "freq_20", "freq_21", "freq_23"]
 
 
-def test_an_irrep_that_is_read_but_adds_nothing_to_the_lead_is_not_used():
+def test_an_irrep_that_is_read_is_used_even_if_the_others_would_do():
     result = built("S4", {"standard": 100, "standard_sign": 100, "sign": 10})
-    assert ("sign" in result.key_irreps, "sign" in result.used_irreps) == (True, False)
-    assert "also reads the irrep sign, which it does not need" in result.details
+    assert result.used_irreps == ["sign", "standard", "standard_sign"]

@@ -14,6 +14,7 @@ from grokscope.analyses.irreps.parts.parts import find_parts
 from grokscope.analyses.irreps.parts.regression import Regression
 from grokscope.analyses.irreps.parts.verdict import conclude
 from grokscope.analyses.irreps.results.parts import TableAnalysis
+from grokscope.analyses.irreps.variables.mechanism import mechanism_of
 from grokscope.analyses.irreps.whole.sweep_row import COLUMNS
 from grokscope.analyses.subject import TableSubject
 from grokscope.analyses.sweep_row import SweepColumns, SweepRow
@@ -32,7 +33,7 @@ class IrrepsInParts(Analyser):
         return isinstance(task, FixedTask) and task.whole_group is None
 
     def measure(self, subject: TableSubject, known: Known) -> Measured:
-        return measure(table_circuit(subject), known.fields["outcome"])
+        return measure(table_circuit(subject), known.fields["outcome"], mechanism_of(subject))
 
     def claims(self, result: TableAnalysis, subject: TableSubject, curves: Curves | None) -> Claims:
         performance, history = performance_of(result, "example"), curves.history if curves else None

@@ -13,6 +13,7 @@ from grokscope.analyses.irreps.disguised import DisguisedCircuit, group_circuit
 from grokscope.analyses.irreps.measure import measure
 from grokscope.analyses.irreps.pages.opening import of_whole_group
 from grokscope.analyses.irreps.results.whole import Analysis
+from grokscope.analyses.irreps.variables.mechanism import mechanism_of
 from grokscope.analyses.irreps.whole import sweep_row
 from grokscope.analyses.irreps.whole.curves import measure_step
 from grokscope.analyses.irreps.whole.stopping import is_clean
@@ -37,8 +38,9 @@ class Irreps(NeedsWholeGroup):
     curves = {"progress": (), "irrep_history": ("irrep",)}  # noqa: RUF012
 
     def measure(self, subject: TableSubject, known: Known) -> Measured:
-        circuit = group_circuit(subject)
-        found = measure(circuit, known)
+        circuit, mechanism = group_circuit(subject), mechanism_of(subject)
+        assert mechanism
+        found = measure(circuit, known, mechanism)
         scope = circuit.scope() if isinstance(circuit, DisguisedCircuit) else ()
         return found._replace(notes=[*found.notes, *scope])
 

@@ -18,12 +18,16 @@ from grokscope.analyses.irreps.parts.parts import MOST_CLASSES, Part, find_parts
 from grokscope.analyses.irreps.parts.regression import Regression
 from grokscope.analyses.irreps.parts.verdict import characters_explain, explains_action
 from grokscope.analyses.irreps.results.parts import GroupEvidence
+from grokscope.analyses.irreps.variables.mechanism import Mechanism
 from grokscope.results import LEARNED, Certificate, Outcome
 
 
-def measure(circuit: TableCircuit, outcome: Outcome) -> Measured:
+def measure(
+    circuit: TableCircuit, outcome: Outcome, mechanism: Mechanism | None = None
+) -> Measured:
+    """A task that is one product in a group is judged by its `mechanism`."""
     table, is_learned = circuit.table, outcome in LEARNED
-    groups = [_evidence(circuit, part, ablate=is_learned) for part in find_parts(table)]
+    groups = [_evidence(circuit, part, mechanism, ablate=is_learned) for part in find_parts(table)]
     action = fit_action(circuit.network, table)
     used = groups[0].logits.tested if characters_explain(groups) else []
     if action and explains_action(action, table.structure.kind):
@@ -39,7 +43,9 @@ def measure(circuit: TableCircuit, outcome: Outcome) -> Measured:
     return Measured(fields, [*_limits(circuit)], shows_mechanism=bool(used))
 
 
-def _evidence(circuit: TableCircuit, part: Part, *, ablate: bool) -> GroupEvidence:
+def _evidence(
+    circuit: TableCircuit, part: Part, mechanism: Mechanism | None, *, ablate: bool
+) -> GroupEvidence:
     network, unread = circuit.network, set[str]()
     embeddings = [*embedding_irreps(network, part, ablate=ablate)]
     if embeddings and part.is_product:
@@ -47,13 +53,17 @@ def _evidence(circuit: TableCircuit, part: Part, *, ablate: bool) -> GroupEviden
             k for one in embeddings for k in one.shares if one.shares[k] >= HELD * one.chance[k]
         }
         unread = {irrep.name for irrep in part.group.irreps} - read
-    fit, inputs = Regression(network, part).fit(unread), None
+    regression, inputs = Regression(network, part), None
+    strong = [name for name in regression.characters.strong_irreps if name not in unread]
+    fit = regression.fit([*(mechanism.weights if mechanism else ())] or strong)
+    if mechanism:
+        fit = fit.model_copy(update={"obstacle": mechanism.obstacle})
     if ablate and not fit.obstacle:
         irreps = [fit.tested] * len(network.sizes)
         if embeddings and not part.is_product:  # a word's inputs may hold other irreps
             irreps = [one.sufficient or fit.tested for one in embeddings]
         inputs = irreps_in_inputs(network, part, irreps)
-        fit = fit.model_copy(update={"obstacle": input_obstacle(inputs)})
+        fit = fit if mechanism else fit.model_copy(update={"obstacle": input_obstacle(inputs)})
     return GroupEvidence(
         name=part.name,
         group=part.group.name,

@@ -1,6 +1,5 @@
 """The characters' fit to the logits of one part of a table, where they need not be orthogonal."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from grokscope.analyses.causal.edits import LOGITS, Add, Replace, Rows
 from grokscope.analyses.causal.engine import run, score
 from grokscope.analyses.irreps.characters import Characters
-from grokscope.analyses.irreps.obstacles import does_without, find_obstacle
+from grokscope.analyses.irreps.obstacles import find_obstacle
 from grokscope.analyses.irreps.parts.parts import Part
 from grokscope.analyses.irreps.results.parts import CharacterFit
 from grokscope.models.network import Network
@@ -36,14 +35,11 @@ class Regression:
             logits.square().sum(),
         )
 
-    def fit(self, unread: Collection[str] = ()) -> CharacterFit:
-        """Test the strong irreps, but for those that the embeddings are known not to hold."""
+    def fit(self, tested: list[str]) -> CharacterFit:
         characters = self.characters
-        tested = [name for name in characters.strong_irreps if name not in unread]
         fitted = torch.tensordot(characters.weights(tested), self._predictions, 1)[self._rows]
         edits = [Replace(LOGITS, Rows(fitted, "example"))], [Add(LOGITS, Rows(-fitted, "example"))]
         kept, removed = score(self._network, self._examples, *edits)
-        is_spared = does_without(characters, tested, removed, fitted.shape[1])
         return CharacterFit(
             similarities=characters.similarities,
             key_irreps=characters.key_irreps,
@@ -54,5 +50,5 @@ class Regression:
             sample=len(self._examples),
             kept_accuracy=kept.accuracy.all,
             removed_accuracy=removed.accuracy.all,
-            obstacle=find_obstacle(characters, tested, kept, is_spared=is_spared, is_part=True),
+            obstacle=find_obstacle(characters, tested, kept, removed, fitted.shape[1]),
         )

@@ -35,7 +35,7 @@ def conclude(
         findings += _monoid_evidence(result)
     elif action and explains_action(action, result.structure.kind):
         used = wordings[0].phrase(action.used_irreps)
-        ending = f", and moves {action.point} by the matrices of {used}."
+        ending = f", and moves {action.point} by matrices that stand for the elements ({used})."
         findings += action_sentences(action)
     else:
         ending = _ending(result, wordings)
@@ -72,7 +72,7 @@ def _ending(result: TableAnalysis, wordings: list[Wording]) -> str:
         return f"{_UNTOLD}{OBSTACLES[obstacle]}."
     if (share := result.groups[0].share) < _COVERED:
         return f"{_UNTOLD}only {percent(share)} of its examples lie in the group that was tested."
-    return f", and computes it through {wordings[0].phrase(result.groups[0].logits.tested)}."
+    return wordings[0].ending(result.groups[0].logits.tested)
 
 
 def _evidence(evidence: GroupEvidence, wording: Wording, is_product: bool) -> Iterator[str]:
@@ -98,7 +98,7 @@ def _evidence(evidence: GroupEvidence, wording: Wording, is_product: bool) -> It
     if evidence.inputs and is_product:
         yield input_sentence(evidence.inputs, "examples")
     yield from embedding_sentences(evidence, wording)
-    if not fit.obstacle:
+    if not (fit.obstacle or is_product):
         yield "The steps inside its neurons are not traced."
 
 
@@ -150,7 +150,7 @@ def _monoid_ending(result: TableAnalysis, explained: bool) -> str:
         return f"{_UNTOLD}the groups that pass our tests give under half of the answers."
     passed = [one for one in result.groups if not one.logits.obstacle]
     where = "its group of units" if len(passed) == 1 else f"each of {len(passed)} groups inside it"
-    return f", and within {where} multiplies through a few irreps."
+    return f", and within {where} multiplies through a few matrices that stand for the elements."
 
 
 def _monoid_evidence(result: TableAnalysis) -> Iterator[str]:

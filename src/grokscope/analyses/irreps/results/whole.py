@@ -56,7 +56,7 @@ class Usage(Result):
     """The evidence for and against the claim that a few irreps explain the network."""
 
     tested: list[str]
-    """The key irreps that the network reads, and without which its loss rises."""
+    """The key irreps that the network reads from its inputs."""
     by_products: list[str]
     """The key irreps that it is not seen to read."""
     logit_fve: float
@@ -205,7 +205,7 @@ class Analysis(TableVerdict):
     key_irreps: list[str]
     """Those with a logit similarity above 0.005. Unless `explained`, they are no algorithm."""
     used_irreps: list[str]
-    """The key irreps that the network reads and needs. Empty unless `explained`."""
+    """The key irreps that the network reads and multiplies. Empty unless `explained`."""
     usage: Usage
     logit_fve: float
     """The share of the logits' variance that the key irreps' characters explain."""

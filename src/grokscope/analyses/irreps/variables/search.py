@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from grokscope.analyses.causal.inside import Inside
@@ -22,7 +22,7 @@ WORKS = 0.9
 _CLEAR = 0.95  # from which no later site is tried
 _SWAPS, _NUDGES, _PROBES = 400, 48, 16  # examples for each kind of test
 _SEEN, _ABOVE_NOISE = 0.005, 2  # a variable's share of a site's variance
-_SOME, _MOST = 0.1, 0.5  # of the change that the program makes to the logits
+_SOME, _MOST = 0.1, 0.5  # of a variable's effect on the logits, or of the largest irrep
 _FAINT = 1e-4  # of a variable's variance: a direction that is left out
 _MOST_TRIED = 8  # interchanges of one variable
 
@@ -117,9 +117,14 @@ class Search:
 
     def _independence(self, axis: int, fit: Fit) -> float | None:
         """A network that recognises an input and looks it up cannot follow half of its irreps."""
-        names, features = sorted(self._weights, key=self._weights.__getitem__), self._features
-        if len(names) < 2 or span(features[:, axis]).shape[1] < features.shape[2]:
-            return None  # the input has too few values to tell its irreps apart
+        sizes, features = fit.directions.square().sum(1), self._features[:, axis]
+        held = {k: float(sizes[self._is_in([k])].mean()) for k in self._weights}
+        names = [
+            k for k in sorted(held, key=held.__getitem__) if held[k] > _SOME * max(held.values())
+        ]
+        # An input with few values cannot tell many irreps apart.
+        if len(names) < 2 or span(features).shape[1] < features.shape[1]:
+            return None
         moved, unmoved = self._effects(axis, fit, names[::2], names[1::2])
         return moved - unmoved
 
@@ -129,8 +134,9 @@ class Search:
         1 is as far as the program's would if all irreps had those values.
         """
         base, donors = self._base[:_NUDGES], self._donors[:_NUDGES]
-        is_moved = torch.tensor([name in parts[0] for name in self._irrep_of], device="cpu")
-        change = (self._features[donors] - self._features[base])[:, variable] * is_moved
+        change = (self._features[donors] - self._features[base])[:, variable] * self._is_in(
+            parts[0]
+        )
         patch = Patch(fit.site, (fit.rows[base] + change @ fit.directions)[:, None])
         shift = (self._rerun([patch]) - self._rerun([]))[:, self.product.outputs.tolist()]
         before, after = (
@@ -149,13 +155,13 @@ class Search:
         is_swapped = (np.arange(self.last) == variable) | (variable == self.last)
         return np.where(is_swapped, self.cells[self._donors], self.cells[self._base])
 
+    def _is_in(self, irreps: Sequence[str]) -> Bool[Tensor, "entries"]:
+        ranks = [self.product.group.irrep(name).rank for name in self._weights]
+        return torch.from_numpy(np.repeat([name in irreps for name in self._weights], ranks))
+
     @cached_property
     def _rerun(self) -> Callable[[Sequence[Patch]], Tensor]:
         return self.inside.rerun([*self.cells[self._base[:_NUDGES]].T])
-
-    @cached_property
-    def _irrep_of(self) -> list[str]:
-        return [k for k in self._weights for _ in range(self.product.group.irrep(k).rank)]
 
     @cached_property
     def _features(self) -> Float[Tensor, "cells variables entries"]:

@@ -13,11 +13,13 @@ from grokscope.analyses.irreps.characters import HELD, Characters
 from grokscope.analyses.irreps.spectrum import Spectrum, ratio, spectrum_of
 from grokscope.analyses.irreps.variables.product import Numbers, Product
 
+EMBEDDED = 1e-3
+"""The least share of an embedding that counts."""
+
 _SPECIALISED = 0.75  # the purity from which each neuron counts as reading one irrep
 _ABOVE_CHANCE = 1.5  # an irrep's share of an embedding, over its share by chance
-_EMBEDDED = 1e-3  # of an embedding
 _STRONG = 0.5  # of the largest logit similarity
-_OWN = 0.5  # the purity from which a neuron belongs to an irrep
+_OWN = 0.85  # the purity from which a neuron belongs to an irrep
 _STANDS_OUT = 0.25  # of the way from the chance share to all
 _FEW = 0.75 + 1e-9  # of all dimensions
 
@@ -48,7 +50,7 @@ class InputTable(NamedTuple):
             return True
         noise = np.random.default_rng(0).normal(size=(self.spectrum.group.order, 256))
         by_luck = self._replace(rows=torch.from_numpy(noise[self.elements])).purity(irreps)
-        return self.purity(irreps) - by_luck > _SPECIALISED * max(1 - by_luck, _EMBEDDED)
+        return self.purity(irreps) - by_luck > _SPECIALISED * max(1 - by_luck, 1e-3)
 
     def purity(self, irreps: Sequence[str]) -> float:
         """Return a column's mean share in its largest irrep, from 0 at chance to 1."""
@@ -92,7 +94,7 @@ def read_irreps(
         share, own = table.mean(shares), table.mean((_above(shares, chance) > _OWN).double())
         is_strongest = similarities[name] >= _STRONG * max(similarities.values())
         least = 0 if is_strongest or own > share / 2 else HELD if name in strong else _ABOVE_CHANCE
-        return share >= max(least * chance, _EMBEDDED)
+        return share >= max(least * chance, EMBEDDED)
 
     read = [k for k in characters.key_irreps if any(is_read(k, table) for table in tables)]
     chosen = set(read or strong)

@@ -6,7 +6,6 @@ from grokscope.analyses.base import Claims
 from grokscope.analyses.behaviour.performance import TablePerformance, accuracy_text
 from grokscope.analyses.irreps.results.whole import Analysis, Usage
 from grokscope.analyses.irreps.whole.timeline import spike_warnings, timeline
-from grokscope.analyses.irreps.whole.usage import SPECIALISED
 from grokscope.analyses.irreps.wording import OBSTACLES, Wording, input_sentence
 from grokscope.results import LEARNED, percent
 from grokscope.tasks.tables.group_presets import SMALL_ORDER
@@ -22,8 +21,7 @@ def conclude(result: Analysis, performance: TablePerformance, wording: Wording) 
             findings, spikes, headline=headline, advice=advice, cautions=[_caution(result)]
         )
     if result.explained:
-        verb = "multiplies" if task == result.group else "computes it"
-        ending = f", and {verb} through {wording.phrase(used)}."
+        ending = wording.ending(used)
     else:
         ending = f", but we could not tell how, because {why_unexplained(result.usage)}."
     findings += [*_evidence(result, wording), *_neuron_counts(result, used, wording)]
@@ -33,11 +31,6 @@ def conclude(result: Analysis, performance: TablePerformance, wording: Wording) 
 
 def why_unexplained(usage: Usage) -> str:
     """Return the words that follow "we could not tell how, because"."""
-    if usage.obstacle == "lookup" and (usage.neuron_purity or 0) >= SPECIALISED:
-        return (
-            "our tests need a few irreps to stand out. Its neurons mostly read one irrep each, but "
-            "between them so many that the logits resemble stored answers"
-        )
     return OBSTACLES[usage.obstacle or "insufficient"]
 
 
@@ -87,7 +80,7 @@ def _evidence(result: Analysis, wording: Wording) -> Iterator[str]:
     if usage.inputs:
         yield input_sentence(usage.inputs, "pairs")
     if not usage.obstacle:
-        yield from _unused_key_irreps(result, wording)
+        yield from _by_products(usage, wording)
 
 
 def ablation_sentence(result: Analysis) -> str:
@@ -112,16 +105,13 @@ def ablation_sentence(result: Analysis) -> str:
     )
 
 
-def _unused_key_irreps(result: Analysis, wording: Wording) -> Iterator[str]:
-    usage = result.usage
+def _by_products(usage: Usage, wording: Wording) -> Iterator[str]:
     if usage.by_products:
         yield (
             f"The logits also hold some of {wording.phrase(usage.by_products)}, which the network "
             "is not seen to read from its inputs. That can be a by-product of the activation "
             "function."
         )
-    if spare := [k for k in result.key_irreps if k not in (*usage.tested, *usage.by_products)]:
-        yield f"It also reads {wording.phrase(spare)}, which it does not need."
 
 
 def _neuron_counts(result: Analysis, used: list[str], wording: Wording) -> Iterator[str]:

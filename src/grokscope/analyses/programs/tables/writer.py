@@ -28,7 +28,7 @@ class Writer(ABC):
         """For each step that has a place, the number of its variable in the mechanism."""
 
     def program(self) -> Program:
-        summary = self.write()
+        summary = self.write() + self._where()
         steps, constants, inputs = self.steps, tuple(self.constants), tuple(self.names)
         return Program(
             kind="table", summary=summary, steps=steps, constants=constants, inputs=inputs
@@ -87,6 +87,14 @@ class Writer(ABC):
         else:
             self.step("best", "np.argmax(scores)", "the element that matches best")
             self.step("answer", text, comment)
+
+    def _where(self) -> str:
+        """In a network with positions, the inputs must first be brought together."""
+        found = self.mechanism.variables[-1]
+        if not found or found.interchange < WORKS or found.site.position is None:
+            return ""
+        place = site_name(found.site, self.mechanism.positions)
+        return f" The inputs are brought to one position, and their result appears in {place}."
 
     def _outside(self) -> Iterable[str]:
         """Yield the tests for inputs that have an answer but stand for no element."""
