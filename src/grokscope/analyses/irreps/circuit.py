@@ -9,12 +9,12 @@ import pandas as pd
 import torch
 from jaxtyping import Bool, Float
 
+from grokscope.analyses.causal.ablation import Ablation
 from grokscope.analyses.causal.scoring import pair_blocks
 from grokscope.analyses.irreps.accounts.cosets import Sides, fit_sides
 from grokscope.analyses.irreps.results.whole import AblationScore, ablation_table
 from grokscope.analyses.irreps.spectrum import spectrum_of
 from grokscope.analyses.irreps.whole.ablate import score_ablations
-from grokscope.analyses.irreps.whole.ablation import Ablation
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.attention import patterns
 from grokscope.analyses.irreps.whole.embeddings import EmbeddingMap, Method, embedding_map

@@ -9,10 +9,10 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from grokscope.analyses.causal.ablation import keep, remove
 from grokscope.analyses.irreps.accounts.folded_weights import FoldedWeights
 from grokscope.analyses.irreps.results.accounts import CosetCircuit, CosetFamily, CosetFit, Cosets
 from grokscope.analyses.irreps.whole.ablate import score_ablations
-from grokscope.analyses.irreps.whole.ablation import keep, remove
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.neurons import Neurons
 from grokscope.groups import Group, Subgroup

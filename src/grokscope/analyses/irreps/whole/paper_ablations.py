@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from grokscope.analyses.causal.ablation import Ablation, keep, remove
 from grokscope.analyses.irreps.results.whole import AblationScore
 from grokscope.analyses.irreps.whole.ablate import score_ablations, score_product_part
-from grokscope.analyses.irreps.whole.ablation import Ablation, keep, remove
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.matrices import ideal_product_part
 

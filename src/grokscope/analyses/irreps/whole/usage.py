@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from grokscope.analyses.causal.ablation import keep, remove
 from grokscope.analyses.causal.examples import random_pairs
 from grokscope.analyses.irreps.inputs import SAMPLE, Span, measure_inputs
 from grokscope.analyses.irreps.results.whole import InputEvidence, Usage
 from grokscope.analyses.irreps.variables.mechanism import Mechanism
 from grokscope.analyses.irreps.variables.selection import EMBEDDED
 from grokscope.analyses.irreps.whole.ablate import score_ablations
-from grokscope.analyses.irreps.whole.ablation import keep, remove
 from grokscope.analyses.irreps.whole.activation_means import ActivationMeans
 from grokscope.analyses.irreps.whole.neurons import Neurons
 from grokscope.analyses.irreps.whole.paper_ablations import excluded, restricted
