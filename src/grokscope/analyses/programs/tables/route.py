@@ -134,4 +134,5 @@ def _arrival_sentence(one: Arrival) -> str:
         if one.heads
         else ""
     )
-    return f"The input {one.input} arrives in {one.place}, as {percent(one.share)} of its variance{heads}."
+    share = f"{percent(one.share)} of its variance"
+    return f"The input {one.input} arrives in {one.place}, as {share}{heads}."
