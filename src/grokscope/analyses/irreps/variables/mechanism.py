@@ -22,7 +22,7 @@ from grokscope.models.network import Network
 _SAMPLE, _VOTES = 2048, 8  # examples in all, and at least so many for each element
 _SMALL = 400  # cells, up to which none is held out
 _BATCH = 1024
-_INDEPENDENT = 0.25
+_MOSTLY, _INDEPENDENT = 0.5, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +101,10 @@ def _look_inside(
 
     *inputs, result = variables = tuple(map(search.find, range(search.last + 1)))
     found = replace(found, search=search, variables=variables)
-    # Hooks may reach only the product, or only the inputs.
-    tested = inputs if all(search.sites[:-1]) else [result]
-    if not all(one and one.interchange >= WORKS for one in tested):
+    # Hooks may reach only the inputs, or only the product. An input that they reach must count.
+    of_inputs = min(one.interchange if one else 0 for one in inputs)
+    is_unread = all(search.sites[:-1]) and of_inputs <= _MOSTLY
+    if is_unread or max(of_inputs, result.interchange if result else 0) < WORKS:
         return replace(found, obstacle="unread")
     is_whole = any(
         x and x.independence is not None and x.independence < _INDEPENDENT for x in inputs

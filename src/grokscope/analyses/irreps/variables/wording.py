@@ -7,6 +7,7 @@ from grokscope.analyses.causal.sites import Site
 
 _PLAIN = {
     r"hook_embed": "the embedding",
+    r"hook_pre": "the input of the hidden neurons",
     r"hook_post": "the hidden neurons",
     r"hook_post_(\d+)": r"the neurons of hidden layer \1",
     r"blocks\.(\d+)\.(?:attn\.hook_z|hook_attn_out)": r"the output of attention \1",
@@ -18,17 +19,18 @@ _PLAIN = {
 
 
 def site_name(site: Site, positions: Sequence[str]) -> str:
-    """Return "the neurons of MLP 0 at =", or the name that a user's module has for the place."""
+    """Return "the neurons of MLP 0 at =", or "the output of fc1" for a user's module."""
     name = site.place.name
+    name = f"the {name}" if name.startswith("input of ") else f"the output of {name}"
     for pattern, words in _PLAIN.items():
         if match := re.fullmatch(pattern, site.place.name):
             name = match.expand(words)
-    if (position := position_name(site, positions)) is None:
+    if (position := _position_name(site, positions)) is None:
         return name
     return f"{name} {'of' if name == 'the embedding' else 'at'} {position}"
 
 
-def position_name(site: Site, positions: Sequence[str]) -> str | None:
+def _position_name(site: Site, positions: Sequence[str]) -> str | None:
     if not isinstance(site.position, int):
         return None
     label = positions[site.position] if site.position < len(positions) else ""

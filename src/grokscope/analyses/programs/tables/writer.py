@@ -50,7 +50,7 @@ class Writer(ABC):
     def step(self, name: str, expression: str, comment: str, variable: int | None = None) -> str:
         place = hook = None
         found = None if variable is None else self.mechanism.variables[variable]
-        if variable is not None and found and found.interchange >= WORKS:
+        if variable is not None and found:
             self.variables[name], hook = variable, found.site.place.name
             place = site_name(found.site, self.mechanism.positions)
         step = Step(name=name, expression=expression, comment=comment, place=place, hook=hook)
