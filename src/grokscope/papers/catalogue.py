@@ -12,7 +12,7 @@ from grokscope.papers.grokking import doshi, furuta, nanda, omnigrok, power
 from grokscope.papers.groups import dynamics, mainline, seeds, tables
 from grokscope.papers.recipe import Recipe
 from grokscope.papers.request import RunRequest
-from grokscope.papers.sorting import heads, zero_layer
+from grokscope.papers.sorting import heads, next_steps, zero_layer
 from grokscope.ranges import listed
 from grokscope.spec import Settings, validate
 
@@ -28,7 +28,9 @@ def _recipes_in(*modules: ModuleType) -> list[Recipe]:
 
 
 RECIPES = [
-    *sorted(_recipes_in(mainline, dynamics, seeds, tables, heads, zero_layer), key=_sort_key),
+    *sorted(
+        _recipes_in(mainline, dynamics, seeds, tables, heads, zero_layer, next_steps), key=_sort_key
+    ),
     *_recipes_in(nanda, power, omnigrok, doshi, furuta, open_questions),
 ]
 

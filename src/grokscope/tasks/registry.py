@@ -60,13 +60,18 @@ def named_kind(given: Any) -> str | None:
     return next((name for name in names if name in _CLASSES and name not in _UNNAMED), None)
 
 
+def named_task(given: Any) -> Task | None:
+    """Return the task that a name or a file of sequences stands for. Anything else is a table."""
+    kinds = filter(None, (named_kind(given), "sequences"))
+    return next(filter(None, (task_type(kind).parse(given) for kind in kinds)), None)
+
+
 def parse_task(given: Any) -> Task:
     if Task in type(given).__mro__:
         return cast(Task, given)
-    for kind in (named_kind(given), "sequences", _UNNAMED[-1]):
-        if kind and (task := task_type(kind).parse(given)):
-            return task
-    raise GrokscopeError(f"{given!r} is not a task.")
+    if not (task := named_task(given) or task_type(_UNNAMED[-1]).parse(given)):
+        raise GrokscopeError(f"{given!r} is not a task.")
+    return task
 
 
 def settings_types() -> list[type]:

@@ -9,6 +9,7 @@ from grokscope.analyses.subject import SequenceSubject
 from grokscope.results import Rate, Result
 from grokscope.tasks.sequences.examples import SequenceExamples
 from grokscope.tasks.sequences.predicting import predict
+from grokscope.tasks.sequences.showing import answer, question
 
 
 class Shown(Result):
@@ -34,28 +35,20 @@ class Answers(NamedTuple):
     def rate(self) -> Rate:
         return Rate.of(self.is_right)
 
-    def show(self, row: int, labels: Sequence[str]) -> Shown:
-        def word(token: np.ndarray) -> str:
-            if token.ndim:
-                return f"{{{', '.join(map(word, np.flatnonzero(token)))}}}"
-            return labels[token] if token < len(labels) else str(token)
-
-        tokens, targets = self.examples.tokens[row], self.examples.targets[row]
-        asked = np.flatnonzero(self.examples.is_asked[row])
-        # An answer that the model reads back is no part of the question.
-        is_read_back = np.array_equal(tokens[asked[0] + 1 : asked[-1] + 1], targets[asked[:-1]])
-        return Shown(
-            input=" ".join(map(word, tokens[: asked[0 if is_read_back else -1] + 1])),
-            expected=" ".join(map(word, targets[asked])),
-            answered=" ".join(map(word, self.given[row, asked])),
-            length=int(self.examples.task_lengths[row]),
-        )
-
     def errors(self, count: int, labels: Sequence[str]) -> list[Shown]:
         """Return the shortest examples that it gets wrong."""
         wrong = np.flatnonzero(~self.is_right)
+        wrong = wrong[np.unique(self.examples.keys[wrong], return_index=True)[1]]
         shortest = wrong[np.argsort(self.examples.lengths[wrong], kind="stable")]
-        return [self.show(row, labels) for row in shortest[:count]]
+        return [
+            Shown(
+                input=question(self.examples, row, labels),
+                expected=answer(self.examples, row, labels),
+                answered=answer(self.examples, row, labels, self.given),
+                length=self.examples.task_lengths[row],
+            )
+            for row in shortest[:count]
+        ]
 
 
 class _Known(dict[SequenceExamples, Answers]):

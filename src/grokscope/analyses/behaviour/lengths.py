@@ -13,7 +13,7 @@ from grokscope.tasks.base import Task
 from grokscope.tasks.sequences.split import HOLDS
 from grokscope.tasks.sequences.task import SequenceTask
 
-_SHOWN = 3  # examples of each kind
+_SHOWN = 3  # errors at the usual lengths, and as many at longer ones
 
 
 class AtLength(Rate):
@@ -29,7 +29,6 @@ class Lengths(Result):
     """Whether 90% of the longer ones are right, and of the longest. None if none were tested."""
     limit: str | None
     """Why no longer inputs were tested, or none at twice the length."""
-    examples: list[Shown]
     errors: list[Shown]
     """Its shortest errors at the usual lengths, and then at the longer ones."""
 
@@ -77,13 +76,11 @@ class LongerInputs(Analyser):
         samples, usual = subject.samples, judged(subject)
         longer = answers(subject, samples.longer) if samples.longer else None
         by_length = _by_length(longer.examples.task_lengths, longer.is_right) if longer else []
-        middling = np.argsort(abs(usual.examples.lengths - 10), kind="stable")
         lengths = Lengths(
             usual=_by_length(usual.examples.task_lengths, usual.is_right),
             longer=by_length,
             holds=longer and min(longer.rate.value, by_length[-1].value) >= HOLDS,
             limit=samples.longer_limit,
-            examples=[usual.show(row, samples.labels) for row in middling[:_SHOWN]],
             errors=[
                 x for one in (usual, longer) if one for x in one.errors(_SHOWN, samples.labels)
             ],
@@ -114,7 +111,7 @@ class LongerInputs(Analyser):
     def section(self, result: Any, subject: Any, curves: Curves | None, examples: Any) -> Section:
         from grokscope.analyses.behaviour.pages.lengths import section  # which loads Altair
 
-        return section(result.lengths) if result.lengths else Section({})
+        return section(result, subject.task.rule) if result.lengths else Section({})
 
     def sweep_row(self, result: Any, curves: Curves) -> SweepRow:
         return SweepRow({"longer_accuracy": result.accuracy.longer})

@@ -1,9 +1,8 @@
 """How well a model does on sequences, whatever the task."""
 
-from collections import Counter
 from typing import Any
 
-from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Rows, Section
+from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Rows
 from grokscope.analyses.behaviour.answers import answers, judged
 from grokscope.analyses.behaviour.lengths import HasLengths
 from grokscope.analyses.behaviour.outcome import Performance, find_outcome
@@ -69,8 +68,6 @@ class SequenceBehaviour(Analyser):
     def measure(self, subject: SequenceSubject, known: Known) -> Measured:
         samples, (examples, given) = subject.samples, judged(subject)
         whole, is_equal = judged(subject).rate, given == examples.targets
-        asked = zip(examples.targets, examples.is_asked, strict=True)
-        commonest = max(Counter(row[where].tobytes() for row, where in asked).values())
         knows_training = subject.setup or samples.is_unseen
         accuracy = SequenceAccuracy(
             test=whole.value if samples.is_unseen else None,
@@ -79,7 +76,7 @@ class SequenceBehaviour(Analyser):
             interval=whole.interval,
             sequences=whole.count,
             answers=(is_equal.all(-1) if examples.has_sets else is_equal)[examples.is_asked].mean(),
-            chance=commonest / whole.count,
+            chance=examples.chance,
         )
         # Nearly all answers being right excuses a few wrong sequences. Where they are not, the
         # training sequences must still be able to count as fitted.
@@ -117,19 +114,6 @@ class SequenceBehaviour(Analyser):
     def at_step(self, subject: SequenceSubject, final: SequenceSubject) -> Rows:
         examples = (final.samples.every or final.samples.fresh)[:_SAMPLE]
         return {"history": [{"all_accuracy": answers(subject, examples).rate.value}]}
-
-    def section(self, result: Any, subject: Any, curves: Curves | None, examples: Any) -> Section:
-        from grokscope.figures import charts  # a sweep's workers need no Altair
-        from grokscope.figures.figure import Figure
-
-        if not curves:
-            return Section({})
-        accuracy = charts.accuracies(curves.history)
-        figures = [
-            Figure("accuracy", accuracy, "How often the model is right, as training goes on."),
-            Figure("loss", charts.losses(curves.history), "The loss, over all of the answers."),
-        ]
-        return Section({"training": figures})
 
     def sweep_row(self, result: SequenceAnalysis, curves: Curves) -> SweepRow:
         test, every = result.accuracy.test, result.accuracy.all

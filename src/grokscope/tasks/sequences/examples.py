@@ -1,5 +1,6 @@
 """Examples of any sequence task, as two arrays."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -83,6 +84,21 @@ class SequenceExamples:
     def task_lengths(self) -> Int[np.ndarray, "examples"]:
         """The `sizes` if they are known, and otherwise the `lengths`."""
         return self.lengths if self.sizes is None else self.sizes
+
+    @cached_property
+    def are_read_back(self) -> bool:
+        """Whether all the tokens after the first asked position are the answers before them."""
+        is_within = (self.is_asked.cumsum(1) > 0) & (
+            np.arange(1, self.width + 1) < self.lengths[:, None]
+        )
+        following = np.roll(self.tokens, -1, 1)
+        return not self.has_sets and bool((self.targets == following)[is_within].all())
+
+    @property
+    def chance(self) -> float:
+        """The share of the examples that have the commonest answer."""
+        pairs = zip(self.targets, self.is_asked, strict=True)
+        return max(Counter(row[asked].tobytes() for row, asked in pairs).values()) / len(self)
 
     def prefix_keys(self) -> UInt64[np.ndarray, "examples pos"]:
         """Return a hash of the tokens up to each position."""

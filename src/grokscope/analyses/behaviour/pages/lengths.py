@@ -1,6 +1,6 @@
 """The task by example, the chart of accuracy by length, and the model's errors."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -9,19 +9,25 @@ from grokscope.figures import charts
 from grokscope.figures.figure import Figure
 from grokscope.figures.plot import Plot, inline, number
 from grokscope.figures.style import BLUE, RED, Style
-from grokscope.results import percent
+from grokscope.results import LEARNED, percent
 
 if TYPE_CHECKING:
     from grokscope.analyses.behaviour.lengths import Lengths
 
+_GIVEN = "Read a sequence of tokens, and answer as in the examples."
 _SERIES = {"usual lengths": Style(BLUE), "longer": Style(RED)}
 
 
-def section(lengths: "Lengths") -> Section:
+def section(result: Any, rule: str) -> Section:
+    lengths: Lengths = result.lengths
     caption = "The share of sequences in which every answer is right, with its 95% interval."
     has_chart = len(lengths.usual + lengths.longer) > 1
     figures = [Figure("by_length", _chart(lengths), caption)] if has_chart else []
-    return Section({"learned": figures})
+    verdict = lengths.verdict if result.outcome in LEARNED else ""
+    values = {"verdict": verdict or "A sequence counts as right only if all of its answers are."}
+    # The ordering heads' part of the page has stated a sorter's task.
+    sentences = {} if hasattr(result, "heads") else {"task": [rule or _GIVEN]}
+    return Section({"lengths": figures}, (__package__, "lengths.html"), values, sentences=sentences)
 
 
 def _chart(lengths: "Lengths") -> Plot:

@@ -82,7 +82,7 @@ def dyck(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequen
 
 
 def parity(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
-    """At each position, give the sum so far, mod 2 or mod `values`."""
+    """At each position, give the sum so far, modulo the number of values."""
     bits = rng.integers(spec.values, size=(count, length))
     return Sequences(
         np.column_stack([np.full(count, spec.values), bits]), bits.cumsum(1) % spec.values
@@ -100,7 +100,7 @@ def addition(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Se
 
 
 def sparse_parity(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
-    """Give the parity of three of the bits. `split_seed` decides which three."""
+    """Give the parity of three of the bits. The seed decides which three."""
     places = np.random.default_rng(spec.split_seed).choice(length, HIDDEN_BITS, replace=False)
     bits = rng.integers(spec.values, size=(count, length))
     return Sequences(bits, bits[:, places].sum(1, keepdims=True) % spec.values)
