@@ -59,6 +59,7 @@ def test_every_form_of_a_file_gives_the_same_examples(tmp_path, name):
         "a,b,result\n" + "".join(f"{a},{b},{a * b % 3}\n" for a in range(3) for b in range(3)),
         "x,y,result\n"
         + "".join(f"{a} go,{b} go,{min(a, b)}\n" for a in ("a", "b", "c") for b in ("a", "b", "c")),
+        "a,b,result,source\n0,0,0,my notes\n0,1,0,my notes\n1,0,0,my notes\n1,1,1,my notes\n",
         ",e,(1 2)\ne,e,(1 2)\n(1 2),(1 2),e\n",
     ],
 )

@@ -68,7 +68,7 @@ class LongerInputs(Analyser):
     )
 
     def needs(self, task: Task) -> bool:
-        return isinstance(task, SequenceTask) and not task.name.startswith("running ")
+        return isinstance(task, SequenceTask)
 
     def measure(self, subject: SequenceSubject, known: Known) -> Measured:
         if not (subject.setup or subject.given):
@@ -111,7 +111,10 @@ class LongerInputs(Analyser):
     def section(self, result: Any, subject: Any, curves: Curves | None, examples: Any) -> Section:
         from grokscope.analyses.behaviour.pages.lengths import section  # which loads Altair
 
-        return section(result, subject.task.rule) if result.lengths else Section({})
+        # Sorters and running products have templates of their own, which state the task.
+        is_stated = hasattr(result, "heads") or hasattr(result, "stages")
+        rule = "" if is_stated else subject.task.rule or "Answer a sequence as in the examples."
+        return section(result, rule) if result.lengths else Section({})
 
     def sweep_row(self, result: Any, curves: Curves) -> SweepRow:
         return SweepRow({"longer_accuracy": result.accuracy.longer})

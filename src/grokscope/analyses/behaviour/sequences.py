@@ -37,6 +37,11 @@ class SequenceAccuracy(Result):
     chance: float
     """The share that always giving the commonest answer gets."""
 
+    @property
+    def guessed(self) -> float:
+        """The same. For running products, `chance` is that of one position."""
+        return self.chance
+
 
 class SequenceAnalysis(ModelVerdict, HasLengths):
     """Whether a model has learned a task on sequences."""
@@ -96,12 +101,12 @@ class SequenceBehaviour(Analyser):
         finding = (
             f"A sequence counts if all of its answers are right (95% interval {low} to {high}). Of "
             f"single answers, given the right ones before them, it gets {percent(accuracy.answers)}"
-            f". The best constant guess gets {percent(accuracy.chance)} of the sequences."
+            f". The best constant guess gets {percent(accuracy.guessed)} of the sequences."
         )
         if accuracy.train is not None:
             finding += f" Of a sample of its training sequences, it gets {percent(accuracy.train)}."
         seen = "No sequences are kept out of training, so it may have seen those that were tested."
-        guess = f"Guessing gets {percent(accuracy.chance)}."
+        guess = f"Guessing gets {percent(accuracy.guessed)}."
         longer = result.lengths.verdict if result.lengths and result.outcome in LEARNED else ""
         return Claims(
             [finding],

@@ -14,7 +14,6 @@ from grokscope.results import LEARNED, percent
 if TYPE_CHECKING:
     from grokscope.analyses.behaviour.lengths import Lengths
 
-_GIVEN = "Read a sequence of tokens, and answer as in the examples."
 _SERIES = {"usual lengths": Style(BLUE), "longer": Style(RED)}
 
 
@@ -25,8 +24,7 @@ def section(result: Any, rule: str) -> Section:
     figures = [Figure("by_length", _chart(lengths), caption)] if has_chart else []
     verdict = lengths.verdict if result.outcome in LEARNED else ""
     values = {"verdict": verdict or "A sequence counts as right only if all of its answers are."}
-    # The ordering heads' part of the page has stated a sorter's task.
-    sentences = {} if hasattr(result, "heads") else {"task": [rule or _GIVEN]}
+    sentences = {"task": [rule]} if rule else {}
     return Section({"lengths": figures}, (__package__, "lengths.html"), values, sentences=sentences)
 
 

@@ -2,13 +2,14 @@
 
 import ast
 import json
+import math
 import os
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -37,26 +38,17 @@ def holds_sequences(given: Any) -> bool:
         return False
     if _is_npz(path):
         return True
-    inputs, columns = list[Any](), None
+    found, columns = list[Record](), None
     with suppress(GrokscopeError):  # the last line that was read may be cut short
         columns, records = _records(path, _START)
-        inputs.extend(one.input for one in islice(records, _GLANCE))
-    several = [
-        one for one in inputs if len(_tokens(one)) > 1 and not re.fullmatch(_CYCLES, str(one))
-    ]
-    is_named = columns is not None and len(columns.input) > 1  # x and y may be a table's inputs
-    return bool(several) if is_named else _are_plainly_sequences(path, several, inputs)
-
-
-def _are_plainly_sequences(path: Path, several: list[Any], inputs: list[Any]) -> bool:
-    """A table's labels may have spaces too, but then it has a third column, of results."""
-    if 2 * len(several) <= len(inputs):
+        found.extend(records)
+    inputs = [*{str(one.input): one.input for one in found}.values()]
+    inputs = inputs[:: 1 + len(inputs) // _GLANCE]
+    several = sum(len(_tokens(x)) > 1 and not re.fullmatch(_CYCLES, str(x)) for x in inputs)
+    if 2 * several < len(inputs) or not several:
         return False
-    columns, records = _records(path, _START)
-    first = next(records)
-    if columns:
-        return len({*map(str, inputs)}) > len(inputs) / 2
-    return first.split is None or is_training("", first.split) is not None
+    # With no header, a third column that is no split holds a table's results.
+    return bool(columns) or found[0].split is None or is_training("", found[0].split) is not None
 
 
 def read_file(path: Path, *, each_position: bool) -> StoredExamples:
@@ -118,7 +110,7 @@ def _tokens(cell: Any) -> list[Any]:
         for parse in json.loads, ast.literal_eval:
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 cell = parse(cell) if isinstance(cell, str) and cell[0] == "[" else cell
-    if cell is None:
+    if cell is None or (isinstance(cell, float) and not math.isfinite(cell)):
         return []
     tokens = cell.split() if isinstance(cell, str) else cell if isinstance(cell, list) else [cell]
     return [*map(_token, tokens)]
@@ -131,7 +123,7 @@ def _token(given: Any) -> Any:
     if given is None:
         return None
     number = re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0+)?", text := str(given))
-    return int(number[1]) if number else text
+    return int(number[1]) if number else unicodedata.normalize("NFC", text)
 
 
 def _answer(token: Any, each_position: bool) -> Any:

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from grokscope.errors import GrokscopeError
-from grokscope.tables.files.columns import is_split_name
+from grokscope.tables.files.columns import INPUT, is_split_name
 
 # Of several columns that could be meant, the one whose name comes first here is taken.
 _INPUT = ("input", "input_ids", "token", "prompt", "source", "src", "question", "sequence", "seq")
@@ -43,6 +43,9 @@ class Columns(NamedTuple):
             )
 
         first, second = find(_INPUT), find(_TARGET)
+        operands = [name for word, name in plain.items() if re.fullmatch(INPUT, word)]
+        if len({*operands} - {second}) > 1 and first != find(("input", "prompt")):
+            return None  # a table's examples, perhaps with a column of remarks
         split = next((name for word, name in plain.items() if is_split_name(word)), None)
         return cls(first, second, split) if first and second else None
 
@@ -50,6 +53,7 @@ class Columns(NamedTuple):
 def text_records(text: str, what: str) -> tuple[Columns | None, Iterator[Record]]:
     """Return the columns' names, if the file has any, and its examples."""
     text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff")
+    text = re.sub(r"(?m)^```\w*$", "", text)  # Markdown's fence
     if re.match(r'(\s|(#|//).*\n)*(\[\s*)?\{\s*"', text):
         objects = _objects(text, what)
         place, first = next(objects)
