@@ -52,8 +52,10 @@ def conclude(analysis: SortingAnalysis) -> Claims:
     tested = f"{accuracy.lists:,} {'unseen' if accuracy.held_out else 'random'}"
     learned = f"The model sorts {percent(accuracy.list)} of {tested} {scope(analysis)}."
     ordering = max(filter(is_ordering, analysis.heads), key=_score, default=None)
+    longer = analysis.lengths.verdict if analysis.lengths else ""
     return claims._replace(
-        learned=learned,
+        headline=f"{headline} {longer}".strip(),
+        learned=f"{learned} {longer}".strip(),
         how=_how(analysis, ordering),
         sure=_sure(ordering) if ordering else "",
     )
