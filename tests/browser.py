@@ -2,6 +2,9 @@
 
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
+
+FIND_FAULTS = Path(__file__).with_name("legibility.js").read_text("utf-8")
 
 
 @contextmanager
@@ -29,18 +32,16 @@ def unfold(page):
     """Open every closed section, and wait for its charts."""
     page.evaluate("""async () => {
         for (const fold of document.querySelectorAll(".fold")) fold.open = true;
-        await (drawing = drawing.then(drawAll));
+        await redraw();
     }""")
 
 
 def check_in_a_browser(report, is_empty=False):
-    """Check that every chart draws and has a text alternative, on a phone's screen."""
-    assert report.stat().st_size < 5e6
-    with opened(report, width=390) as page:
-        unfold(page)
+    """Check that every chart and table can be read on a phone in dark mode, and when saved."""
+    assert report.stat().st_size < 3e6
+    with opened(report, width=390, color_scheme="dark") as page:
+        assert page.evaluate(FIND_FAULTS) == []
         marks = "charts => charts.map(one => one.querySelectorAll('svg .role-mark > *').length)"
         counts = page.eval_on_selector_all(".chart", marks)
         assert counts
         assert is_empty or all(counts)
-        assert page.locator(".chart svg[role=img]:not([aria-label=''])").count() == len(counts)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390

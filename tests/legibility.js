@@ -1,5 +1,9 @@
 // Returns a sentence for each fault that a reader would see in a page's charts and tables.
-async ({ onPaper }) => {
+async () => {
+  for (const fold of document.querySelectorAll(".fold")) fold.open = true;
+  fitTables();
+  await redraw();
+
   const faults = [];
   const INTERNAL = /\b(null|NaN|nan|undefined|Infinity|None|freq_\d+|series)\b|\de\+\d/;
   const isShown = (node) => node.checkVisibility({ opacityProperty: true, visibilityProperty: true });
@@ -69,12 +73,10 @@ async ({ onPaper }) => {
     const csv = await toCsv(chart).text();
     const internal = csv.match(INTERNAL) ?? (!chart.matrix && csv.split("\n")[0].match(/\w+_\w+/));
     if (internal) faults.push(`The CSV of ${name} has "${internal[0]}"`);
-    if (onPaper) {
-      const saved = document.body.appendChild(document.createElement("div"));
-      saved.innerHTML = await paperView(chart, chart.paperWidth).toSVG();
-      checkTexts(`Saved, ${name}`, saved.firstChild);
-      saved.remove();
-    }
+    const saved = document.body.appendChild(element("div", { style: "contain: strict" }));
+    saved.innerHTML = await paperView(chart, chart.paperWidth).toSVG();
+    checkTexts(`Saved, ${name}`, saved.firstChild);
+    saved.remove();
   }
 
   for (const box of document.querySelectorAll("main *:has(> table), pre")) {
@@ -85,4 +87,4 @@ async ({ onPaper }) => {
   }
   if (document.documentElement.scrollWidth > innerWidth) faults.push("The page scrolls sideways");
   return faults;
-};
+}

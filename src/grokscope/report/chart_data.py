@@ -3,6 +3,8 @@
 import base64
 from typing import Any, get_args
 
+import numpy as np
+
 from grokscope.figures.figure import Figure
 from grokscope.figures.labels import column_titles
 from grokscope.figures.plot import Width, has_steps, longest_legend_label, paper_size, paper_width
@@ -37,6 +39,15 @@ def _drawing(figure: Figure) -> dict[str, Any]:
         "corner": plot.data.index.name,
         "rows": [str(label) for label in plot.data.index],
         "columns": [str(label) for label in plot.data.columns],
-        "cells": base64.b64encode(plot.data.to_numpy("<f4").tobytes()).decode(),
+        **_cells(plot.data.to_numpy("<f4").ravel()),
     }
     return {"spec": plot.spec, "matrix": matrix}
+
+
+def _cells(values: np.ndarray) -> dict[str, str]:
+    """Store 32-bit floats, or if few of them differ, those and a byte for each cell."""
+    distinct, places = np.unique(values, return_inverse=True)
+    parts = {"floats": values}
+    if len(distinct) <= 256:
+        parts = {"floats": distinct, "places": places.astype(np.uint8)}
+    return {name: base64.b64encode(part.tobytes()).decode() for name, part in parts.items()}

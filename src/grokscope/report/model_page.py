@@ -15,6 +15,7 @@ from grokscope.results import ModelVerdict
 from grokscope.runs.records import Origin
 
 _FRAMES = 12  # snapshots that the slider shows, besides the first and the last
+_FRAME_BYTES = 400_000  # beyond which it shows fewer
 
 
 def model_page(
@@ -83,7 +84,12 @@ def _frames(
         return {figure.name: figure for painter in painters for figure in painter(subject)}
 
     by_step = {step: paint(subject) for step, subject in earlier}
-    for name, figure in paint(final).items() if by_step else ():
+    pictures = paint(final) if by_step else {}
+    size = sum(
+        len(str(x.plot.spec)) + 6 * x.plot.data.size * x.plot.is_matrix for x in pictures.values()
+    )
+    by_step = dict([*by_step.items()][:: 1 + size * len(by_step) // _FRAME_BYTES])
+    for name, figure in pictures.items():
         frames = {step: drawn[name] for step, drawn in by_step.items() if name in drawn}
         yield replace(figure, name=f"forming-{name}", frames=frames | {last: figure})
 

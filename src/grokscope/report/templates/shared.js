@@ -28,10 +28,14 @@ function unpack({ shape: [rows], step, levels }) {
   return Array.from({ length: rows }, (_, row) => values.subarray(row * length, (row + 1) * length));
 }
 
-// A heatmap's values, row by row.
+// A heatmap's values, row by row. It reverses `_cells` of chart_data.py.
 function cellsOf(matrix) {
-  const [values, length] = [(matrix.values ??= new Float32Array(bytesOf(matrix.cells).buffer)), matrix.columns.length];
-  return matrix.rows.map((_, row) => values.subarray(row * length, (row + 1) * length));
+  if (!matrix.cells) {
+    const [floats, length] = [new Float32Array(bytesOf(matrix.floats).buffer), matrix.columns.length];
+    const values = matrix.places ? Float32Array.from(bytesOf(matrix.places), (place) => floats[place]) : floats;
+    matrix.cells = matrix.rows.map((_, row) => values.subarray(row * length, (row + 1) * length));
+  }
+  return matrix.cells;
 }
 
 function element(tag, properties = {}, ...children) {

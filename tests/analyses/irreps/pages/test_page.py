@@ -136,7 +136,7 @@ def check_worked_example(page, model, group):
         page.select_option("#example-b", label=group.labels[b])
         result = page.evaluate("document.getElementById('example').result")
         assert np.allclose(result["logits"], logits[a, b], atol=tolerance)
-        names = page.locator("[data-part=scores] .strip span").all_inner_texts()
+        names = page.locator("[data-part=scores] .bars span").all_inner_texts()
         for name, part in zip(names, result["parts"], strict=False):
             expected = group.project(logits[a, b], name.replace("frequency ", "freq_"))
             assert np.allclose(part, expected, atol=tolerance)

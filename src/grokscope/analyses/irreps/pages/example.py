@@ -20,7 +20,7 @@ from grokscope.analyses.irreps.results.whole import Analysis
 from grokscope.figures.plot import pack
 from grokscope.figures.style import GREY
 
-_MOST_NUMBERS = 260_000  # about 700 kB of the page
+_MOST_NUMBERS = 160_000  # about 430 kB of the page
 _DIALS, _MATRICES = 12, 4
 
 

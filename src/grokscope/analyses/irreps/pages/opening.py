@@ -33,7 +33,7 @@ def of_whole_group(claims: Claims, result: Analysis, circuit: Circuit) -> Claims
         return claims._replace(how=_untold(usage.obstacle) if is_open else "")
     is_cyclic = positions(circuit.group) is not None
     if is_cyclic:
-        how, noun = _adds_angles(result, circuit), "clock faces"
+        how, noun = _adds_angles(result, circuit), "circles"
     else:
         names = f": {listing([*map(circuit.wording.label, used)])}" * (len(used) <= _NAMED)
         how = (
@@ -102,13 +102,13 @@ def _untold(obstacle: Obstacle | None) -> str:
 
 def _adds_angles(result: Analysis, circuit: Circuit) -> str:
     count, variable = len(result.used_irreps), circuit.wording.variable
-    faces = "a clock face" if count == 1 else f"each of {count} clock faces"
+    circles = "a circle" if count == 1 else f"each of {count} circles"
     each = "each input"
     if variable == "the discrete logarithm":
         each = "each input's logarithm (its exponent, as a power of one fixed number)"
     elif variable or result.task != result.group:
         each = f"each input, renumbered so that the task is addition mod {result.order},"
     return (
-        f"It turns {each} into an angle on {faces}, combines the angles of a and b on each, and "
+        f"It turns {each} into an angle on {circles}, combines the angles of a and b on each, and "
         "picks the answer whose angles match best."
     )

@@ -36,6 +36,7 @@ from grokscope.figures.labels import renamed
 from grokscope.results import LEARNED, percent
 
 _DRAWN = 3  # irreps, the strongest first
+_SMALL_CORNER, _NEURONS = 64, 256  # of the heatmaps that come in numbers
 
 _MATRICES: Final = "W_a", "W_b", "W_U"
 
@@ -253,19 +254,26 @@ def _matrices(circuit: Circuit, analysis: Analysis) -> Iterator[Figure]:
 
 def matrices(circuit: Circuit, name: str) -> Iterator[Figure]:
     found, axes = circuit.matrices(name), ("Entry of ρ(ab)", "Entry of ρ(c⁻¹)")
-    label = circuit.wording.label(name)
+    label, basis = circuit.wording.label(name), found.change_of_basis[:_SMALL_CORNER, :_NEURONS]
     yield Figure(
         f"basis-{name}",
-        heatmap(found.change_of_basis[:256, :1024], axes[0], "Neuron"),
-        f"{label}: how much of each entry each neuron holds. Blank is none.",
+        heatmap(basis, axes[0], "Neuron"),
+        f"{label}: how much of each entry each neuron holds. Blank is none."
+        + _cut(basis, found.change_of_basis),
     )
     if found.readout is not None:
         for kind, values, caption in [
             ("readout", found.readout, "the network's map from those entries to the logits"),
             ("trace", found.ideal_readout, "the trace, which that map should look like"),
         ]:
-            plot = heatmap(values[:256, :256], *axes)
-            yield Figure(f"{kind}-{name}", plot, f"{label}: {caption}.")
+            shown = values[:_SMALL_CORNER, :_SMALL_CORNER]
+            plot = heatmap(shown, *axes)
+            yield Figure(f"{kind}-{name}", plot, f"{label}: {caption}.{_cut(shown, values)}")
+
+
+def _cut(shown: np.ndarray, whole: np.ndarray) -> str:
+    sizes = (" × ".join(map(str, one.shape)) for one in (shown, whole))
+    return " Only the first {} of {} are drawn.".format(*sizes) * (shown.size < whole.size)
 
 
 def embedding(found: EmbeddingMap, circuit: Circuit, notation: Notation) -> Figure:
@@ -290,10 +298,11 @@ def _colouring(found: EmbeddingMap, circuit: Circuit) -> str:
 def _attention(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterator[Figure]:
     patterns = circuit.attention() if analysis.heads else np.zeros(0)
     for head in [one for one in analysis.heads if one.irrep][-8:]:
-        to_a = patterns[head.layer, head.head, :CORNER, :CORNER, list(head.mean).index("a")]
+        to_a = patterns[head.layer, head.head, :, :, list(head.mean).index("a")]
+        shown = notation.corner(to_a - head.mean["a"], _SMALL_CORNER)
         yield Figure(
             f"attention-{head.layer}.{head.head}",
-            heatmap(notation.corner(to_a - head.mean["a"], CORNER), "a", "b"),
+            heatmap(shown, "a", "b"),
             f"Head {head.layer}.{head.head}: red is more attention to a than its mean of "
-            f"{percent(head.mean['a'])}.",
+            f"{percent(head.mean['a'])}.{_cut(shown.to_numpy(), to_a)}",
         )

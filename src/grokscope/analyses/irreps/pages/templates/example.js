@@ -55,7 +55,7 @@ function showExample(example) {
     });
     picture.addEventListener("pointerleave", (event) => showTooltip(event, null));
     const title = element("div", {}, element("span", {}, name), element("small", {}, `${signed(low)} to ${signed(high)}`));
-    return element("div", { className: "strip" }, title, picture, element("b", {}, note));
+    return element("div", { className: "bars" }, title, picture, element("b", {}, note));
   }
 
   const rangeOf = (...rows) => [Math.min(0, ...rows.map((row) => Math.min(...row))), Math.max(0, ...rows.map((row) => Math.max(...row)))];
