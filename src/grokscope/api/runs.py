@@ -125,6 +125,36 @@ class Run(Study[AnalysisT, CircuitT]):
         return f"<Run {self.path}: {self._run.task.name} at step {self.step:,}>"
 
 
+class EarlierRun(Run[AnalysisT, CircuitT]):
+    """A run as it was at an earlier step. It leaves the run's folder as it is."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot.run)
+        self.analysed = self._snapshot = snapshot
+
+    @property
+    def step(self) -> int:
+        return self._snapshot.checkpoint.step
+
+    @property
+    def history(self) -> pd.DataFrame:
+        return self._snapshot.checkpoint.history_table
+
+    def write_report(
+        self,
+        out: PathLike | None = None,
+        *,
+        lists: Sequence[Sequence[int]] = (),
+        figures: Formats = (),
+    ) -> Path:
+        if out is None or as_path(out).resolve() == self.path.resolve():
+            raise GrokscopeError(
+                f"The page in {self.path} is that of the run's last step. Name another folder for "
+                f"that of step {self.step:,}."
+            )
+        return Study.write_report(self, out, lists=lists, figures=figures)
+
+
 def train(
     task: Any,
     *,
@@ -229,13 +259,14 @@ def study(
         raise GrokscopeError("A run already knows its model, split and checkpoints. Pass it alone.")
     if deep and not isinstance(model, Run):
         raise GrokscopeError("For a deep study, pass the model itself and not its study.")
-    if step is not None and isinstance(run := model.analysed, StoredRun):
-        snapshot = Snapshot(run, step, deep=deep)  # which checks the step
-        if step != run.checkpoint.step:
-            return Study(snapshot)
-    return (
-        Run(model.analysed.deepened()) if deep and isinstance(model.analysed, StoredRun) else model
-    )
+    run = model.analysed
+    if isinstance(run, Snapshot):
+        run, step = run.run, run.checkpoint.step if step is None else step
+    if not isinstance(run, StoredRun) or not (deep or step is not None):
+        return model
+    if step is not None and step != run.checkpoint.step:
+        return EarlierRun(Snapshot(run, step, deep=deep))
+    return Run(run.deepened() if deep else run)
 
 
 def analyze(

@@ -17,26 +17,26 @@ class Snapshot(AnalysedModel):
     def __init__(self, run: StoredRun, step: int, *, deep: bool) -> None:
         state = {name: w[None] for name, w in run.weights_at(step).items()}
         history = tuple(row for row in run.checkpoint.history if row.step <= step)
-        self._run, self._checkpoint = run, Checkpoint(int(step), state, history)
+        self.run, self.checkpoint = run, Checkpoint(int(step), state, history)
         note = f"This is the model at step {step:,} of {run.checkpoint.step:,}."
-        super().__init__(run.task, [note, *run.setup.notes(self._checkpoint)], deep=deep)
+        super().__init__(run.task, [note, *run.setup.notes(self.checkpoint)], deep=deep)
 
     @property
     def origin(self) -> Origin:
-        whole = self._run.origin
+        whole = self.run.origin
         return whole._replace(
-            context=[*whole.context, f"snapshot of step {self._checkpoint.step:,}"]
+            context=[*whole.context, f"snapshot of step {self.checkpoint.step:,}"]
         )
 
     @cached_property
     def subject(self) -> Subject:
-        return self._run.subject_at(self._checkpoint.step, self._checkpoint.weights)
+        return self.run.subject_at(self.checkpoint.step, self.checkpoint.weights)
 
     def _snapshots(self) -> Iterator[tuple[int, Subject]]:
-        yield from self._run.snapshots_before(self._checkpoint.step)
-        yield self._checkpoint.step, self.subject
+        yield from self.run.snapshots_before(self.checkpoint.step)
+        yield self.checkpoint.step, self.subject
 
     def _measure_curves(self, skipped: Collection[str] = ()) -> Curves:
         """Progress is measured anew, towards this snapshot's own circuit."""
         others = super()._measure_curves(["history"]) or Curves()
-        return Curves(history=self._checkpoint.history_table, **others)
+        return Curves(history=self.checkpoint.history_table, **others)

@@ -1,11 +1,12 @@
 """A task's examples for experiments, and the way between them and the user's own labels."""
 
 import ast
+import re
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,10 @@ from torch import Tensor
 from grokscope.analyses.causal.examples import Examples
 from grokscope.analyses.subject import SequenceSubject, Subject, TableSubject
 from grokscope.errors import GrokscopeError
+from grokscope.groups import Group
 from grokscope.models.folded import INPUT_NAMES
-from grokscope.tasks.sequences.examples import NOT_ASKED, Samples, SequenceExamples
+from grokscope.tasks.sequences.examples import NOT_ASKED, SequenceExamples
+from grokscope.tasks.sequences.given.task import GivenTask
 
 MOST_CELLS, MOST_SEQUENCES = 2**16, 1024
 _MOST_QUESTIONS = 4096
@@ -25,11 +28,14 @@ _STARTS, _SEPARATORS = ("START",), ("SEP", "MID")
 
 
 class Vocabulary:
-    """Labels as Python values, so that the label `3` is a number."""
+    """Labels as Python values, so that the label `3` is a number.
 
-    def __init__(self, labels: Sequence[str], noun: str) -> None:
+    A group's elements go by their numbers, which index its table.
+    """
+
+    def __init__(self, labels: Sequence[str], noun: str, *, is_group: bool) -> None:
         self.labels, self._noun = labels, noun
-        self.values = [*map(_value, labels)]
+        self.values = [i if is_group else _value(label) for i, label in enumerate(labels)]
         self._numbers: dict[Hashable, int] = {label: i for i, label in enumerate(labels)}
         self._numbers |= {value: i for i, value in enumerate(self.values)}
 
@@ -84,21 +90,16 @@ class Cases(ABC):
 
 def cases_of(subject: Subject) -> Cases:
     if isinstance(subject, SequenceSubject):
-        return subject.shared(SequenceCases, lambda: SequenceCases(subject.samples))
+        return subject.shared(SequenceCases, lambda: SequenceCases(subject))
     assert isinstance(subject, TableSubject)
     return subject.shared(TableCases, lambda: TableCases(subject))
 
 
 class TableCases(Cases):
-    """A named group's elements go by their numbers, and all else by its labels."""
-
     def __init__(self, subject: TableSubject) -> None:
         self._table, self._train_mask = subject.task.table, subject.train_mask
-        names, is_group = INPUT_NAMES[: len(self._table.shape)], subject.task.is_group
-
-        def vocabulary(labels: Sequence[str], noun: str) -> Vocabulary:
-            return Vocabulary([*map(str, range(len(labels)))] if is_group else labels, noun)
-
+        names = INPUT_NAMES[: len(self._table.shape)]
+        vocabulary = partial(Vocabulary, is_group=subject.task.is_group)
         each = zip(self._table.input_labels, names, strict=True)
         self._inputs = [vocabulary(labels, f"a value of {name}") for labels, name in each]
         self.outputs = vocabulary(self._table.value_labels, "one of the task's answers")
@@ -148,8 +149,9 @@ class SequenceCases(Cases):
 
     parameters = "prompt"
 
-    def __init__(self, samples: Samples) -> None:
-        self._samples, fresh = samples, samples.fresh
+    def __init__(self, subject: SequenceSubject) -> None:
+        samples = self._samples = subject.samples
+        fresh, is_group = samples.fresh, isinstance(getattr(subject.task, "group", None), Group)
         order = np.random.default_rng(0).permutation(len(fresh))[:MOST_SEQUENCES]
         self.sequences = chosen = fresh[order].trimmed()
         self.examples = Examples(
@@ -159,7 +161,7 @@ class SequenceCases(Cases):
         most = fresh.targets.shape[2] if fresh.has_sets else 1 + int(fresh.targets.max())
         most = max(most, *(1 + int(one.tokens.max()) for one in (fresh, samples.fit)))
         labels = samples.labels or [*map(str, range(most))]
-        self.outputs = Vocabulary(labels, "one of the task's tokens")
+        self.outputs = Vocabulary(labels, "one of the task's tokens", is_group=is_group)
 
         def constant(tokens: np.ndarray, names: Sequence[str]) -> list[int]:
             return [int(tokens[0])] * bool(
@@ -168,7 +170,8 @@ class SequenceCases(Cases):
 
         firsts = chosen.tokens[np.arange(len(chosen)), chosen.is_asked.argmax(1)]
         self._end = [] if fresh.has_sets else constant(firsts, _SEPARATORS)
-        self._start = constant(chosen.tokens[:, 0], _STARTS) if self._end else []
+        is_ours = self._end and not isinstance(subject.task, GivenTask)  # which adds no START
+        self._start = constant(chosen.tokens[:, 0], _STARTS) if is_ours else []
 
     @cached_property
     def questions(self) -> Questions:  # type: ignore[override]
@@ -249,7 +252,7 @@ def _as_list(given: Any) -> list[Any]:
 
 def _value(label: str) -> Hashable:
     """Return the number, tuple or string that a label spells, or else the label."""
-    if label[:1] in "-0123456789('" or label in ("True", "False", "None"):
+    if re.match(r"-?\d|\(.+\)|'|(True|False|None)$", label):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             value: Hashable = ast.literal_eval(label)
             return value if repr(value) == label and hash(value) is not None else label

@@ -62,6 +62,7 @@ class Patching:
             tokens = self.table.groupby("position")["token"].first().dropna()
             columns |= {int(str(i)): str(token) for i, token in tokens.items()}
         limit = max(1.0, float(np.nanmax(np.abs(grid.to_numpy(float)))))
+        grid = grid.set_axis(rows)
         plot = heatmap(grid, "place", across, limit=limit, ticks=(dict(enumerate(rows)), columns))
         caption = (
             "How much of the clean input's result returns when one part of the corrupted run is "

@@ -13,7 +13,7 @@ from torch import Tensor
 from grokscope.analyses.causal.sites import span
 
 _DEAD = 1e-6  # a spread below this share of the largest is rounding
-_OWNED = 0.5  # the share of a direction's variance that makes it the variable's
+_OWNED, _SHARED = 0.5, 0.2  # of a direction's variance
 
 
 class Probe(NamedTuple):
@@ -24,8 +24,8 @@ class Probe(NamedTuple):
     """How the activations move with each coordinate."""
     centres: Float[Tensor, "classes directions"]
     priors: Float[Tensor, "classes"]
-    rank: int
-    """How many of the directions, from the first on, are the variable's."""
+    shares: Float[Tensor, "directions"]
+    """How much of the variance along each the variable explains, in decreasing order."""
 
     @classmethod
     def fit(cls, x: Float[Tensor, "examples width"], labels: Int[Tensor, "examples"]) -> Self:
@@ -46,8 +46,8 @@ class Probe(NamedTuple):
         within = ((coordinates - centres[labels]).square().mean(0) + 1e-6).sqrt()
         coordinates /= within
         writes = torch.linalg.solve(coordinates.T @ coordinates, coordinates.T @ (x - mean))
-        rank = int((sizes.square() >= _OWNED).sum())
-        return cls(mean, scale[:, None] * reads / within, writes, centres / within, counts, rank)
+        shares = sizes[sizes > 1e-6].square()
+        return cls(mean, scale[:, None] * reads / within, writes, centres / within, counts, shares)
 
     def predict(self, x: Float[Tensor, "examples width"]) -> Int[Tensor, "examples"]:
         coordinates = (x.double() - self.mean) @ self.reads
@@ -55,12 +55,16 @@ class Probe(NamedTuple):
         return (nearness + self.priors.log()).argmax(1)
 
     def projections(self) -> list[tuple[Tensor, Tensor]]:
-        """Return two ways to swap the variable, each as the two factors of a projection.
+        """Return the ways to swap the variable, each as the two factors of a projection.
 
         The first moves all that varies with the variable, and is right if the place's other
         contents are independent of it, at whatever angle they lie. The second moves only what the
-        probe reads, and is right if they are orthogonal to it, however they are correlated.
+        probe reads, and is right if they are orthogonal to it, however they are correlated. A third
+        adds to the first the directions that the variable shares with other things.
         """
-        reads = self.reads[:, : self.rank]
-        basis = span((reads / reads.norm(dim=0)).T)
-        return [(reads, self.writes[: self.rank]), (basis, basis.T)]
+        own, shared = (int((self.shares >= least).sum()) for least in (_OWNED, _SHARED))
+        if not own:
+            return []
+        basis = span((self.reads[:, :own] / self.reads[:, :own].norm(dim=0)).T)
+        first, *wider = ((self.reads[:, :n], self.writes[:n]) for n in sorted({own, shared}))
+        return [first, (basis, basis.T), *wider]

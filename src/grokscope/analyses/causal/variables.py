@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, groupby
 from typing import Any
 
 import pandas as pd
@@ -22,10 +23,11 @@ from grokscope.results import percent
 
 _LOG = logging.getLogger(__name__)
 _PAIRS, _TRIAL_PAIRS = 512, 64
+_ROOM = 2**24  # activations
 _FEWEST = 12  # examples
 _ENDS = 4  # positions at each end of a long sequence
 _HIGH, _CLEAR = 0.9, 0.25  # an accuracy that counts as full, and a lead that counts as clear
-_SKIPPED = ("hook_pos_embed", "hook_q", "hook_k", "hook_v", "hook_pre", "hook_resid_pre")
+_SKIPPED = ("hook_pos_embed", "hook_q", "hook_k", "hook_v", "mlp.hook_pre", "hook_resid_pre")
 
 
 def locate_variable(
@@ -47,7 +49,7 @@ def locate_variable(
             percent(hypothesis.agreement),
         )
     test = _Test(inside, cases, hypothesis, rows)
-    table = pd.DataFrame([row for place in places for row in test.rows(place, spots)])
+    table = pd.DataFrame([row for one in test.read(places) for row in test.rows(*one, spots)])
     if table.empty:
         raise GrokscopeError("The model has no place with a vector for each input and position.")
     table = table.astype({"head": "Int64"}).dropna(axis=1, how="all")
@@ -77,9 +79,19 @@ class _Test:
         self._chance = float(held.bincount().max() / len(held))
         self.counts = {"examples": len(held), "pairs": len(pairs.bases), "chance": self._chance}
 
-    def rows(self, place: Place, positions: Sequence[int] | None) -> Iterator[dict[str, Any]]:
+    def read(self, places: Sequence[Place]) -> Iterator[tuple[Place, Tensor]]:
+        """Yield each place with its values. One pass reads as many as there is room for."""
+        inputs = self._questions.inputs
+        rows = len(inputs[0]) * (len(self._inside.positions) or inputs[0].shape[1])
+        sizes = accumulate(rows * place.heads * place.width for place in places)
+        for _, group in groupby(zip(places, sizes, strict=True), lambda one: one[1] // _ROOM):
+            some = [place for place, _ in group]
+            yield from zip(some, self._inside.read(inputs, [*map(Site, some)]), strict=True)
+
+    def rows(
+        self, place: Place, values: Tensor, positions: Sequence[int] | None
+    ) -> Iterator[dict[str, Any]]:
         (inputs, _, _, lengths), names = self._questions, self._inside.positions
-        (values,) = self._inside.read(inputs, [Site(place)])
         count, spots = values.shape[1], list[int | None]([None])
         if "position" in place.axes:
             if lengths is not None and count != inputs[0].shape[1]:
@@ -97,17 +109,19 @@ class _Test:
     def _measure(self, site: Site, index: Tensor | None, vectors: Tensor) -> dict[str, Any]:
         probe = Probe.fit(vectors[self._fit].nan_to_num(0, 0, 0), self._labels[self._fit])
         read = probe.predict(vectors[self._held]) == self._labels[self._held]
-        accuracy, swapped, control = float(read.double().mean()), 0.0, 0.0
-        if probe.rank:  # an empty subspace changes nothing, and the pairs ask for a change
+        accuracy, swapped, control, rank = float(read.double().mean()), 0.0, 0.0, 0
+        if (
+            ways := probe.projections()
+        ):  # with none, nothing changes, and the pairs ask for a change
             trial, pairs = self._trial, self._pairs
-            ways = probe.projections()
             tried = [trial.score(site, index, vectors, trial.change(vectors, *x)) for x in ways]
-            change = pairs.change(vectors, *ways[tried.index(max(tried))])
+            reads, writes = ways[tried.index(max(tried))]
+            change, rank = pairs.change(vectors, reads, writes), len(writes)
             swapped, control = (
                 pairs.score(site, index, vectors, x) for x in (change, _turned(change))
             )
         figures = {"probe": accuracy, "interchange": swapped, "control": control}
-        return figures | {"dimensions": probe.rank, "verdict": self._verdict(**figures)}
+        return figures | {"dimensions": rank, "verdict": self._verdict(**figures)}
 
     def _verdict(self, probe: float, interchange: float, control: float) -> str:
         lead = (probe - self._chance) / max(1 - self._chance, 1e-9)

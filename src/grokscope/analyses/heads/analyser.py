@@ -11,8 +11,8 @@ from grokscope.analyses.subject import SequenceSubject, Subject, TableSubject
 from grokscope.results import LEARNED, Result, percent
 
 _STILL = 0.1  # the share of a head's attention up to which it has hardly moved
-_NEEDED = 0.02  # the accuracy that removing a head must cost
-_MOST = 0.5
+_SHARED_WORK = 0.1  # the accuracy that spare heads must cost together to be described
+_MOST, _NEARLY_ALL = 0.5, 0.8
 
 
 class HeadFields(Result):
@@ -65,24 +65,25 @@ def _sentences(result: HeadFields) -> list[str]:
 
 
 def _roles(heads: Heads) -> list[str]:
-    needed = [one for one in heads.roles if one.accuracy_without <= heads.accuracy - _NEEDED]
-    spare = [one for one in heads.roles if one not in needed]
     sentences = [
-        f"Each head (layer.head) was removed in turn, by putting its mean in its place, on "
-        f"{heads.examples:,} sequences of which the model gets {percent(heads.accuracy)} right.",
-        *(f"{_role(one)} Without it, {percent(one.accuracy_without)} are right." for one in needed),
+        f"On {heads.examples:,} sequences, of which it gets {percent(heads.accuracy)} right, "
+        "each of the model's heads (layer.head) was removed in turn and replaced by its mean.",
+        *(
+            f"{_role(one)} Without it, {percent(one.accuracy_without)} are right."
+            for one in heads.roles
+            if one.head not in heads.spare
+        ),
     ]
-    if not needed:  # heads that stand in for one another
-        sentences += map(_role, (one for one in spare if one.attends_to))
-    if spare:
-        least = percent(min(one.accuracy_without for one in spare))
-        which = _names([one.head for one in spare])
+    left = percent(heads.accuracy_without_spare)
+    if len(heads.spare) == 1:
+        sentences.append(f"Without head {heads.spare[0]}, {left} are right.")
+    elif heads.spare:
         sentences.append(
-            f"Without any one of {which}, at least {least} are right. They may stand in for one "
-            "another."
-            if len(spare) > 1
-            else f"Without {which}, {least} are right."
+            f"Any one of {_names(heads.spare)} can go at a cost of under two points. Without all "
+            f"of them, {left} are right."
         )
+    if heads.accuracy_without_spare < heads.accuracy - _SHARED_WORK:
+        sentences += [_role(x) for x in heads.roles if x.head in heads.spare and x.attends_to]
     return sentences
 
 
@@ -92,17 +93,17 @@ def _role(role: HeadRole) -> str:
         attends = f"attends to {EVENLY}" if role.attends_to else "follows no rule that was tried"
     else:
         first, *others = role.attends_to
-        scope = f", at the {percent(role.coverage)} of positions that have one" * (
-            role.coverage < 0.9
-        )
+        scope = " where there is one" * (role.coverage < _NEARLY_ALL)
         attends = (
             f"gives {percent(role.attention)} of its attention to {first}{scope} (even attention: "
             f"{percent(role.if_even)})"
         )
+        if role.coverage < _MOST:
+            attends += f", which is at {percent(role.coverage)} of the positions"
         if others:
             attends += f". These examples do not tell that from {' or '.join(others)}"
     sentences = [f"{where}, head {role.head} {attends}.", _moves(role.moves)]
-    if (share := role.attends_to_answer) and share >= _MOST:
+    if (share := role.attends_to_answer) and share >= _NEARLY_ALL:
         sentences.append(
             f"The token it attends to most is the answer {percent(share)} of the time."
         )

@@ -1,11 +1,13 @@
 """Measuring each head: where it attends, what it moves, and what the model does without it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
+from torch.nn import functional
 
 from grokscope.analyses.causal.ablation import Cut
 from grokscope.analyses.causal.attention import head_place
@@ -19,8 +21,10 @@ from grokscope.analyses.causal.subjects import inside_of
 from grokscope.analyses.heads.rules import Text, fit_rules
 from grokscope.analyses.subject import Subject
 from grokscope.models.folded import INPUT_NAMES
+from grokscope.models.transformer import Transformer
 from grokscope.results import Result
 
+_SPARE, _ROUNDING = 0.02, 1e-6
 _EXAMPLES, _FEWEST, _CELLS = 256, 16, 2**18  # the cells are those of one head's patterns
 
 
@@ -50,6 +54,10 @@ class Heads(Result):
     accuracy: float
     """Of the intact model on those."""
     roles: list[HeadRole]
+    spare: list[str]
+    """The heads whose removal, one at a time, costs under two points of accuracy."""
+    accuracy_without_spare: float
+    """With all of those removed at once."""
 
 
 class _Sample(NamedTuple):
@@ -62,47 +70,63 @@ def find_roles(subject: Subject) -> Heads | None:
     """Return None if the model has no attention that can be seen."""
     if not ((inside := inside_of(subject, rebuilt=True)) and inside.attention_layers):
         return None
-    examples, lengths, text = _sample(inside, cases_of(subject))
+    sample = examples, lengths, text = _sample(inside, cases_of(subject))
     patterns = read_patterns(inside, examples.inputs)
     if patterns.shape[-1] != text.tokens.shape[1]:  # its positions are not the tokens
         return None
-    rerun = inside.rerun(examples.inputs)
-    logits = rerun([])
-    loss, accuracy, _ = score_logits(logits.clone(), examples.targets).mean(0).tolist()
-    layers, cutter = inside.attention_layers, Cutter(inside, examples, lengths)
+    layers, removals = inside.attention_layers, _Removals(inside, sample)
     heads = [(i, j) for i in layers for j in range(inside.place(head_place(i)).heads)]
-    without, queries, in_prompt = [], [], text.is_real & ~text.is_asked
-    for layer, head in heads:
-        (edit,) = cutter.edits([Cut(False, None, ((layer, head),), instead="mean")])
-        worse, right, _ = score_logits(rerun([edit]), examples.targets).mean(0).tolist()
-        is_late = layer == layers[-1] or lengths is None or not in_prompt.any()
-        if not is_late:
-            late = rerun([replace(edit, positions=text.is_asked)])
-            is_late = score_logits(late, examples.targets)[:, 0].mean() >= (loss + worse) / 2
-        without.append(right)
-        queries.append(text.is_asked if is_late else in_prompt)
-    fits = fit_rules(text, patterns, torch.stack(queries, 1))
-    is_token = lengths is not None and examples.targets.ndim == 2
-    values, roles = _values(inside, examples.inputs), []
+    without, are_late = zip(*map(removals.effect, heads), strict=True)
+    queries = [text.is_asked if is_late else text.is_real & ~text.is_asked for is_late in are_late]
+    fits, values = fit_rules(text, patterns, torch.stack(queries, 1)), _values(inside, examples)
+    roles = []
     for i, (layer, head) in enumerate(heads):
-        pattern, is_late = patterns[:, i], queries[i] is text.is_asked
-        is_answer = (
-            text.tokens.gather(1, pattern.argmax(2)) == logits.argmax(-1) if is_token else None
+        pattern, copied = patterns[:, i], None
+        if are_late[i] and lengths is not None and examples.targets.ndim == 2:
+            is_answer = text.tokens.gather(1, pattern.argmax(2)) == removals.logits.argmax(2)
+            copied = float(is_answer[text.is_asked].double().mean())
+        role = HeadRole(
+            head=f"{layer}.{head}",
+            queries="answers" if are_late[i] else "prompt",
+            **fits[i]._asdict(),
+            moves=_moved(text, values[i], (pattern * queries[i][..., None]).sum(1)),
+            attends_to_answer=copied,
+            accuracy_without=without[i],
         )
-        roles.append(
-            HeadRole(
-                head=f"{layer}.{head}",
-                queries="answers" if is_late else "prompt",
-                attends_to=fits[i].rules,
-                attention=fits[i].attention,
-                if_even=fits[i].if_even,
-                coverage=fits[i].coverage,
-                moves=_moved(text, values[i], (pattern * queries[i][..., None]).sum(1)),
-                attends_to_answer=_mean(is_answer, queries[i]) if is_late else None,
-                accuracy_without=without[i],
-            )
-        )
-    return Heads(examples=len(examples), accuracy=accuracy, roles=roles)
+        roles.append(role)
+    spare = [i for i, accuracy in enumerate(without) if accuracy > removals.accuracy - _SPARE]
+    return Heads(
+        examples=len(examples),
+        accuracy=removals.accuracy,
+        roles=roles,
+        spare=[roles[i].head for i in spare],
+        accuracy_without_spare=removals.score([heads[i] for i in spare])[1],
+    )
+
+
+class _Removals:
+    def __init__(self, inside: Inside, sample: _Sample) -> None:
+        self._examples, lengths, self._text = sample
+        self._run = inside.rerun(self._examples.inputs)
+        self._cutter = Cutter(inside, self._examples, lengths)
+        self._last = 0 if lengths is None else inside.attention_layers[-1]
+        self.logits, (self._loss, self.accuracy) = self._run([]), self.score([])
+
+    def score(
+        self, heads: Sequence[tuple[int, int]], positions: Tensor | None = None
+    ) -> tuple[float, float]:
+        """Return the loss and the accuracy with the means in place of these heads' outputs."""
+        edits = self._cutter.edits([Cut(False, None, tuple(heads), instead="mean")])
+        logits = self._run([replace(edit, positions=positions) for edit in edits])
+        loss, accuracy, _ = score_logits(logits, self._examples.targets).mean(0).tolist()
+        return loss, accuracy
+
+    def effect(self, head: tuple[int, int]) -> tuple[float, bool]:
+        """Return the accuracy without it, and whether it does most where an answer is asked."""
+        (loss, accuracy), text = self.score([head]), self._text
+        if head[0] >= self._last or text.is_asked.equal(text.is_real):
+            return accuracy, True
+        return accuracy, self.score([head], text.is_asked)[0] >= (self._loss + loss) / 2
 
 
 def attention_shift(subject: Subject, untrained: Subject) -> list[list[float]] | None:
@@ -145,45 +169,36 @@ def _sample(inside: Inside, cases: Cases) -> _Sample:
     return _Sample(examples, lengths, text)
 
 
-def _values(inside: Inside, inputs: Inputs) -> list[Float[Tensor, "examples key width"]]:
+def _values(inside: Inside, examples: Examples) -> list[Float[Tensor, "examples key width"]]:
     """Return what each head can take from each position, scaled by its W_O if that is known."""
-    places = [inside.place(head_place(layer, "v")) for layer in inside.attention_layers]
-    weights, found = dict(inside.module.named_parameters()), []
-    for place, values in zip(places, inside.read(inputs, [*map(Site, places)]), strict=True):
-        w_o = weights.get(place.name.replace("hook_v", "W_O"))
-        for head, own in enumerate(values.chunk(place.heads, 2)):
-            is_known = w_o is not None and w_o.shape[:2] == (place.heads, place.width)
-            found.append(
-                own @ torch.linalg.qr(w_o[head].detach().T).R.T
-                if is_known and w_o is not None
-                else own
-            )
-    return found
+    sites = [inside.site(head_place(layer, "v")) for layer in inside.attention_layers]
+    each = zip(sites, inside.read(examples.inputs, sites), strict=True)
+    values = [own for site, every in each for own in every.chunk(site.place.heads, 2)]
+    if not isinstance(inside.module, Transformer):
+        return values
+    maps = [w_o.detach() for block in inside.module.layers for w_o in block.attn.W_O]
+    return [own @ torch.linalg.qr(w_o.T).R.T for own, w_o in zip(values, maps, strict=True)]
 
 
 def _moved(text: Text, values: Tensor, weights: Float[Tensor, "examples key"]) -> dict[str, float]:
-    """Predict the values from their means on other examples. Each counts as it is attended to."""
-    tokens, half = text.tokens, len(values) // 2
-    facts = {
-        "token": tokens,
-        "position": torch.arange(tokens.shape[1], device="cpu").expand_as(tokens),
-    }
+    """Return the share of the values' variance that each fact explains, as they are attended to.
+
+    Each key is predicted by the mean of the other keys that have the same fact.
+    """
+    tokens, positions = text.tokens, torch.arange(values.shape[1], device="cpu")
+    facts = {"token": tokens, "position": positions.expand_as(tokens)}
     if not text.names:
-        facts["previous token"] = torch.nn.functional.pad(tokens + 1, (1, -1))
-    x, w = values.double(), weights.double()[..., None]
-    centred = x - (w * x).sum((0, 1)) / w.sum()
-    if not half or (total := (w * centred.square())[half:].sum()) <= 1e-6 * (w * x.square()).sum():
+        facts["previous token"] = functional.pad(tokens + 1, (1, -1))
+    x, w = values.double().flatten(0, 1), weights.double().flatten()
+    centred = x - w @ x / w.sum()
+    if w @ centred.square().sum(1) <= _ROUNDING * w @ x.square().sum(1):
         return {}
-    shares = {}
-    for name, fact in facts.items():
-        rows = torch.cat([w * centred, w], 2)[:half].flatten(0, 1)
-        sums = rows.new_zeros(int(fact.max()) + 1, rows.shape[1]).index_add_(
-            0, fact[:half].flatten(), rows
-        )
-        errors = (centred - (sums[:, :-1] / sums[:, -1:].clamp(min=1e-30))[fact]).square()
-        shares[name] = max(0.0, 1 - float((w * errors)[half:].sum() / total))
+    shares, weighted = {}, w[:, None] * centred
+    for name, fact in ((name, fact.flatten()) for name, fact in facts.items()):
+        others = fact.bincount(w)[fact] - w
+        sums = x.new_zeros(int(fact.max()) + 1, x.shape[1]).index_add_(0, fact, weighted)
+        predicted = (sums[fact] - weighted) / others.clamp(min=_ROUNDING)[:, None]
+        counted = w * (others > _ROUNDING)
+        left, total = (counted @ one.square().sum(1) for one in (centred - predicted, centred))
+        shares[name] = float((1 - left / total).nan_to_num(0).clamp(min=0))
     return shares
-
-
-def _mean(values: Tensor | None, among: Bool[Tensor, "examples pos"]) -> float | None:
-    return None if values is None else float(values[among].double().mean())

@@ -27,8 +27,8 @@ class Text(NamedTuple):
 
 
 class Fit(NamedTuple):
-    rules: list[str]
-    """The best, and any others that fit as well. Empty if none fits."""
+    attends_to: list[str]
+    """The best rule, and any others that fit as well. Empty if none fits."""
     attention: float | None = None
     """The share of the attention that goes where the best one says."""
     if_even: float | None = None
@@ -93,7 +93,8 @@ def _rules(text: Text) -> Iterator[tuple[str, Bool[Tensor, "#examples #query key
         yield f"the token {labels[token]}", (tokens == token)[:, None]
     yield from _by_value(tokens, labels, key <= query)
     yield from ((f"position {i}", key == i) for i in range(_FIXED_POSITIONS))
-    if (first := is_asked.byte().argmax(1)[:, None, None]).all():  # a prompt precedes the answer
+    first = is_asked.byte().argmax(1)[:, None, None]
+    if first.all() and is_asked.sum(1).max() > 1:  # a prompt, and then an answer of some length
         start, written = int(labels[tokens[0, 0]] == "START"), query - first
         in_prompt = (key < first) & (written >= 0)
         yield "the prompt's positions, first to last", in_prompt & (key == start + written)
