@@ -48,9 +48,9 @@ class AttentionPatterns(Analyser):
             return [_figure(head, patterns[head], words) for head in heads]
 
         sentence = (
-            "At each position, an attention head reads from some of the tokens so far. These maps show "
-            f"{which if len(final) > _HEADS else 'each head'} on {start}one sequence. A head is "
-            "named by its layer and its place in it."
+            "At each position, an attention head reads from some of the tokens so far. These maps "
+            f"show {which if len(final) > _HEADS else 'each head'} on {start}one sequence. A head "
+            "is named by its layer and its place in it."
         )
         return Section({"evidence": draw(subject)}, sentences={"evidence": [sentence]}, frames=draw)
 
