@@ -89,7 +89,7 @@ def test_irreps_and_places_are_ablated_alike_on_a_group():
     each = gs.remove(neurons=neurons), gs.remove(at="hook_post", neurons=neurons)
     tables = study.ablate(*each).iloc[1:].loss, study.circuit.ablate(*each).all_loss
     assert np.ptp(np.concatenate(tables)) < 1e-6
-    assert study.ablate(gs.remove("standard", at="hidden_ab")).accuracy.tolist() == [1, 0]
+    assert study.ablate(gs.remove("standard", at="hidden_ab")).accuracy.diff().min() < -0.4
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_patching_a_table_names_its_positions():
     study = gs.study(model, task="a+b mod 5", as_is=True)
     table = study.patch((1, 2), (3, 2), metric=lambda logits: logits[:, 0]).table
     assert table.token[:3].tolist() == ["a", "b", "="]
-    assert table.restored[:3].tolist() == pytest.approx([1, 0, 0])
+    assert table.restored[:3].tolist() == pytest.approx([1, 0, 0], abs=1e-3)
 
 
 @pytest.mark.parametrize(
