@@ -32,7 +32,7 @@ class Accounts(NeedsWholeGroup):
         return Measured(*compare(group_circuit(subject).means, deep=known.deep))
 
     def claims(self, result: Analysis, subject: TableSubject, curves: Curves | None) -> Claims:
-        return Claims([*findings(result)])
+        return Claims([*findings(result, is_abelian=group_circuit(subject).group.is_abelian)])
 
     def sweep_row(self, result: Analysis, curves: Curves) -> SweepRow:
         accounts = dict.fromkeys(NAMES) | {one.name: one for one in result.accounts}

@@ -31,7 +31,8 @@ class LayerShares(NeedsWholeGroup):
 
     def claims(self, result: Analysis, subject: TableSubject, curves: Curves | None) -> Claims:
         tested = group_circuit(subject).wording.phrase(result.usage.tested)
-        return Claims([*layer_findings(result.layers, result.clock_or_pizza, tested)])
+        layers = None if result.explained else result.layers  # the product's route says more
+        return Claims([*layer_findings(layers, result.clock_or_pizza, tested)])
 
     def sweep_row(self, result: Analysis, curves: Curves) -> SweepRow:
         measures = result.clock_or_pizza

@@ -95,7 +95,7 @@ def _evidence(evidence: GroupEvidence, wording: Wording, is_product: bool) -> It
             f"{accuracy_text(fit.kept_accuracy)} of {fit.sample:,} examples right, and the rest "
             f"{percent(fit.removed_accuracy)}."
         )
-    if evidence.inputs and is_product:
+    if evidence.inputs and is_product and len(fit.tested) < len(fit.similarities):
         yield input_sentence(evidence.inputs, "examples")
     yield from embedding_sentences(evidence, wording)
     if not (fit.obstacle or is_product):

@@ -34,9 +34,7 @@ class AngleWriter(Writer):
             self.step("powers", f"powers_mod({base}, {p})", comment)
         self.step("unit", f"2 * np.pi * FREQUENCIES / {n}", "the angle of 1, at each frequency")
         total = " ".join(self._angles(axis) for axis in range(len(self.names))).removeprefix("+ ")
-        self.step(
-            "total", total.replace("- ", "-", total[0] == "-"), "cos and sin", len(self.names)
-        )
+        self.step("total", total.replace("- ", "-", total[0] == "-"), "", len(self.names))
         self.step("candidates", f"np.outer(np.arange({n}), unit)", "the angles of every result")
         self.step(
             "scores", "np.cos(total - candidates) @ WEIGHTS", "highest where the angles match"
@@ -76,7 +74,7 @@ class AngleWriter(Writer):
             inputs = f"the logarithms of {inputs} (their exponents, as powers of {self._powers[0]})"
         elif is_mapped:
             inputs = f"the numbers mod {self._order} that {inputs} stand for"
-        circles = "a circle" if count == 1 else f"each of {count} circles"
+        circles = "a clock face" if count == 1 else f"each of {count} clock faces"
         verb = (
             "subtracts"
             if subtracts and len(self.names) == 2

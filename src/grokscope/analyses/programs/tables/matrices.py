@@ -61,7 +61,9 @@ class MatrixWriter(Writer):
             name = "IRREP_" + re.sub("[^A-Z0-9]+", "_", irrep.name.upper()).strip("_")
             name += f"_{len(names)}" * (name in names)
             matrices = irrep.matrices[generators].round(digits) + 0.0  # which turns -0.0 into 0.0
-            names.append(self.constant(name, matrices, f"its matrices for the generators {labels}"))
+            names.append(
+                self.constant(name, matrices, "likewise" if names else f"the matrices of {labels}")
+            )
         self.step("generators", f"block_diagonal([{', '.join(names)}])", "")
 
     def _matrix(self, axis: int) -> str:

@@ -64,22 +64,22 @@ class Routes(Analyser):
         if not (product := route.product):
             unknown = "Where it multiplies is not known: no layer was seen to hold the product."
             return Claims([unknown], unknown=[unknown])
-        earlier = f" A part of it is made already in {route.begins}." * (
-            route.begins != product.place
-        )
         control = "it fills too much of that place for a control"
         if product.control is not None:
             control = f"with a random subspace of the same size: {percent(product.control)}"
-        where = (
-            f"The product is computed in {product.place}."
-            if product.is_confirmed
-            else f"No one place holds the whole product. The best is {product.place}."
-        )
+        if not product.is_confirmed:
+            where = f"No one place holds the whole product. The best is {product.place}."
+        elif route.begins == product.place:
+            where = f"The product is computed in {product.place}."
+        else:
+            where = (
+                f"The product is computed from {route.begins} on, and is whole in {product.place}."
+            )
         swap = (
-            f" Swapped there from other inputs, it gives their answer in "
+            f" Given another input's product there, the network gives that input's answer in "
             f"{percent(product.interchange or 0)} of {product.swaps:,} cases ({control})."
         )
-        findings = [*map(_arrival_sentence, route.arrivals), where + swap + earlier]
+        findings = [*map(_arrival_sentence, route.arrivals), where + swap]
         return Claims(findings, unknown=[] if product.is_confirmed else findings[-1:])
 
 

@@ -11,7 +11,6 @@ from grokscope.analyses.irreps.variables.wording import site_name
 from grokscope.analyses.programs.program import Constant, Program, Step
 from grokscope.analyses.programs.tables.maps import Term, formula
 from grokscope.models.folded import INPUT_NAMES
-from grokscope.results import percent
 from grokscope.tables.table import Table
 
 _MOST_LISTED = 3  # indices that stand for no element
@@ -44,8 +43,8 @@ class Writer(ABC):
 
     def weights(self, values: Iterable[float]) -> None:
         rounded = [float(f"{value:.3g}") for value in values]
-        share = percent(self.mechanism.logit_fve)
-        self.constant("WEIGHTS", rounded, f"fitted to the logits ({share} of their variance)")
+        share = f"about {self.mechanism.logit_fve:.0%}"
+        self.constant("WEIGHTS", rounded, f"fitted to the logits, of which they explain {share}")
 
     def step(self, name: str, expression: str, comment: str, variable: int | None = None) -> str:
         place = hook = None

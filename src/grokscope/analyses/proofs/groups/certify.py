@@ -41,11 +41,11 @@ def _reason(means: ActivationMeans, proof: Proof, proven: int) -> str | None:
     if proven and right - proven <= _CLOSE * means.order**2:
         return None
     if not means.key_irreps:
-        return "The proof works through the key irreps, and there are none."
+        return "The proof works through the logits' strong irreps, and there are none."
     if not right:
         return "The network gets no pair right."
     if 2 * proof.lost_to_rounding > right - proven:
         return "The right answer wins by no more than the proof allows for float32 rounding."
     if proof.idealised - proven > right - proof.idealised:
-        return "The proof's bound on what the neurons write outside the key irreps is too large."
-    return "In the key irreps, the right answer wins too narrowly or too unevenly for the proof."
+        return "The logits hold too much besides the few irreps through which the proof works."
+    return "By its main irreps alone, the right answer wins too narrowly or unevenly for the proof."
