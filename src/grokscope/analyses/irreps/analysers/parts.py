@@ -54,7 +54,7 @@ class IrrepsInParts(Analyser):
     ) -> Section:
         from grokscope.analyses.irreps.parts.page import section  # which loads Altair
 
-        return section(result, table_circuit(subject), curves, performance_of(result, "example"))
+        return section(result, table_circuit(subject), curves)
 
     def sweep_row(self, result: TableAnalysis, curves: Curves) -> SweepRow:
         logit_fve = result.groups[0].logits.logit_fve if result.groups else None
