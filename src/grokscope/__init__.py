@@ -20,10 +20,11 @@ from grokscope.tables.table import Table
 if TYPE_CHECKING:
     from grokscope.analyses.behaviour.running import RunningAnalysis
     from grokscope.analyses.behaviour.table_circuit import TableCircuit
+    from grokscope.analyses.causal.ablation import Ablation, keep, remove
     from grokscope.analyses.irreps.circuit import Circuit
     from grokscope.analyses.irreps.results.parts import TableAnalysis
     from grokscope.analyses.irreps.results.whole import Analysis
-    from grokscope.analyses.irreps.whole.ablation import Ablation, keep, remove
+    from grokscope.analyses.irreps.running_state import RunningCircuit
     from grokscope.analyses.sorting.circuit import SortingCircuit
     from grokscope.analyses.sorting.result import SortingAnalysis
     from grokscope.api.monitor import Monitor
@@ -57,6 +58,7 @@ __all__ = [
     "ReproductionAnalysis",
     "Run",
     "RunningAnalysis",
+    "RunningCircuit",
     "SortingAnalysis",
     "SortingCircuit",
     "Study",
@@ -96,11 +98,12 @@ _LAZY = {
     "papers.result": ["ReproductionAnalysis"],
     "figures.figure": ["Figure", "Figures"],
     "sweeps.result": ["SweepAnalysis"],
-    "analyses.irreps.whole.ablation": ["Ablation", "keep", "remove"],
+    "analyses.causal.ablation": ["Ablation", "keep", "remove"],
     "analyses.irreps.results.whole": ["Analysis"],
     "analyses.irreps.circuit": ["Circuit"],
     "models.hand_built": ["build_mlp"],
     "analyses.behaviour.running": ["RunningAnalysis"],
+    "analyses.irreps.running_state": ["RunningCircuit"],
     "analyses.sorting.result": ["SortingAnalysis"],
     "analyses.sorting.circuit": ["SortingCircuit"],
     "analyses.irreps.results.parts": ["TableAnalysis"],

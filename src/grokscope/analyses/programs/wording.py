@@ -45,9 +45,7 @@ def evidence(checks: Checks) -> str:
     measured = [one for one in checks.steps if one.interchange is not None]
     shares = _range([one.interchange or 0 for one in measured])
     controls = [one.control for one in measured if one.control is not None]
-    control = (
-        f"after a random change: at most {percent(max(controls))}" if controls else _NO_CONTROL
-    )
+    control = f"after a random change: {_range(controls)}" if controls else _NO_CONTROL
     return (
         f"{agreement(checks)} Given a variable's value from another input, the network follows "
         f"the program in {shares} of cases ({control})."

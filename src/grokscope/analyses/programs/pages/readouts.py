@@ -25,9 +25,14 @@ class Readout(NamedTuple):
     classes: np.ndarray | None
     quality: float
     """On inputs that it was not fitted to: the share that is right, or of variance explained."""
+    is_angle: bool = False
+    """Whether it gives the cosines of the entries, and then their sines."""
 
     def read(self, vectors: np.ndarray) -> np.ndarray:
         scores = vectors @ self.weights[:-1] + self.weights[-1]
+        if self.is_angle:
+            cosines, sines = np.split(scores, 2, -1)
+            return np.asarray(np.arctan2(sines, cosines) % (2 * np.pi))
         return np.asarray(scores if self.classes is None else self.classes[scores.argmax(-1)])
 
     def for_page(self) -> dict[str, Any]:
@@ -62,7 +67,12 @@ def fit_readout(
     """`values` are the variable's on each input. Return None if no map gives them well."""
     if not isinstance(trials, SequenceTrials):
         wanted = np.array([np.ravel(one) for one in values])
-        each = [_fit(vectors[:, at], wanted, at) for at in range(vectors.shape[1])]
+        positions = range(vectors.shape[1])
+        each = [_fit(vectors[:, at], wanted, at) for at in positions]
+        if not any(each) and wanted.dtype.kind == "f":
+            points = np.hstack([np.cos(wanted), np.sin(wanted)])
+            fits = (_fit(vectors[:, at], points, at) for at in positions)
+            each = [one._replace(is_angle=True) for one in fits if one]
     elif axis is None:
         last = vectors[np.arange(len(vectors)), trials.inputs.lengths - 1]
         each = [_fit(last, np.array([np.ravel(one) for one in values]), -1)]

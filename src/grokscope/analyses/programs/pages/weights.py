@@ -13,7 +13,7 @@ from grokscope.models.mlp import MLP
 from grokscope.models.recurrent import Recurrent
 from grokscope.models.transformer import Transformer
 
-_MOST_WEIGHTS = 250_000  # which take 0.7 MB of the page
+_MOST_WEIGHTS = 180_000  # which take 0.5 MB of the page
 
 
 def network_for_page(subject: Subject) -> dict[str, Any] | None:

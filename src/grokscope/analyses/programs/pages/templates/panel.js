@@ -4,11 +4,11 @@ const { program, examples, labels, task } = panel;
 const isTable = program.kind === "table";
 const form = document.querySelector("#try form"), view = document.querySelector("#try .lines"), remarks = document.querySelector("#try .remarks");
 const fields = [...form.querySelectorAll("input")];
-const MOST_TOKENS = 300, MOST_NUMBERS = 64;
+const MOST_TOKENS = 300, MOST_NUMBERS = 130;
 
 const label = (index, names = labels.answers) => names[index] ?? String(index);
 const same = (x, y) => JSON.stringify(x) === JSON.stringify(y);
-const rounded = (x) => (typeof x === "boolean" ? (x ? "yes" : "no") : String(Number(x.toFixed(2))));
+const rounded = (x) => (typeof x === "boolean" ? (x ? "yes" : "no") : String(Number(x.toFixed(Math.abs(x) < 0.1 ? 3 : 2))));
 const answersOf = (logits) => logits.map((row) => (program.kind === "sets" ? row.slice(0, examples[0].network[0].length).map((one) => one > 0) : np.argmax(row)));
 const answerText = (one) => (isArray(one) ? `{${one.flatMap((may, i) => (may ? [label(i)] : [])).join(", ")}}` : label(+one));
 
@@ -55,23 +55,30 @@ function outsideTask(given) {
 
 const rightAnswer = (given) => task.table?.[given.reduce((cell, index, i) => cell * task.sizes[i] + index, 0)];
 
+function matrixText(rows) {
+  const cells = each((x) => (typeof x === "number" ? String(Number(x.toFixed(2))) : rounded(x)), rows), width = Math.max(...flat(cells).map((one) => one.length));
+  return cells.map((row) => row.map((one) => one.padStart(width)).join(" ")).join("\n");
+}
+
 function valueText(value) {
   if (!isArray(value)) return rounded(value);
   const numbers = flat(value);
   if (numbers.length > MOST_NUMBERS) return `${numbers.slice(0, 8).map(rounded).join(" ")} … (the first 8 of ${numbers.length})`;
-  return rank(value) === 1 ? value.map(rounded).join(" ") : value.map(valueText).join(rank(value) > 2 ? "\n\n" : "\n");
+  return rank(value) === 1 ? value.map(rounded).join("  ") : rank(value) > 2 ? value.map(valueText).join("\n\n") : matrixText(value);
 }
 
+const withinTurn = (angles) => operators.Mod(angles, 2 * Math.PI);
 const shapedLike = (model, numbers) => (isArray(model) ? model.map((one) => shapedLike(one, numbers)) : numbers.shift());
 
 // What the step's linear map reads at its place.
 function heldAt(step, inside, stored) {
   if (!step.readout) return undefined;
-  const { weights, bias, classes, position } = step.readout, rows = inside?.held.get(step.hook);
+  const { weights, bias, classes, position, is_angle } = step.readout, rows = inside?.held.get(step.hook);
   if (!rows) return step.stored[stored];
   step.map ??= nested(weights);
   const read = (row) => {
     const scores = linear(rank(row) > 1 && step.head !== null ? row[step.head] : flat(row), step.map, bias);
+    if (is_angle) return range(scores.length / 2).map((i) => withinTurn(Math.atan2(scores[i + scores.length / 2], scores[i])));
     return classes ? classes[np.argmax(scores)] : scores;
   };
   return position === null ? rows.map(read) : read(rows.at(position));
@@ -96,8 +103,9 @@ function strip(rows) {
 
 // Values that belong to no position, side by side.
 function pair(rows) {
-  const box = ([name, [one]]) => element("div", { className: one.kind ?? "" }, element("small", {}, name), one.text ?? one);
-  return element("div", { className: "pair" }, ...rows.filter(([, cells]) => cells).map(box));
+  rows = rows.filter(([, cells]) => cells);
+  const box = ([name, [one]]) => element("div", { className: one.kind ?? "" }, element("small", {}, rows.length > 1 ? name : ""), one.text ?? one);
+  return element("div", { className: "pair" }, ...rows.map(box));
 }
 
 function answerRows(answer, given, found, stored) {
@@ -115,7 +123,7 @@ function lineView(step, value, given, inside, stored, found) {
   const reads = held === undefined ? undefined : (isByPosition ? held : [held]).map((one, t) => (isArray(one) ? shapedLike(values[t], [...one]) : one));
   const top = isByPosition ? [["position", range(given.length).map(String), "soft"], ["token", given.map((one) => label(one)), "soft"], ["its number", given.some((one) => label(one) !== String(one)) && given.map(String), "soft"]] : [];
   const rows = step === program.steps.at(-1) ? answerRows(value, given, found, stored)
-    : [["program", values.map(text)], ["network", reads?.map(text)], ["looks most at", isByPosition && attended(step, inside), "soft"]];
+    : [["program", values.map(text)], ["without whole turns", step.readout?.is_angle && values.map(withinTurn).map(text)], ["network", reads?.map(text)], ["looks most at", isByPosition && attended(step, inside), "soft"]];
   const quality = step.readout && `${step.readout.classes ? "is right on" : "explains"} ${percent(step.readout.quality)} of ${step.readout.classes ? "other inputs" : "the variance"}`;
   const note = [step.remark, reads && step.name !== "answer" && `The network's row is read there by a linear map, which ${quality}.`].filter(Boolean).join(". ");
   return element("li", {}, element("code", {}, `${step.name} = ${step.code}`), element("p", { className: "context" }, note), isByPosition ? strip([...top, ...rows]) : pair(rows));
