@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from grokscope.analyses.irreps.circuit import Circuit
     from grokscope.analyses.irreps.results.parts import TableAnalysis
     from grokscope.analyses.irreps.results.whole import Analysis
-    from grokscope.analyses.irreps.running_state import RunningCircuit
+    from grokscope.analyses.irreps.states.circuit import RunningCircuit
     from grokscope.analyses.sorting.circuit import SortingCircuit
     from grokscope.analyses.sorting.result import SortingAnalysis
     from grokscope.api.monitor import Monitor
@@ -103,7 +103,7 @@ _LAZY = {
     "analyses.irreps.circuit": ["Circuit"],
     "models.hand_built": ["build_mlp"],
     "analyses.behaviour.running": ["RunningAnalysis"],
-    "analyses.irreps.running_state": ["RunningCircuit"],
+    "analyses.irreps.states.circuit": ["RunningCircuit"],
     "analyses.sorting.result": ["SortingAnalysis"],
     "analyses.sorting.circuit": ["SortingCircuit"],
     "analyses.irreps.results.parts": ["TableAnalysis"],
