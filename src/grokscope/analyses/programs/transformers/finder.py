@@ -120,6 +120,7 @@ def _place(
 
     layers = sorted({head.layer for head in variable.heads})
     choices = [heads, *(tuple(x for x in used if x.layer == layer) for layer in layers)]
+    choices += [tuple(x for x in used if layers[0] <= x.layer <= layer) for layer in layers]
     scores = {one: accuracy(one) for one in dict.fromkeys(choices)}
     heads = max(scores, key=lambda one: scores[one] - 0.001 * len(one))
     top = scores[heads]

@@ -96,7 +96,8 @@ class Heads:
         """Attention that is weighted by the tokens alone gives a function of their counts."""
         variables = self._variables
         everything = rules.Rule((rules.ANYWHERE if variables.ahead else rules.SO_FAR,))
-        yield everything.fetch(variables, variables.token), 0.0
+        share = layer.evenness(everything, head.number, self._is_asked)
+        yield everything.fetch(variables, variables.token), share
 
 
 def fit(variable: Variable) -> float:

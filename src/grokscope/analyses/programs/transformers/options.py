@@ -62,7 +62,7 @@ class Options:
                 yield from self._compare(variable, ">", right, cost)
                 yield from self._compare(variable, "==", right, cost + 0.01)
         for period in PERIODS:
-            comment = f"the position, counted round and round from 0 to {period - 1}"
+            comment = f"the position modulo {period}"
             phase = self._variables.add("phase", "number", f"position % {period}", comment, 0)
             for rest in range(period):
                 yield from self._compare(phase, "==", (str(rest), str(rest), rest), 1 + period / 10)

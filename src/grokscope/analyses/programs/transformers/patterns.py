@@ -62,7 +62,7 @@ class Layer:
         """Return rules over whose keys the head spreads its attention most evenly."""
 
         def share(rule: Rule) -> float:
-            return self._mean(self._overlap(rule)[head], head, is_query)
+            return self.evenness(rule, head, is_query)
 
         def ranked(some: list[Rule]) -> list[Rule]:
             return sorted(some, key=lambda one: _PER_CLAUSE * one.cost - share(one))
@@ -71,6 +71,10 @@ class Layer:
         singles = ranked([Rule((one,)) for one in broad[:_SECOND_CLAUSES]])
         pairs = [Rule((*one.clauses, other)) for one in singles[:2] for other in broad[:12]]
         return [Match(one, share(one)) for one in ranked(singles + pairs)[:most]]
+
+    def evenness(self, rule: Rule, head: int, is_query: np.ndarray) -> float:
+        """Return the share of a head's attention that an even spread over a rule's keys covers."""
+        return self._mean(self._overlap(rule)[head], head, is_query)
 
     def _clauses(self, head: int, is_query: np.ndarray) -> list[Clause]:
         """Return all clauses, starting with those whose keys get the most attention."""
@@ -108,9 +112,8 @@ class Layer:
             (a, b) for a in tokens for b in self._variables.vocabulary.markers
         ):
             there = left & (variable.value[: self._rows] == marker)
-            if not self._rows / 2 <= self._totals[head][there].sum() * 2 or (
-                there.sum() > is_query.sum() / 2
-            ):
+            # A rule needs some attention to go by, and an exception must be the rarer case.
+            if self._totals[head][there].sum() < self._rows / 4 or there.sum() > is_query.sum() / 2:
                 continue
             if (share := self._share(rule, head, there)) < 1 - _PER_EXCEPTION:
                 other = self._best(self._picking_rules(head, there), head, there)

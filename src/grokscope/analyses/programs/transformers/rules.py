@@ -105,7 +105,7 @@ def content_clauses(variables: Variables, known: Sequence[Variable]) -> Iterator
             words = f"whose {at_key} is not {words}"
             yield Clause(f"key({at_key}) != {code}", words, f"not_{code}", cost=cost)
     if is_symbol := variables.is_symbol:
-        yield Clause(f"key({is_symbol})", "with an ordinary token", cost=0.5)
+        yield Clause(f"key({is_symbol})", "with an ordinary token")
     yield from seen_clauses(variables, known)
 
 

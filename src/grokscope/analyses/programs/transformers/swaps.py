@@ -6,9 +6,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from grokscope.analyses.programs.expressions import evaluate, parse
 from grokscope.analyses.programs.finder import Swapped
+from grokscope.analyses.programs.helpers.attention import attend, key, query
 from grokscope.analyses.programs.program import Program
 from grokscope.analyses.programs.transformers.network import Network, decided, output_hook
 from grokscope.analyses.programs.transformers.variables import Head
@@ -22,7 +24,7 @@ Place: TypeAlias = tuple[Head, ...] | Literal["hook_embed", "hook_pos_embed"]
 class Swaps:
     """A head's output is swapped at all positions, and an embedding at one in each sequence.
 
-    The control makes a change of the same size at the same place, turned in a random direction.
+    The control makes a change of the same length at the same place, in a random direction.
     """
 
     def __init__(self, network: Network, program: Program, symbols: Sequence[int]) -> None:
@@ -51,15 +53,18 @@ class Swaps:
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Return the donors' tokens and positions, and where they are swapped in."""
         rng, tokens = np.random.default_rng(0), donors.tokens
-        positions = np.broadcast_to(np.arange(width := tokens.shape[1]), tokens.shape)
+        positions = _positions(tokens)
         where = np.ones(tokens.shape, bool)
         if isinstance(place, str):
             where = positions == (rng.random(tokens.shape) * base.is_asked).argmax(1)[:, None]
         if place == "hook_pos_embed":
-            earlier = np.maximum(positions - rng.integers(1, 4, tokens.shape), 0)
-            return {"token": base.tokens, "position": earlier}, where
+            # Another position of the same token makes an input that could have occurred.
+            others = attend(
+                key(base.tokens) == query(base.tokens), positions, prefer=rng.random(tokens.shape)
+            )
+            return {"token": base.tokens, "position": others}, where
         if (tokens == base.tokens).all(1).mean() > 0.5:  # the task has one input of each length
-            drawn = rng.choice(self._symbols, (len(tokens), width))
+            drawn = rng.choice(self._symbols, tokens.shape)
             tokens = np.where(np.isin(tokens, self._symbols), drawn, tokens)
         return {"token": tokens, "position": positions}, where
 
@@ -71,25 +76,17 @@ class Swaps:
         Where the swap leaves a head with no key that meets its rule, the program says nothing
         about the network. Such answers are left as they were, so they do not count.
         """
-        positions = np.broadcast_to(np.arange(base.tokens.shape[1]), base.tokens.shape)
-        inputs = {"token": base.tokens, "position": positions}
+        inputs = {"token": base.tokens, "position": _positions(base.tokens)}
         usual = self._values(inputs)
-        after = self._values(
-            inputs, {name: np.where(where, self._values(given)[name], usual[name])}
-        )
-        before, expected = (
-            np.broadcast_to(x["answer"], base.targets.shape) for x in (usual, after)
-        )
+        value = np.where(where, self._values(given)[name], usual[name])
+        after = self._values(inputs, {name: value})
+        before, expected = usual["answer"], after["answer"]
         is_changed = _differ(before, expected) & base.is_asked
-        for step in self._program.steps:
-            if (
-                step.head is not None
-                and not (usual[step.name] == NOTHING)[..., base.is_asked].any()
-            ):
+        for step in (one for one in self._program.steps if one.head is not None):
+            if (usual[step.name] != NOTHING)[..., base.is_asked].all():
                 is_changed &= (after[step.name] != NOTHING).reshape(-1, *where.shape).all(0)
-        return np.where(is_changed[..., None] if base.has_sets else is_changed, expected, before), (
-            is_changed
-        )
+        takes = query(is_changed) if base.has_sets else is_changed
+        return np.where(takes, expected, before), is_changed
 
     def _values(self, inputs: Mapping[str, Any], fixed: Mapping[str, Any] = {}) -> dict[str, Any]:
         """Run the program on a whole batch."""
@@ -135,11 +132,15 @@ def _mixer(donated: Tensor, mask: Tensor, is_control: bool) -> Hook:
     def mix(activation: Tensor, hook: object) -> Tensor:
         change = (donated - activation) * mask
         if is_control:
-            noise = np.random.default_rng(0).normal(size=(change.shape[-1],) * 2)
-            change = change @ torch.tensor(np.linalg.qr(noise).Q).to(change)
+            noise = torch.tensor(np.random.default_rng(0).normal(size=change.shape)).to(change)
+            change = functional.normalize(noise, dim=-1) * change.norm(dim=-1, keepdim=True)
         return activation + change
 
     return mix
+
+
+def _positions(tokens: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(np.arange(tokens.shape[1]), tokens.shape)
 
 
 def _differ(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -37,9 +37,7 @@ class Vocabulary:
         self.symbols = [one for one in present if one not in self._names]
         given = np.flatnonzero(answers.any(0)) if examples.has_sets else np.unique(answers)
         self.size = answers.shape[1] if examples.has_sets else int(max(*present, *given)) + 1
-        if len(new := {*given.tolist()} - {*present}) == 1 and len(given) > len(new) + 1 - (
-            examples.has_sets
-        ):
+        if len(new := {*given.tolist()} - {*present}) == 1 and _ends(examples, answers, *new):
             self._names[new.pop()] = Name("END", "is only ever an answer, and nothing follows it")
         self._names[NOTHING] = Name("NOTHING", "what `attend` gives if no position meets its rule")
 
@@ -64,6 +62,15 @@ class Vocabulary:
         if token in self._names or token >= len(self._labels) or self._labels[token] == str(token):
             return self.code(token)
         return f'"{self._labels[token]}"'
+
+
+def _ends(examples: SequenceExamples, answers: np.ndarray, token: int) -> bool:
+    """Whether a token that no input has stands for the end of the sequence."""
+    if examples.has_sets:
+        return True
+    rows, positions = examples.is_asked.nonzero()
+    is_last = positions == examples.lengths[rows] - 1
+    return bool(((answers == token) == is_last).mean() > 0.9 and not is_last.all())
 
 
 def _markers(

@@ -8,8 +8,17 @@ from grokscope.analyses.programs.program import Program, Step
 from grokscope.analyses.programs.transformers.cases import Case
 from grokscope.analyses.programs.transformers.network import output_hook
 from grokscope.analyses.programs.transformers.swaps import Place
-from grokscope.analyses.programs.transformers.variables import Variable, Variables, all_of, renamed
+from grokscope.analyses.programs.transformers.variables import (
+    Head,
+    Variable,
+    Variables,
+    all_of,
+    renamed,
+)
 
+_TOKEN = r"\btoken\b"
+_CLOSE = 0.7  # of a head's attention
+_MOST_TOLD = 2  # exceptions in the summary
 _EMBEDDINGS = {"hook_embed": "token embedding", "hook_pos_embed": "position embedding"}
 
 
@@ -32,14 +41,14 @@ class Draft:
         self.in_embeddings: dict[str, Place] = {
             self._names[one.key]: "hook_pos_embed" for one in self._used if one.name == "phase"
         }
-        self._reads_token_alone = not self._used
+        self._reads_token_alone = not self._used and any(re.search(_TOKEN, x) for x in codes)
         if self._reads_token_alone:
             self.in_embeddings["current"] = "hook_embed"
 
     def program(self, places: dict[str, Place]) -> Program:
         steps = [self._step(one, places) for one in self._used] + self._answer_steps()
         if self._reads_token_alone:
-            comment, place = "the token here, which alone decides", _EMBEDDINGS["hook_embed"]
+            comment, place = "the token here", _EMBEDDINGS["hook_embed"]
             first = Step(
                 name="current", expression="token", comment=comment, place=place, hook="hook_embed"
             )
@@ -64,17 +73,24 @@ class Draft:
             return step
         if isinstance(place, str):
             return step.model_copy(update={"place": _EMBEDDINGS[place], "hook": place})
+        share = max(variable.heads.get(head, 0) for head in place)
+        rough = f" (roughly: this rule covers {share:.0%} of the attention)" * (share < _CLOSE)
         update = {"hook": output_hook(place[0].layer), "head": place[0].number}
-        return step.model_copy(update=update | {"place": _heads(place)})
+        return step.model_copy(
+            update=update | {"place": _heads(place), "comment": step.comment + rough}
+        )
 
     def _answer_steps(self) -> list[Step]:
         (_, usual), *exceptions = self._cases
-        may = " may follow" * self._has_sets
-        lines = [(usual.code, f"{'usually ' * bool(exceptions)}{usual.words}{may}")]
+        if not exceptions and not self._used and not self._reads_token_alone:
+            code = "query(position >= 0) & " if self._has_sets else "0 * position + "
+            return [Step(name="answer", expression=code + usual.code, comment="at every position")]
+        words = f"{'usually ' * bool(exceptions)}{usual.words}{' may follow' * self._has_sets}"
+        lines = [(usual.code, "" if usual.code in self._names else words)]
         for tests, answer in exceptions:
             condition = all_of(one.code for one in tests)
             condition = f"query({condition})" if self._has_sets else condition
-            words = f"but {answer.words} if {' and '.join(one.words for one in tests)}"
+            words = f"but {_exception(Case(tests, answer))}"
             lines.append((f"np.where({condition}, {answer.code}, answer)", words))
         return [
             Step(
@@ -84,27 +100,42 @@ class Draft:
         ]
 
     def _summary(self, places: dict[str, Place]) -> str:
-        sentences = []
-        for name, variable in self.in_heads.items():
-            if isinstance(place := places.get(name), tuple):
-                verb = ("count" if variable.kind == "counts" else "fetch") + (
-                    ("s" if variable.kind == "counts" else "es") * (len(place) == 1)
-                )
-                what = variable.parts[0].comment if variable.parts else variable.comment
-                usually = "usually " * bool(variable.parts)
-                sentences.append(f"{_heads(place).capitalize()} {usually}{verb} {what} (`{name}`).")
+        placed = [(x, place) for x in self.in_heads if isinstance(place := places[x], tuple)]
+        sentences = [self._about(*one, is_first=not i) for i, one in enumerate(placed)]
+        return self._in_words(" ".join([*sentences, self._about_answer()]))
+
+    def _about(self, name: str, heads: Sequence[Head], *, is_first: bool) -> str:
+        variable, is_one = self.in_heads[name], len(heads) == 1
+        who = _heads(heads).capitalize()
+        if is_first:
+            who = "An attention head" if is_one else "Attention heads"
+            who += f" ({', '.join(map(str, heads))}, by layer and number)" * (len(heads) <= 4)
+        verbs = ("count", "counts") if variable.kind == "counts" else ("fetch", "fetches")
+        what = (variable.parts or [variable])[0].comment
+        return f"{who} {'usually ' * bool(variable.parts)}{verbs[is_one]} {what} (`{name}`)."
+
+    def _about_answer(self) -> str:
         (_, usual), *exceptions = self._cases
-        tested = [x for case in exceptions for one in case.tests for x in one.code.split()]
-        inputs = [
-            x for x in dict.fromkeys(tested) if x in self._names or x in ("token", "position")
-        ]
-        on = " and ".join(f"the {one}" for one in inputs)
-        if self._has_sets or not self._variables.named_in(usual.code):
-            sentences.append(f"The answer depends on {on}." if on else "")
-        if not self._has_sets and (self._variables.named_in(usual.code) or "token" in usual.code):
-            but = f", but for {len(exceptions)} special case{'s' * (len(exceptions) > 1)}"
-            sentences.append(f"The answer is {usual.words}{but * bool(exceptions)}.")
-        return self._in_words(" ".join(filter(None, sentences)))
+
+        def explained(text: str) -> str:
+            for one in self._variables.named_in(text):
+                text = text if one.heads else text.replace(f"the {one}", one.comment)
+            return text
+
+        if self._variables.named_in(usual.code) or re.search(_TOKEN, usual.code):
+            if len(exceptions) > _MOST_TOLD:
+                return f"The answer is {explained(usual.words)}, with {len(exceptions)} exceptions."
+            told = " and ".join(map(_exception, exceptions))
+            return f"The answer is {explained(usual.words)}{f', but {told}' * bool(told)}."
+        codes = " ".join(one.code for case in exceptions for one in (*case.tests, case.answer))
+        inputs = dict.fromkeys(re.findall(r"\b(?:v_\d+_|token|position)\b", codes))
+        what = "Which tokens may follow" if self._has_sets else "The answer"
+        if not inputs:
+            return f"{what} does not depend on the input: it is always {usual.words}."
+        on = (
+            f"the {x} here" if x in ("token", "position") else explained(f"the {x}") for x in inputs
+        )
+        return f"{what} depends only on {', and on '.join(on)}."
 
     def _in_words(self, text: str) -> str:
         """Put variables' names in quotes, in place of an article."""
@@ -112,9 +143,13 @@ class Draft:
         return renamed(text, {key: f"`{name}`" for key, name in self._names.items()})
 
 
-def _heads(place: Sequence[object]) -> str:
+def _exception(case: Case) -> str:
+    return f"{case.answer.words} if {' and '.join(one.words for one in case.tests)}"
+
+
+def _heads(place: Sequence[Head]) -> str:
     return f"head{'s' * (len(place) > 1)} {', '.join(map(str, place))}"
 
 
 def _on_current(step: Step) -> Step:
-    return step.model_copy(update={"expression": re.sub(r"\btoken\b", "current", step.expression)})
+    return step.model_copy(update={"expression": re.sub(_TOKEN, "current", step.expression)})

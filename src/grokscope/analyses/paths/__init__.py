@@ -1,0 +1,1 @@
+"""Pruning a transformer to the few paths that its answers need."""
