@@ -57,7 +57,7 @@ class AnalysedModel(ABC):
 
         found = self.analysis, self.subject, self.curves
         with stage("Drawing the report"):
-            return model_page(self.assembler, *found, self.origin, examples)
+            return model_page(self.assembler, *found, self.origin, examples, self._snapshots())
 
     def _measure_curves(self, skipped: Collection[str] = ()) -> Curves | None:
         snapshots = self._snapshots()

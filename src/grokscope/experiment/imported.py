@@ -13,19 +13,28 @@ from grokscope.experiment.analysed import AnalysedModel
 from grokscope.experiment.foreign import tables
 from grokscope.experiment.foreign.authors import is_authors_folder
 from grokscope.experiment.foreign.match import ForeignModel, Match
+from grokscope.experiment.foreign.sequences import match as sequences
+from grokscope.experiment.foreign.sequences.examples import HOW_TO_GIVE_EXAMPLES
 from grokscope.experiment.foreign.sorters import match as sorters
 from grokscope.interop import series
+from grokscope.interop.hugging_face import Pretrained
 from grokscope.interop.questions import Question
 from grokscope.interop.saved import checkpoint_files, read_model
+from grokscope.progress import stage
 from grokscope.runs import RunFolder
 from grokscope.runs.records import Origin
 from grokscope.spec import Options
 from grokscope.tasks.base import Task
 from grokscope.tasks.sequences.sorting.settings import SortingHints
 from grokscope.tasks.sequences.sorting.task import SortingTask
+from grokscope.tasks.sequences.task import SequenceTask
 from grokscope.tasks.tables.task import FixedTask
 
 _OF_TABLES = {"template", "input_offset", "output_offset", "hidden", "as_is"}
+_NAME_THE_TASK = (
+    "Name its task with --task. If it is a model of sequences, give examples:\n"
+    f"{HOW_TO_GIVE_EXAMPLES}"
+)
 
 
 class ImportedModel(AnalysedModel):
@@ -51,8 +60,12 @@ class ImportedModel(AnalysedModel):
 
     def _explain(self) -> Any:
         verdict = super()._explain()
-        headline = " ".join(filter(None, [verdict.headline, self.match.remark]))
-        return verdict.model_copy(update={"headline": headline})
+        if not (remark := self.match.remark):
+            return verdict
+        learned = {"learned": f"{verdict.summary.learned} {remark}"}
+        summary = verdict.summary.model_copy(update=learned)
+        headline = f"{verdict.headline} {remark}"
+        return verdict.model_copy(update={"headline": headline, "summary": summary})
 
     def _measure_curves(self, skipped: Collection[str] = ()) -> Curves | None:
         curves = super()._measure_curves(skipped)
@@ -84,21 +97,27 @@ def import_model(
 ) -> ImportedModel:
     """Read a file, folder, module, function or array, and find the task that it is a model of."""
     name = model.name if isinstance(model, Path) else type(model).__name__
-    if isinstance(model, Path) and not is_foreign_run(model):
+    if isinstance(model, Path) and (pretrained := Pretrained.at(model)):
+        name, model = pretrained.folder.resolve().name, pretrained.as_gpt2()
+        if model is None and task is None:
+            raise GrokscopeError(f"{name} is a {pretrained.kind} model. {_NAME_THE_TASK}")
+        model = model or pretrained.read()
+    elif isinstance(model, Path) and not is_foreign_run(model):
         if run := RunFolder.of_checkpoint(model):
             raise GrokscopeError(f"{name} is a checkpoint of a run. Name its folder, {run.path}.")
         model = read_model(model)
     if train_split is None and isinstance(task, FixedTask):
         train_split = task.own_split
     foreign = ForeignModel(name, model, hints, task, train_split)
-    return ImportedModel(foreign, _match(foreign), checkpoints, deep=deep)
+    with stage("Working out how the model is run"):
+        return ImportedModel(foreign, _match(foreign), checkpoints, deep=deep)
 
 
 def is_foreign_folder(path: Path) -> bool:
     """Whether this is a folder of someone else's checkpoints, and not one of our runs or sweeps."""
     is_ours = any((path / name).exists() for name in ("run.json", "sweep.json", "task.safetensors"))
     has_checkpoints = bool(checkpoint_files(path)) and not is_ours
-    return has_checkpoints or is_foreign_run(path)
+    return has_checkpoints or is_foreign_run(path) or bool(Pretrained.at(path))
 
 
 def is_foreign_run(path: Path) -> bool:
@@ -109,6 +128,10 @@ def is_foreign_run(path: Path) -> bool:
 def _match(foreign: ForeignModel) -> Match:
     """Read the model as the kind that the user's arguments name, or else that its answers show."""
     hints, task = foreign.hints.keys(), foreign.task
+    # Only a transformer's format can be worked out. Any other sorter must take ours.
+    is_other = callable(foreign.model) and task and not sorters.is_transformer(foreign)
+    if isinstance(task, SequenceTask) and (is_other or not isinstance(task, SortingTask)):
+        return sequences.match(foreign, task)
     of_sorters = sorted(hints & SortingHints.__annotations__.keys())
     is_sorter = bool(of_sorters) or isinstance(task, SortingTask)
     has_table = isinstance(foreign.model, Path) or foreign.train_split is not None
@@ -117,11 +140,6 @@ def _match(foreign: ForeignModel) -> Match:
         raise GrokscopeError(
             f"{of_sorters[0] if of_sorters else 'The task'} describes a model for sorting, and the "
             "rest one for a table. Choose one."
-        )
-    if task and not isinstance(task, FixedTask | SortingTask):
-        raise GrokscopeError(
-            f"grokscope cannot read someone else's model for {task.noun}, only for a table or "
-            "sorting. Train it here, with model=."
         )
     if has_table:
         return tables.match(foreign)
@@ -138,4 +156,4 @@ def _match(foreign: ForeignModel) -> Match:
     except Question:
         raise
     except GrokscopeError as error:
-        raise failure or GrokscopeError(f"{error}\n{sorters.RECOGNISED}") from None
+        raise GrokscopeError(f"{failure or error}\n{_NAME_THE_TASK}") from None

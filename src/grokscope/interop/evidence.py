@@ -1,8 +1,9 @@
 """What a model's answers can settle about its forward pass, and what only the user can."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -32,28 +33,24 @@ def far_above_chance(accuracy: float, chance: float) -> bool:
     return accuracy >= min(5 * chance, (1 + chance) / 2)
 
 
-class Trial:
-    """One reading, run on a sample of the inputs and scored on the table that it fits best."""
+class Trial(ABC):
+    """One reading, run on a sample of the inputs."""
 
-    def __init__(
-        self, candidate: Candidate, inputs: Sequence[Tensor], tables: Sequence[np.ndarray]
-    ) -> None:
-        self.candidate, self._inputs, self._tables = candidate, inputs, tables
-        self.logits = candidate.build().run(*inputs).logits.double()
-        answers = self.logits.argmax(1)
-        every = (labels_of(table, inputs) for table in tables)
-        self._labels = max(every, key=lambda labels: int((answers == labels).sum()))
-        is_right = (answers == self._labels) & self.logits.isfinite().all(1)
-        self.accuracy = float(is_right.double().mean())
+    def __init__(self, candidate: Candidate[Any], logits: Tensor, labels: Tensor) -> None:
+        self.candidate, self.logits, self.labels = candidate, logits, labels
+        self.is_right = (logits.argmax(1) == labels) & logits.isfinite().all(1)
 
-    @classmethod
-    def on(
-        cls, candidate: Candidate, tables: Sequence[np.ndarray], mask: np.ndarray | None
-    ) -> "Trial":
-        """Run it on training inputs if they are known, where a trained model makes few mistakes."""
-        is_defined = np.logical_and.reduce([table >= 0 for table in tables])
-        inputs = sample_inputs(np.where(is_defined, 0, -1), mask, _SAMPLE)
-        return cls(candidate, inputs, tables)
+    @abstractmethod
+    def beside(self, candidate: Candidate[Any]) -> Self:
+        """Run another reading on the same inputs."""
+
+    @abstractmethod
+    def casts_doubt_on(self, usual: Self) -> bool:
+        """Whether this looks more like the trained network than the reading that its names give."""
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.is_right.double().mean())
 
     @property
     def is_solved(self) -> bool:
@@ -61,27 +58,53 @@ class Trial:
 
     @property
     def is_above_chance(self) -> bool:
-        return far_above_chance(
-            self.accuracy, int(self._labels.bincount().max()) / len(self._labels)
-        )
+        chance = int(self.labels.bincount().max()) / len(self.labels)
+        return far_above_chance(float(self.is_right.double().mean()), chance)
+
+    @property
+    def loss(self) -> float:
+        return float(torch.nn.functional.cross_entropy(self.logits, self.labels))
 
     @cached_property
     def margins(self) -> Tensor:
-        return margins(self.logits, self._labels)
-
-    def beside(self, candidate: Candidate) -> "Trial":
-        return Trial(candidate, self._inputs, self._tables)
+        return margins(self.logits, self.labels)
 
     def differs_from(self, other: "Trial") -> bool:
         scale = max(1.0, float(centred(self.logits).abs().max()) / 100)  # rounding grows with them
         return bool(centred(self.logits - other.logits).abs().max() > _SAME * scale)
 
     def __str__(self) -> str:
-        loss = torch.nn.functional.cross_entropy(self.logits, self._labels)
-        return f"{percent(self.accuracy)} right, loss {loss:.2g}"
+        return f"{percent(self.accuracy)} right, loss {self.loss:.2g}"
 
 
-def doubt_about(trial: Trial, *, is_training: bool) -> str | None:
+class TableTrial(Trial):
+    """A trial that is scored on the table which it fits best."""
+
+    def __init__(
+        self, candidate: Candidate, inputs: Sequence[Tensor], tables: Sequence[np.ndarray]
+    ) -> None:
+        self._inputs, self._tables = inputs, tables
+        logits = candidate.build().run(*inputs).logits.double()
+        answers, every = logits.argmax(1), (labels_of(table, inputs) for table in tables)
+        super().__init__(candidate, logits, max(every, key=lambda one: int((answers == one).sum())))
+
+    @classmethod
+    def on(
+        cls, candidate: Candidate, tables: Sequence[np.ndarray], mask: np.ndarray | None
+    ) -> Self:
+        """Run it on training inputs if they are known, where a trained model makes few mistakes."""
+        is_defined = np.logical_and.reduce([table >= 0 for table in tables])
+        inputs = sample_inputs(np.where(is_defined, 0, -1), mask, _SAMPLE)
+        return cls(candidate, inputs, tables)
+
+    def beside(self, candidate: Candidate) -> Self:
+        return type(self)(candidate, self._inputs, self._tables)
+
+    def casts_doubt_on(self, usual: Self) -> bool:
+        return spread(self.margins) < _MUCH_LEVELLER * spread(usual.margins)
+
+
+def doubt_about(trial: TableTrial, *, is_training: bool) -> str | None:
     """Say why a guessed forward pass cannot be trusted, even if no other that we know fits."""
     advice = "" if is_training else " If it has not fully grokked, give its train_split."
     if not trial.is_solved:
@@ -97,7 +120,7 @@ def doubt_about(trial: Trial, *, is_training: bool) -> str | None:
     return None
 
 
-def open_details(best: Trial, layouts: Sequence[Layout]) -> list[list[Option]]:
+def open_details(best: Trial, layouts: Sequence[Layout[Any]]) -> list[list[Option]]:
     """For each detail that the answers leave open, return the values that fit."""
     rivals: dict[str, list[Trial]] = {}
     for name, candidate in _alternatives(best.candidate, layouts):
@@ -122,7 +145,7 @@ def _could_be_true(name: str, rival: Trial, best: Trial) -> bool:
     """Whether a reading that is far above chance, and differs in one detail, is still possible."""
     ours, theirs = best.candidate, rival.candidate
     if name in ours.layout.expected and ours.pick(name) == 0:
-        return spread(rival.margins) < _MUCH_LEVELLER * spread(best.margins)
+        return rival.casts_doubt_on(best)
     if not best.is_solved or (name in _CAN_FLATTER and theirs.pick(name) < ours.pick(name)):
         return True
     if name == "tokens" and len({*theirs.tokens.words}) < len({*ours.tokens.words}):

@@ -2,17 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from grokscope.errors import GrokscopeError
-from grokscope.interop.buffers import usable_subsets
 from grokscope.interop.layout import Choices, open_options
 from grokscope.interop.state_dicts import StateDict
 from grokscope.interop.transformer_names import NoLayout, Renamed, rename, split_heads
+from grokscope.models.layers import LN_EPS
 from grokscope.models.parts import ACTIVATIONS
 from grokscope.models.transformer import Transformer
 from grokscope.spec import Options
@@ -20,11 +19,13 @@ from grokscope.spec import Options
 _LIKELY_HEADS = (4, 1, 2, 8, 3, 6, 12, 16)
 _RATES = (1.0, 0.0, *(step / 10 for step in range(1, 10)))
 _POOLINGS = ("mean", "sum", "first", "max", "mean_before_norm")
-_VARIANT = ("activation", "causal", "norm_first", "attention_rate", "sinusoidal")
+_VARIANT = ("activation", "causal", "norm_first", "attention_rate", "sinusoidal", "norm_eps")
 # Names that give away a project or library, and the details that it leaves to its users.
 _LEFT_OPEN = {
     r"embed\.W_E$": {"activation"},  # TransformerLens, Nanda et al. and ours
     r"wte\.weight$": {"activation", "heads"},  # GPT-2, minGPT and nanoGPT
+    r"^pos_emb$": {"activation", "heads"},  # minGPT before 2022
+    r"^blocks\.0\.attn\.q\.weight$": {"activation", "heads"},  # TransformerLens 4
     r"attn_heads\.0\.Wq\.weight$": {"activation"},  # Power et al.
 }
 DECISIVE = {
@@ -92,6 +93,11 @@ def forward_passes(
     if normalization := settings.get("normalization", ""):
         settings = {**settings, "layer_norm": True, "rms_norm": normalization.startswith("RMS")}
     usual["scale_by_layer"] = [settings.get("scale_by_layer", False)]
+    usual["norm_eps"] = [settings.get("norm_eps", LN_EPS)]
+    expected = _expected(weights, usual)
+    if not has_one_answer and len(usual["activation"]) > 1 and (own := _gpt_activation(weights)):
+        usual["activation"].sort(key=lambda name: name != own)
+        expected.add("activation")
     # A setting that has no alternative here does not apply to this model.
     is_open = {name for name, values in usual.items() if len(values) > 1} | {"attention_rate"}
     settings = {k: v for k, v in settings.items() if k in is_open}
@@ -108,7 +114,7 @@ def forward_passes(
         )
     return ForwardPasses(
         *open_options(usual, given, settings),
-        _expected(weights, usual),
+        expected,
         is_unfamiliar=not _is_split(ours) and "pos_embed.weight" not in weights,
         tokens=len(ours["embed.W_E"]),
         logits=ours["unembed.W_U"].shape[1],
@@ -136,28 +142,6 @@ def rebuild(weights: StateDict, chosen: Choices) -> Transformer:
     return Transformer.from_weights(whole, attention_scale=scale, **variant)
 
 
-def as_transformer_weights(
-    weights: StateDict, hints: Options
-) -> Iterator[tuple[StateDict, Options]]:
-    """Yield weights in TransformerLens's or Nanda et al.'s names under ours, in each possible way.
-
-    Each comes with the values that it takes for the details that are open.
-    """
-    weights = usable_subsets(weights)[0]
-    if "embed.W_E" not in weights and not {"embed.weight", "pos_embed.weight"} <= weights.keys():
-        return
-    with suppress(NoLayout):
-        renamed = _renamed(weights)
-        usual = _alternatives(renamed, False)
-        given = {k: v for k, v in hints.items() if len(usual.get(k, ())) > 1}
-        options, _ = open_options(usual, given, {})
-        for heads in (n for n in options["heads"] if _inner_width(renamed.weights) % n == 0):
-            for layer_norm in options["layer_norm"]:
-                chosen = {"heads": heads, "layer_norm": layer_norm}
-                if whole := _completed(_with_heads(renamed, heads), layer_norm=layer_norm):
-                    yield whole, {k: v for k, v in chosen.items() if len(options[k]) > 1}
-
-
 def _alternatives(renamed: Renamed, has_one_answer: bool) -> dict[str, list[Any]]:
     """List the values that each detail could have, given these weights."""
     ours = renamed.weights
@@ -165,7 +149,8 @@ def _alternatives(renamed: Renamed, has_one_answer: bool) -> dict[str, list[Any]
     layers = sum(name.endswith("attn.W_Q") for name in ours)
     has_norm = any(name.endswith(".w") for name in ours)
     has_norm_bias = any(name.endswith(".b") for name in ours)
-    heads = [n for n in _LIKELY_HEADS if _inner_width(ours) % n == 0]
+    counts = _LIKELY_HEADS if has_one_answer else dict.fromkeys([*_LIKELY_HEADS, *range(1, 33)])
+    heads = [n for n in counts if _inner_width(ours) % n == 0]
 
     def either(usual: Any, other: Any, *, is_open: bool) -> list[Any]:
         return [usual, other] if is_open else [usual]
@@ -198,6 +183,18 @@ def _expected(weights: StateDict, details: Iterable[str]) -> set[str]:
             return {*details} - left_open
     is_pytorchs = any(name.endswith("in_proj_weight") for name in weights)
     return {"attention_scale"} if is_pytorchs else set()
+
+
+def _gpt_activation(weights: StateDict) -> str | None:
+    """Return the activation of GPT-2, minGPT or nanoGPT, if the weights are laid out as in one."""
+    named = {name.removeprefix("transformer."): w for name, w in weights.items()}
+    if "pos_emb" in named and "tok_emb.weight" in named:
+        return "gelu"
+    if "wte.weight" not in named or (fused := named.get("h.0.attn.c_attn.weight")) is None:
+        return None
+    # Only nanoGPT both stores its matrices as `nn.Linear` does and ties its embeddings.
+    is_tied = torch.equal(named.get("lm_head.weight", named["wte.weight"]), named["wte.weight"])
+    return "gelu" if is_tied and len(fused) > fused.shape[1] else "gelu_new"
 
 
 def _renamed(weights: StateDict, *, is_transposed: bool = False) -> Renamed:

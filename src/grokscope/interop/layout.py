@@ -3,22 +3,25 @@
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias
+
+from typing_extensions import TypeVar
 
 from grokscope.interop.prompts import Tokens
 from grokscope.models.network import Network
 from grokscope.spec import Options
 
 Choices: TypeAlias = Mapping[str, Any]
+Model = TypeVar("Model", default=Network)
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Layout(Generic[Model]):
     source: Any
     """The weights, module, function or logits."""
     options: Mapping[str, Sequence[Any]]
-    """For each detail, its possible values, the likeliest first. One detail is `tokens`."""
-    build: Callable[[Any, Choices], Network]
+    """For each detail, its possible values, the likeliest first. A table's include `tokens`."""
+    build: Callable[[Any, Choices], Model]
     """Takes the source, or an earlier checkpoint of it."""
     describe: Callable[[Choices], list[str]]
     """Returns the notes that say what was assumed."""
@@ -33,7 +36,7 @@ class Layout:
     is_unfamiliar: bool = False
     """Whether the names are of no known project, whose forward pass may be none of the options."""
 
-    def starts(self) -> Iterator["Candidate"]:
+    def starts(self) -> Iterator["Candidate[Model]"]:
         """Yield every combination of the decisive details."""
         ranges = [
             range(min(len(values), len(values) if name == "tokens" else self.decisive.get(name, 1)))
@@ -41,12 +44,12 @@ class Layout:
         ]
         return (Candidate(self, picks) for picks in itertools.product(*ranges))
 
-    def as_recorded(self) -> "Layout":
+    def as_recorded(self) -> "Layout[Model]":
         """Leave no choice for the details that the model's own settings record."""
         options = self.options.items()
         return replace(self, options={k: v[:1] if k in self.recorded else v for k, v in options})
 
-    def closest_to(self, other: "Candidate") -> "Candidate | None":
+    def closest_to(self, other: "Candidate[Model]") -> "Candidate[Model] | None":
         """Return the candidate with the other's tokens, and its details as far as possible."""
         wanted = other.choices
         if other.tokens not in self.options["tokens"]:
@@ -55,10 +58,10 @@ class Layout:
         return Candidate(self, tuple(picks))
 
 
-class Candidate(NamedTuple):
+class Candidate(NamedTuple, Generic[Model]):
     """A layout with every detail chosen."""
 
-    layout: Layout
+    layout: Layout[Model]
     picks: tuple[int, ...]
     """An index into each of the layout's options."""
 
@@ -78,17 +81,16 @@ class Candidate(NamedTuple):
 
     def pick(self, name: str) -> int:
         """Return the index of one detail's value. 0 is the likeliest."""
-        return self.picks[[*self.layout.options].index(name)]
+        return dict(zip(self.layout.options, self.picks, strict=True)).get(name, 0)
 
-    def build(self) -> Network:
+    def build(self) -> Model:
         return self.layout.build(self.layout.source, self.choices)
 
-    def neighbours(self) -> Iterator[tuple[str, "Candidate"]]:
+    def neighbours(self) -> Iterator[tuple[str, "Candidate[Model]"]]:
         """Yield each candidate of the same shape that differs in one detail, with that detail."""
-        shape = self.tokens.shape
         for k, (name, values) in enumerate(self.layout.options.items()):
             for i, value in enumerate(values):
-                if i != self.picks[k] and (name != "tokens" or value.shape == shape):
+                if i != self.picks[k] and (name != "tokens" or value.shape == self.tokens.shape):
                     yield name, self._replace(picks=(*self.picks[:k], i, *self.picks[k + 1 :]))
 
 

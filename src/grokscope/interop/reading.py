@@ -13,7 +13,7 @@ from grokscope.interop import prompts, series, settings
 from grokscope.interop.arrays import array_layout, logits_or_same
 from grokscope.interop.black_box import BlackBox, private_copy
 from grokscope.interop.conventions import callable_layouts
-from grokscope.interop.evidence import Trial, doubt_about, open_details
+from grokscope.interop.evidence import TableTrial, doubt_about, open_details
 from grokscope.interop.layout import Candidate, Layout
 from grokscope.interop.operations import Operation, answers_to
 from grokscope.interop.prompts import Shape, Tokens
@@ -87,7 +87,7 @@ class Reader:
         answers_to(candidate.build(), sample_inputs(table, None, 64))  # which refuses NaN
         if not self._hints.get("as_is"):
             tables = [instead.table, table] if instead else [table]
-            self._confirm(Trial.on(candidate, tables, mask), is_training=mask is not None)
+            self._confirm(TableTrial.on(candidate, tables, mask), is_training=mask is not None)
         spare = None
         if candidate.tokens.spare_logits and "output_offset" not in self._hints:
             spare = SpareLogits(candidate, table, mask)
@@ -105,7 +105,7 @@ class Reader:
             "    print(grokscope.analyze(model))"
         )
 
-    def _confirm(self, trial: Trial, *, is_training: bool) -> None:
+    def _confirm(self, trial: TableTrial, *, is_training: bool) -> None:
         candidate = trial.candidate
         if not trial.is_solved and not trial.is_above_chance:
             raise self.failure(

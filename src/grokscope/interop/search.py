@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from grokscope.interop.layout import Candidate, Layout
+from grokscope.interop.layout import Candidate, Layout, Model
 from grokscope.interop.prompts import Shape
 from grokscope.interop.state_dicts import StateDict
 from grokscope.models.folded import random_inputs
@@ -30,8 +30,12 @@ _WEIGHTS_BUILT = 2 * 10**8
 
 
 def search(
-    layouts: Sequence[Layout], error_of: Error, *, fits: float = FITS, budget: int = 300
-) -> Candidate:
+    layouts: Sequence[Layout[Model]],
+    error_of: Callable[[Model], float],
+    *,
+    fits: float = FITS,
+    budget: int = 300,
+) -> Candidate[Model]:
     """Return the first candidate with an error under `fits`, or else the best that was found.
 
     Decisive details are tried in combination, the likeliest first. The others are then changed one
@@ -45,10 +49,10 @@ def search(
     starts = [one for _, one in sorted(ranked, key=lambda pair: pair[0])[:budget]]
 
     @cache
-    def error(candidate: Candidate) -> float:
+    def error(candidate: Candidate[Model]) -> float:
         return error_of(candidate.build())
 
-    def descend(candidate: Candidate) -> Candidate:
+    def descend(candidate: Candidate[Model]) -> Candidate[Model]:
         for _ in range(_ROUNDS):
             if error(candidate) <= fits or error.cache_info().currsize > 2 * budget:
                 break
@@ -58,7 +62,7 @@ def search(
             candidate = better
         return candidate
 
-    reached: list[Candidate] = []
+    reached: list[Candidate[Model]] = []
     # A short search first, since most models differ from the likeliest reading in a detail or two.
     for count, descents in (8, 1), (budget, 3):
         for start in starts[:count]:
@@ -76,7 +80,7 @@ def affordable(budget: int, weights: StateDict) -> int:
     return min(budget, 4 + _WEIGHTS_BUILT // (1 + sum(w.numel() for w in weights.values())))
 
 
-def _surprise(candidate: Candidate) -> int:
+def _surprise(candidate: Candidate[Model]) -> int:
     return sum(pick > 0 for pick in candidate.picks)
 
 

@@ -12,6 +12,7 @@ from torch import nn
 
 from grokscope.errors import GrokscopeError
 from grokscope.interop.files import read_file
+from grokscope.interop.hugging_face import Pretrained
 from grokscope.interop.saved import checkpoint_files
 from grokscope.interop.state_dicts import all_tensors, as_tensor, find_state_dict, is_array
 from grokscope.runs.files import as_path
@@ -36,7 +37,8 @@ def by_step(checkpoints: Any, saved: Any) -> dict[int, Any]:
 def opened(checkpoint: Any, like: Any) -> Any:
     """Read a file. If the final model is a module, put the weights in a copy of it."""
     if isinstance(checkpoint, str | os.PathLike):
-        checkpoint = read_file(as_path(checkpoint))
+        path = as_path(checkpoint)
+        checkpoint = found.read() if (found := Pretrained.at(path)) else read_file(path)
     if not (isinstance(like, nn.Module) and isinstance(checkpoint, Mapping)):
         return checkpoint
     module = copy.deepcopy(like)
@@ -76,7 +78,10 @@ def _files_in(source: Any) -> list[Any]:
     if not isinstance(source, str | os.PathLike):
         return [source]
     path = as_path(source)
-    files = checkpoint_files(path)
+    folders = [one for one in sorted(path.glob("*")) if one.is_dir() and Pretrained.at(one)]
+    if not folders and Pretrained.at(path):
+        return [path]
+    files = folders or checkpoint_files(path)
     # A final or best model beside the numbered ones has no step.
     return [one for one in files if re.search("[0-9]", one.stem)] or files or [path]
 

@@ -11,6 +11,7 @@ from torch import nn
 
 from grokscope.interop.pickles import SkippedObject
 from grokscope.interop.state_dicts import StateDict
+from grokscope.models.layers import Variant
 from grokscope.models.parts import ACTIVATIONS
 
 CHECKPOINT_SUFFIXES = (
@@ -40,6 +41,8 @@ _NAMES: dict[str, tuple[type | tuple[type, ...], str]] = {
     "use_attn_scale": (bool, "use_attn_scale scale_attn_weights"),
     "scale_by_layer": (bool, "scale_attn_by_inverse_layer_idx"),
     "attention_scale": (float, "attention_scale"),
+    "norm_eps": (float, "layer_norm_epsilon layer_norm_eps norm_eps"),
+    "context": (int, "n_ctx n_positions block_size"),
     "normalization": (str, "normalization_type"),
     "positions": (str, "positional_embedding_type"),
     "run": (str, "runid run_id"),
@@ -79,8 +82,13 @@ def recognise(saved: Any) -> dict[str, Any]:
     if direction := found.pop("attention_dir", None):
         # Zhong et al.'s code, which has attn_coeff, never applies its mask.
         found["causal"] = direction != "bidirectional" and "attn_coeff" not in entries
+    is_of_a_norm = isinstance(saved, nn.Module) or "normalization" in found  # and not of Adam
+    if is_of_a_norm and isinstance(entries.get("eps"), float):
+        found.setdefault("norm_eps", entries["eps"])
     if found.pop("use_attn_scale", True) is False:
         found["attention_scale"] = "none"
+    elif "normalization" in found and isinstance(divisor := entries.get("attn_scale"), float):
+        found |= {"attention_scale": 1 / divisor} if divisor > 0 else {}  # TransformerLens's
     if entries.get("model_type") == "B" and "d_hidden" in entries:  # an MLP of Zhong et al.'s
         found |= {"activation": "relu", "pooling": "sum", "last_activation": True, "layers": 2}
     return found
@@ -129,6 +137,8 @@ def _entries(saved: Any, depth: int) -> Iterator[tuple[Any, Any]]:
     if isinstance(saved, nn.Module):
         for part in saved.modules():
             yield from vars(part).items()
+            if isinstance(variant := vars(part).get("variant"), Variant):
+                yield from variant._asdict().items()
             for holder in "cfg", "config":
                 config = vars(part).get(holder)
                 yield from _entries(getattr(config, "__dict__", None) or config, depth + 1)

@@ -108,8 +108,8 @@ def test_half_precision_is_run_as_it_is():
 
 
 def test_a_module_that_cannot_be_run_is_refused():
-    with pytest.raises(gs.GrokscopeError, match="state_dict"):
-        gs.analyze(Wrapper(ordering_head(3, 6), lambda _, logits: logits[:, -1]), length=3)
+    with pytest.raises(gs.GrokscopeError, match="does not turn tokens of shape"):
+        gs.analyze(Wrapper(ordering_head(3, 6), lambda _, logits: logits.sum()), length=3)
 
 
 @pytest.mark.slow
@@ -135,4 +135,4 @@ def test_transformer_lens(option, sorter, monkeypatch):
     module = sorter.model.to_transformer_lens()
     result = gs.analyze(module, length=4, values=10, start=True, mid=11, repeats=False)
     assert result.accuracy.list == pytest.approx(true_accuracy(module, 4, 10), abs=0.05)
-    assert result.forward_pass == ("different" if option else "verified")
+    assert result.forward_pass == ("different" if "shortformer" in option.values() else "verified")

@@ -65,7 +65,7 @@ def _obstacle(sorter: Sorter, sampler: ListSampler, deep: bool) -> str | None:
     blocks = sorter.model.layers
     if len(blocks) != 1:
         return f"The proof needs exactly one layer, and this model has {len(blocks)}."
-    if sorter.model.variant != Variant():
+    if sorter.model.variant._replace(attention_scale=None) != Variant():
         return "The proof needs the usual causal attention, with any LayerNorm before it."
     if blocks[0].mlp:
         return "The proof needs logits that are a sum over the tokens, and an MLP mixes them."

@@ -11,8 +11,6 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from grokscope.errors import GrokscopeError
-from grokscope.interop.black_box import private_copy
 from grokscope.models.layers import Variant
 from grokscope.models.transformer import Transformer
 from grokscope.tasks.sequences.sorting.lists import Lists, ListSampler, sample_size
@@ -55,47 +53,21 @@ def runner(module: nn.Module, first: int, tokens: int) -> Callable[[Tensor], Ten
     """Return the module's forward pass, with its token `first` renumbered as 0."""
 
     def run(ours: Int[Tensor, "lists pos"]) -> Float[Tensor, "lists pos vocab"]:
-        try:
-            with torch.no_grad():
-                output = module((ours + first) % tokens)
-            logits: Any = output["logits"] if isinstance(output, dict) else output
-            logits = getattr(logits, "logits", logits)
-            logits = logits[0] if isinstance(logits, tuple) else logits
-            if logits.shape[:-1] != ours.shape:
-                raise ValueError(f"it returned the shape {tuple(logits.shape)}")
-        except Exception as error:  # whatever the user's code raises
-            raise GrokscopeError(
-                f"The module does not turn tokens of shape {tuple(ours.shape)} into logits for "
-                f"each position ({error}). Wrap it so that it does, or pass its state_dict() to "
-                "have the usual forward pass assumed."
-            ) from None
-        return torch.roll(logits.double(), -first, -1)
+        with torch.no_grad():
+            return torch.roll(module((ours + first) % tokens).double(), -first, -1)
 
     return run
 
 
-def copy_as_it_runs(module: nn.Module) -> nn.Module:
-    """Return a private copy that keeps the module's own precision."""
-    copied, module = private_copy(module), getattr(module, "_orig_mod", module)
-    ours, theirs = ([*one.parameters(), *one.buffers()] for one in (copied, module))
-    for tensor, original in zip(ours, theirs, strict=True):
-        tensor.data = tensor.data.to(original.dtype)
-    return copied
-
-
-def stand_in(
-    sorter: Sorter, rebuilt: list[Transformer], sampler: ListSampler, *, is_thorough: bool
-) -> tuple[Sorter, str]:
-    """Return the sorter with the rebuilt model that matches its module, if any, and a note."""
-    for model in rebuilt:
-        candidate = replace(sorter, model=model)
-        count, is_exhaustive, differing = _compare(candidate, sampler, is_thorough)
-        if differing is None:
-            lists = f"all {count:,} lists" if is_exhaustive else f"a sample of {count:,} lists"
-            return replace(candidate, forward_pass="verified" if is_exhaustive else "sampled"), (
-                "Accuracy is the module's own. The other analyses are of a transformer rebuilt "
-                f"from its weights, which gives the module's logits on {lists}."
-            )
+def stand_in(sorter: Sorter, sampler: ListSampler, *, is_thorough: bool) -> tuple[Sorter, str]:
+    """Return the sorter with a record of whether its model matches its module, and a note."""
+    count, is_exhaustive, differing = _compare(sorter, sampler, is_thorough)
+    if differing is None:
+        lists = f"all {count:,} lists" if is_exhaustive else f"a sample of {count:,} lists"
+        return replace(sorter, forward_pass="verified" if is_exhaustive else "sampled"), (
+            "Accuracy is the module's own. The other analyses are of a transformer rebuilt "
+            f"from its weights, which gives the module's logits on {lists}."
+        )
     return sorter, (
         "Accuracy is the module's own. Its heads, weight circuits and corruptions were not "
         "analysed, because the transformer rebuilt from its weights gives other logits, as on "
