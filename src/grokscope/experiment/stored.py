@@ -169,11 +169,15 @@ class StoredRun(AnalysedModel):
         return Origin([*context, length], spec.model_dump(exclude_none=True), self.environments)
 
     def page(self, examples: Sequence[Sequence[int]] = ()) -> "Page":
-        """Build the page for the run's own folder. In a sweep, it links back to the sweep's."""
+        """Build the page for the run's own folder. In a sweep, it names its run and links back."""
         path = self.folder.path.resolve()
         sweep = SweepFolder(path.parent.parent)
         is_in_sweep = sweep.run(path.name).path == path and sweep.exists
-        return replace(super().page(examples), back="../../report.html" if is_in_sweep else None)
+        page = super().page(examples)
+        if not is_in_sweep:
+            return page
+        origin = page.origin._replace(context=[*page.origin.context, f"run {path.name}"])
+        return replace(page, origin=origin, back="../../report.html")
 
     @cached_property
     def subject(self) -> Subject:

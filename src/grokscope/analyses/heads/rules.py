@@ -57,8 +57,7 @@ def fit_rules(
         )
     share, base, coverage = (torch.stack(column, 1) for column in zip(*rows, strict=True))
     unevenness = ((patterns - even[:, None]).abs().sum(3) / 2 * weights).sum((0, 2)) / totals
-    gains = (share - base).where((share >= _MOST * coverage) & (coverage >= _LEAD), 0)
-    gains = gains.where(gains >= _LEAD * coverage, 0)
+    gains = (share - base).where((share >= _MOST * coverage) & (share - base >= _LEAD), 0)
     fits = []
     for head, own in enumerate(gains):
         best = int(own.argmax())
