@@ -52,6 +52,11 @@ class Sweep(Reported[SweepAnalysis]):
         """One row for each run and irrep."""
         return self.summary.parts("irrep")
 
+    @property
+    def differences(self) -> pd.DataFrame:
+        """One row for each change of one setting and each measure, over runs with equal seeds."""
+        return self.summary.differences.copy()
+
     def write_report(self, out: PathLike | None = None, *, figures: Formats = ()) -> Path:
         """Write `report.html` and the tables, in the runs' folder or in `out`."""
         formats = check_formats(figures)
@@ -70,7 +75,8 @@ class Sweep(Reported[SweepAnalysis]):
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         parts = {name: self.summary.parts(kind.noun) for name, kind in self.summary.kinds.items()}
-        return {"runs": self.runs, "irreps": self.irreps} | parts
+        tables = {"runs": self.runs, "irreps": self.irreps} | parts
+        return tables | ({"differences": self.differences} if self.summary.paired else {})
 
     def _page(self) -> Page:
         return page(self.summary)

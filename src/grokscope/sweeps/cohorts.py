@@ -16,7 +16,7 @@ from grokscope.sweeps.parts import Parts
 from grokscope.sweeps.result import Cohort, Phase
 from grokscope.sweeps.run_summaries import SEEDS, RunSummary, cohort_key, grid_steps
 
-_STEPS = Column("Steps", ",.0f", terminal="steps")
+_STEPS = Column("Steps trained", ",.0f", terminal="steps")
 
 
 def has_learned(run: RunSummary) -> bool:
@@ -58,10 +58,16 @@ class CohortRuns:
             **(self.parts.statistics(self.curves("part_history")) if self.parts else {}),
         )
 
+    def most(self, column: str) -> float:
+        """Return the largest value that a column can have in these runs."""
+        if column == "steps":
+            return max(one.settings.get("steps") or np.inf for one in self.members)
+        if column == "key_count" and self.parts:
+            return self.parts.count
+        return 1 if column in self.columns and self.columns[column].is_share else np.inf
+
     def _mean(self, name: str, values: pd.Series) -> Estimate:
-        column = self.columns[name]
-        most = self.parts.count if name == "key_count" and self.parts else np.inf
-        return estimates.mean(values, column.least, 1 if column.is_share else most)
+        return estimates.mean(values, self.columns[name].least, self.most(name))
 
     def curves(self, name: str) -> pd.DataFrame | None:
         """Return `history` or `part_history` by run and step. Ended runs keep their last row."""

@@ -24,6 +24,7 @@ _PHASE_STYLES = {
 }
 _RAMP = ("#b5de2b", "#35b779", "#26828e", "#3e4989", "#8e3a9c")  # legible on white and on black
 _STEPS = "Steps to 99% test accuracy"
+_MARK, _SPREAD = 9, 150  # pixels: the width of a mark, and that of all marks side by side
 _LOG_RANGE = 8  # the ratio of a setting's ends from which its axis is logarithmic
 
 
@@ -45,7 +46,6 @@ class Diagrams:
         """Draw a cell for each pair of values, with a stripe in the colour of each run's phase."""
         data = self._stripes(x, y, lambda runs: runs["phase"].map([*_PHASE_STYLES].index))
         colour = charts.styled(data, "phase", _PHASE_STYLES)
-        colour["color"]["legend"]["columns"] = 2
         return self._grid(data, x, y, "phase", [{"mark": "rect", "encoding": colour}])
 
     def steps_grid(self, x: str, y: str) -> Plot:
@@ -86,6 +86,10 @@ class Diagrams:
         data["series"] = data[colour] if colour else "runs"
         slowest = data["steps_to_generalise"].fillna(np.inf).groupby([data["series"], data[x]])
         data["median"] = slowest.transform("median").replace(np.inf, np.nan)
+        alike = data.groupby(x)["run"]
+        room = _SPREAD / data[x].nunique()
+        step = np.minimum(_MARK, room / alike.transform("size"))
+        data["offset"] = step * (alike.cumcount() - (alike.transform("size") - 1) / 2)
         paint: Spec = {"color": {"value": BLUE}}
         if colour:
             paint = charts.styled(data, "series", self._styles(colour))
@@ -98,6 +102,7 @@ class Diagrams:
             "shape": category("result", scale=shapes, legend=legend if has_never else None),
             **_pointer([x], data),
         }
+        mark = {"type": "point", "filled": True, "size": 60, "xOffset": {"expr": "datum.offset"}}
         across = self._setting_axis(x)
         if across["type"] == "quantitative":
             data[x] = data[x].astype(float)
@@ -113,13 +118,15 @@ class Diagrams:
                     "mark": {"type": "line", "invalid": "break-paths-filter-domains"},
                     "encoding": {"y": number("median", _STEPS)},
                 },
-                {"mark": {"type": "point", "filled": True, "size": 70}, "encoding": dots},
+                {"mark": mark, "encoding": dots},
             ],
         }
         if data["median"].isna().all():
             del spec["layer"][0]  # type: ignore[attr-defined]
         return Plot(
-            spec, data.drop(columns=["link", "reached", "series"]).reset_index(drop=True), ()
+            spec,
+            data.drop(columns=["link", "reached", "series", "offset"]).reset_index(drop=True),
+            (),
         )
 
     def overlay(self, column: str, colour: str | None) -> Plot | None:
@@ -209,7 +216,7 @@ class Diagrams:
         is_log = values[0] > 0 and values[-1] >= _LOG_RANGE * values[0]
         scale = {"type": "log"} if is_log else {"zero": False}
         axis = {"values": values, "format": "~g", "labelOverlap": "greedy"}
-        return number(setting, scale=scale | {"nice": False, "padding": 16}, axis=axis)
+        return number(setting, scale=scale | {"nice": False, "padding": 32}, axis=axis)
 
     def _styles(self, setting: str | None) -> Styles:
         """Give numbers colours along a ramp, and names colours of their own."""

@@ -21,14 +21,16 @@ from grokscope.sweeps import phases, wording
 from grokscope.sweeps.axes import label, levels
 from grokscope.sweeps.cohorts import CohortRuns
 from grokscope.sweeps.diagrams import Diagrams
+from grokscope.sweeps.differences import by_change
 from grokscope.sweeps.part_figures import part_figures
-from grokscope.sweeps.result import Cohort
-from grokscope.sweeps.run_summaries import RunSummary
+from grokscope.sweeps.result import Cohort, Difference
+from grokscope.sweeps.run_summaries import SEEDS, RunSummary
 from grokscope.sweeps.summary import Summary
 
 _MOST_SECTIONS = 8  # cohorts that get a section of their own
 _MOST_CURVES = 100
 _MOST_PANELS = 8
+_MOST_FOUND = 2  # parts, in a run's row
 _COMMON_MEASURES = {
     "generalised": ("Share that generalised", ".0%"),
     "grok_step": ("Step at 99% test accuracy, in runs that generalised", "~s"),
@@ -54,7 +56,7 @@ def page(summary: Summary, folder: Path | None = None) -> Page:
         for name, value in (cohorts[0].settings.items() if cohorts else ())
         if value is not None and all(one.settings.get(name) == value for one in cohorts)
     }
-    origin = Origin(["Sweep", summary.name, f"{len(runs):,} runs"], shared)
+    origin = Origin(["Sweep", summary.name, f"{len(runs):,} runs"], _varied(summary) | shared)
     tables: dict[str, dict[str, Column]] = {"": {}}
     for name, column in summary.columns.items():
         if column.heading and any(name in one.means for one in cohorts):
@@ -64,11 +66,12 @@ def page(summary: Summary, folder: Path | None = None) -> Page:
         | {"accuracy": one.row.get(one.columns.accuracy), "link": links.get(one.row["run"])}
         | {"phase": phases.phase_of(one.row, summary.phase_gap)}
         | {"generalised_at": phases.generalised_at(one.row)}
-        | {"found": " ".join(v for k, v in one.row.items() if _names_parts(k, v))}
+        | {"found": _found(one)}
         | {"values": [label(summary.points.get(one.row["run"], {}).get(a)) for a in summary.axes]}
         for one in runs
     ]
     values = {"runs": rows, "tables": tables, "detailed": _MOST_SECTIONS, "wording": wording}
+    values |= {"measures": summary.measures, "differences": _difference_tables(summary)}
     values["kinds"] = [one.kind for one in summary.cohort_runs]
     return Page(__package__, "sweep.html", summary.analysis, origin, sections, values)
 
@@ -80,8 +83,26 @@ def cohort_figures(cohort_runs: CohortRuns, cohort: Cohort) -> list[Figure]:
     return figures
 
 
-def _names_parts(column: str, value: object) -> bool:
-    return column.startswith("used_") and isinstance(value, str)
+def _difference_tables(summary: Summary) -> list[dict[str, dict[str, Difference]]]:
+    """Return the table of the main measures, and that of all others."""
+    main = summary.main_differences
+    measures = {one.measure for one in main}
+    return [by_change(main), by_change([x for x in summary.paired if x.measure not in measures])]
+
+
+def _varied(summary: Summary) -> dict[str, str]:
+    """List the values of the axes and of the seeds."""
+    axes = {axis: levels(summary.points.values(), axis) for axis in summary.axes}
+    seeds = {name: levels((one.row for one in summary.members), name) for name in SEEDS}
+    return {name: ", ".join(map(label, values)) for name, values in (axes | seeds).items()}
+
+
+def _found(run: RunSummary) -> str:
+    """Name the first few parts that the run uses, to keep its row short."""
+    texts = (x for name, x in run.row.items() if name.startswith("used_") and isinstance(x, str))
+    names, kind = " ".join(texts).split(), run.columns.parts
+    shown = ", ".join(map(kind.in_words if kind else str, names[:_MOST_FOUND]))
+    return shown + (f" and {len(names) - _MOST_FOUND} more" if len(names) > _MOST_FOUND else "")
 
 
 def _links(members: Sequence[RunSummary], folder: Path) -> dict[str, str]:
@@ -107,6 +128,8 @@ def _phase_figures(summary: Summary, links: Mapping[str, str]) -> Iterator[Figur
     known = {k: runs for k, runs in panels.items() if any("test_90_step" in r.row for r in runs)}
     for i, (where, runs) in enumerate([*known.items()][:_MOST_PANELS] if drawn else []):
         diagrams, suffix = Diagrams(runs, points, links, gap), f"-{i + 1}" if i else ""
+        if len(known) > _MOST_PANELS:
+            where += f"One of the first {_MOST_PANELS} of {len(known)} such pictures. "
         if len(drawn) == 2:
             yield Figure(
                 f"phases{suffix}",
@@ -123,7 +146,8 @@ def _phase_figures(summary: Summary, links: Mapping[str, str]) -> Iterator[Figur
             f"steps_by_{drawn[0]}{suffix}",
             diagrams.steps_against(*drawn),
             f"{where}Each mark is a run, and a line joins the medians. A run that never "
-            "generalised counts as the slowest, so there is no median where half never did.",
+            "generalised counts as the slowest, so there is no median where half never did. Marks "
+            "at one value are spread sideways.",
         )
 
 
@@ -153,13 +177,15 @@ def _comparisons(cohorts: Sequence[Cohort], columns: Mapping[str, Column]) -> It
         }
         if len(values) > 1:
             plot = charts.dots(values, ("Runs", title), number)
-            yield Figure(
-                measure, plot, f"{title}. Settings differ where their bars do not overlap."
-            )
+            yield Figure(measure, plot, f"{title}. The bars are 95% intervals.")
 
 
 def _mean_curves(cohort_runs: CohortRuns) -> Iterator[Figure]:
     if (history := cohort_runs.curves("history")) is not None:
+        count = len(history.index.unique("run"))
+        runs = f"{count} run{'s' * (count > 1)}" + " that learned the task" * (
+            not cohort_runs.averages_all
+        )
         for draw, what in (charts.accuracies, "accuracy"), (charts.losses, "loss"):
             by_step = history[[f"train_{what}", f"test_{what}"]].groupby("step")
             ends = {k: by_step.quantile(q).stack() for k, q in (("low", 0.1), ("high", 0.9))}
@@ -168,5 +194,7 @@ def _mean_curves(cohort_runs: CohortRuns) -> Iterator[Figure]:
             means = draw(by_step.mean().reset_index())
             plot = charts.with_bands(means, bands.query("low > 0"), charts.SERIES)
             yield Figure(
-                what, plot, f"Mean {what}, with a band from the 10th to the 90th percentile."
+                what,
+                plot,
+                f"Mean {what} of {runs}, with a band from the 10th to the 90th percentile.",
             )

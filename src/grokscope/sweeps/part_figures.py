@@ -19,13 +19,14 @@ def part_figures(cohort: Cohort, kind: PartKind, curves: pd.DataFrame | None) ->
         yield _strengths(parts, kind, curves)
     commonest = sorted(parts, key=lambda one: -one.learned.value)[:_MOST_PARTS]
     rates = {one.name: one.learned for one in parts if one in commonest}
-    colours = styles(one.name for one in parts)
+    which = f"How often each of the {len(parts)} {plural} is key."
+    if len(rates) < len(parts):
+        which = f"The {len(rates)} of {len(parts)} {plural} that are most often key."
     yield Figure(
         "learned",
-        charts.dots(rates, (kind.noun.capitalize(), "Runs in which it is key"), "%", colours),
-        f"The {len(rates)} of {len(parts)} {plural} that are most often key: with a final "
-        f"{kind.strength_name} above {kind.key_above}. If learning were universal, each would sit "
-        "at 0% or 100%.",
+        charts.dots(rates, (kind.noun.capitalize(), "Runs in which it is key"), "%"),
+        f"{which} A key one has a final {kind.strength_name} above {kind.key_above}. If every run "
+        "learned the same, each would sit at 0% or 100%.",
     )
     counts = {str(count): rate for count, rate in cohort.key_counts.items()}
     yield Figure(
@@ -54,7 +55,7 @@ def _strengths(parts: list[PartRate], kind: PartKind, curves: pd.DataFrame) -> F
     y = charts.value_axis(f"Mean {kind.strength_name}")
     return Figure(
         kind.strength,
-        charts.lines(data, y, styles(one.name for one in parts)),
+        charts.lines(data, y, styles(names)),
         f"The {len(names)} of {len(known)} {kind.plural} that end highest, as means over the runs.",
     )
 

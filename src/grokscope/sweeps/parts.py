@@ -38,7 +38,7 @@ class Parts:
         """Return the fields of a `Cohort`. `curves` has the runs' `part_history`."""
         return {
             self.kind.plural: [*self._rates()],
-            "used_count": _mean_count(self._used) if len(self._used) else None,
+            "used_count": _mean_count(self._used, least=1) if len(self._used) else None,
             "order": [*self._learning_order()],
             "thresholds": [*map(self._threshold, self.kind.thresholds)],
             "seeds": influences(self._learned.to_numpy(), *self._seeds.T),
@@ -95,5 +95,5 @@ class Parts:
         )
 
 
-def _mean_count(has_part: pd.DataFrame) -> Estimate:
-    return estimates.mean(has_part.sum(axis=1), high=has_part.shape[1])
+def _mean_count(has_part: pd.DataFrame, least: int = 0) -> Estimate:
+    return estimates.mean(has_part.sum(axis=1), least, has_part.shape[1])

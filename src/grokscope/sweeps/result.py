@@ -127,12 +127,48 @@ class Comparison(Result):
     difference: Estimate
 
 
+class Difference(Result):
+    """What one value of a setting changes in one measure, between runs with the same seeds."""
+
+    setting: str
+    value: str
+    baseline_value: str
+    others: dict[str, str]
+    """The values of the sweep's other axes."""
+    cohort: str
+    baseline: str
+    """The cohort that differs only in having `baseline_value`."""
+    measure: str
+    """`generalised`, `steps_to_generalise` or a column of the table of runs."""
+    pairs: int
+    higher: int
+    lower: int
+    """In how many pairs it is higher and lower. A run that never generalised is the slowest."""
+    difference: Estimate | None
+    """The mean over the pairs in which both runs have a value. None if there are none."""
+
+    @property
+    def change(self) -> str:
+        others = ", ".join(f"{name} {value}" for name, value in self.others.items())
+        change = f"{self.setting} {self.value} against {self.baseline_value}"
+        return f"{change}, at {others}" if others else change
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether its interval excludes 0, and no pair that the mean leaves out says otherwise."""
+        if not (self.difference and (ends := self.difference.interval)):
+            return False
+        agreeing = self.higher if ends[0] > 0 else self.lower if ends[1] < 0 else 0
+        return agreeing == self.pairs if self.difference.count < self.pairs else bool(agreeing)
+
+
 class SweepAnalysis(Verdict):
     """What varies between the runs of a sweep. See docs/sweeps.md."""
 
     runs: list[RunStatus]
     cohorts: list[Cohort]
     comparisons: list[Comparison]
+    differences: list[Difference] = Field(default_factory=list)
     axes: list[str]
     """The settings that the sweep varies, besides seeds."""
     phase_gap: int

@@ -11,10 +11,24 @@ from grokscope.results import percent, spread
 from grokscope.sweeps import estimates, phases, wording
 from grokscope.sweeps.axes import find_axes, points
 from grokscope.sweeps.cohorts import CohortRuns, group_into_cohorts, has_learned, varied
-from grokscope.sweeps.result import Cohort, Comparison, Influence, RunStatus, SweepAnalysis
+from grokscope.sweeps.differences import (
+    GENERALISED,
+    STEPS_TO_GENERALISE,
+    by_change,
+    measures,
+    paired_differences,
+)
+from grokscope.sweeps.result import (
+    Cohort,
+    Comparison,
+    Difference,
+    Influence,
+    RunStatus,
+    SweepAnalysis,
+)
 from grokscope.sweeps.run_summaries import RunSummary
 
-_MOST_DESCRIBED = 4  # cohorts, up to which each gets its own sentences
+MOST_DESCRIBED = 4  # cohorts or changes, up to which each gets its own sentences
 _MOST_LISTED = 6
 _SIGNIFICANT = 0.05
 _INTEGER_COLUMNS = ["seed", "split_seed", "steps", "grok_step", "key_count", "learned_step"]
@@ -34,6 +48,37 @@ class Summary:
     def columns(self) -> dict[str, Column]:
         """How to show each column that any cohort has."""
         return {name: column for one in self.cohort_runs for name, column in one.columns.items()}
+
+    @cached_property
+    def measures(self) -> dict[str, Column]:
+        """How to show each measure in which settings are compared."""
+        return measures(self.cohort_runs)
+
+    @cached_property
+    def paired(self) -> list[Difference]:
+        return [*paired_differences(self.cohort_runs, self.points, self.axes)]
+
+    @cached_property
+    def main_differences(self) -> list[Difference]:
+        """Those in whether and how soon the task is learned."""
+        main = {GENERALISED, STEPS_TO_GENERALISE}
+        if not any(one.measure == STEPS_TO_GENERALISE for one in self.paired):
+            main |= {"steps", *(one.columns.accuracy for one in self.members)}
+        return [one for one in self.paired if one.measure in main]
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        rows = []
+        for one in self.paired:
+            mean = one.difference
+            low, high = (mean and mean.interval) or (None, None)
+            ends = {"difference": mean and mean.value, "low": low, "high": high}
+            rows.append(
+                {"change": one.change} | dict(one) | ends | {"averaged": mean.count if mean else 0}
+            )
+        names = ["change", *Difference.model_fields, "low", "high", "averaged"]
+        table = pd.DataFrame(rows, columns=names).drop(columns="others")
+        return table.astype(dict.fromkeys(["difference", "low", "high"], float))
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -72,18 +117,20 @@ class Summary:
         cohorts = [cohort_runs.summarise(self.phase_gap) for cohort_runs in self.cohort_runs]
         comparisons = [*_compare_models(self.cohort_runs)]
         kinds = [one.kind for one in self.cohort_runs]
-        described = zip(cohorts, kinds, strict=True) if len(cohorts) <= _MOST_DESCRIBED else ()
+        described = zip(cohorts, kinds, strict=True) if len(cohorts) <= MOST_DESCRIBED else ()
         findings = [sentence for one in described for sentence in _findings(*one, self.columns)]
         return SweepAnalysis(
             runs=runs,
             cohorts=cohorts,
             comparisons=[one for one, _ in comparisons],
+            differences=self.paired,
             axes=self.axes,
             phase_gap=self.phase_gap,
             headline=_headline(runs, cohorts, kinds),
             findings=[
                 *_phase_findings(cohorts, self.phase_gap),
                 *findings,
+                *_difference_findings(self.main_differences, self.measures),
                 *(_describe_comparison(*one) for one in comparisons),
             ],
             warnings=[*_warnings(self.members, self.cohort_runs)],
@@ -115,7 +162,12 @@ def _compare_models(cohorts: Sequence[CohortRuns]) -> Iterator[tuple[Comparison,
             mlp, _ = max(
                 mlps, key=lambda one: (len(one[1].items() & own.items()), len(one[0].counted))
             )
-            difference = estimates.difference(counts(cohort_runs), counts(mlp))
+            difference = estimates.difference(
+                counts(cohort_runs),
+                counts(mlp),
+                -mlp.most("key_count"),
+                cohort_runs.most("key_count"),
+            )
             found = Comparison(transformer=cohort_runs.name, mlp=mlp.name, difference=difference)
             yield found, cohort_runs.kind.plural
 
@@ -166,6 +218,8 @@ def _findings(
     cohort: Cohort, kind: PartKind | None, columns: Mapping[str, Column]
 ) -> Iterator[str]:
     name, means = cohort.name, cohort.means
+    if not means:
+        yield f"{name}: no run is shown to generalise, so there are no means."
     for key, column in columns.items():
         if column.sentence and key in means:
             mean = wording.with_interval(means[key], column.format, key)
@@ -217,6 +271,21 @@ def _describe_comparison(one: Comparison, plural: str) -> str:
         return f"{one.transformer} learns {verdict} key {plural} than {one.mlp}: {by}."
     doubt = "which chance could give" if ends else "but one run is too few to tell"
     return f"{one.transformer} differs from {one.mlp} by {by} key {plural}, {doubt}."
+
+
+def _difference_findings(
+    main: Sequence[Difference], columns: Mapping[str, Column]
+) -> Iterator[str]:
+    """With many changes, a table has them all, and no sentence picks out those that look clear."""
+    changes = by_change(main)
+    for change, found in changes.items() if len(changes) <= MOST_DESCRIBED else ():
+        said = [x for x in found.values() if x.higher or x.lower]
+        parts = [wording.difference_in_words(one, columns[one.measure]) for one in said]
+        pairs = max(one.pairs for one in found.values())
+        yield (
+            f"For {change}, in {pairs} pair{'s' * (pairs > 1)} of runs with the same seeds: "
+            f"{'; '.join(parts) or 'no difference in learning the task'}."
+        )
 
 
 def _warnings(members: Sequence[RunSummary], cohorts: Sequence[CohortRuns]) -> Iterator[str]:

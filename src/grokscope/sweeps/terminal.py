@@ -5,13 +5,21 @@ from rich.table import Table
 from grokscope.figures.terminal import plain_table
 from grokscope.sweeps import wording
 from grokscope.sweeps.axes import label, levels
+from grokscope.sweeps.differences import by_change
 from grokscope.sweeps.result import Cohort
-from grokscope.sweeps.summary import Summary
+from grokscope.sweeps.summary import MOST_DESCRIBED, Summary
 
+_MOST_CHANGES = 12
 _MOST_COLUMNS = 5  # of a grid, which has to fit in 80 characters
 
 
 def tables(summary: Summary) -> list[Table]:
+    """Return the outcome of every cohort, and then the differences that no sentence gives."""
+    is_told = len(by_change(summary.main_differences)) <= MOST_DESCRIBED
+    return _outcomes(summary) + ([] if is_told else [_difference_table(summary)])
+
+
+def _outcomes(summary: Summary) -> list[Table]:
     """Return a phase diagram if two settings vary, and otherwise a row for each cohort."""
     cohorts = summary.analysis.cohorts
     if len(summary.axes) == 2 and all(one.phases for one in cohorts):
@@ -59,6 +67,23 @@ def _cohort_table(summary: Summary) -> Table:
         words = _phase_and_steps(one) if has_phases else ()
         share = f"{round(one.generalised.value * count)} of {count}"
         table.add_row(one.name, *words, "untested" if len(one.untested) == count else share, *means)
+    return table
+
+
+def _difference_table(summary: Summary) -> Table:
+    rows = by_change(summary.main_differences)
+    shown = {k: v for k, v in summary.measures.items() if any(k in row for row in rows.values())}
+    table = plain_table("change", *(str(one.heading).lower() for one in shown.values()), right=[])
+    for change, row in [*rows.items()][:_MOST_CHANGES]:
+        cells = (
+            "{} ({})".format(*wording.difference(row[name], one.format)) if name in row else "-"
+            for name, one in shown.items()
+        )
+        table.add_row(change, *cells)
+    table.caption = "Mean differences between runs with the same seeds, with 95% intervals."
+    if len(rows) > _MOST_CHANGES:
+        table.caption += f" The first {_MOST_CHANGES} of {len(rows)}: differences.csv has all."
+    table.caption_justify = "left"
     return table
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from grokscope.analyses.sweep_row import Column
 from grokscope.results import Estimate, at_least, percent
-from grokscope.sweeps.result import Phase, StepsToGeneralise
+from grokscope.sweeps.result import Difference, Phase, StepsToGeneralise
 
 
 def number(value: float, style: str, column: str = "") -> str:
@@ -18,6 +19,32 @@ def number(value: float, style: str, column: str = "") -> str:
 def with_interval(estimate: Estimate, style: str, column: str = "") -> str:
     ends = " to ".join(number(end, style, column) for end in estimate.interval or ())
     return number(estimate.value, style, column) + (f" ({ends})" if ends else "")
+
+
+def change(value: float, style: str) -> str:
+    """Format a difference with its sign. One of shares is in percentage points."""
+    return format(value, f"+z{style.removeprefix('z')}").replace("%", "")
+
+
+def difference(one: Difference, style: str) -> tuple[str, str]:
+    """Return the mean difference with its unit, and its interval or what stands in for one."""
+    tally = f"higher in {one.higher} and lower in {one.lower} of {one.pairs}"
+    if not (mean := one.difference):
+        return "higher" if not one.lower else "lower" if not one.higher else "mixed", tally
+    value = change(mean.value, style) + " points" * style.endswith("%")
+    ends = " to ".join(change(end, style) for end in mean.interval or ())
+    if mean.count < one.pairs:
+        return value, "; ".join(filter(None, [ends, f"where both got there; {tally}"]))
+    return value, ends or (f"in all {one.pairs} pairs" if one.pairs > 1 else "one pair")
+
+
+def difference_in_words(one: Difference, column: Column) -> str:
+    value, doubt = difference(one, column.format)
+    name = str(column.heading)
+    if not (one.difference and one.difference.interval):
+        return f"{name[0].lower()}{name[1:]} {value} ({doubt})"
+    verdict = "" if one.is_clear else ", which chance could give"
+    return f"{name[0].lower()}{name[1:]} {value} ({doubt}){verdict}"
 
 
 def phase_counts(counts: Mapping[Phase, int]) -> str:

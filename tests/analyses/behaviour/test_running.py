@@ -62,6 +62,28 @@ def test_a_model_that_knows_the_sign_is_at_the_ceiling():
 def test_a_random_model_has_no_stage_and_no_machine():
     found = explain(Recurrent(6, cell="lstm", d_model=8).requires_grad_(False))
     assert (found.outcome, found.stages, found.machine) == ("unfitted", [], None)
+    assert found.state_share < 0.02
+
+
+class InOneIrrep(Recurrent):
+    """Its state is the matrix of the product in the standard irrep."""
+
+    def __init__(self):
+        super().__init__(6, cell="gru", d_model=1)
+        self.rho = torch.tensor(S3.irrep("standard").matrices.copy()).float()
+
+    def continue_from(self, state, tokens):
+        state, logits = self.rho[S3.identity] if state is None else state.view(-1, 2, 2), []
+        for column in tokens.T:
+            state = state @ self.rho[column]
+            logits.append(state.flatten(1) @ self.rho.flatten(1).T)
+        return torch.stack(logits, 1), state.flatten(1)
+
+
+def test_the_irreps_of_a_known_state_are_found():
+    found = explain(InOneIrrep())
+    assert found.table()["share"].tolist() == pytest.approx([0, 1], abs=0.01)
+    assert (found.accuracy.from_mean_state.value, found.accuracy.chance) == (1, 1 / 6)
 
 
 def test_right_cosets_are_told_from_left_ones():

@@ -17,9 +17,11 @@ import grokscope as gs
 from grokscope.analyses.programs.checks import check
 from grokscope.analyses.programs.finder import Found
 from grokscope.analyses.programs.machines.finder import find, reading_of
+from grokscope.analyses.programs.machines.learning import learn
 from grokscope.analyses.programs.machines.recurrence import Recurrence
 from grokscope.analyses.programs.result import Checks
 from grokscope.models.recurrent import Recurrent
+from grokscope.tasks.sequences.examples import NOT_ASKED
 
 
 def confirmed(subject):
@@ -72,6 +74,18 @@ def test_a_prompt_and_a_separator_add_no_states():
     program, _ = confirmed(subject)
     assert program.stored["STEP"].tolist() == [0, 1, 0, 0]
     assert len(reading_of(subject).form.machine) == 2
+
+
+def test_a_first_token_at_which_nothing_is_asked_adds_no_state():
+    def after_start(rng, count, length):
+        examples = everywhere(2)(rng, count, length)
+        examples.tokens[:, 0], examples.targets[:, 0] = 2, NOT_ASKED
+        return examples
+
+    model = Follower([[0, 1, 0], [1, 0, 0]], choosing([0, 1], 3))
+    subject = subject_of(model, after_start, 14)
+    assert confirmed(subject)[0].steps[0].expression.endswith("% 2")
+    assert [*map(len, learn(reading_of(subject).traces, 3))] == [2]
 
 
 def test_brackets_are_counted_deeper_than_they_were_seen():

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Rows, Section
 from grokscope.analyses.behaviour.confidence import answer_logits
@@ -12,7 +13,7 @@ from grokscope.analyses.behaviour.sequences import SequenceAccuracy, SequenceAna
 from grokscope.analyses.subject import SequenceSubject
 from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
 from grokscope.groups import Group
-from grokscope.results import SOLVED, Rate, percent
+from grokscope.results import SOLVED, Rate, Result, percent
 from grokscope.tasks.base import Task
 from grokscope.tasks.sequences.examples import SequenceExamples
 from grokscope.tasks.sequences.running.task import RunningTask
@@ -24,9 +25,28 @@ _AT_EACH_STEP = 1000  # sequences
 class RunningAccuracy(SequenceAccuracy):
     last: Rate
     """At the last position of a sequence of the training length."""
+    is_unseen: bool
+    """Whether the sequences were kept out of training."""
     by_position: list[float]
+    from_mean_state: Rate | None = None
+    """On four further elements, when the state is first replaced by the mean for its product."""
+    chance: float
+    """At one position: 1 / |G|."""
     ceiling: float
     """1 / |[G, G]|: the most that a model can get on long sequences if it ignores their order."""
+
+    @property
+    def guessed(self) -> float:
+        return max(self.chance ** len(self.by_position), 1 / self.sequences)
+
+
+class StateIrrep(Result):
+    name: str
+    dim: int
+    share: float
+    """Of the variance of the state after the last element."""
+    even_share: float
+    """The same if every product had a direction of its own, so that no irrep was preferred."""
 
 
 class RunningAnalysis(SequenceAnalysis):
@@ -37,6 +57,14 @@ class RunningAnalysis(SequenceAnalysis):
     length: int
     accuracy: RunningAccuracy
     stages: list[Stage]
+    state_share: float | None = None
+    """The share of the state's variance that is a function of the product."""
+    irreps: list[StateIrrep] = Field(default_factory=list)
+
+    def table(self) -> pd.DataFrame:
+        """Return one row for each irrep but the trivial one."""
+        rows = pd.DataFrame([dict(one) for one in self.irreps], columns=[*StateIrrep.model_fields])
+        return rows.set_index("name").rename_axis("irrep")
 
 
 class RunningProducts(Analyser):
@@ -58,6 +86,8 @@ class RunningProducts(Analyser):
         is_right = _predicted(subject, examples) == examples.targets
         accuracy = {
             "last": Rate.of(is_right[:, -1]),
+            "is_unseen": subject.samples.is_unseen,
+            "chance": 1 / group.order,
             "by_position": is_right.mean(0).tolist(),
             "ceiling": 1 / commutator_order(group),
         }
@@ -121,7 +151,7 @@ def _predicted(subject: SequenceSubject, examples: SequenceExamples) -> np.ndarr
 
 
 def _positions(result: RunningAnalysis) -> list[str]:
-    accuracy, chance = result.accuracy, 1 / result.order
+    accuracy, chance = result.accuracy, result.accuracy.chance
     sentences = [
         f"At the last position it is right on {percent(accuracy.last.value)} of "
         f"{accuracy.last.count:,} sequences, where guessing gets {percent(chance)}."

@@ -1,4 +1,4 @@
-"""A model of running products, and the sequences that it is measured on."""
+"""What the state of a model of running products holds of the product."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,22 +8,27 @@ import torch
 from jaxtyping import Float, Int
 from torch import nn
 
+from grokscope.analyses.causal.edits import INITIAL_STATE, Replace, Rows
+from grokscope.analyses.causal.engine import score
+from grokscope.analyses.causal.examples import Examples
+from grokscope.analyses.irreps.spectrum import spectrum_of
 from grokscope.errors import GrokscopeError
 from grokscope.groups import Group
 from grokscope.models.recurrent import Recurrent
 from grokscope.models.transformer import Transformer
+from grokscope.results import Rate, wilson
 from grokscope.tasks.sequences.running.products import draw_sequences
 from grokscope.training.data import Sequences
 
+_CONTINUED = 4  # elements that are read after the state is replaced
 _TOKENS = 2**14  # at a time, which bounds the memory
 
 
 class RunningCircuit:
     """A model of running products. Get one as `run.circuit`."""
 
-    def __init__(self, model: nn.Module, group: Group, length: int, batch_size: int = 0) -> None:
+    def __init__(self, model: nn.Module, group: Group, length: int) -> None:
         self.model, self.group, self.length = model, group, length
-        self.batch_size = batch_size
 
     def predict(self, tokens: Int[np.ndarray, "batch pos"]) -> Int[np.ndarray, "batch pos"]:
         """Return the element that the model predicts at each position."""
@@ -54,3 +59,37 @@ class RunningCircuit:
 
     def __repr__(self) -> str:
         return f"<RunningCircuit on {self.group.name}>"
+
+
+def _mean_states(circuit: RunningCircuit) -> tuple[Float[np.ndarray, "n state"], float]:
+    """Return the mean final state for each product, and the total variance of the state."""
+    tokens, products = circuit.sample
+    states, last, n = circuit.state(tokens).astype(float), products[:, -1], circuit.group.order
+    sums, counts = np.zeros((n, states.shape[1])), np.bincount(last, minlength=n)
+    np.add.at(sums, last, states - states.mean(0))
+    return states.mean(0) + sums / np.maximum(counts, 1)[:, None], float(states.var(0).sum())
+
+
+def irrep_shares(circuit: RunningCircuit) -> dict[str, float]:
+    """Return the share of the state's variance that is a function of the product in each irrep."""
+    group, (means, variance) = circuit.group, _mean_states(circuit)
+    spectrum = spectrum_of(group)
+    shares = spectrum.energy(torch.from_numpy(means)).sum(1) / group.order / (variance or 1)
+    return dict(zip(spectrum.names[1:], shares[1:].tolist(), strict=True))
+
+
+def from_mean_states(circuit: RunningCircuit) -> Rate | None:
+    """Start a recurrent model from the mean state of a product, and see if it goes on from there.
+
+    If it does, the product is all that it needs of the sequence so far. None for a transformer.
+    """
+    if not isinstance(model := circuit.model, Recurrent):
+        return None
+    tokens, products = map(
+        torch.from_numpy, draw_sequences(circuit.group, 1 + _CONTINUED, 2000, (0, 3))
+    )
+    start = Rows(torch.from_numpy(_mean_states(circuit)[0])[tokens[:, 0]], "example")
+    examples = Examples((tokens[:, 1:],), products[:, 1:])
+    (found,) = score(model, examples, [Replace(INITIAL_STATE, start)])
+    share, count = found.accuracy.all, len(examples)
+    return Rate(value=share, interval=wilson(share, count), count=count)

@@ -13,6 +13,7 @@ from grokscope.analyses.programs.program import Constant, Program, Step
 from grokscope.groups.cayley import spanning_tree
 
 _SLACK = 0.005  # of agreement, which a shorter program may lose
+_NAMED = 0.5  # a form that has a name is worth twice as many numbers as a table
 _MOST_DESCRIBED = 8  # states
 _MOST_NAMED = 4  # tokens or answers, in a sentence
 
@@ -35,7 +36,7 @@ def shortest(machines: Sequence[Machine], traces: Traces, labels: Labels) -> For
     forms = [form for machine in machines for form in writer.forms(machine)]
     best = max(form.machine.agreement for form in forms)
     good = [form for form in forms if form.machine.agreement >= best - _SLACK]
-    return min(good, key=lambda form: (form.name is None, form.program.numbers))
+    return min(good, key=lambda form: form.program.numbers * (_NAMED if form.name else 1))
 
 
 class _Writer:
@@ -226,8 +227,8 @@ def _count_along(machine: Machine, unit: int) -> tuple[np.ndarray, int]:
     state, count = machine.start, 0
     while np.isnan(counts[state]):
         counts[state], count, state = count, count + 1, following[state]
-    if state == machine.start and count > 1:
-        return counts, count
+    if (period := int(count - counts[state])) > 1:
+        return counts % period, period
     state = machine.start
     while (uses := machine.uses[:, unit] * (following == state) * np.isnan(counts)).any():
         counts[uses.argmax()], state = counts[state] - 1, uses.argmax()

@@ -132,15 +132,28 @@ def _tidied(table: np.ndarray, traces: Traces) -> Machine:
     is_folded &= is_folded.sum(1, keepdims=True) == 1
     is_folded[0] = False
     table = np.where(is_folded, own, table)
-    # The start may be a state like any other: after a first token that is always the same, or
-    # where the two have the same transitions.
-    is_shared = is_known[1:] & is_known[0]
-    fits = ((table[1:] == table[0]) | ~is_shared).all(1) & is_shared.any(1)
-    start = int(np.argmax(is_shared.sum(1) * fits)) + 1 if fits.any() else 0
-    if is_known[0].sum() == 1 and not is_shared.any():
-        start = int(table[0].max())
-    table[start] = np.where(is_known[0], table[0], table[start])
+    start, is_passing = 0, True
+    while is_passing and (later := _same_as_start(table, start)) is not None:
+        table[table == start] = later
+        own_row, table[start] = table[start].copy(), _UNKNOWN
+        # If nothing else leads there, that state may be just as needless.
+        is_passing = later not in table and machine.answers[later] == NO_ANSWER
+        table[later], start = np.where(own_row == _UNKNOWN, table[later], own_row), later
     return _completed(_reachable(table, start), traces)
+
+
+def _same_as_start(table: np.ndarray, start: int) -> int | None:
+    """Find a state that can stand in for the start, which has no answer and is never returned to.
+
+    That is one with the same transitions, or else the one after a first token that never varies.
+    """
+    is_known = table[start] != _UNKNOWN
+    is_shared = (table != _UNKNOWN) & is_known
+    is_shared[start] = False
+    overlap = is_shared.sum(1) * ((table == table[start]) | ~is_shared).all(1)
+    if overlap.any():
+        return int(overlap.argmax())
+    return int(table[start].max()) if is_known.sum() == 1 and not is_shared.any() else None
 
 
 def _reachable(table: np.ndarray, start: int) -> np.ndarray:
