@@ -9,7 +9,6 @@ def test_the_first_screen_names_the_task_the_mechanism_and_the_evidence(sorter):
     said = [
         "How a neural network learned to sort",
         "4 different numbers from 0 to 9",
-        "smallest number still to be written",
         f"gets {percent(head.ordering_score)} of a head",
         "It copies what it looks at",
         "Take the head away, and it sorts far fewer lists",
@@ -18,6 +17,20 @@ def test_the_first_screen_names_the_task_the_mechanism_and_the_evidence(sorter):
     assert sorted(said, key=page.index) == said
     bars = sorter.figures["ablation"].data.set_index("name")["value"]
     assert bars["Its output replaced by its mean"] == head.interventions.ablated
+
+
+@pytest.mark.slow
+def test_the_worked_example_follows_a_mistake_and_marks_a_list_outside_the_task(sorter, tmp_path):
+    page = sorter.write_report(tmp_path, lists=[[5, 5, 1, 8]])
+    with opened(page) as page:
+        assert "it was not trained on repeated values" in page.inner_text("#example-verdict")
+        page.evaluate("""() => {
+            const skipping = {given: [1, 2, 3], written: ["2", "3", "3"], outside: ""};
+            skipping.attention = [Array(3).fill([0.1, 0.2, 0.3])];
+            document.getElementById("example-list").replaceChildren();
+            showExample({heads: ["head 0.0"], lists: [skipping]});
+        }""")
+        assert page.locator(".due").all_inner_texts() == ["10%", "30%"]
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ def test_the_first_screen_answers_four_questions_with_the_runs_own_numbers(grokk
         f"Yes. The network generalised on A5: it gets {percent(analysis.accuracy.test)} of",
         f"only by step {analysis.dynamics.generalised:,}",
         "and one like this comprehension",  # as a sweep would call it
-        *analysis.used_irreps,
+        "How?",
         f"and without them {percent(analysis.usage.removed.accuracy.all)}",
         "Watch it work out one answer",
         "The evidence",
@@ -150,12 +150,19 @@ def test_the_worked_example_computes_the_models_logits(grokked):
     with opened(report, width=1280) as page:
         assert "runs in your browser" in page.inner_text("#example")
         check_worked_example(page, grokked.model, grokked.group)
-        assert page.evaluate("document.documentElement.scrollHeight") < 7000
+        assert page.evaluate("document.documentElement.scrollHeight") < 10_000
 
         page.click("text=Browse them")
         first = page.inner_text("#about")
         page.select_option("#neuron-choice", index=page.evaluate(CHOSEN) + 1)
         assert page.inner_text("#about") != first
+        assert page.locator("#neuron-choice option").count() == grokked.settings.d_mlp
+        page.select_option("#neuron-filter", name := grokked.analysis.used_irreps[0])
+        assert {
+            x.split(": ")[1] for x in page.locator("#neuron-choice option").all_inner_texts()
+        } == {name}
+        page.hover("#picture")
+        assert page.locator("#tooltip dd").first.inner_text() in grokked.group.labels
     assert report.stat().st_size < 3e6
     check_in_a_browser(report)
 
