@@ -9,6 +9,7 @@ from rich.table import Table
 from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Rows, Section
 from grokscope.analyses.sorting.circuit import SortingCircuit
 from grokscope.analyses.sorting.explain import measure, measure_step
+from grokscope.analyses.sorting.imported import ImportedSorter
 from grokscope.analyses.sorting.result import SortingAnalysis
 from grokscope.analyses.sorting.verdict import conclude
 from grokscope.analyses.subject import SequenceSubject
@@ -60,7 +61,7 @@ class NeedsSorter(Analyser):
         return isinstance(task, SortingTask)
 
     def obstacle(self, subject: SequenceSubject) -> str | None:
-        if type(subject.model) is Transformer:
+        if type(subject.model) is Transformer or isinstance(subject, ImportedSorter):
             return None
         return "Ordering heads and the proof are for our transformer, and this is another model."
 
