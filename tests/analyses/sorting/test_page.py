@@ -7,7 +7,7 @@ from grokscope.results import percent
 def test_the_first_screen_names_the_task_the_mechanism_and_the_evidence(sorter):
     page, head = (sorter.path / "report.html").read_text("utf-8"), sorter.analysis.heads[0]
     said = [
-        "How a neural network learned to sort",
+        "How a neural network manages to sort",  # too few lists are unseen to say "learned"
         "4 different numbers from 0 to 9",
         f"gets {percent(head.ordering_score)} of a head",
         "It copies what it looks at",

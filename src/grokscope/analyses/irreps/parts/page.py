@@ -32,7 +32,6 @@ def section(
     analysis: TableAnalysis,
     circuit: TableCircuit,
     curves: Curves | None,
-    _: object = None,
 ) -> Section:
     is_learned = analysis.outcome in LEARNED
     sections = {
