@@ -34,26 +34,28 @@ TRANSFORMER: Options = {"layers": 1, "heads": 1, "d_model": 64, "d_head": 64, "d
 TRANSFORMER |= {"lr": 3e-3, "weight_decay": 0.1, "beta2": 0.98, "positions": "none"}
 RECURRENT: Options = {"d_model": 32, "lr": 0.01}
 
-_INDUCTION = {"layers": 2, "positions": "shifted", "tied_embeddings": True}
-_INDUCTION |= {"embed_std": 0.3, "position_std": 0.05}
+_FAST = {"lr": 0.01, "half_life": 500}
+# If positions start out as strong as tokens, it copies by position, and fails on longer lists.
+_COPYING = {"layers": 2, "positions": "shifted", "embed_std": 0.3, "position_std": 0.05}
+_COPYING |= {"lr": 0.01, "half_life": 800, "weight_decay": 0.15}
 
 BUILT_IN = {
     "copy": BuiltIn(
         functions.copy,
         {"min_length": 1, "length": 12, "values": 64},
-        _INDUCTION,
+        _COPYING,
         has_different_values=True,
     ),
     "reverse": BuiltIn(
         functions.reverse,
         {"min_length": 1, "length": 10, "values": 64},
-        _INDUCTION,
+        {"layers": 2, "positions": "rotary", "lr": 5e-3, "half_life": 600},
         has_different_values=True,
     ),
     "induction": BuiltIn(
         functions.induction,
         {"min_length": 2, "length": 10, "values": 32},
-        _INDUCTION,
+        {"layers": 2, "positions": "rotary", "half_life": 1500},
         _numbers("START"),
         shortest=2,
         has_different_values=True,
@@ -62,12 +64,12 @@ BUILT_IN = {
     "max": BuiltIn(
         functions.maximum,
         {"min_length": 1, "length": 10, "values": 32},
-        {"lr": 0.01, "half_life": 400},
+        _FAST,
     ),
     "count": BuiltIn(
         functions.counting,
-        {"min_length": 1, "length": 16, "values": 64},
-        {"d_mlp": 128},
+        {"min_length": 2, "length": 16, "values": 64},
+        {"positions": "learned", "position_std": 0.05, "weight_decay": 0.3} | _FAST,
         _numbers("START", "SEP", "END"),
         has_different_values=True,
     ),
@@ -79,14 +81,22 @@ BUILT_IN = {
     ),
     "parity": BuiltIn(
         functions.parity,
-        {"min_length": 1, "length": 12, "values": 2},
-        {"d_mlp": 128},
+        {"min_length": 1, "length": 10, "values": 2},
+        {"d_model": 32, "d_head": 16, "d_mlp": 128, "positions": "learned"} | _FAST,
         _numbers("START"),
+        model="gru",
     ),
     "addition": BuiltIn(
         functions.addition,
         {"length": 5, "values": 10},
-        {"layers": 2, "heads": 2, "d_head": 32, "d_mlp": 128, "positions": "learned"},
+        {
+            "layers": 2,
+            "heads": 2,
+            "d_head": 32,
+            "d_mlp": 128,
+            "positions": "learned",
+            "half_life": 2000,
+        },
         _numbers("START", "=", "+"),
     ),
     "sparse parity": BuiltIn(
