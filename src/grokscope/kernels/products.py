@@ -12,6 +12,7 @@ from grokscope.kernels.compiler import inline, kernel
 from grokscope.kernels.host import WIDTH
 from grokscope.kernels.vectors import (
     BLOCK,
+    HALF_LINE,
     LINE,
     Floats,
     Masks,
@@ -169,10 +170,10 @@ def fill(matrix: Floats, value: float) -> None:
 def transpose(out: Floats, matrix: Floats, keep: bool) -> None:
     """out = matrix.T, or with `keep` out += matrix.T. A right operand cannot be a view `.T`."""
     rows, columns = out.shape
-    whole_rows, whole_columns = rows - rows % LINE, columns - columns % LINE
-    for i in range(0, whole_rows, LINE):
-        for j in range(0, whole_columns, LINE):
-            transpose_square(out[i:, j:], matrix[j:, i:], keep)
+    whole_rows, whole_columns = rows - rows % HALF_LINE, columns - columns % HALF_LINE
+    for i in range(0, whole_rows, HALF_LINE):
+        for j in range(0, whole_columns, HALF_LINE):
+            transpose_square(out, matrix, j, i, keep)
     for row in range(np.uint64(rows)):
         for column in range(
             np.uint64(whole_columns if row < whole_rows else 0), np.uint64(columns)

@@ -20,7 +20,7 @@ from grokscope.kernels.program.tape import Tape
 from grokscope.kernels.transformer import FusedTransformer
 from grokscope.kernels.vectors import LINE
 
-_TILE_TOKENS = 192  # on average: larger tiles leave the cache, and smaller ones reread the weights
+_TILE_TOKENS = 96  # on average: larger tiles leave the cache, and smaller ones reread the weights
 
 # A tile's columns. Its first row has the number of tokens and of labels. Then come the four
 # columns of `Rows` for all tokens, the same for those with labels, the label and its weight.
@@ -58,7 +58,7 @@ class SequenceTransformer(FusedTransformer):
         Nothing is asked where a label is negative or, for sets [..., class], empty. `starts`
         [batch, example] gives each sequence's first position, if that is not 0.
         """
-        is_asked = labels.any(-1) if self._has_sets else labels >= 0
+        is_asked = np.asarray(labels.any(-1) if self._has_sets else labels >= 0)
         (batches, _, width), room = tokens.shape, self._inputs.rows
         if width > self._width or not is_asked.any((1, 2)).all():
             raise ValueError(f"Expected up to {self._width} positions, and a label in each batch.")

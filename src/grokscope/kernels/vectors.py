@@ -5,7 +5,8 @@ A vector is an LLVM value such as `<16 x float>`, which LLVM splits into the hos
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -22,7 +23,9 @@ BLOCK = 64
 """Floats in a block: the vector with one lane for each bit of a mask."""
 
 LINE = 16
-"""Floats in a cache line: the narrowest vector."""
+"""Floats in a cache line: the narrowest vector in most kernels."""
+
+HALF_LINE = 8
 
 Floats: TypeAlias = NDArray[np.float32]
 Masks: TypeAlias = NDArray[np.uint64]
@@ -143,7 +146,7 @@ def _full(call: Call) -> ir.Value:
 
 load, load_block, load_line = (instruction(VectorType(n))(_load) for n in (WIDTH, BLOCK, LINE))
 full, full_block, full_line = (instruction(VectorType(n))(_full) for n in (WIDTH, BLOCK, LINE))
-load_half_line = instruction(VectorType(LINE // 2))(_load)
+load_half_line = instruction(VectorType(HALF_LINE))(_load)
 full_half = instruction(VectorType(BLOCK // 2))(_full)
 load_like = instruction(None)(_load)
 """`load_like(matrix, i, j, x)` has as many lanes as x."""
@@ -186,27 +189,31 @@ def prefetch(call: Call) -> None:
 
 @instruction(types.none)
 def transpose_square(call: Call) -> None:
-    """`transpose_square(out, x, keep)` writes or adds `x[:16, :16].T` to `out[:16, :16]`."""
-    builder, line = call.builder, ir.VectorType(_FLOAT, LINE)
+    """`transpose_square(out, x, i, j, keep)` writes or adds 8 x 8 of x[i:, j:].T to out[j:, i:]."""
+    builder, row_type = call.builder, ir.VectorType(_FLOAT, HALF_LINE)
+    i, j = call.cast(2, types.intp), call.cast(3, types.intp)
 
-    def row_pointers(argument: int) -> list[ir.Value]:
+    def rows(argument: int, first: ir.Value, column: ir.Value) -> Iterator[ir.Value]:
         kind = call.types[argument]
         array = call.context.make_array(kind)(call.context, builder, call.values[argument])
-        starts = ([_LONG(i), _LONG(0)] for i in range(LINE))
-        rows = (cgutils.get_item_pointer(call.context, builder, kind, array, i) for i in starts)
-        return [builder.bitcast(row, line.as_pointer()) for row in rows]
+        for offset in range(HALF_LINE):
+            index = [builder.add(first, _LONG(offset)), _LONG(0)]
+            row = cgutils.get_item_pointer(call.context, builder, kind, array, index)
+            yield builder.bitcast(builder.gep(row, [column]), row_type.as_pointer())
 
-    lines = [builder.load(row, align=4, typ=line) for row in row_pointers(1)]
-    # Interleaving the first eight rows with the last eight, four times over, transposes them.
-    interleaved = [lane for i in range(LINE) for lane in (i, i + LINE)]
-    halves = [ir.VectorType(_INT, LINE)(interleaved[i : i + LINE]) for i in (0, LINE)]
-    for _ in range(4):
-        pairs = zip(lines[:8], lines[8:], strict=True)
-        lines = [builder.shuffle_vector(x, y, half) for x, y in pairs for half in halves]
-    keep = call.cast(2, types.boolean)
-    for row, new in zip(row_pointers(0), lines, strict=True):
-        total = builder.fadd(builder.load(row, align=4, typ=line), new)
-        builder.store(builder.select(keep, total, new), row, align=4)
+    def swap(x: list[ir.Value], size: int) -> list[ir.Value]:
+        """Swap the two off-diagonal blocks of this size, in every square of twice the size."""
+        upper = [lane + HALF_LINE - size if lane & size else lane for lane in range(HALF_LINE)]
+        masks = [ir.VectorType(_INT, HALF_LINE)([n + by for n in upper]) for by in (0, size)]
+        return [
+            builder.shuffle_vector(x[n & ~size], x[n | size], masks[bool(n & size)])
+            for n in range(HALF_LINE)
+        ]
+
+    square = [builder.load(row, align=4, typ=row_type) for row in rows(1, i, j)]
+    for row, new in zip(rows(0, j, i), reduce(swap, (4, 2, 1), square), strict=True):
+        total = builder.fadd(builder.load(row, align=4, typ=row_type), new)
+        builder.store(builder.select(call.cast(4, types.boolean), total, new), row, align=4)
 
 
 @instruction(None)
@@ -221,15 +228,6 @@ def where_positive(call: Call) -> ir.Value:
     """`where_positive(x, y)`: y in the lanes where x > 0, and 0 in the others."""
     x, y = call.values
     return call.builder.select(call.builder.fcmp_ordered(">", x, x.type(None)), y, y.type(None))
-
-
-@instruction(None)
-def first_lanes(call: Call) -> ir.Value:
-    """`first_lanes(count, x, y)`: x in the first `count` lanes, and y in the others."""
-    builder, lanes = call.builder, call.result.lanes
-    numbers = ir.VectorType(_FLOAT, lanes)([float(lane) for lane in range(lanes)])
-    is_first = builder.fcmp_ordered("<", numbers, call.vector(0))
-    return builder.select(is_first, call.vector(1), call.vector(2))
 
 
 @instruction(None)

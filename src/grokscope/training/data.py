@@ -138,7 +138,9 @@ def mean_scores(
 
 def padded_stack(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Stack arrays, with zeros at the end of each axis of the smaller ones."""
-    stack = np.zeros((len(arrays), *np.max([x.shape for x in arrays], 0)), arrays[0].dtype)
+    stack: np.ndarray = np.zeros(
+        (len(arrays), *np.max([x.shape for x in arrays], 0)), arrays[0].dtype
+    )
     for own, x in zip(stack, arrays, strict=True):
         own[*map(slice, x.shape)] = x
     return stack

@@ -164,7 +164,8 @@ class SequenceEngine(_Fused):
         scores = []
         for asked, batch in self._samples[part]:
             self._model.forward(batch)
-            scores.append((asked, *self._model.scores(batch)))
+            losses, is_right = self._model.scores(batch)
+            scores.append((asked, losses, is_right))
         return mean_scores(scores, self._data.scores_whole)
 
     def _batches(self, steps: range) -> Any:

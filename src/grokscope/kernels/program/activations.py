@@ -26,10 +26,11 @@ _B3, _B4, _B5 = 1.781477937, -1.821255978, 1.330274429
 
 
 @kernel
-def relu(x: Floats) -> None:
+def relu(out: Floats, x: Floats) -> None:
+    """`out` is x. If LLVM knew that, it would use masked stores, which are slow on AMD."""
     for i in range(len(x)):
         for j in range(0, x.shape[1], LINE):
-            store(x, i, j, maximum(load_line(x, i, j), 0))
+            store(out, i, j, maximum(load_line(x, i, j), 0))
 
 
 @kernel

@@ -3,29 +3,28 @@
 The rows of k and v are a tile's tokens, one sequence after another, with the heads side by side.
 The rows of q are all of those tokens or some, in order. For each of them, `spans` has its own row
 among the tokens, and then the row at which its sequence begins.
+
+Queries go 16 at a time, and skip the keys after the last of them. Patterns have a row for each key
+and a lane for each query, so that the softmax never has to sum across lanes.
 """
 
 from grokscope.kernels.compiler import inline, kernel
 from grokscope.kernels.products import multiply
-from grokscope.kernels.program.operations import row_dot
 from grokscope.kernels.softmax import MASKED, exp
 from grokscope.kernels.vectors import (
+    HALF_LINE,
     LINE,
     Floats,
-    first_lanes,
+    Vector,
     full_line,
-    lane_max,
-    lane_sum,
     load_half_line,
     load_line,
     load_one,
     maximum,
     store,
     transpose_square,
+    where_positive,
 )
-
-QUERIES = 36
-"""The queries that attend together. They skip the keys after the last of them."""
 
 
 @kernel
@@ -43,17 +42,19 @@ def forward(
     """Write each head's output to z, and its pattern to its own block of rows of `patterns`."""
     d, stop = q.shape[1] // heads, len(q)
     while stop:
-        start, begin, end = _sequence(spans, stop)
-        for h in range(heads):
-            head, own = slice(h * d, h * d + d), patterns[h * (len(patterns) // heads) :]
-            _transpose(scratch, k[begin:end, head])
-            for first in range(start, stop, QUERIES):
-                rows = slice(first, min(first + QUERIES, stop))
-                keys = int(load_one(spans, rows.stop - 1, 0)) + 1 - begin
-                pattern = own[rows, :keys]
-                multiply(pattern, q[rows, head], scratch, False)
-                _softmax(pattern, spans[rows], scale)
-                multiply(z[rows, head], pattern, v[begin:, head], False)
+        start, begin = _sequence(spans, stop)
+        for first in range(start, stop, LINE):
+            count, lanes = min(LINE, stop - first), slice(first - start, first - start + LINE)
+            for i in range(LINE):
+                scratch[d, i] = load_one(spans, first + min(i, count - 1), 0) - begin
+            keys, rows = slice(begin, begin + int(scratch[d, -1]) + 1), slice(first, first + count)
+            for h in range(heads):
+                head = slice(h * d, h * d + d)
+                pattern = patterns[h * (len(patterns) // heads) :][keys, lanes]
+                _transpose(scratch, q[rows, head])
+                multiply(pattern[:, :count], k[keys, head], scratch, False)
+                _softmax(pattern, load_line(scratch, d, 0), scale)
+                multiply(z[rows, head], pattern[:, :count].T, v[keys, head], False)
         stop = start
 
 
@@ -75,75 +76,68 @@ def backward(
     """Overwrite the three gradients. Every sequence's last token must be among the queries."""
     d, stop = q.shape[1] // heads, len(q)
     while stop:
-        start, begin, end = _sequence(spans, stop)
-        for h in range(heads):
-            head, own = slice(h * d, h * d + d), patterns[h * (len(patterns) // heads) :]
-            _transpose(scratch, v[begin:end, head])
-            # The last queries come first, as they reach every key, and so can overwrite.
-            for first in range(stop - 1 - (stop - 1 - start) % QUERIES, start - 1, -QUERIES):
-                rows = slice(first, min(first + QUERIES, stop))
-                keys = int(load_one(spans, rows.stop - 1, 0)) + 1 - begin
-                pattern, d_scores = own[rows, :keys], scratch[d : d + rows.stop - first, :keys]
-                multiply(d_scores, d_z[rows, head], scratch, False)
+        start, begin = _sequence(spans, stop)
+        # The last queries come first, as they reach every key, and so can overwrite.
+        for first in range(stop - 1 - (stop - 1 - start) % LINE, start - 1, -LINE):
+            rows = slice(first, min(first + LINE, stop))
+            keys = slice(begin, int(load_one(spans, rows.stop - 1, 0)) + 1)
+            lanes, keep = slice(first - start, rows.stop - start), rows.stop < stop
+            d_scores = scratch[d : d + keys.stop - begin, : rows.stop - first]
+            for h in range(heads):
+                head = slice(h * d, h * d + d)
+                pattern = patterns[h * (len(patterns) // heads) :][keys, lanes]
+                _transpose(scratch, d_z[rows, head])
+                multiply(d_scores, v[keys, head], scratch, False)
+                multiply(d_v[keys, head], pattern, d_z[rows, head], keep)
                 _softmax_backward(d_scores, pattern, scale)
-                multiply(d_q[rows, head], d_scores, k[begin:, head], False)
-                multiply(d_k[begin:, head], d_scores.T, q[rows, head], rows.stop < stop)
-                multiply(d_v[begin:, head], pattern.T, d_z[rows, head], rows.stop < stop)
+                multiply(d_k[keys, head], d_scores, q[rows, head], keep)
+                multiply(d_q[rows, head], d_scores.T, k[keys, head], False)
         stop = start
 
 
 @inline
-def _sequence(spans: Floats, stop: int) -> tuple[int, int, int]:
-    """Return the first query of the sequence whose queries end at `stop`, and its tokens' range."""
+def _sequence(spans: Floats, stop: int) -> tuple[int, int]:
+    """Return the first query and the first token of the sequence whose queries end at `stop`."""
     start, begin = stop - 1, load_one(spans, stop - 1, 1)
     while start and load_one(spans, start - 1, 1) == begin:
         start -= 1
-    return start, int(begin), int(load_one(spans, stop - 1, 0)) + 1
-
-
-@kernel
-def _transpose(out: Floats, x: Floats) -> None:
-    """Transpose whole squares, which reads up to 15 rows beyond x."""
-    for i in range(0, len(x), LINE):
-        for j in range(0, x.shape[1], LINE):
-            transpose_square(out[j:, i:], x[i:, j:], False)
+    return start, int(begin)
 
 
 @inline
-def _softmax(scores: Floats, spans: Floats, scale: float) -> None:
+def _transpose(out: Floats, x: Floats) -> None:
+    """Transpose whole squares, which reads up to 7 rows beyond x."""
+    for i in range(0, len(x), HALF_LINE):
+        for j in range(0, x.shape[1], HALF_LINE):
+            transpose_square(out, x, i, j, False)
+
+
+@inline
+def _softmax(scores: Floats, positions: Vector, scale: float) -> None:
     """Turn scores into a pattern, in place. It is zero after each query's own position."""
-    keys = scores.shape[1]
-    for i in range(len(scores)):
-        visible = int(load_one(spans, i, 0) - load_one(spans, i, 1)) + 1
-        largest = full_line(MASKED)
-        for j in range(0, keys, LINE):
-            line = first_lanes(visible - j, load_line(scores, i, j), MASKED)
-            store(scores, i, j, line)
-            largest = maximum(largest, line)
-        top = lane_max(largest)
-        for j in range(0, keys, LINE):
-            store(scores, i, j, (load_line(scores, i, j) - top) * scale)
-    # Each stage has a loop of its own, so that the processor overlaps the rows.
-    for j in range(0, keys, LINE):
-        for i in range(len(scores)):
-            store(scores, i, j, exp(load_line(scores, i, j)))
-    for i in range(len(scores)):
-        total = full_line(0)
-        for j in range(0, keys, LINE):
-            total += load_line(scores, i, j)
-        inverse = 1 / lane_sum(total)
-        for j in range(0, keys, LINE):
-            store(scores, i, j, load_line(scores, i, j) * inverse)
+    top, total, masked = full_line(MASKED), full_line(0), full_line(MASKED)
+    for key in range(len(scores)):
+        visible = load_line(scores, key, 0) + where_positive(key - positions, masked)
+        store(scores, key, 0, visible)
+        top = maximum(top, visible)
+    for key in range(len(scores)):
+        weights = exp((load_line(scores, key, 0) - top) * scale)
+        store(scores, key, 0, weights)
+        total += weights
+    inverse = 1 / total
+    for key in range(len(scores)):
+        store(scores, key, 0, load_line(scores, key, 0) * inverse)
 
 
 @inline
 def _softmax_backward(gradient: Floats, pattern: Floats, scale: float) -> None:
     """Turn the pattern's gradient into that of the scores, in place."""
-    for i in range(len(pattern)):
-        mean = row_dot(pattern, gradient, i, 0, pattern.shape[1])
-        for j in range(0, pattern.shape[1], LINE):
-            centred = load_line(gradient, i, j) - mean
-            store(gradient, i, j, load_line(pattern, i, j) * centred * scale)
+    mean = full_line(0)
+    for key in range(len(pattern)):
+        mean += load_line(pattern, key, 0) * load_line(gradient, key, 0)
+    for key in range(len(pattern)):
+        centred = load_line(gradient, key, 0) - mean
+        store(gradient, key, 0, load_line(pattern, key, 0) * centred * scale)
 
 
 @kernel
@@ -156,7 +150,7 @@ def rotate(x: Floats, positions: Floats, cosines: Floats, sines: Floats, heads: 
     half = sines.shape[1]
     for i in range(len(x)):
         position = int(load_one(positions, i, 0))
-        for j in range(0, half, LINE // 2):
+        for j in range(0, half, HALF_LINE):
             cos, sin = load_half_line(cosines, position, j) + 1, load_half_line(sines, position, j)
             for at in range(j, x.shape[1], x.shape[1] // heads):
                 first, second = load_half_line(x, i, at), load_half_line(x, i, at + half)

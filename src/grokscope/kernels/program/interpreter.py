@@ -162,7 +162,7 @@ def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
     elif op == Op.LAYER_NORM_BACKWARD:
         layer_norm.backward(a, b, c, d, e, f, view(memory, job[7]), keep)
     elif op == Op.RELU:
-        activations.relu(a)
+        activations.relu(a, b)
     elif op == Op.RELU_BACKWARD:
         activations.relu_backward(a, b)
     elif op == Op.SMOOTH:

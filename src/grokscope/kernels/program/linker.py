@@ -31,7 +31,7 @@ _ROW_BY_ROW = {
     Op.ADD_ROW_DOTS: 3,
     Op.ADD_LOOKUP: 2,
     Op.LAYER_NORM: 3,
-    Op.RELU: 1,
+    Op.RELU: 2,
     Op.RELU_BACKWARD: 2,
     Op.SMOOTH: 2,
     Op.SMOOTH_BACKWARD: 2,

@@ -5,11 +5,11 @@ import math
 from grokscope.kernels.compiler import kernel
 from grokscope.kernels.host import WIDTH
 from grokscope.kernels.loss import gradient_scale, loss_rows, set_loss
+from grokscope.kernels.program.operations import pad_row
 from grokscope.kernels.softmax import MASKED, exp
 from grokscope.kernels.vectors import (
     LINE,
     Floats,
-    first_lanes,
     full_line,
     load_line,
     maximum,
@@ -56,8 +56,7 @@ def loss(d_logits: Floats, results: Floats, logits: Floats, targets: Floats, kin
     """Compute each row's gradient and results. `targets` has its label and its weight."""
     rows, classes = logits.shape
     for i in range(rows):
-        for j in range(classes - classes % LINE, classes + -classes % WIDTH, LINE):
-            store(logits, i, j, first_lanes(classes - j, load_line(logits, i, j), MASKED))
+        pad_row(logits, i, classes, WIDTH, MASKED)
     margins, sums = results[:, 0], results[:, 1]
     loss_rows(d_logits, logits, targets[:, 0], margins, sums, kind)
     for i in range(rows):

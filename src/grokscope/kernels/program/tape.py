@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from grokscope.kernels.program.activations import SMOOTH
-from grokscope.kernels.program.attention import QUERIES
 from grokscope.kernels.program.interpreter import Op
 from grokscope.kernels.program.matrix import Buffer, Job, Matrix
+from grokscope.kernels.vectors import LINE
 
 
 class Tape:
@@ -126,7 +126,7 @@ class Tape:
     def activate(self, x: Matrix, activation: str) -> Matrix:
         """Apply the activation in place to x, which nothing else may read."""
         if activation == "relu":
-            self._emit(Op.RELU, x)
+            self._emit(Op.RELU, x, x)
             self._rule(x, lambda d: self._emit(Op.RELU_BACKWARD, d(x), x))
         else:
             slopes = self.zeros(x.rows, x.columns, x)
@@ -151,8 +151,8 @@ class Tape:
         self, q: Matrix, k: Matrix, v: Matrix, spans: Matrix, heads: int, scale: float, width: int
     ) -> Matrix:
         """Return the heads' outputs (see `attention`). Nothing else may read q, k or v."""
-        z, patterns = self.zeros(q.rows, q.columns, q), self.zeros(heads * q.rows, width, q)
-        scratch = self.zeros(q.columns // heads + QUERIES, width, q)
+        z, patterns = self.zeros(q.rows, q.columns, q), self.zeros(heads * k.rows, width, q)
+        scratch = self.zeros(q.columns // heads + width, LINE, q)
         inputs = spans, self.constant(np.full((1, 1), scale))
 
         def rule(d: Callable[[Matrix], Matrix]) -> None:
