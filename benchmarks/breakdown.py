@@ -8,7 +8,8 @@ A transformer's operations are timed by running its program with one kind left i
 import time
 
 import numpy as np
-from step import CASES, prepared
+from step import CASES
+from turns import prepared
 
 from grokscope.kernels.program.interpreter import Op
 from grokscope.training.engine import make_engine
@@ -32,12 +33,12 @@ def engine_for(case):
 
 def transformer(case):
     engine = engine_for(case)
-    linked, whole = engine.model._linked, engine.model._linked.training
+    linked, whole = engine._model._linked, engine._model._linked.training
 
     def time_of(jobs, tile_jobs):
         kept = {"jobs": whole.jobs[jobs], "tile_jobs": whole.tile_jobs[:, tile_jobs].copy()}
         linked.training = whole._replace(**kept, needs=np.zeros(jobs.sum(), np.int64))
-        return milliseconds(engine.model.train, engine._parts["train"], 0, [0.0])
+        return milliseconds(engine._model.train, engine._parts["train"], 0, [0.0])
 
     is_tiles, ops = whole.jobs[:, 0, 0] == Op.TILES, whole.tile_jobs[0, :, 0, 0]
     total = time_of(np.ones_like(is_tiles), ops > 0)
@@ -50,10 +51,10 @@ def transformer(case):
 def mlp(case):
     engine = engine_for(case)
     forward, step = (
-        milliseconds(engine.model.train, engine._parts["train"], 0, lr) for lr in ([], [0.0])
+        milliseconds(engine._model.train, engine._parts["train"], 0, lr) for lr in ([], [0.0])
     )
-    one_pair = engine.model.examples(*np.zeros((3, 1), int))
-    fixed = milliseconds(engine.model.train, one_pair, 0, [0.0])
+    one_pair = engine._model.examples(*np.zeros((3, 1), int))
+    fixed = milliseconds(engine._model.train, one_pair, 0, [0.0])
     print(f"{case}: {step:.1f} ms. Forward {forward:.1f}, and weights alone {fixed:.1f}.")
 
 

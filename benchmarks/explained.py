@@ -10,7 +10,7 @@ import numpy as np
 import peers
 import torch
 from quick import train
-from step import prepared, seconds_a_step
+from turns import prepared, seconds_a_step
 
 from grokscope.models.build import prompt_for
 from grokscope.spec import OwnParts

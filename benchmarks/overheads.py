@@ -14,7 +14,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from step import prepared, seconds_a_step
+from turns import prepared, seconds_a_step
 
 import grokscope as gs
 from grokscope.experiment import run

@@ -4,18 +4,15 @@ Each returns a function that makes a fresh contender: one function that takes st
 gives the training loss.
 """
 
-import os
-
+import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
 
 from grokscope.spec import OwnParts
 from grokscope.training.building import load_model
 
-os.environ["JAX_PLATFORMS"] = "cpu"
-
-import jax
-import jax.numpy as jnp
+jax.config.update("jax_platforms", "cpu")
 
 
 def plain_torch(spec, data, weights):
@@ -79,9 +76,15 @@ def folded_jax(spec, data, weights):
         right = jnp.take_along_axis(logits, labels[:, None], axis=1)[:, 0]
         return jnp.mean(jax.nn.logsumexp(logits, axis=1) - right)
 
-    def step(_, state):
+    return jax_steps(lambda w, _step: loss(w), lambda w: float(loss(w)), spec, weights)
+
+
+def jax_steps(loss, measure, spec, weights):
+    """AdamW on `loss(weights, step)`, with the whole loop under `jit`."""
+
+    def step(number, state):
         t, w, m, v = state
-        t, g = t + 1, jax.grad(loss)(w)
+        t, g = t + 1, jax.grad(loss)(w, number)
         m = {k: spec.beta1 * m[k] + (1 - spec.beta1) * g[k] for k in w}
         v = {k: spec.beta2 * v[k] + (1 - spec.beta2) * g[k] ** 2 for k in w}
         size, unbias = spec.lr / (1 - spec.beta1**t), 1 / jnp.sqrt(1 - spec.beta2**t)
@@ -99,7 +102,7 @@ def folded_jax(spec, data, weights):
             nonlocal state
             state = jax.block_until_ready(run(state, steps))
 
-        return advance, lambda: float(loss(state[1]))
+        return advance, lambda: measure(state[1])
 
     return make
 

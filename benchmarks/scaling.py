@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import psutil
-from step import prepared
+from turns import prepared
 
 import grokscope as gs
 from grokscope.analyses.proofs.groups.proof import prove

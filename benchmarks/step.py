@@ -2,23 +2,17 @@
 
     python benchmarks/step.py [--rounds 15] [CASE ...]
 
-The contenders take turns, a fraction of a second each, so that a machine whose speed drifts slows
-them alike. Each ratio is the median over the rounds. Only ratios carry over to another machine.
+Each ratio is the median over the rounds. Only ratios carry over to another machine.
 """
 
 import argparse
-import platform
-import time
-from pathlib import Path
 
 import numpy as np
 import peers
 from fma_peak import fma_peak
+from turns import check_agreement, machine, ours, prepared, take_turns
 
-from grokscope.experiment.plan import Plan, initial_checkpoint
-from grokscope.kernels.host import WIDTH
 from grokscope.runs import Checkpoint
-from grokscope.tasks.registry import parse_task
 from grokscope.training.engine import make_engine
 from grokscope.training.hardware import torch_threads
 from grokscope.training.machine import usable_cores
@@ -37,20 +31,6 @@ LARGE_GROUPS_RECIPE = {"lr": 0.05, "weight_decay": 1, "beta1": 0.7, "beta2": 0.9
 LARGE_GROUPS_RECIPE |= {"d_model": 256, "d_mlp": 128, "cycle": 800, "train_fraction": 0.4}
 FUSED, LATE = "fused", "late in training"
 PEERS = ["plain PyTorch", "folded JAX", "TransformerLens", "torch engine", LATE]
-
-
-def prepared(task, settings):
-    """The arguments of `make_engine`."""
-    _, setup, hardware, *_ = Plan.make(parse_task(task), settings, Path("unused"), deep=False)
-    return setup.spec, setup.data, initial_checkpoint(setup), hardware
-
-
-def ours(*arguments):
-    def make():
-        engine = make_engine(*arguments)
-        return engine.advance, lambda: engine.evaluate("train")[0]
-
-    return make
 
 
 def contenders(name):
@@ -73,45 +53,15 @@ def contenders(name):
     return 6 * pairs * h * n + 12 * n * d * h, found
 
 
-def seconds_a_step(make, steps):
-    advance, _ = make()
-    time.sleep(0.05)  # lets the last contender's threads stop spinning
-    advance(1)
-    began = time.perf_counter()
-    advance(steps)
-    return (time.perf_counter() - began) / steps
-
-
-def check_agreement(makers):
-    losses = {}
-    for name in makers.keys() - {LATE}:
-        advance, loss = makers[name]()
-        advance(3)
-        losses[name] = loss()
-    if np.ptp(list(losses.values())) > 1e-3:
-        raise SystemExit(f"The contenders do not compute the same thing: {losses}")
-
-
 def row(name, rounds):
     dense_flop, makers = contenders(name)
-    check_agreement(makers)
-    steps = {name: max(1, round(0.25 / seconds_a_step(make, 2))) for name, make in makers.items()}
-    times, peaks = {name: [] for name in makers}, []
-    for _ in range(rounds if min(steps.values()) > 1 else max(rounds // 3, 1)):
-        peaks.append(fma_peak(usable_cores()))
-        for peer, make in makers.items():
-            times[peer].append(seconds_a_step(make, steps[peer]))
+    check_agreement({name: make for name, make in makers.items() if name != LATE})
+    times = take_turns(makers, rounds)
+    peak = np.median([fma_peak(usable_cores()) for _ in range(5)])
     ratios = {peer: f"{np.median(np.divide(one, times[FUSED])):.1f}" for peer, one in times.items()}
-    share = dense_flop and f"{np.median(dense_flop / np.multiply(times[FUSED], peaks)):.0%}"
+    share = dense_flop and f"{dense_flop / np.median(times[FUSED]) / peak:.0%}"
     cells = [f"{np.median(times[FUSED]) * 1e3:.2f}", *(ratios.get(peer, "") for peer in PEERS)]
     return f"| {name} | {' | '.join(cells)} | {share or ''} |"
-
-
-def processor():
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
-    return next(names, platform.machine())
 
 
 def main():
@@ -120,7 +70,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=15)
     arguments, threads = parser.parse_args(), usable_cores()
     peak = max(fma_peak(threads) for _ in range(3)) / 1e9
-    print(f"{processor()}: {threads} threads, vector width {WIDTH}, FMA peak {peak:.0f} GFLOP/s")
+    print(f"{machine()}, FMA peak {peak:.0f} GFLOP/s")
     print(
         f"| Step | Fused, ms | {' | '.join(f'{peer}, ×' for peer in PEERS)} | Share of the peak |"
     )

@@ -55,10 +55,9 @@ class _Fused(ABC):
         self._takes_steps = False
         self._model.load(weights)
 
-    def gradients(self, step: int) -> tuple[float, Weights]:
-        """Return this step's loss, and its gradients, which the next call overwrites."""
+    def gradients(self, step: int) -> tuple[Weights, Callable[[], float]]:
         self._model.train(batch := self._batches(range(step, step + 1)), step, [0])
-        return self._model.mean_scores(batch)[0], self._model.first_moments()
+        return self._model.first_moments(), lambda: self._model.mean_scores(batch)[0]
 
 
 class TableEngine(_Fused):

@@ -1,6 +1,8 @@
 """A plain PyTorch loop for any optimiser, with gradients from autograd or from a fused engine."""
 
 import inspect
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
@@ -30,7 +32,8 @@ class Gradients(Protocol):
 
     def load(self, weights: Weights) -> None: ...
 
-    def gradients(self, step: int) -> tuple[float, Weights]: ...
+    def gradients(self, step: int) -> tuple[Weights, Callable[[], float]]:
+        """Return a step's gradients, and a function for its loss. The next call overwrites both."""
 
     def evaluate(self, part: str) -> tuple[float, float]: ...
 
@@ -54,6 +57,7 @@ class ModuleEngine:
             loss = choose_loss(spec, parts)
             self._objective = make_objective(self._model, loss, spec, [data], device)
         self._optimizers = make_optimizers(spec, self._model, parts, data)
+        self._uses_closure = _needs_closure(self._optimizers[0])
         self._initial_rates = [
             [group.get("lr") for group in one.param_groups] for one in self._optimizers
         ]
@@ -96,7 +100,7 @@ class ModuleEngine:
         self._set_rates(step)
         closure = partial(self._compute_gradients, step)
         loss: Any
-        if _needs_closure(self._optimizers[0]):
+        if self._uses_closure:
             loss = self._optimizers[0].step(closure)  # type: ignore[arg-type]  # it takes tensors
         else:
             loss = closure()
@@ -125,11 +129,12 @@ class ModuleEngine:
 
     def _from_kernel(self, compiled: Gradients, step: int) -> Tensor:
         compiled.load(self._arrays())
-        loss, gradients = compiled.gradients(step)
+        gradients, loss = compiled.gradients(step)
         for name, weights in self._weights.items():
             if weights.requires_grad:
                 weights.grad = torch.from_numpy(gradients[name].copy())
-        return torch.tensor(loss, device="cpu")
+        is_read = self._uses_closure or self._rate.follows_loss
+        return torch.tensor(loss() if is_read else math.nan, device="cpu")
 
     def _arrays(self) -> Weights:
         return {name: weights.detach().numpy() for name, weights in self._weights.items()}

@@ -54,10 +54,11 @@ def make_optimizers(
         {"params": among(roles.embeddings), **own_rates},
     ]
     shared: dict[str, Any] = {"lr": spec.lr, "weight_decay": spec.weight_decay}
+    fused = spec.engine == "fused" or None  # beside the kernel, the plain update is a large share
     if spec.optimizer == "sgd":
-        return [torch.optim.SGD(groups, momentum=spec.beta1, **shared)]
+        return [torch.optim.SGD(groups, momentum=spec.beta1, fused=fused, **shared)]
     kind = torch.optim.Adam if spec.optimizer == "adam" else torch.optim.AdamW
-    adam = kind(groups, betas=(spec.beta1, spec.beta2), eps=spec.eps, **shared)
+    adam = kind(groups, betas=(spec.beta1, spec.beta2), eps=spec.eps, fused=fused, **shared)
     if not is_muon:
         return [adam]
     if not hidden:
