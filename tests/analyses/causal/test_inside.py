@@ -6,6 +6,7 @@ import grokscope as gs
 from grokscope.analyses.causal.inside import Inside
 from grokscope.analyses.causal.sites import Patch
 from grokscope.interop.black_box import as_network
+from grokscope.interop.sequence_calls import AtEveryPosition, SequenceCall
 from grokscope.models.folded import freeze
 from grokscope.models.recurrent import Recurrent
 
@@ -109,3 +110,50 @@ def test_rerunning_skips_only_what_cannot_change():
         edits = [Patch(inside.site(place, position=3), 0.5)]
         torch.testing.assert_close(rerun(edits), inside.logits(TOKENS, edits))
     torch.testing.assert_close(rerun([]), inside.module(TOKENS))
+
+
+class AtTheEnd(nn.Module):
+    """Answers once, from a GRU's last output. `pooled` depends on later tokens."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner = Recurrent(9, cell="gru", d_model=6)
+        self.pooled, self.last = nn.Identity(), nn.Identity()
+
+    def forward(self, tokens):
+        logits = self.inner(tokens)
+        self.pooled(logits - logits.mean(1, keepdim=True))
+        return self.last(logits[:, -1].clone())
+
+
+@pytest.mark.parametrize(
+    ("make", "call", "place", "usual"),
+    [
+        (AtTheEnd, SequenceCall(positions="prefixes"), "inner.rnn.state", "rnn.state"),
+        (AtTheEnd, SequenceCall(positions="prefixes"), "inner.hook_embed", "hook_embed"),
+        *(
+            (transformer, call, name, name)
+            for call in (SequenceCall(positions="prefixes"), SequenceCall(width=6))
+            for name in ("blocks.0.attn.hook_pattern", "blocks.1.hook_resid_pre")
+        ),
+    ],
+)
+def test_a_module_that_is_run_in_another_way_has_the_usual_places(make, call, place, usual):
+    module, tokens, donors = make(), TOKENS[:, :4], DONORS[:, :4]
+    wrapped = Inside.of_sequences(AtEveryPosition(module, call), tokens)
+    plain = Inside.of_sequences(getattr(module, "inner", module), tokens)
+    found, expected = (
+        inside.interchange(tokens, donors, [inside.site(name, position=1)])
+        for inside, name in ((wrapped, place), (plain, usual))
+    )
+    torch.testing.assert_close(found, expected)
+    assert not torch.allclose(found, plain.logits(tokens))
+
+
+def test_run_on_prefixes_one_vector_becomes_one_for_each_position():
+    module = AtTheEnd()
+    inside = Inside.of_sequences(
+        AtEveryPosition(module, SequenceCall(positions="prefixes")), TOKENS
+    )
+    torch.testing.assert_close(inside.read(TOKENS, [inside.site("last")])[0], module.inner(TOKENS))
+    assert "pooled" not in inside.hooks.places

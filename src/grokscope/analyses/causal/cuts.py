@@ -111,6 +111,15 @@ class Cutter:
     def _read(self, place: Place, inputs: Sequence[Tensor]) -> Float[Tensor, "examples pos width"]:
         return self._inside.read(inputs, [Site(place)])[0]
 
+    def _count(self, place: Place) -> int:
+        """Return its number of positions."""
+        return self._read(place, [one[:1] for one in self._examples.inputs]).shape[1]
+
+    def _is_by_token(self, place: Place) -> bool:
+        if self._lengths is None or "position" not in place.axes:
+            return False
+        return self._count(place) == self._examples.inputs[0].shape[1]
+
     def _mean(self, place: Place) -> Float[Tensor, "1 pos width"]:
         """At each position, the mean over the examples that reach it."""
         if place.name not in self._means:
@@ -118,7 +127,7 @@ class Cutter:
             for batch in self._examples.batches(_DONORS):
                 values = self._read(place, batch.inputs)
                 is_real = torch.ones_like(values[..., :1], dtype=torch.bool)
-                if self._lengths is not None and "position" in place.axes:
+                if self._lengths is not None and self._is_by_token(place):
                     lengths = self._lengths[batch.start : batch.start + len(batch), None]
                     is_real = (torch.arange(values.shape[1], device="cpu") < lengths)[..., None]
                 total = total + values.double().where(is_real, 0).sum(0)
@@ -144,7 +153,7 @@ class Cutter:
         if not self._cases:
             raise GrokscopeError("To put in another input's values, use `run.ablate`.")
         inputs = self._cases.encode(given)
-        if self._lengths is None or "position" not in place.axes:
+        if not self._is_by_token(place):
             return self._read(place, inputs)
         length, width = inputs[0].shape[1], self._examples.inputs[0].shape[1]
         values = self._read(place, [functional.pad(inputs[0], (0, width - length))])
@@ -154,12 +163,9 @@ class Cutter:
     def _mask(self, place: Place, positions: Sequence[int | str]) -> Bool[Tensor, "examples pos"]:
         """A negative position counts from each sequence's own end."""
         Site(place, 0)  # refuses a place without positions
-        width = self._read(place, [one[:1] for one in self._examples.inputs]).shape[1]
-        ends = (
-            torch.full((len(self._examples),), width, device="cpu")
-            if self._lengths is None
-            else self._lengths
-        )
+        width, ends = self._count(place), self._lengths
+        if ends is None or not self._is_by_token(place):
+            ends = torch.full((len(self._examples),), width, device="cpu")
         mask = torch.zeros(len(ends), width, dtype=torch.bool, device="cpu")
         for position in (self._inside.position(one, width) for one in positions):
             mask |= torch.arange(width, device="cpu") == (

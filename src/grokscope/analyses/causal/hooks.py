@@ -14,7 +14,7 @@ from grokscope.analyses.causal.recurrence import has_state, step_by_step
 from grokscope.analyses.causal.sites import Place
 from grokscope.interop import places as traced
 from grokscope.interop.tracing import Event, trace
-from grokscope.models.hooks import HookPoint
+from grokscope.models.hooks import HookedModule, HookPoint
 
 Visit: TypeAlias = Callable[[str, Tensor], Tensor]
 """Takes a place's name and activation, and returns the activation with which to go on."""
@@ -133,6 +133,23 @@ class TracedHooks(Hooks):
             stack.enter_context(trace(self.module, show))
         if of_heads := names - self._events.keys():
             stack.enter_context(AttentionHooks(show_heads, batch))
+
+
+def hooks_for(module: nn.Module, forward: Callable[[int], Any], length: int) -> Hooks:
+    return (OwnHooks if isinstance(module, HookedModule) else TracedHooks)(module, forward, length)
+
+
+@contextmanager
+def replaced_forward(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
+    """Make the module run this function. Its hooks still apply."""
+    attributes = vars(module)
+    own = {"forward": attributes["forward"]} if "forward" in attributes else {}
+    attributes["forward"] = forward
+    try:
+        yield
+    finally:
+        del attributes["forward"]
+        attributes.update(own)
 
 
 def _usual(place: traced.Place, value: Tensor) -> Tensor:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from contextlib import ExitStack
+from functools import cached_property, partial
 from itertools import count, takewhile
 from typing import Any, Self, TypeAlias
 
@@ -15,12 +15,13 @@ from torch import Tensor, nn
 from grokscope.analyses.causal.attention import head_place
 from grokscope.analyses.causal.edits import ActivationEdit, apply_at
 from grokscope.analyses.causal.examples import Examples
-from grokscope.analyses.causal.hooks import Hooks, OwnHooks, TracedHooks, Visit
+from grokscope.analyses.causal.hooks import Hooks, Visit, hooks_for, replaced_forward
 from grokscope.analyses.causal.sites import Indices, Patch, Place, Site, Vectors
+from grokscope.analyses.causal.wrapped import WrappedHooks
 from grokscope.errors import GrokscopeError
 from grokscope.interop.hooked import hooked
+from grokscope.interop.sequence_calls import AtEveryPosition
 from grokscope.models.folded import random_inputs
-from grokscope.models.hooks import HookedModule
 from grokscope.models.network import Network
 from grokscope.models.transformer import Transformer
 
@@ -44,16 +45,21 @@ class Inside:
         self.module, self._call = module, call
         self.positions = tuple(positions)
         """For a table, what stands at each position, such as `a`, `b` and `=`."""
-        kind = OwnHooks if isinstance(module, HookedModule) else TracedHooks
         length = len(positions) or example(1)[0].shape[-1]
-        self.hooks: Hooks = kind(module, lambda size: call(*example(size)), length)
+        self.hooks: Hooks | WrappedHooks = hooks_for(
+            module, lambda size: call(*example(size)), length
+        )
 
     @classmethod
     def of_sequences(cls, model: nn.Module, tokens: Tensor | np.ndarray) -> Self:
-        """`tokens` are any that the model can take. A wrapper's `module` gives the names."""
-        row, inner = torch.as_tensor(tokens[:1], device="cpu").long(), getattr(model, "module", 0)
-        module = inner if isinstance(inner, nn.Module) else model
-        return cls(module, model, lambda size: [row.repeat(size, 1)])
+        """`tokens` are any that the model can take. The names are those of the user's module."""
+        row = torch.as_tensor(tokens[:1], device="cpu").long()
+        if not (isinstance(model, AtEveryPosition) and isinstance(model.module, nn.Module)):
+            return cls(model, model, lambda size: [row.repeat(size, 1)])
+        inside = cls(model.module, model, lambda size: [row.repeat(size, 1)])
+        if model.call.width or model.call.positions == "prefixes":
+            inside.hooks = WrappedHooks(model, model.module, row)
+        return inside
 
     @classmethod
     def of_network(cls, network: Network) -> Self | None:
@@ -145,7 +151,10 @@ class Inside:
             first = min((order.index(self.place(x.place).name) for x in edits), default=len(order))
             done = self._skippable.intersection(order[:first])
             for batch, known in zip(batches, outputs, strict=True):
-                with _returning(self.module, {name: known[name] for name in done}):
+                with ExitStack() as stack:
+                    for name in done:
+                        part, output = self.module.get_submodule(name), known[name]
+                        stack.enter_context(replaced_forward(part, partial(_constant, output)))
                     parts.append(self.run(batch, edits))
             return torch.cat(parts)
 
@@ -178,7 +187,7 @@ class Inside:
     @cached_property
     def _skippable(self) -> set[str]:
         """The costly submodules that are known to do nothing but return a tensor."""
-        is_ours = type(self.module) is Transformer
+        is_ours = type(self.module) is Transformer and isinstance(self.hooks, Hooks)
         return {name for name in self.hooks.places if is_ours and name.endswith((".attn", ".mlp"))}
 
     def _batches(self, inputs: Inputs) -> Iterator[Examples]:
@@ -188,19 +197,5 @@ class Inside:
         return Examples(tensors, tensors[0]).batches(max(1, _TOKENS // length))
 
 
-@contextmanager
-def _returning(module: nn.Module, outputs: dict[str, Tensor]) -> Iterator[None]:
-    """Make these submodules return what they returned before, without running."""
-
-    def constant(output: Tensor) -> Callable[..., Tensor]:
-        def forward(*_args: Any, **_kwargs: Any) -> Tensor:
-            return output
-
-        return forward
-
-    with ExitStack() as stack:
-        for name, output in outputs.items():
-            attributes = vars(module.get_submodule(name))
-            attributes["forward"] = constant(output)
-            stack.callback(attributes.pop, "forward")
-        yield
+def _constant(output: Tensor, *_args: Any, **_kwargs: Any) -> Tensor:
+    return output

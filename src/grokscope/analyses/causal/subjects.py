@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
+from torch import nn
+
 from grokscope.analyses.causal.inside import Inside
 from grokscope.analyses.subject import SequenceSubject, Subject, TableSubject
 from grokscope.errors import GrokscopeError
+from grokscope.interop.sequence_calls import AtEveryPosition
 from grokscope.interop.stand_in import StandIn
 from grokscope.models.network import Network
 from grokscope.models.renumbered import Renumbered
@@ -22,6 +25,8 @@ class Views(NamedTuple):
     def of(cls, subject: Subject) -> Self:
         if isinstance(subject, SequenceSubject):
             model, tokens = subject.model, subject.samples.fresh.tokens
+            if isinstance(model, AtEveryPosition) and not isinstance(model.module, nn.Module):
+                return cls(None)
             return subject.shared(cls, lambda: cls(Inside.of_sequences(model, tokens)))
         assert isinstance(subject, TableSubject)
         return subject.shared(cls, lambda: cls.of_network(subject.network))
