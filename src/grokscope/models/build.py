@@ -47,7 +47,7 @@ class MLPArchitecture(Architecture):
         "d_model": 16,
         "d_mlp": 128,
         "bias": True,
-        "lr": 1e-2,
+        "lr": 3e-3,
         "weight_decay": 0.1,
     }
 
