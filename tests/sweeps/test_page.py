@@ -85,8 +85,8 @@ def test_every_chart_draws_and_the_runs_sort_with_never_last(tmp_path):
     (report := tmp_path / "report.html").write_text(page(Summary("", grid())).html(), "utf-8")
     check_in_a_browser(report)
     with opened(report) as browser:
-        browser.locator("table:has-text('Status') th button", has_text="Steps to 99%").click()
-        cells = browser.locator("table:has-text('Status') td[data-sort]").all_inner_texts()
+        browser.locator("table:has-text('Outcome') th button", has_text="Steps to 99%").click()
+        cells = browser.locator("table:has-text('Outcome') td[data-sort]").all_inner_texts()
     rising = ["200", "400", "1,500", "2,500", "3,000", *["never"] * 5]
     assert cells == rising
 

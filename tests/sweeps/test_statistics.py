@@ -89,7 +89,7 @@ def test_intervals_stay_within_what_is_possible():
     runs = [member(1, [0.5, 0, 0, 0]), member(2, [0.5] * 4)]
     runs = [one._replace(row=one.row | {"logit_fve": 0.5 * one.row["seed"]}) for one in runs]
     cohort = cohort_of(runs)
-    assert cohort.used_count.interval == cohort.means["key_count"].interval == (0, 4)
+    assert (cohort.used_count.interval, cohort.means["key_count"].interval) == ((1, 4), (0, 4))
     assert cohort.means["logit_fve"].interval == (0, 1)
 
 

@@ -25,6 +25,7 @@ _PHASE_STYLES = {
 _RAMP = ("#b5de2b", "#35b779", "#26828e", "#3e4989", "#8e3a9c")  # legible on white and on black
 _STEPS = "Steps to 99% test accuracy"
 _MARK, _SPREAD = 9, 150  # pixels: the width of a mark, and that of all marks side by side
+_CELL: Spec = {"x2": {"field": "right"}, "y2": {"field": "top"}}
 _LOG_RANGE = 8  # the ratio of a setting's ends from which its axis is logarithmic
 
 
@@ -46,7 +47,7 @@ class Diagrams:
         """Draw a cell for each pair of values, with a stripe in the colour of each run's phase."""
         data = self._stripes(x, y, lambda runs: runs["phase"].map([*_PHASE_STYLES].index))
         colour = charts.styled(data, "phase", _PHASE_STYLES)
-        return self._grid(data, x, y, "phase", [{"mark": "rect", "encoding": colour}])
+        return self._grid(data, x, y, "phase", [{"mark": "rect", "encoding": colour | _CELL}])
 
     def steps_grid(self, x: str, y: str) -> Plot:
         """Draw the same cells, coloured by steps to generalise. Runs that never did are crossed."""
@@ -59,9 +60,9 @@ class Diagrams:
         )
         cross = {"type": "text", "text": "\N{MULTIPLICATION SIGN}", "color": SOFT, "fontSize": 14}
         layers = [
-            {"mark": {"type": "rect", "color": GREY, "opacity": 0.4}},
+            {"mark": {"type": "rect", "color": GREY, "opacity": 0.4}, "encoding": _CELL},
             {"transform": [_with_result("generalised")], "mark": "rect"}
-            | {"encoding": {"color": shade}},
+            | {"encoding": {"color": shade, **_CELL}},
             {
                 "transform": [
                     _with_result("never"),
@@ -69,7 +70,6 @@ class Diagrams:
                     {"calculate": "(datum.bottom + datum.top) / 2", "as": "bottom"},
                 ],
                 "mark": cross,
-                "encoding": {"x2": None, "y2": None},
             },
         ]
         if not data["result"].eq("generalised").any():  # its legend would have no scale
@@ -195,9 +195,7 @@ class Diagrams:
             "height": min(max(40 * len(rows), 120), 360),
             "encoding": {
                 "x": across,
-                "x2": {"field": "right"},
                 "y": _cell_axis("bottom", y, rows),
-                "y2": {"field": "top"},
                 **_pointer([x, y], data),
             },
             "layer": layers,

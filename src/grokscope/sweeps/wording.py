@@ -23,27 +23,28 @@ def with_interval(estimate: Estimate, style: str, column: str = "") -> str:
 
 def change(value: float, style: str) -> str:
     """Format a difference with its sign. One of shares is in percentage points."""
-    return format(value, f"+z{style.removeprefix('z')}").replace("%", "")
+    return format(value, f"+z{style.removeprefix('z')}").replace("%", "") if value else "0"
 
 
 def difference(one: Difference, style: str) -> tuple[str, str]:
     """Return the mean difference with its unit, and its interval or what stands in for one."""
-    tally = f"higher in {one.higher} and lower in {one.lower} of {one.pairs}"
+    counts = {"higher": one.higher, "lower": one.lower}
+    tally = " and ".join(f"{word} in {count}" for word, count in counts.items() if count)
+    tally = f"{tally or 'equal in all'} of {one.pairs}"
     if not (mean := one.difference):
-        return "higher" if not one.lower else "lower" if not one.higher else "mixed", tally
+        return tally, "a run never got there"
     value = change(mean.value, style) + " points" * style.endswith("%")
     ends = " to ".join(change(end, style) for end in mean.interval or ())
     if mean.count < one.pairs:
-        return value, "; ".join(filter(None, [ends, f"where both got there; {tally}"]))
+        where = f"in the {mean.count} where both got there; {tally}"
+        return value, f"{ends} {where}".strip()
     return value, ends or (f"in all {one.pairs} pairs" if one.pairs > 1 else "one pair")
 
 
 def difference_in_words(one: Difference, column: Column) -> str:
     value, doubt = difference(one, column.format)
     name = str(column.heading)
-    if not (one.difference and one.difference.interval):
-        return f"{name[0].lower()}{name[1:]} {value} ({doubt})"
-    verdict = "" if one.is_clear else ", which chance could give"
+    verdict = "" if one.is_clear else ", which does not rule out chance"
     return f"{name[0].lower()}{name[1:]} {value} ({doubt}){verdict}"
 
 
