@@ -170,7 +170,7 @@ class SequenceCases(Cases):
 
         firsts = chosen.tokens[np.arange(len(chosen)), chosen.is_asked.argmax(1)]
         self._end = [] if fresh.has_sets else constant(firsts, _SEPARATORS)
-        is_ours = self._end and not isinstance(subject.task, GivenTask)  # which adds no START
+        is_ours = not isinstance(subject.task, GivenTask)  # which adds no START
         self._start = constant(chosen.tokens[:, 0], _STARTS) if is_ours else []
 
     @cached_property
