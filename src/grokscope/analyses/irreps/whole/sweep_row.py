@@ -16,12 +16,14 @@ _SHARES = "The shares of variance that the key irreps explain."
 COLUMNS = SweepColumns(
     {
         "key_count": Column("Key irreps", ".1f", terminal="key irreps", chart=("Key irreps", "~f")),
-        "excluded_loss": Column("Excluded", ".1f"),
-        "restricted_loss": Column("Restricted", ".1e"),
+        "excluded_loss": Column("Loss without key irreps", ".1f"),
+        "restricted_loss": Column("Loss with only key irreps", ".1e"),
         "logit_fve": Column("Logits", ".1%", _SHARES),
-        **{name: Column(name, ".1%", _SHARES) for name in ("W_a", "W_b", "W_U")},
-        "hidden": Column("Hidden", ".1%", _SHARES),
-        "hidden_ab": Column("ρ(ab)", ".1%", _SHARES),
+        "W_a": Column("Left embedding", ".1%", _SHARES),
+        "W_b": Column("Right embedding", ".1%", _SHARES),
+        "W_U": Column("Unembedding", ".1%", _SHARES),
+        "hidden": Column("Neurons", ".1%", _SHARES),
+        "hidden_ab": Column("Neurons, by the product alone", ".1%", _SHARES),
     },
     accuracy="test_accuracy",
     parts=PartKind(
