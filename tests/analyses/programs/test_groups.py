@@ -112,6 +112,7 @@ SHUFFLED = np.random.default_rng(0).permutation(P)
     [
         ("W_U", SWAPPED, "answer = 5 if best == 3 else 3 if best == 5 else best"),
         ("W_U", np.roll(range(P), 1), "answer = (best + 1) % 17"),
+        ("W_left", np.roll(range(P), 2), "answer = (best - 2) % 17"),
         ("W_U", SHUFFLED, "answer = VALUES[best]"),
         ("W_right", -np.arange(P) % P, "total = angles_a - angles_b"),
         ("W_left", SWAPPED, "element_a = 5 if a == 3 else 3 if a == 5 else a"),
@@ -142,6 +143,8 @@ def test_division_goes_through_the_logarithm_and_sets_zero_aside():
 def test_other_disguises_and_three_inputs():
     squares = circles(np.arange(P) ** 2)
     assert "= b**2 % 17" in program_of("a^2+b^2 mod 17", Clock([squares] * 2, CIRCLES)).source
+    source = program_of("a+b+1 mod 17", Clock([CIRCLES] * 2, CIRCLES.roll(1, 0))).source
+    assert "angles_a = unit * a" in source
     three = Clock([CIRCLES, CIRCLES, circles(-np.arange(P))], CIRCLES)
     assert "angles_a + angles_b - angles_c" in program_of("a+b-c mod 17", three).source
 

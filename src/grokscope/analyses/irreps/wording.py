@@ -23,6 +23,9 @@ OBSTACLES: dict[Obstacle, str] = {
 }
 """The words that follow "we could not tell how, because"."""
 
+FOLLOWS_ANOTHER = "It follows an algorithm all the same, which does not give every right answer."
+"""For a network that has a mechanism, but has not learned its task."""
+
 _MOST_NAMED = 20
 
 

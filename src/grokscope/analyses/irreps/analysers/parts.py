@@ -38,7 +38,9 @@ class IrrepsInParts(Analyser):
     def claims(self, result: TableAnalysis, subject: TableSubject, curves: Curves | None) -> Claims:
         performance, history = performance_of(result, "example"), curves.history if curves else None
         table = subject.task.table
-        return of_parts(conclude(result, performance, table, history), result, table)
+        is_found = bool((mechanism := mechanism_of(subject)) and not mechanism.obstacle)
+        claims = conclude(result, performance, table, history, has_mechanism=is_found)
+        return of_parts(claims, result, table)
 
     def at_step(self, subject: TableSubject, final: TableSubject) -> Rows:
         """Measure the logit similarities in the table's first group, if it has one."""

@@ -10,7 +10,13 @@ from grokscope.analyses.behaviour.outcome import first_solved, was_tested
 from grokscope.analyses.behaviour.performance import TablePerformance, accuracy_text
 from grokscope.analyses.irreps.parts.parts import find_parts
 from grokscope.analyses.irreps.results.parts import ActionFit, GroupEvidence, TableAnalysis
-from grokscope.analyses.irreps.wording import OBSTACLES, Wording, input_sentence, listing
+from grokscope.analyses.irreps.wording import (
+    FOLLOWS_ANOTHER,
+    OBSTACLES,
+    Wording,
+    input_sentence,
+    listing,
+)
 from grokscope.results import LEARNED, SOLVED, percent
 from grokscope.tables.table import Table
 
@@ -19,9 +25,16 @@ _UNTOLD = ", but we could not tell how, because "
 
 
 def conclude(
-    result: TableAnalysis, performance: TablePerformance, table: Table, history: pd.DataFrame | None
+    result: TableAnalysis,
+    performance: TablePerformance,
+    table: Table,
+    history: pd.DataFrame | None,
+    *,
+    has_mechanism: bool,
 ) -> Claims:
     findings = [*_timeline(result, history)]
+    if result.outcome not in LEARNED and has_mechanism:
+        return Claims([*findings, FOLLOWS_ANOTHER])
     if result.outcome not in LEARNED:
         findings += [f"No algorithm is claimed. {performance.advice()}"]
         if result.structure.kind == "none":

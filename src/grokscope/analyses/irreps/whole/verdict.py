@@ -6,7 +6,7 @@ from grokscope.analyses.base import Claims
 from grokscope.analyses.behaviour.performance import TablePerformance, accuracy_text
 from grokscope.analyses.irreps.results.whole import Analysis, Usage
 from grokscope.analyses.irreps.whole.timeline import spike_warnings, timeline
-from grokscope.analyses.irreps.wording import OBSTACLES, Wording, input_sentence
+from grokscope.analyses.irreps.wording import FOLLOWS_ANOTHER, OBSTACLES, Wording, input_sentence
 from grokscope.results import LEARNED, percent
 from grokscope.tasks.tables.group_presets import SMALL_ORDER
 
@@ -14,6 +14,8 @@ from grokscope.tasks.tables.group_presets import SMALL_ORDER
 def conclude(result: Analysis, performance: TablePerformance, wording: Wording) -> Claims:
     task, used, spikes = wording.operation, result.used_irreps, spike_warnings(result.dynamics)
     findings = [*timeline(result.dynamics)]
+    if result.outcome not in LEARNED and not result.usage.obstacle:
+        return Claims([*findings, FOLLOWS_ANOTHER], spikes, headline=performance.failure(task))
     if result.outcome not in LEARNED:
         advice, headline = _advice(performance, result), performance.failure(task)
         findings += ["No algorithm is claimed.", advice]

@@ -5,7 +5,7 @@ import numpy as np
 from grokscope.analyses.irreps.variables.mechanism import Mechanism
 from grokscope.analyses.irreps.wording import listing
 from grokscope.analyses.programs.helpers.groups import powers_mod
-from grokscope.analyses.programs.tables.maps import Term, powers_of
+from grokscope.analyses.programs.tables.maps import Term, formula, powers_of
 from grokscope.analyses.programs.tables.writer import Writer
 from grokscope.groups.cayley import Elements
 from grokscope.groups.familiar import frequency
@@ -16,7 +16,7 @@ class AngleWriter(Writer):
     def __init__(self, mechanism: Mechanism, table: Table, turns: Elements) -> None:
         """`turns` lists the elements as the powers of one of them."""
         super().__init__(mechanism, table)
-        self._turns, self._order = turns, len(turns)
+        self._turns, self._order, self._offset = turns, len(turns), 0
         has_logarithm = table.modulus and table.structure.logarithm_base
         self._powers = has_logarithm and [table.structure.logarithm_base, table.modulus]
 
@@ -42,7 +42,9 @@ class AngleWriter(Writer):
         terms = [*powers_of("best", n)]
         if self._powers:
             terms.insert(0, Term("powers[best]", powers_mod(*self._powers)[:n]))
-        self.answer(self.product.outputs[self._turns], terms, self.table.n_values)
+        self.answer(
+            np.roll(self.product.outputs[self._turns], -self._offset), terms, self.table.n_values
+        )
         return self._summary(len(weights), "-" in total)
 
     def _angles(self, axis: int) -> str:
@@ -52,6 +54,11 @@ class AngleWriter(Writer):
         terms = (
             [self._logarithm(name, elements)] if self._powers else [*powers_of(name, len(wanted))]
         )
+        # A constant in an input only turns its circles, so all constants go into the answer.
+        offset = int(wanted[np.argmax(terms[0].values == 0)])
+        moved = np.where(wanted < 0, -1, (wanted - offset) % n)
+        if offset > 0 and (found := formula(name, moved, terms, n)) and not found.has_exceptions:
+            wanted, self._offset = moved, self._offset + offset
         if is_negated := bool(np.mean((wanted + terms[0].values) % n == 0) > 0.5):
             wanted = np.where(wanted < 0, -1, -wanted % n)
         element = self.element(name, wanted, terms, n)

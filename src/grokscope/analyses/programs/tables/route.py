@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured
+from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Section
 from grokscope.analyses.causal.sites import Site
 from grokscope.analyses.irreps.variables.mechanism import Mechanism, mechanism_of
 from grokscope.analyses.irreps.variables.places import read
@@ -81,6 +81,12 @@ class Routes(Analyser):
         )
         findings = [*map(_arrival_sentence, route.arrivals), where + swap]
         return Claims(findings, unknown=[] if product.is_confirmed else findings[-1:])
+
+    def section(
+        self, result: RouteFields, subject: Any, curves: Curves | None, examples: Any
+    ) -> Section:
+        findings = self.claims(result, subject, curves).findings
+        return Section({}, sentences={"evidence": [" ".join(findings)]} if findings else {})
 
 
 def _route(mechanism: Mechanism, program: Any) -> Route:
