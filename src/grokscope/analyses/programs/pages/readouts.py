@@ -27,6 +27,8 @@ class Readout(NamedTuple):
     """On inputs that it was not fitted to: the share that is right, or of variance explained."""
     is_angle: bool = False
     """Whether it gives the cosines of the entries, and then their sines."""
+    is_asked: bool | None = None
+    """True if it holds only where an answer is asked, and False if only elsewhere."""
 
     def read(self, vectors: np.ndarray) -> np.ndarray:
         scores = vectors @ self.weights[:-1] + self.weights[-1]
@@ -80,11 +82,12 @@ def fit_readout(
         rows = [np.moveaxis(one, axis, 0).reshape(np.shape(one)[axis], -1) for one in values]
         if len({one.shape[1] for one in rows}) > 1:
             return None
-        # A value may mean nothing where no answer is asked, unless a later line looks back at it.
         is_real = np.arange(vectors.shape[1]) < np.array([*map(len, rows)])[:, None]
-        wanted, is_asked = np.concatenate(rows), trials.is_asked[is_real]
-        each = [_fit(vectors[is_real], wanted, None)]
-        each = each if each[0] else [_fit(vectors[is_real][is_asked], wanted[is_asked], None)]
+        held, wanted, is_asked = vectors[is_real], np.concatenate(rows), trials.is_asked[is_real]
+        each = [_fit(held, wanted, None)]
+        for side in () if each[0] else (True, False):  # a network computes only what it needs
+            found = _fit(held[is_asked == side], wanted[is_asked == side], None)
+            each.append(found._replace(is_asked=side) if found else None)
     return max(filter(None, each), key=lambda one: one.quality, default=None)
 
 

@@ -108,25 +108,29 @@ function pair(rows) {
   return element("div", { className: "pair" }, ...rows.map(box));
 }
 
-function answerRows(answer, given, found, stored) {
+function askedPositions(given, stored) {
   const start = isTable || task.separator === null ? 0 : given.indexOf(task.separator);
-  const isAsked = (t) => examples[stored]?.asked[t] ?? t >= start;
+  return examples[stored]?.asked ?? given.map((_, t) => t >= start);
+}
+
+function answerRows(answer, given, found, stored) {
+  const asked = askedPositions(given, stored);
   const right = examples[stored]?.right ?? (isTable && rightAnswer(given) >= 0 ? [rightAnswer(given)] : undefined);
-  const cells = (all, other) => all?.map((one, t) => (isAsked(t) ? { text: answerText(one), kind: other && answerText(one) !== answerText(other[t]) ? "is-wrong" : "strong" } : ""));
+  const cells = (all, other) => all?.map((one, t) => (asked[t] ? { text: answerText(one), kind: other && answerText(one) !== answerText(other[t]) ? "is-wrong" : "strong" } : ""));
   return [["program", cells(isTable ? [answer] : answer, found)], ["network", cells(found)], ["right answer", cells(right, found)]];
 }
 
 function lineView(step, value, given, inside, stored, found) {
-  const held = heldAt(step, inside, stored), isByPosition = step.axis !== null;
+  const held = heldAt(step, inside, stored), isByPosition = step.axis !== null, asked = askedPositions(given, stored);
   const byPosition = (x) => (isByPosition ? (step.axis ? stack(x, step.axis) : x) : [x]);
   const values = byPosition(value), text = step.name === "answer" ? answerText : valueText;
   const reads = held === undefined ? undefined : (isByPosition ? held : [held]).map((one, t) => (isArray(one) ? shapedLike(values[t], [...one]) : one));
   const top = isByPosition ? [["position", range(given.length).map(String), "soft"], ["token", given.map((one) => label(one)), "soft"], ["its number", given.some((one) => label(one) !== String(one)) && given.map(String), "soft"]] : [];
   const rows = step === program.steps.at(-1) ? answerRows(value, given, found, stored)
-    : [["program", values.map(text)], ["without whole turns", step.readout?.is_angle && values.map(withinTurn).map(text)], ["network", reads?.map(text)], ["looks most at", isByPosition && attended(step, inside), "soft"]];
+    : [["program", values.map(text)], ["without whole turns", step.readout?.is_angle && values.map(withinTurn).map(text)], ["network", reads?.map((one, t) => (asked[t] === (step.readout.is_asked ?? asked[t]) ? text(one) : ""))], ["looks most at", isByPosition && attended(step, inside), "soft"]];
   const quality = step.readout && `${step.readout.classes ? "is right on" : "explains"} ${percent(step.readout.quality)} of ${step.readout.classes ? "other inputs" : "the variance"}`;
   const note = [step.remark, reads && step.name !== "answer" && `The network's row is read there by a linear map, which ${quality}.`].filter(Boolean).join(". ");
-  return element("li", {}, element("code", {}, `${step.name} = ${step.code}`), element("p", { className: "context" }, note), isByPosition ? strip([...top, ...rows]) : pair(rows));
+  return element("li", {}, element("code", {}, `${step.name} = ${step.code}`), element("p", { className: "context" }, ...note.split("`").map((part, i) => (i % 2 ? element("i", {}, part) : part))), isByPosition ? strip([...top, ...rows]) : pair(rows));
 }
 
 let latest;
