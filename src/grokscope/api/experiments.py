@@ -32,7 +32,7 @@ class Experiments:
                 "heads": place.heads if "head" in place.axes else None,
                 "neurons": place.width if "neuron" in place.axes else None,
             }
-            for inside in (views.having(), *filter(None, [views.rebuilt]))
+            for inside in (views.having(), *filter(None, views[1:]))
             for place in inside.places
         }
         table = pd.DataFrame([*rows.values()], pd.Index([*rows], name="place"))

@@ -15,21 +15,34 @@ from grokscope.models.network import Network
 from grokscope.models.renumbered import Renumbered
 
 
+class Original(NamedTuple):
+    """The user's model of sequences, where the subject has our equal transformer in its place."""
+
+    model: nn.Module | None = None
+
+
 class Views(NamedTuple):
     given: Inside | None
-    """A user's module has its own names. A function or an array of logits has no places."""
+    """The subject's model. A function or an array of logits has no places."""
     rebuilt: Inside | None = None
-    """One of our models, with TransformerLens's names, that gives that module's logits."""
+    """For a module on a table, one of our models that gives its logits."""
+    original: Inside | None = None
 
     @classmethod
     def of(cls, subject: Subject) -> Self:
         if isinstance(subject, SequenceSubject):
-            model, tokens = subject.model, subject.samples.fresh.tokens
-            if isinstance(model, AtEveryPosition) and not isinstance(model.module, nn.Module):
-                return cls(None)
-            return subject.shared(cls, lambda: cls(Inside.of_sequences(model, tokens)))
+            return subject.shared(cls, lambda: cls._of_sequences(subject))
         assert isinstance(subject, TableSubject)
         return subject.shared(cls, lambda: cls.of_network(subject.network))
+
+    @classmethod
+    def _of_sequences(cls, subject: SequenceSubject) -> Self:
+        model, tokens = subject.model, subject.samples.fresh.tokens
+        if isinstance(model, AtEveryPosition) and not isinstance(model.module, nn.Module):
+            return cls(None)
+        theirs = subject.shared(Original, Original).model
+        original = None if theirs is None else Inside.of_sequences(theirs, tokens)
+        return cls(Inside.of_sequences(model, tokens), original=original)
 
     @classmethod
     def of_network(cls, network: Network) -> Self:

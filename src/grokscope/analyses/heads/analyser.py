@@ -5,13 +5,15 @@ from typing import Any
 import pandas as pd
 
 from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Section
-from grokscope.analyses.heads.roles import HeadRole, Heads, attention_shift, find_roles
+from grokscope.analyses.causal.subjects import inside_of
+from grokscope.analyses.heads.roles import HeadRole, Heads, attention_shift, cost, find_roles
 from grokscope.analyses.heads.rules import EVENLY
 from grokscope.analyses.subject import SequenceSubject, Subject, TableSubject
 from grokscope.results import LEARNED, Result, percent
 
 _STILL = 0.1  # the share of a head's attention up to which it has hardly moved
 _SHARED_WORK = 0.1  # the accuracy that spare heads must cost together to be described
+_LARGEST = 5 * 10**7  # weights times heads
 _MOST, _NEARLY_ALL = 0.5, 0.8
 
 
@@ -30,6 +32,8 @@ class HeadRoles(Analyser):
         if not has_learned or (isinstance(subject, TableSubject) and not subject.network.positions):
             return Measured({})
         try:
+            if (inside := inside_of(subject)) and cost(inside) > _LARGEST and not known.deep:
+                return Measured({}, ["Measuring each head of so large a model needs --deep."])
             untrained = subject.untrained()
             shift = attention_shift(subject, untrained) if untrained else None
             roles = find_roles(subject) if isinstance(subject, SequenceSubject) else None

@@ -25,7 +25,8 @@ from grokscope.models.transformer import Transformer
 from grokscope.results import Result
 
 _SPARE, _ROUNDING = 0.02, 1e-6
-_EXAMPLES, _FEWEST, _CELLS = 256, 16, 2**18  # the cells are those of one head's patterns
+_EXAMPLES, _FEWEST = 256, 64
+_CELLS, _WORK = 2**18, 5 * 10**9  # of one head's patterns; tokens times `cost`
 
 
 class HeadRole(Result):
@@ -71,7 +72,7 @@ def find_roles(subject: Subject) -> Heads | None:
     if not ((inside := inside_of(subject, rebuilt=True)) and inside.attention_layers):
         return None
     sample = examples, lengths, text = _sample(inside, cases_of(subject))
-    patterns = read_patterns(inside, examples.inputs)
+    patterns = _patterns(inside, examples.inputs)
     if patterns.shape[-1] != text.tokens.shape[1]:  # its positions are not the tokens
         return None
     layers, removals = inside.attention_layers, _Removals(inside, sample)
@@ -135,7 +136,7 @@ def attention_shift(subject: Subject, untrained: Subject) -> list[list[float]] |
     if not (now and then and now.attention_layers):
         return None
     examples, lengths, text = _sample(now, cases_of(subject))
-    after, before = (read_patterns(one, examples.inputs) for one in (now, then))
+    after, before = (_patterns(one, examples.inputs) for one in (now, then))
     if after.shape[-1] != text.tokens.shape[1]:
         return None
     moved = ((after - before).abs().sum(3) / 2).transpose(1, 2)
@@ -146,7 +147,13 @@ def attention_shift(subject: Subject, untrained: Subject) -> list[list[float]] |
     return [one.tolist() for one in torch.split(shifts, heads)]
 
 
-def read_patterns(inside: Inside, inputs: Inputs) -> Float[Tensor, "examples head query key"]:
+def cost(inside: Inside) -> int:
+    """Return its weights times its heads, each of which takes a pass."""
+    heads = sum(inside.place(head_place(layer)).heads for layer in inside.attention_layers)
+    return heads * sum(one.numel() for one in inside.module.parameters())
+
+
+def _patterns(inside: Inside, inputs: Inputs) -> Float[Tensor, "examples head query key"]:
     """Return those of all layers' heads, in order."""
     places = [inside.place(head_place(layer, "pattern")) for layer in inside.attention_layers]
     each = zip(places, inside.read(inputs, [*map(Site, places)]), strict=True)
@@ -156,7 +163,8 @@ def read_patterns(inside: Inside, inputs: Inputs) -> Float[Tensor, "examples hea
 
 def _sample(inside: Inside, cases: Cases) -> _Sample:
     width = len(inside.positions) or cases.examples.inputs[0].shape[1]
-    examples = next(cases.examples.batches(max(_FEWEST, min(_EXAMPLES, _CELLS // width**2))))
+    affordable = max(_FEWEST, _WORK // (width * cost(inside) + 1))
+    examples = next(cases.examples.batches(min(_EXAMPLES, affordable, max(8, _CELLS // width**2))))
     steps = torch.arange(width, device="cpu").expand(len(examples), -1)
     if cases.lengths is None:
         named = dict(zip(INPUT_NAMES, examples.inputs, strict=False))
