@@ -31,6 +31,10 @@ def brackets(xs):
     return " ".join(["{( END}", "{( )}", "{( )}", "{)}"][depth] for depth in depths).split()
 
 
+def count(a, b):
+    return [*(str(x % 64) for x in range(a, b + 1 + 64 * (b < a))), "END"]
+
+
 def commonest(xs):
     (winner, most), *others = Counter(xs[:-1]).most_common()
     assert all(count < most for _, count in others)
@@ -43,7 +47,7 @@ RULES = {
     "induction": lambda xs: [xs[xs.index(xs[-1]) + 1]],
     "majority": commonest,
     "max": lambda xs: [max(xs[:-1], key=int)],
-    "count": lambda xs: [*map(str, range(int(xs[0]), int(xs[1]) + 1)), "END"],
+    "count": lambda xs: count(*map(int, xs[:2])),
     "dyck": brackets,
     "parity": lambda xs: [str(total % 2) for total in accumulate(map(int, xs))],
     "addition": add,

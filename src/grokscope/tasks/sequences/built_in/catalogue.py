@@ -69,7 +69,7 @@ BUILT_IN = {
     "count": BuiltIn(
         functions.counting,
         {"min_length": 2, "length": 16, "values": 64},
-        {"positions": "learned", "position_std": 0.05, "weight_decay": 0.3} | _FAST,
+        {"positions": "learned", "position_std": 0.05} | _FAST,
         _numbers("START", "SEP", "END"),
         has_different_values=True,
     ),

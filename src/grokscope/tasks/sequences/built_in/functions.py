@@ -51,8 +51,8 @@ def maximum(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Seq
 
 
 def counting(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
-    """Count from one number up to another, and then write END."""
-    numbers = rng.integers(spec.values - length + 1, size=(count, 1)) + np.arange(length)
+    """Count from one number up to another, and then write END. After the last value comes 0."""
+    numbers = (rng.integers(spec.values, size=(count, 1)) + np.arange(length)) % spec.values
     answers = np.column_stack([numbers, np.full(count, spec.values + 2)])
     return _answered(numbers[:, [0, -1]], answers, spec.values)
 

@@ -15,7 +15,8 @@ from grokscope.tasks.sequences.settings import DecaySettings
 from grokscope.tasks.sequences.split import FIT, LONGER, Split, some
 from grokscope.tasks.sequences.task import SplitSpec, SplitTask
 
-_TRANSFORMER = {"d_model": 64, "d_mlp": 128, "d_head": 16, "lr": 3e-3, "beta2": 0.98}
+_TRANSFORMER = {"d_model": 64, "d_mlp": 128, "heads": 2, "d_head": 32, "batch_size": 64}
+_TRANSFORMER |= {"lr": 3e-3, "beta2": 0.98, "weight_decay": 0.1, "half_life": 1500}
 
 
 class GivenSpec(SplitSpec):
@@ -60,7 +61,11 @@ class GivenTask(SplitTask):
     def defaults(self, settings: Options, model: str) -> Options:
         lengths = self.stored.examples.task_lengths
         own = {"name": self.name, "min_length": int(lengths.min()), "length": int(lengths.max())}
-        return own | (_TRANSFORMER if model == "transformer" else {})
+        if model != "transformer":
+            return own
+        # Where lengths vary, what a token means tends to depend on distances, not on positions.
+        is_fixed = own["min_length"] == own["length"]
+        return own | _TRANSFORMER | {"positions": "learned" if is_fixed else "rotary"}
 
     def split(self, spec: GivenSpec) -> Split:
         return _split(self.stored, spec.split_seed)
