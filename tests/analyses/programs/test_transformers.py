@@ -1,0 +1,149 @@
+"""Programs of transformers on sequences, from networks whose mechanism is known."""
+
+import hand_built_transformers as built
+import numpy as np
+import pytest
+from hand_built_transformers import POSITIONS, SAME, SEPARATOR, START, VALUES, back, build, same
+from hypothesis import given
+from hypothesis import strategies as st
+
+from grokscope.analyses.base import Known
+from grokscope.analyses.programs.analyser import Programs
+from grokscope.analyses.programs.helpers.attention import attend, count, key, query
+from grokscope.analyses.programs.transformers.cases import fit_cases, is_right
+from grokscope.analyses.programs.transformers.options import Option
+from grokscope.analyses.subject import SequenceSubject
+from grokscope.interop.hugging_face import read_gpt2
+from grokscope.models.transformer import Transformer
+from grokscope.tasks.sequences.examples import Samples, SequenceExamples
+
+
+def fields(subject):
+    return Programs().measure(subject, Known({}, None, False)).fields
+
+
+def confirmed(subject):
+    """Return the program, its `predict`, and the place of each variable."""
+    program = fields(subject)["program"]
+    assert program.agreement >= 0.99
+    assert program.is_confirmed
+    assert all(step.control < 0.5 for step in program.steps)
+    exec(program.source, names := {})
+    return program, names["predict"], {step.name: step.place for step in program.steps}
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=8), st.booleans())
+def test_the_helpers_do_what_loops_do(values, ahead):
+    token = np.array(values)
+    rule = key(token) > query(token)
+    met = [[x for x in values[: None if ahead else i + 1] if x > v] for i, v in enumerate(values)]
+    assert attend(rule, token, ahead=ahead).tolist() == [[*x, -1][0] for x in met]
+    assert attend(rule, token, -token, ahead).tolist() == [min(x, default=-1) for x in met]
+    assert count(rule, token, 5, ahead).tolist() == [[x.count(v) for x in met] for v in range(5)]
+
+
+def test_an_exception_that_takes_two_tests_is_found_among_noise():
+    truths = np.random.default_rng(0).random((30, 500)) < 0.5
+    tests = [Option(str(i), "", 1, row) for i, row in enumerate(truths)]
+    is_special = truths[3] & truths[17]
+    cases = fit_cases(tests, [Option("x", "", 0, ~is_special), Option("y", "", 0, is_special)])
+    assert [{one.code for one in case.tests} for case in cases] == [set(), {"3", "17"}]
+    assert is_right(cases).all()
+
+
+def test_an_induction_circuit_is_found_in_its_own_heads_and_not_in_the_decoys():
+    program, predict, places = confirmed(built.subject(built.induction()))
+    assert places == {"before": "head 0.1", "fetched": "head 1.0"}
+    assert "attend(key(before) == query(token), token)" in program.source
+    assert program.agreement_longer == 1
+    assert predict([START, 5, 9, 2, SEPARATOR, 5, 9])[4:] == [5, 9, 2]
+
+
+def test_a_head_that_looks_two_back_shows_in_the_program():
+    program, predict, _ = confirmed(built.subject(built.induction(looks_back=2), lambda x: x[:-1]))
+    assert "key(position) == query(position) - 2" in program.source
+    assert predict([START, 5, 9, 2, 7, SEPARATOR, 5])[-1] == 2
+
+
+def test_two_swapped_outputs_show_in_the_program():
+    outputs = np.arange(built.TOKENS)
+    outputs[[3, 8]] = 8, 3
+    _, predict, _ = confirmed(built.subject(built.induction(outputs=outputs)))
+    assert predict([START, 3, 9, 8, SEPARATOR, 3, 9])[4:] == [8, 9, 3]
+
+
+def test_outputs_in_no_order_are_a_table_that_is_marked_as_not_understood():
+    outputs = np.array([*np.random.default_rng(0).permutation(VALUES), START, SEPARATOR])
+    model = build([(back(2), "token", "answer")], outputs=outputs)
+    program, _, _ = confirmed(built.subject(model))
+    assert [one.name for one in program.form.constants if not one.is_understood] == ["TABLE"]
+    assert program.numbers >= VALUES
+
+
+def test_the_right_answers_are_never_used():
+    right = built.subject(built.induction())
+    blank = [SequenceExamples(x.tokens, np.minimum(x.targets, 0)) for x in right.samples[:2]]
+    wrong = SequenceSubject(None, right.model, given=Samples(*blank))
+    assert fields(wrong)["program"].form == fields(right)["program"].form
+
+
+def test_reversal_moves_a_variable_of_an_earlier_head():
+    earlier = [("position", -SAME, "position")]
+    table = SAME.copy()
+    table[SEPARATOR, SEPARATOR] = 2
+    model = build(
+        [(back(1), "token", "a")], [([("token", table, "token"), *earlier], "a", "answer")]
+    )
+    _, predict, places = confirmed(built.subject(model, lambda x: x[::-1]))
+    assert [*places.values()] == ["head 0.0", "head 1.0"]
+    assert predict([START, 5, 9, 2, SEPARATOR, 2, 9])[4:] == [2, 9, 5]
+
+
+def test_a_head_may_match_two_tokens_at_once():
+    def draw(rng, length):
+        while True:
+            values = rng.integers(5, size=length)
+            if len({*zip(values, values[1:], strict=False)}) == length - 1:
+                return values
+
+    first_only = [("token", np.outer(SAME[SEPARATOR], 2 * SAME[1]), "position")]
+    match = [*same("token", "a"), *same("a", "b"), *first_only]
+    model = build([(back(1), "token", "a"), (back(2), "token", "b")], [(match, "token", "answer")])
+    _, predict, places = confirmed(built.subject(model, draw=draw, lengths=(6, 8, 10)))
+    assert sorted(places.values()) == ["head 0.0", "head 0.1", "head 1.0"]
+    assert predict([START, 1, 2, 1, 3, 2, 4, SEPARATOR, 1, 2, 1, 3, 2])[7:] == [1, 2, 1, 3, 2, 4]
+
+
+def test_a_head_may_count_every_third_position():
+    def draw(rng, length):
+        return rng.integers(2, size=length)
+
+    gaps = np.subtract.outer(*[np.arange(POSITIONS)] * 2)
+    model = build([([("position", (gaps % 3 == 0) & (gaps > 0), "position")], "token", "answer")])
+    subject = built.subject(model, lambda x: x.reshape(-1, 3).mean(0).round(), draw, (9, 15))
+    program, _, places = confirmed(subject)
+    assert places == {"counts": "head 0.0"}
+    assert "% 3 == 0" in program.source
+
+
+def test_a_random_network_gets_no_program_even_if_it_is_sure():
+    model = Transformer(built.TOKENS, n_ctx=POSITIONS, d_model=32, heads=2, d_head=16, d_mlp=32)
+    for weights in model.parameters():
+        weights.data *= 4
+    assert "are needed" in fields(built.subject(model))["no_program"]
+
+
+@pytest.mark.parametrize("name", ["binary_majority", "copy", "dyck_depth_2", "tomita_2", "abcde"])
+def test_published_models_get_short_programs_that_hold_on_longer_inputs(published, name):
+    folder = published / "sequences" / name
+    if not folder.is_dir():
+        pytest.skip("It needs Huang et al.'s models. See CONTRIBUTING.md.")
+    short, longer = (
+        SequenceExamples(file["tokens"].astype(int), file["targets"])
+        for file in (dict(np.load(folder / f"{one}.npz")) for one in ("examples", "longer"))
+    )
+    samples = Samples(short[:400], short[400:800], longer[:50])
+    program = fields(SequenceSubject(None, read_gpt2(folder), given=samples))["program"]
+    assert min(program.agreement, program.agreement_longer) >= 0.98
+    assert program.lines <= 25
+    assert program.numbers <= 50
