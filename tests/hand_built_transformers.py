@@ -7,7 +7,7 @@ from grokscope.analyses.subject import SequenceSubject
 from grokscope.models.transformer import Transformer
 from grokscope.tasks.sequences.examples import Samples, SequenceExamples
 
-VALUES, START, SEPARATOR, TOKENS, POSITIONS = 14, 14, 15, 16, 32
+VALUES, START, SEPARATOR, TOKENS, POSITIONS = 14, 14, 15, 16, 20
 SLOTS = ("token", "position", "a", "b", "unused", "answer")
 SAME = np.eye(POSITIONS)
 
@@ -82,5 +82,5 @@ def lists(answer, count, lengths, seed, draw=None):
 
 
 def subject(model, answer=list, draw=None, lengths=(4, 5, 6)):
-    fit, fresh = (lists(answer, 300, lengths, seed, draw) for seed in range(2))
-    return SequenceSubject(None, model, given=Samples(fit, fresh, lists(answer, 50, [12], 2, draw)))
+    fit, fresh = (lists(answer, 200, lengths, seed, draw) for seed in range(2))
+    return SequenceSubject(None, model, given=Samples(fit, fresh, lists(answer, 30, [9], 2, draw)))

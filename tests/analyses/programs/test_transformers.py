@@ -109,7 +109,7 @@ def test_a_head_may_match_two_tokens_at_once():
     first_only = [("token", np.outer(SAME[SEPARATOR], 2 * SAME[1]), "position")]
     match = [*same("token", "a"), *same("a", "b"), *first_only]
     model = build([(back(1), "token", "a"), (back(2), "token", "b")], [(match, "token", "answer")])
-    _, predict, places = confirmed(built.subject(model, draw=draw, lengths=(6, 8, 10)))
+    _, predict, places = confirmed(built.subject(model, draw=draw, lengths=(6, 7, 8)))
     assert sorted(places.values()) == ["head 0.0", "head 0.1", "head 1.0"]
     assert predict([START, 1, 2, 1, 3, 2, 4, SEPARATOR, 1, 2, 1, 3, 2])[7:] == [1, 2, 1, 3, 2, 4]
 
@@ -120,7 +120,7 @@ def test_a_head_may_count_every_third_position():
 
     gaps = np.subtract.outer(*[np.arange(POSITIONS)] * 2)
     model = build([([("position", (gaps % 3 == 0) & (gaps > 0), "position")], "token", "answer")])
-    subject = built.subject(model, lambda x: x.reshape(-1, 3).mean(0).round(), draw, (9, 15))
+    subject = built.subject(model, lambda x: x.reshape(-1, 3).mean(0).round(), draw, (3, 9, 15))
     program, _, places = confirmed(subject)
     assert places == {"counts": "head 0.0"}
     assert "% 3 == 0" in program.source

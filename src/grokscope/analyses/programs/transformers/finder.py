@@ -5,17 +5,16 @@ Each variable is then placed in the heads where swapping it does what the progra
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from grokscope.analyses.base import Known
 from grokscope.analyses.programs.finder import Found
 from grokscope.analyses.programs.result import ENOUGH
-from grokscope.analyses.programs.transformers.cases import Case, fit_cases, is_right
-from grokscope.analyses.programs.transformers.heads import Breadth, Heads
+from grokscope.analyses.programs.transformers.heads import Heads
 from grokscope.analyses.programs.transformers.network import Network
-from grokscope.analyses.programs.transformers.options import Option, Options
+from grokscope.analyses.programs.transformers.search import best_fit
 from grokscope.analyses.programs.transformers.swaps import Place, Swaps
 from grokscope.analyses.programs.transformers.variables import Head, Variable, Variables
 from grokscope.analyses.programs.transformers.vocabulary import Vocabulary
@@ -24,14 +23,7 @@ from grokscope.analyses.subject import SequenceSubject
 from grokscope.models.transformer import Transformer
 from grokscope.tasks.sequences.examples import SequenceExamples
 
-_BREADTHS = (Breadth(1, 1), Breadth(3, 2), Breadth(8, 3))
 _EXAMPLES, _PATTERN_ENTRIES, _PAIRS = 1000, 4_000_000, 64
-_GOOD, _WORTH_MORE = 0.995, 0.005
-
-
-class Fit(NamedTuple):
-    cases: list[Case]
-    agreement: float
 
 
 def find(subject: Any, known: Known) -> Found | str | None:
@@ -46,15 +38,8 @@ def find(subject: Any, known: Known) -> Found | str | None:
         return "all its inputs have the same tokens"
     ahead = not subject.model.variant.causal
     variables = Variables(examples.tokens, is_input, vocabulary, ahead=ahead)
-    heads, best = Heads(network, variables, examples.is_asked), Fit([], -1)
-    for breadth in _BREADTHS:
-        options = Options(variables, heads.variables(breadth), examples.is_asked)
-        results = [*options.answers(answers, tables=breadth.picks > 1)]
-        fit = _fit(variables, [*options.tests()], results, examples)
-        if fit.agreement <= best.agreement + _WORTH_MORE and best.agreement >= ENOUGH:
-            break
-        if (best := max(best, fit, key=lambda one: one.agreement)).agreement >= _GOOD:
-            break
+    heads = Heads(network, variables, examples.is_asked)
+    best = best_fit(variables, heads, examples, answers)
     draft = Draft(variables, best.cases, has_sets=examples.has_sets)
     places = draft.in_embeddings | {x: _likeliest(y) for x, y in draft.in_heads.items()}
     swaps = Swaps(network, draft.program(places), vocabulary.symbols)
@@ -71,36 +56,9 @@ def _sample(examples: SequenceExamples) -> SequenceExamples:
     return some.trimmed() if len({*some.lengths}) > 1 else some
 
 
-def _fit(
-    variables: Variables, tests: list[Option], answers: list[Option], examples: SequenceExamples
-) -> Fit:
-    """Fit the cases, and then try to do without each variable that they use."""
-
-    def fit(tests: list[Option], answers: list[Option]) -> Fit:
-        cases, is_wrong = fit_cases(tests, answers), np.zeros_like(examples.is_asked)
-        is_wrong[examples.is_asked] = ~is_right(cases)
-        return Fit(cases, float(1 - is_wrong.any(1).mean()))
-
-    def needs(options: Sequence[Option]) -> list[Variable]:
-        return [x for x in variables.needed_by(one.code for one in options) if x.heads]
-
-    best = fit(tests, answers)
-    used = needs([one for case in best.cases for one in (*case.tests, case.answer)])
-    if best.agreement < ENOUGH or len(used) < 2:
-        return best
-    tests, answers = ([x for x in some if {*needs([x])} <= {*used}] for some in (tests, answers))
-    for variable in sorted(used, key=lambda one: -one.cost):
-        fewer = [[x for x in some if variable not in needs([x])] for some in (tests, answers)]
-        other = fit(*fewer)
-        if other.agreement >= best.agreement - 0.002 and len(other.cases) <= len(best.cases) + 1:
-            best, (tests, answers) = other, fewer
-    return best
-
-
 def _likeliest(variable: Variable) -> tuple[Head, ...]:
     """Return the heads whose attention fits the variable's rule about as well as any does."""
-    top = max(variable.heads.values())
-    return tuple(sorted(head for head, share in variable.heads.items() if share >= top / 2))
+    return tuple(sorted(x for x, y in variable.heads.items() if y.share >= variable.share / 2))
 
 
 def _place(
@@ -124,7 +82,7 @@ def _place(
     scores = {one: accuracy(one) for one in dict.fromkeys(choices)}
     heads = max(scores, key=lambda one: scores[one] - 0.001 * len(one))
     top = scores[heads]
-    for head in sorted(heads, key=lambda one: variable.heads.get(one, 0)):
+    for head in sorted(heads, key=lambda one: variable.heads.get(one, (0,))[0]):
         fewer = tuple(one for one in heads if one != head)
         if fewer and (score := accuracy(fewer)) >= top - 0.005:
             heads, top = fewer, max(top, score)

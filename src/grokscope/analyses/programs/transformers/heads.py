@@ -1,6 +1,7 @@
 """The variables that a transformer's heads may compute, to judge by where they attend."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from grokscope.analyses.programs.transformers import rules
 from grokscope.analyses.programs.transformers.network import Network
 from grokscope.analyses.programs.transformers.patterns import Layer, Match
-from grokscope.analyses.programs.transformers.variables import Head, Variable, Variables
+from grokscope.analyses.programs.transformers.variables import Head, Support, Variable, Variables
 
 _PATTERN_ENTRIES = 100_000
 _LEAST_EFFECT = 0.03  # as a share of the largest that a head has on the logits
@@ -40,34 +41,47 @@ class Heads:
             known = _most_telling(found)
             layer = Layer(self._variables, known, patterns)
             for head in (one for one in self.used if one.layer == number):
-                for variable, share in self._of_head(layer, head, known, breadth):
+                for variable, support in self._of_head(layer, head, known, breadth):
                     if not self._variables.is_constant(variable):
-                        variable.heads[head] = max(share, variable.heads.get(head, 0))
+                        variable.heads[head] = max(support, variable.heads.get(head, support))
                         found.append(variable)
-            found = sorted(dict.fromkeys(found), key=lambda one: one.cost - fit(one))
+            found = sorted(dict.fromkeys(found), key=lambda one: one.cost - one.share)
         return found
 
     def _of_head(
         self, layer: Layer, head: Head, known: Sequence[Variable], breadth: Breadth
-    ) -> Iterator[tuple[Variable, float]]:
+    ) -> Iterator[tuple[Variable, Support]]:
         variables, is_wide = self._variables, breadth.picks > 1
         moved = [variables.token, *(one for one in known if one.kind == "token")][:_MOVED]
         # What a head does in the prompt only matters if a later one reads it there.
-        regions = [self._is_asked]
-        if head.layer < self.used[-1].layer and (prompt := self._is_input & ~self._is_asked).any():
-            regions.append(prompt)
-        for is_query in regions:
-            for match in layer.picks(head.number, is_query, breadth.picks):
-                for value in moved + [variables.position] * is_wide:
-                    yield self._fetched(match, value), match.share
-                    if match.exceptions and is_wide:
-                        yield match.rule.fetch(variables, value), match.share / 2
-            for match in layer.averages(head.number, is_query, breadth.averages):
-                for rule in self._narrowed(match.rule, known if is_wide else []):
-                    for value in moved[: breadth.averages]:
-                        yield rule.fetch(variables, value), match.share
+        regions = {"where an answer is asked": self._is_asked}
+        prompt = self._is_input & ~self._is_asked
+        if head.layer < self.used[-1].layer and prompt.any():
+            regions["in the prompt"] = prompt
+        for scope, is_query in regions.items():
+            rest = self._is_input & ~is_query
+            picks = layer.picks(head.number, is_query, breadth.picks)
+            for match in picks + layer.averages(head.number, is_query, breadth.averages):
+                elsewhere = layer.cover(match.rule, head.number, rest) if len(regions) > 1 else 1
+                support = Support(match.share, scope * (elsewhere < match.share / 2))
+                if match.rule.preference:
+                    for value in moved + [variables.position] * is_wide:
+                        yield self._fetched(match, value), support
+                else:
+                    narrowed = self._narrowed(match.rule, known if is_wide else [])
+                    for rule, value in product(narrowed, moved[: breadth.averages]):
+                        yield rule.fetch(variables, value), support
+                if match.exceptions and is_wide:
+                    share = layer.cover(match.rule, head.number, is_query)
+                    yield (
+                        match.rule.fetch(variables, variables.token),
+                        support._replace(share=share),
+                    )
         if is_wide:
-            yield from self._in_any_head(layer, head)
+            # Attention that is weighted by the tokens alone gives a function of their counts.
+            rule = rules.Rule((rules.ANYWHERE if variables.ahead else rules.SO_FAR,))
+            share = layer.cover(rule, head.number, self._is_asked)
+            yield rule.fetch(variables, variables.token), Support(share)
 
     def _fetched(self, match: Match, value: Variable) -> Variable:
         variables, usual = self._variables, match.rule.fetch(self._variables, value)
@@ -91,18 +105,6 @@ class Heads:
         if min(variables.vocabulary.markers, default=np.inf) < max(variables.vocabulary.symbols):
             silent.append(rules.Clause(f"key({variables.is_symbol})", "with an ordinary token"))
         yield from (rules.Rule((*rule.clauses, x)) for x in silent if x not in rule.clauses)
-
-    def _in_any_head(self, layer: Layer, head: Head) -> Iterator[tuple[Variable, float]]:
-        """Attention that is weighted by the tokens alone gives a function of their counts."""
-        variables = self._variables
-        everything = rules.Rule((rules.ANYWHERE if variables.ahead else rules.SO_FAR,))
-        share = layer.evenness(everything, head.number, self._is_asked)
-        yield everything.fetch(variables, variables.token), share
-
-
-def fit(variable: Variable) -> float:
-    """Return the largest share of a head's attention that a variable's rule covers."""
-    return max(variable.heads.values(), default=1)
 
 
 def _most_telling(found: Sequence[Variable]) -> list[Variable]:

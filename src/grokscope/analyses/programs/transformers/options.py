@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from grokscope.analyses.programs.program import Constant
-from grokscope.analyses.programs.transformers.heads import fit
 from grokscope.analyses.programs.transformers.rules import PERIODS
 from grokscope.analyses.programs.transformers.variables import Variable, Variables
 from grokscope.analyses.programs.transformers.vocabulary import NOTHING
@@ -34,10 +33,10 @@ class Options:
         self, variables: Variables, offered: Sequence[Variable], is_asked: np.ndarray
     ) -> None:
         self._variables, self._is_asked = variables, is_asked
-        self._costs = {one: one.cost + 1 - fit(one) for one in offered}
+        self._costs = {one: one.cost + 1 - one.share for one in offered}
         for counts in [one for one in offered if one.kind == "counts"][:_COUNTS]:
             for derived in self._from_counts(counts):
-                self._costs[derived] = derived.cost + 1 - fit(counts)
+                self._costs[derived] = derived.cost + 1 - counts.share
         self._costs = {variables.token: 0.0} | self._costs
 
     def tests(self) -> Iterator[Option]:

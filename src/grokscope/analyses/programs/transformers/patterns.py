@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -41,11 +42,15 @@ class Layer:
 
     def picks(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
         """Return rules that choose one key each, starting with the one that covers most."""
-        candidates = self._picking_rules(head, is_query)
-        found, left = [], self._patterns[head] * query(is_query)
-        best = self._best(candidates, head, is_query)
+        # A head often has other rules next to a marker, which would blur the choice of its usual one.
+        special = self._special(head, is_query)
+        is_usual = is_query & ~np.any([x.value[: self._rows] == y for x, y in special], 0)
+        is_usual = is_usual if is_usual.sum() > is_query.sum() / 5 else is_query
+        candidates = self._picking_rules(head, is_usual)
+        found, left = [], self._patterns[head] * query(is_usual)
+        best = self._best(candidates, head, is_usual)
         while len(found) < most and (share := self._share(best, head, is_query)) > _LEAST:
-            exceptions = [] if found else self._exceptions(best, head, is_query)
+            exceptions = [] if found else self._exceptions(best, head, is_query, special)
             found.append(self._with(exceptions, Match(best, share), head, is_query))
             candidates.remove(best)
             if not candidates or len(found) == most:
@@ -62,7 +67,7 @@ class Layer:
         """Return rules over whose keys the head spreads its attention most evenly."""
 
         def share(rule: Rule) -> float:
-            return self.evenness(rule, head, is_query)
+            return self.cover(rule, head, is_query)
 
         def ranked(some: list[Rule]) -> list[Rule]:
             return sorted(some, key=lambda one: _PER_CLAUSE * one.cost - share(one))
@@ -72,9 +77,10 @@ class Layer:
         pairs = [Rule((*one.clauses, other)) for one in singles[:2] for other in broad[:12]]
         return [Match(one, share(one)) for one in ranked(singles + pairs)[:most]]
 
-    def evenness(self, rule: Rule, head: int, is_query: np.ndarray) -> float:
-        """Return the share of a head's attention that an even spread over a rule's keys covers."""
-        return self._mean(self._overlap(rule)[head], head, is_query)
+    def cover(self, rule: Rule, head: int, is_query: np.ndarray) -> float:
+        """Return the share of a head's attention that falls where a rule puts it."""
+        mass = self._mass(rule) if rule.preference else self._overlap(rule)
+        return self._mean(mass[head], head, is_query)
 
     def _clauses(self, head: int, is_query: np.ndarray) -> list[Clause]:
         """Return all clauses, starting with those whose keys get the most attention."""
@@ -103,17 +109,23 @@ class Layer:
     def _best(self, candidates: Sequence[Rule], head: int, is_query: np.ndarray) -> Rule:
         return max(candidates, key=lambda x: self._share(x, head, is_query) - _PER_CLAUSE * x.cost)
 
+    def _special(self, head: int, is_query: np.ndarray) -> list[tuple[Variable, int]]:
+        """Return each variable and marker that it equals at some queries, but not at most."""
+        tokens = [self._variables.token, *(x for x in self._known if x.kind == "token")][:3]
+        return [
+            (variable, marker)
+            for variable, marker in product(tokens, self._variables.vocabulary.markers)
+            if (there := is_query & (variable.value[: self._rows] == marker)).mean()
+            <= is_query.mean() / 2
+            and self._totals[head][there].sum() >= self._rows / 4
+        ]
+
     def _exceptions(
-        self, rule: Rule, head: int, is_query: np.ndarray
+        self, rule: Rule, head: int, is_query: np.ndarray, special: list[tuple[Variable, int]]
     ) -> list[tuple[Variable, int, Rule]]:
         found, left = [], is_query
-        tokens = [self._variables.token, *(x for x in self._known if x.kind == "token")][:3]
-        for variable, marker in (
-            (a, b) for a in tokens for b in self._variables.vocabulary.markers
-        ):
-            there = left & (variable.value[: self._rows] == marker)
-            # A rule needs some attention to go by, and an exception must be the rarer case.
-            if self._totals[head][there].sum() < self._rows / 4 or there.sum() > is_query.sum() / 2:
+        for variable, marker in special:
+            if (there := left & (variable.value[: self._rows] == marker)).sum() < self._rows / 4:
                 continue
             if (share := self._share(rule, head, there)) < 1 - _PER_EXCEPTION:
                 other = self._best(self._picking_rules(head, there), head, there)

@@ -14,7 +14,6 @@ from grokscope.analyses.programs.helpers.attention import attend, key, query
 from grokscope.analyses.programs.program import Program
 from grokscope.analyses.programs.transformers.network import Network, decided, output_hook
 from grokscope.analyses.programs.transformers.variables import Head
-from grokscope.analyses.programs.transformers.vocabulary import NOTHING
 from grokscope.models.hooks import Hook
 from grokscope.tasks.sequences.examples import SequenceExamples
 
@@ -73,8 +72,8 @@ class Swaps:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the answers after the swap, and which of them it has changed.
 
-        Where the swap leaves a head with no key that meets its rule, the program says nothing
-        about the network. Such answers are left as they were, so they do not count.
+        Where the swap makes a head fetch a token that it never fetches on real inputs, or none, the
+        program says nothing about the network. Such answers are left alone, so they do not count.
         """
         inputs = {"token": base.tokens, "position": _positions(base.tokens)}
         usual = self._values(inputs)
@@ -83,8 +82,8 @@ class Swaps:
         before, expected = usual["answer"], after["answer"]
         is_changed = _differ(before, expected) & base.is_asked
         for step in (one for one in self._program.steps if one.head is not None):
-            if (usual[step.name] != NOTHING)[..., base.is_asked].all():
-                is_changed &= (after[step.name] != NOTHING).reshape(-1, *where.shape).all(0)
+            if (fetched := usual[step.name]).shape == where.shape:
+                is_changed &= np.isin(after[step.name], fetched[base.is_asked])
         takes = query(is_changed) if base.has_sets else is_changed
         return np.where(takes, expected, before), is_changed
 

@@ -23,6 +23,15 @@ class Head(NamedTuple):
         return f"{self.layer}.{self.number}"
 
 
+class Support(NamedTuple):
+    """How well a variable's rule describes a head."""
+
+    share: float
+    """Of the head's attention, how much falls where the rule puts it."""
+    scope: str = ""
+    """Where that is so, if it is not so at the other positions."""
+
+
 @dataclass(eq=False)
 class Variable:
     """In expressions and comments it appears as its `key`, until the program is written."""
@@ -35,10 +44,18 @@ class Variable:
     comment: str = ""
     cost: float = 0
     """Of variables that serve equally well, the cheapest is used."""
-    heads: dict[Head, float] = field(default_factory=dict)
-    """The heads that may compute it, each with the share of its attention that the rule covers."""
+    heads: dict[Head, Support] = field(default_factory=dict)
+    """The heads that may compute it."""
     parts: tuple["Variable", ...] = ()
     """The variables between which it only switches, as its head follows several rules."""
+
+    needs: tuple["Variable", ...] = field(default=(), repr=False)
+    """All from which it is computed, each after those that it needs itself."""
+
+    @property
+    def share(self) -> float:
+        """The most of any head's attention that its rule covers."""
+        return max((one.share for one in self.heads.values()), default=1)
 
     def __str__(self) -> str:
         return self.key
@@ -65,6 +82,7 @@ class Variables:
             value = value if kind == "flag" else value.astype(np.int16)
             cost += max((one.cost for one in self.named_in(expression)), default=0)
             variable = Variable(key, name, kind, value, expression, comment, cost)
+            variable.needs = tuple(self.needed_by([expression]))
             self._by_key[key] = self._by_expression[expression] = variable
             self._values[key] = value
         return self._by_expression[expression]
@@ -82,10 +100,8 @@ class Variables:
 
     def needed_by(self, expressions: Iterable[str]) -> list[Variable]:
         """Return all that these need, each after those that it needs itself."""
-        found: list[Variable] = []
-        for variable in (one for text in expressions for one in self.named_in(text)):
-            found += [*self.needed_by([variable.expression]), variable]
-        return [*dict.fromkeys(found)]
+        named = (one for text in expressions for one in self.named_in(text))
+        return [*dict.fromkeys(x for one in named for x in (*one.needs, one))]
 
     def is_constant(self, variable: Variable) -> bool:
         values = variable.value[..., self.is_input]
