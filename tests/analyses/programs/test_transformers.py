@@ -1,5 +1,7 @@
 """Programs of transformers on sequences, from networks whose mechanism is known."""
 
+from itertools import pairwise
+
 import hand_built_transformers as built
 import numpy as np
 import pytest
@@ -103,7 +105,7 @@ def test_a_head_may_match_two_tokens_at_once():
     def draw(rng, length):
         while True:
             values = rng.integers(5, size=length)
-            if len({*zip(values, values[1:], strict=False)}) == length - 1:
+            if len({*pairwise(values)}) == length - 1:
                 return values
 
     first_only = [("token", np.outer(SAME[SEPARATOR], 2 * SAME[1]), "position")]

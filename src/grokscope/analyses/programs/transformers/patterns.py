@@ -42,7 +42,7 @@ class Layer:
 
     def picks(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
         """Return rules that choose one key each, starting with the one that covers most."""
-        # A head often has other rules next to a marker, which would blur the choice of its usual one.
+        # Next to a marker, a head often has other rules, which would blur the usual one.
         special = self._special(head, is_query)
         is_usual = is_query & ~np.any([x.value[: self._rows] == y for x, y in special], 0)
         is_usual = is_usual if is_usual.sum() > is_query.sum() / 5 else is_query

@@ -10,6 +10,7 @@ from grokscope.analyses.programs.transformers.network import output_hook
 from grokscope.analyses.programs.transformers.swaps import Place
 from grokscope.analyses.programs.transformers.variables import (
     Head,
+    Support,
     Variable,
     Variables,
     all_of,
@@ -73,12 +74,12 @@ class Draft:
             return step
         if isinstance(place, str):
             return step.model_copy(update={"place": _EMBEDDINGS[place], "hook": place})
-        share = max(variable.heads.get(head, 0) for head in place)
-        rough = f" (roughly: this rule covers {share:.0%} of the attention)" * (share < _CLOSE)
+        support = _support(variable, place)
+        scope = f"{support.scope}, " * bool(support.scope)
+        rough = f" (roughly: it covers {support.share:.0%} of the attention)"
+        comment = scope + step.comment + rough * (support.share < _CLOSE)
         update = {"hook": output_hook(place[0].layer), "head": place[0].number}
-        return step.model_copy(
-            update=update | {"place": _heads(place), "comment": step.comment + rough}
-        )
+        return step.model_copy(update=update | {"place": _heads(place), "comment": comment})
 
     def _answer_steps(self) -> list[Step]:
         (_, usual), *exceptions = self._cases
@@ -112,7 +113,9 @@ class Draft:
             who += f" ({', '.join(map(str, heads))}, by layer and number)" * (len(heads) <= 4)
         verbs = ("count", "counts") if variable.kind == "counts" else ("fetch", "fetches")
         what = (variable.parts or [variable])[0].comment
-        return f"{who} {'usually ' * bool(variable.parts)}{verbs[is_one]} {what} (`{name}`)."
+        scope = _support(variable, heads).scope
+        text = f"{who} {'usually ' * bool(variable.parts)}{verbs[is_one]} {what} (`{name}`)."
+        return f"{scope.capitalize()}, {text[0].lower()}{text[1:]}" if scope else text
 
     def _about_answer(self) -> str:
         (_, usual), *exceptions = self._cases
@@ -141,6 +144,10 @@ class Draft:
         """Put variables' names in quotes, in place of an article."""
         text = re.sub(r"\bthe (v_\d+_)", r"\1", text)
         return renamed(text, {key: f"`{name}`" for key, name in self._names.items()})
+
+
+def _support(variable: Variable, heads: Sequence[Head]) -> Support:
+    return max(variable.heads.get(head, Support(0)) for head in heads)
 
 
 def _exception(case: Case) -> str:
