@@ -32,7 +32,7 @@ from grokscope.tasks.tables.task import FixedTask
 
 _OF_TABLES = {"template", "input_offset", "output_offset", "hidden", "as_is"}
 _NAME_THE_TASK = (
-    "Name its task with --task. If it is a model of sequences, give examples:\n"
+    "Name its task with --task or --group. For a model of sequences, give examples:\n"
     f"{HOW_TO_GIVE_EXAMPLES}"
 )
 

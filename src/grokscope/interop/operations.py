@@ -12,7 +12,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.groups.cayley import MAX_ORDER
 from grokscope.groups.latin import MOST_WRONG, mend
 from grokscope.interop.search import input_blocks, table_error
-from grokscope.models.folded import INPUT_NAMES
+from grokscope.models.folded import INPUT_NAMES, random_inputs
 from grokscope.models.network import Network
 from grokscope.results import percent
 
@@ -20,6 +20,7 @@ MOST_LISTED = 2**22
 """The most inputs whose answers are listed, apart from those of a group."""
 
 _NEARLY_LATIN = 0.6  # as `table_error` measures it
+_SAMPLE = 256
 _SURPRISE = 20  # nats. Some hundreds of readings are tried, against some dozens of tables
 
 
@@ -51,7 +52,7 @@ def recognise(network: Network) -> Operation | None:
     could_be_group = could_be_group and (
         table_error(lambda _: [], or_latin=True)(network) <= _NEARLY_LATIN
     )
-    if total > MOST_LISTED and not could_be_group:
+    if not could_be_group and (total > MOST_LISTED or not _could_be_formula(network)):
         return None
     found = answers(network)
     for formula, table in _formulas(found) if total <= MOST_LISTED else ():
@@ -78,6 +79,16 @@ def answers_to(network: Network, inputs: Sequence[Tensor]) -> Tensor:
     if not logits.isfinite().all():
         raise GrokscopeError("The model's logits hold NaN or infinity, so it has no analysis.")
     return logits.argmax(1)
+
+
+def _could_be_formula(network: Network) -> bool:
+    """Look at a sample, to spare a model that computes none from being run on every input."""
+    if math.prod(network.sizes) <= _SAMPLE * 8:
+        return True
+    first, *others = inputs = random_inputs(network.sizes, _SAMPLE)
+    found = answers_to(network, inputs)
+    values = sum(inputs), first - sum(others), others[0] - first, math.prod(inputs)
+    return any(((found - x) % network.classes).bincount().max() > _SAMPLE / 2 for x in values)
 
 
 def _agreement(table: np.ndarray, found: np.ndarray) -> float:

@@ -30,6 +30,8 @@ from grokscope.spec import Options
 
 TOKEN_HINTS = "template, input_offset and output_offset"
 
+_SMALL = 100_000  # weights, up to which a trial's time goes mostly on building the model
+
 
 class Reading(NamedTuple):
     network: Network
@@ -67,6 +69,14 @@ class Reader:
         layouts = self._layouts(shape)
         budget = affordable(300 * min(len(layouts), 3), self._tensors if self.is_weights else {})
         return search(layouts, error, budget=budget) if layouts else None
+
+    def quick_search(self, error: Error, budget: int) -> Candidate | None:
+        """Search a few seconds' worth of candidates of any shape, and fewer of a large model."""
+        module = self._model.state_dict() if isinstance(self._model, nn.Module) else {}
+        weights = (self._tensors if self.is_weights else module).values()
+        share = min(1, _SMALL / (1 + sum(w.numel() for w in weights if torch.is_tensor(w))))
+        layouts, budget = self._layouts(None), max(2, int(share * budget))
+        return search(layouts, error, budget=budget, most=3 * budget // 2) if layouts else None
 
     def likeliest(self, shape: Shape | None = None) -> Candidate | None:
         """Return the first candidate, without looking at its answers."""

@@ -35,11 +35,13 @@ def search(
     *,
     fits: float = FITS,
     budget: int = 300,
+    most: float = math.inf,
 ) -> Candidate[Model]:
     """Return the first candidate with an error under `fits`, or else the best that was found.
 
     Decisive details are tried in combination, the likeliest first. The others are then changed one
-    at a time, for as long as the error falls.
+    at a time, for as long as the error falls. `budget` limits the combinations, and `most`
+    all trials.
     """
     ranked = [
         (rank + (sum(one.picks) - _ALIKE * one.pick("tokens")) / 2, one)
@@ -50,7 +52,7 @@ def search(
 
     @cache
     def error(candidate: Candidate[Model]) -> float:
-        return error_of(candidate.build())
+        return error_of(candidate.build()) if error.cache_info().currsize < most else math.inf
 
     def descend(candidate: Candidate[Model]) -> Candidate[Model]:
         for _ in range(_ROUNDS):

@@ -15,7 +15,7 @@ from grokscope.experiment.foreign.element_order import Fit, as_group, as_named, 
 from grokscope.experiment.foreign.match import ForeignModel, ForeignRun, Match
 from grokscope.interop import splits
 from grokscope.interop.layout import Candidate
-from grokscope.interop.operations import MOST_LISTED, answers, is_beyond_luck, recognise
+from grokscope.interop.operations import answers, is_beyond_luck, recognise
 from grokscope.interop.prompts import Shape
 from grokscope.interop.questions import Question
 from grokscope.interop.reading import TOKEN_HINTS, Reader
@@ -33,6 +33,7 @@ from grokscope.tasks.tables.task import FixedTask
 
 _INFERRED = "No task was named, so this one was inferred from the model's own answers."
 _FAR = 0.05  # the error, as the search measures it, above which another task may fit better
+_MOST_OWN = 2**17  # inputs whose answers are searched for a group
 _LEAST_ORDER = 4  # of a group in a model's own answers, for it to be no accident
 
 
@@ -77,10 +78,12 @@ def _fit_unnamed(foreign: ForeignModel) -> tuple[Reader, Fit]:
     """Find the task that the model's answers show. Weights alone must show a familiar one."""
     failures = []
     # Most models have two inputs, and a search among the other numbers takes longer.
-    for counts in [()] if "template" in foreign.hints else [(2,), (3, 4, 1)]:
+    for counts, budget in (
+        [((), 80)] if "template" in foreign.hints else [((2,), 80), ((3, 4, 1), 20)]
+    ):
         reader = Reader(foreign.model, foreign.hints, counts)
         try:
-            return reader, _shown_task(reader)
+            return reader, _shown_task(reader, budget)
         except Question:
             raise
         except GrokscopeError as error:
@@ -88,16 +91,15 @@ def _fit_unnamed(foreign: ForeignModel) -> tuple[Reader, Fit]:
     raise min(failures, key=lambda error: "No task was recognised" not in str(error))
 
 
-def _shown_task(reader: Reader) -> Fit:
-    candidate, likeliest = reader.search(task_error()), reader.likeliest()
+def _shown_task(reader: Reader, budget: int) -> Fit:
+    candidate, likeliest = reader.quick_search(task_error(), budget), reader.likeliest()
     fit = candidate and _familiar(candidate)
     if not fit and likeliest and not likeliest.layout.is_guess:
         fit = _own_answers(likeliest)
     if not (fit and is_beyond_luck(fit.task.values)):
-        raise reader.failure(
-            "No task was recognised: its answers are neither a group's table nor a familiar "
-            "formula, or too few to tell from luck. If it is a model of a table, name its group or "
-            f"task. {likeliest.description if likeliest else ''}"
+        raise GrokscopeError(
+            "No task was recognised in the model's answers: neither a sorted list, nor a group's "
+            "table or a familiar formula that is too large to be luck."
         )
     return fit
 
@@ -117,7 +119,7 @@ def _familiar(candidate: Candidate) -> Fit | None:
 
 def _own_answers(candidate: Candidate) -> Fit | None:
     """Take the model's own answers for the task, if they hold exactly a large enough group."""
-    if math.prod((shape := candidate.tokens.shape).sizes) > MOST_LISTED:
+    if math.prod((shape := candidate.tokens.shape).sizes) > _MOST_OWN:
         return None
     task = _numbered(answers(candidate.build()), shape.classes)
     group = task.table.structure.group

@@ -65,7 +65,7 @@ def broken_at_the_end(length, values):
 @pytest.mark.slow
 def test_a_model_that_does_not_sort_is_no_sorter_unless_the_user_says_so():
     weights = gs.Transformer(11, n_ctx=10, d_model=8, d_head=2, d_mlp=0).state_dict()
-    with pytest.raises(gs.GrokscopeError, match=r"(?s)No task was recognised.*Sorters can be read"):
+    with pytest.raises(gs.GrokscopeError, match=r"(?s)No task was recognised.*--task examples.npz"):
         gs.analyze(gs.Transformer.from_weights(weights))
     with pytest.raises(gs.GrokscopeError, match="Give its length and values and start"):
         gs.analyze(weights, task="sort")

@@ -18,12 +18,13 @@ from grokscope.spec import Options
 from grokscope.tasks.sequences.examples import SequenceExamples
 from grokscope.tasks.sequences.sorting.lists import Lists, ListSampler
 
-_TRIED = 128  # lists for each format
+_TRIED = 128  # lists for each format, or fewer if they are long
 _SURE = 0.98
 _FEWEST_LISTS = 32  # an untrained network could get fewer right by luck
 _SAME = 1e-3  # the difference in log-probability under which two readings count as one
 _GLANCE, _PROMISING = 24, 0.3  # answers in a first look, and the share that earns a second
-_MOST_WORK, _OVERHEAD = 3e10, 50_000  # of first looks, in tokens times weights; a token's least
+_MOST_WORK, _FEWEST_PASSES = 1.5e10, 4  # the work is in tokens times weights
+_OVERHEAD = 50_000  # weights that cost as much as the rest of a token's work
 
 
 class Fit(NamedTuple):
@@ -48,7 +49,20 @@ class Fit(NamedTuple):
 
     @property
     def examples(self) -> SequenceExamples:
-        return self.form.examples(_probe_lists(self.length, self.form.values, _TRIED))
+        return self.form.examples(_probe_lists(self.length, self.form.values, _tried(self.length)))
+
+
+class _Budget:
+    """About a second of forward passes, and never fewer than a few."""
+
+    def __init__(self, model: Transformer) -> None:
+        weights = _OVERHEAD + model.W_U.numel() + sum(w.numel() for w in model.blocks.parameters())
+        self._tokens, self._passes = _MOST_WORK / weights, _FEWEST_PASSES
+
+    def allows(self, examples: SequenceExamples) -> bool:
+        self._tokens -= examples.tokens.size
+        self._passes -= 1
+        return max(self._tokens, self._passes) >= 0
 
 
 def find_fit(model: Transformer, runs: Sequence[nn.Module], hints: Options) -> Fit | None:
@@ -116,11 +130,13 @@ def _fits(model: Transformer, runs: Sequence[nn.Module], hints: Options) -> Iter
         for rank, length in enumerate(lengths(model, form, hints))
     ]
     ranked.sort(key=lambda one: one[0])
-    promising = _promising(model, runs, ranked)
+    promising, budget = _promising(runs, ranked, _Budget(model)), _Budget(model)
     for i, (_, form, length) in enumerate(ranked):
         fits = []
         for run in promising.get((form, length), runs[: i == 0]):
-            examples = form.examples(_probe_lists(length, form.values, _TRIED))
+            examples = form.examples(_probe_lists(length, form.values, _tried(length)))
+            if not budget.allows(examples):
+                break
             fits.append(Fit(float(_is_right(run, examples, length).mean()), form, length, run))
             if fits[-1].accuracy >= _SURE:
                 break
@@ -129,25 +145,26 @@ def _fits(model: Transformer, runs: Sequence[nn.Module], hints: Options) -> Iter
 
 
 def _promising(
-    model: Transformer, runs: Sequence[nn.Module], ranked: Sequence[tuple[int, Format, int]]
+    runs: Sequence[nn.Module], ranked: Sequence[tuple[int, Format, int]], budget: _Budget
 ) -> dict[tuple[Format, int], list[nn.Module]]:
-    """Try a few lists in many formats at once, for about two seconds at most."""
+    """Try a few lists in many formats at once."""
     groups: dict[tuple[bool, int, int], list[Format]] = {}
     for rank, form, length in ranked:
-        groups.setdefault((rank > 0, length, form[2:].count(None)), []).append(form)
-    weights = _OVERHEAD + model.W_U.numel() + sum(w.numel() for w in model.blocks.parameters())
+        is_later = rank > 0 or length > _GLANCE  # a long context need not be filled
+        groups.setdefault((is_later, length, form[2:].count(None)), []).append(form)
     found: dict[tuple[Format, int], list[nn.Module]] = {}
-    work = 0
     for (_, length, _), forms in sorted(groups.items()):
         count = math.ceil(_GLANCE / length)
         parts = [form.examples(_probe_lists(length, form.values, count)) for form in forms]
         examples = SequenceExamples.joined(parts)
+        # Among few values, repeating the last one is often right.
+        is_repeat = (examples.tokens == examples.targets)[:, -length:]
+        copying = is_repeat.reshape(len(forms), -1).mean(1)
         for run in runs:
-            if work + (cost := examples.tokens.size * weights) > _MOST_WORK:
+            if not budget.allows(examples):
                 break
-            work += cost
             shares = _is_right(run, examples, length).reshape(len(forms), -1).mean(1)
-            for i in np.flatnonzero(shares >= _PROMISING):
+            for i in np.flatnonzero(shares >= np.maximum(_PROMISING, (1 + 2 * copying) / 3)):
                 found.setdefault((forms[i], length), []).append(run)
     return found
 
@@ -163,6 +180,10 @@ def _is_right(run: nn.Module, examples: SequenceExamples, length: int) -> np.nda
     return np.asarray(answers == examples.targets[:, -length:])
 
 
+def _tried(length: int) -> int:
+    return max(_TRIED // 8, min(_TRIED, 10 * _TRIED // length))
+
+
 @lru_cache(maxsize=64)
 def _probe_lists(length: int, values: int, count: int) -> Lists:
     """Return lists rich in the least and greatest values, which a wrong format gets wrong."""
@@ -175,7 +196,7 @@ def _probe_lists(length: int, values: int, count: int) -> Lists:
 @cache
 def _blind(length: int, values: int) -> float:
     """Return the best accuracy that can be had from the position and the previous answer alone."""
-    answers = np.sort(_probe_lists(length, values, 64 * _TRIED))
+    answers = np.sort(_probe_lists(length, values, 64 * _tried(length)))
     before = np.pad(answers[:, :-1], ((0, 0), (1, 0))) + values * np.arange(length)
     pairs = Counter(zip(before.ravel().tolist(), answers.ravel().tolist(), strict=True))
     commonest = {context: count for (context, _), count in reversed(pairs.most_common())}
