@@ -5,6 +5,7 @@ from itertools import pairwise
 import hand_built_transformers as built
 import numpy as np
 import pytest
+import torch
 from hand_built_transformers import POSITIONS, SAME, SEPARATOR, START, VALUES, back, build, same
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,6 +127,21 @@ def test_a_head_may_count_every_third_position():
     program, _, places = confirmed(subject)
     assert places == {"counts": "head 0.0"}
     assert "% 3 == 0" in program.source
+
+
+def test_a_majority_with_unequal_votes_gets_those_votes():
+    def draw(rng, length):
+        return rng.integers(3, size=length)
+
+    votes = np.array([1, 1.7, 2.9, *[0] * (built.TOKENS - 3)])
+    model = build([([], "token", "answer")])
+    model.W_U.data *= torch.tensor(votes)
+    subject = built.subject(
+        model, lambda x: [np.bincount(x, votes[x]).argmax()], draw, range(5, 12)
+    )
+    program = fields(subject)["program"]
+    assert program.agreement >= 0.97
+    assert [one.name for one in program.form.constants if not one.is_understood] == ["VOTES"]
 
 
 def test_a_random_network_gets_no_program_even_if_it_is_sure():

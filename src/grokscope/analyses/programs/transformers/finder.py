@@ -22,6 +22,7 @@ from grokscope.analyses.programs.transformers.writing import Draft
 from grokscope.analyses.subject import SequenceSubject
 from grokscope.models.transformer import Transformer
 from grokscope.tasks.sequences.examples import SequenceExamples
+from grokscope.tasks.sequences.predicting import predict
 
 _EXAMPLES, _PATTERN_ENTRIES, _PAIRS = 1000, 4_000_000, 64
 
@@ -30,7 +31,8 @@ def find(subject: Any, known: Known) -> Found | str | None:
     if not isinstance(subject, SequenceSubject) or not isinstance(subject.model, Transformer):
         return None
     network, examples = Network(subject.model), _sample(subject.samples.fit)
-    answers = network.answers(examples)[examples.is_asked]
+    everywhere = predict(subject.model, examples, is_causal=subject.model.variant.causal)
+    answers = everywhere[examples.is_asked]
     is_padded = len({*examples.lengths}) > 1
     is_input = (np.arange(examples.tokens.shape[1]) < examples.lengths[:, None]) | (not is_padded)
     vocabulary = Vocabulary(examples, is_input, answers, subject.samples.labels)
@@ -38,7 +40,7 @@ def find(subject: Any, known: Known) -> Found | str | None:
         return "all its inputs have the same tokens"
     ahead = not subject.model.variant.causal
     variables = Variables(examples.tokens, is_input, vocabulary, ahead=ahead)
-    heads = Heads(network, variables, examples.is_asked)
+    heads = Heads(network, variables, examples, everywhere)
     best = best_fit(variables, heads, examples, answers)
     draft = Draft(variables, best.cases, has_sets=examples.has_sets)
     places = draft.in_embeddings | {x: _likeliest(y) for x, y in draft.in_heads.items()}

@@ -1,19 +1,23 @@
 """The variables that a transformer's heads may compute, to judge by where they attend."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from grokscope.analyses.programs.helpers.attention import key, query
 from grokscope.analyses.programs.transformers import rules
 from grokscope.analyses.programs.transformers.network import Network
 from grokscope.analyses.programs.transformers.patterns import Layer, Match
 from grokscope.analyses.programs.transformers.variables import Head, Support, Variable, Variables
+from grokscope.tasks.sequences.examples import SequenceExamples
+
+Proposal: TypeAlias = tuple[Variable, Head, Support]
 
 _PATTERN_ENTRIES = 100_000
 _LEAST_EFFECT = 0.03  # as a share of the largest that a head has on the logits
-_KNOWN, _MOVED = 6, 3  # how many variables a later head may compare, and may move
+_KNOWN = {"token": 6, "position": 2, "counts": 1}  # how many variables a later head may compare
+_MOVED = 3  # and how many it may move
 
 
 class Breadth(NamedTuple):
@@ -22,37 +26,63 @@ class Breadth(NamedTuple):
     picks: int
     averages: int
 
+    @property
+    def is_wide(self) -> bool:
+        return self.picks > 1
+
 
 class Heads:
-    def __init__(self, network: Network, variables: Variables, is_asked: np.ndarray) -> None:
-        self._variables, tokens = variables, variables.token.value
-        rows = int(np.clip(_PATTERN_ENTRIES // tokens.shape[1] ** 2, 16, 128))
-        self._is_asked, self._is_input = is_asked[:rows], variables.is_input[:rows]
-        self._patterns = network.patterns(tokens[:rows])
-        effects = network.effects(tokens[:rows], self._is_asked)
+    def __init__(
+        self,
+        network: Network,
+        variables: Variables,
+        examples: SequenceExamples,
+        answers: np.ndarray,
+    ) -> None:
+        """`answers` are the network's, in the form of the targets."""
+        rows = int(np.clip(_PATTERN_ENTRIES // examples.width**2, 16, 128))
+        self._variables, tokens = variables, examples.tokens[:rows]
+        self._is_asked, self._is_input = examples.is_asked[:rows], variables.is_input[:rows]
+        effects = network.effects(tokens, self._is_asked)
         largest = max(effects.values(), default=0)
         self.used = [head for head, size in effects.items() if size > _LEAST_EFFECT * largest]
         """Those that change the logits."""
+        # Heads may share one job, so each layer gets one more pattern, which is theirs together.
+        has_answer = True if examples.has_sets else key(tokens) == query(answers[:rows])
+        self._patterns = [
+            np.concatenate([one, one.mean(0, keepdims=True) * has_answer])
+            for one in network.patterns(tokens)
+        ]
 
     def variables(self, breadth: Breadth) -> list[Variable]:
-        """Return the candidates, starting with those that describe their head best."""
+        """Return the candidates, starting with those that are simple and describe a head well."""
         found: list[Variable] = []
-        for number, patterns in enumerate(self._patterns):
-            known = _most_telling(found)
-            layer = Layer(self._variables, known, patterns)
-            for head in (one for one in self.used if one.layer == number):
-                for variable, support in self._of_head(layer, head, known, breadth):
-                    if not self._variables.is_constant(variable):
-                        variable.heads[head] = max(support, variable.heads.get(head, support))
-                        found.append(variable)
-            found = sorted(dict.fromkeys(found), key=lambda one: one.cost - one.share)
+        for number in sorted({head.layer for head in self.used}):
+            heads, known = [x for x in self.used if x.layer == number], self._known(found)
+            layer = Layer(self._variables, known, self._patterns[number])
+            proposals = [x for head in heads for x in self._of_head(layer, head, known, breadth)]
+            if breadth.is_wide:
+                proposals += self._of_layer(layer, heads, known, breadth)
+            for variable, head, support in proposals:
+                if not self._variables.is_constant(variable):
+                    variable.heads[head] = max(support, variable.heads.get(head, support))
+                    found.append(variable)
+            found = sorted(dict.fromkeys(found), key=lambda one: 5 * one.cost - one.share)
         return found
+
+    def _known(self, found: Sequence[Variable]) -> list[Variable]:
+        """Return the few variables that a later layer is tried on, no two of them equal."""
+        known: list[Variable] = []
+        for one in found:
+            alike = [x for x in (self._variables.token, *known) if x.kind == one.kind]
+            is_new = all((x.value != one.value)[..., self._variables.is_input].any() for x in alike)
+            if sum(x.kind == one.kind for x in known) < _KNOWN[one.kind] and is_new:
+                known.append(one)
+        return known
 
     def _of_head(
         self, layer: Layer, head: Head, known: Sequence[Variable], breadth: Breadth
-    ) -> Iterator[tuple[Variable, Support]]:
-        variables, is_wide = self._variables, breadth.picks > 1
-        moved = [variables.token, *(one for one in known if one.kind == "token")][:_MOVED]
+    ) -> Iterator[Proposal]:
         # What a head does in the prompt only matters if a later one reads it there.
         regions = {"where an answer is asked": self._is_asked}
         prompt = self._is_input & ~self._is_asked
@@ -62,26 +92,46 @@ class Heads:
             rest = self._is_input & ~is_query
             picks = layer.picks(head.number, is_query, breadth.picks)
             for match in picks + layer.averages(head.number, is_query, breadth.averages):
-                elsewhere = layer.cover(match.rule, head.number, rest) if len(regions) > 1 else 1
-                support = Support(match.share, scope * (elsewhere < match.share / 2))
-                if match.rule.preference:
-                    for value in moved + [variables.position] * is_wide:
-                        yield self._fetched(match, value), support
-                else:
-                    narrowed = self._narrowed(match.rule, known if is_wide else [])
-                    for rule, value in product(narrowed, moved[: breadth.averages]):
-                        yield rule.fetch(variables, value), support
-                if match.exceptions and is_wide:
-                    share = layer.cover(match.rule, head.number, is_query)
-                    yield (
-                        match.rule.fetch(variables, variables.token),
-                        support._replace(share=share),
-                    )
-        if is_wide:
-            # Attention that is weighted by the tokens alone gives a function of their counts.
-            rule = rules.Rule((rules.ANYWHERE if variables.ahead else rules.SO_FAR,))
-            share = layer.cover(rule, head.number, self._is_asked)
-            yield rule.fetch(variables, variables.token), Support(share)
+                share = layer.cover(match, head.number, is_query)
+                is_limited = len(regions) > 1 and layer.cover(match, head.number, rest) < share / 2
+                for variable in self._moved(match, known, breadth):
+                    yield variable, head, Support(share, scope * is_limited)
+
+    def _of_layer(
+        self, layer: Layer, heads: Sequence[Head], known: Sequence[Variable], breadth: Breadth
+    ) -> Iterator[Proposal]:
+        """Yield what no single head's attention need show.
+
+        Attention that is weighted by tokens alone gives a function of their counts. And a head may
+        attend to keys from which it moves nothing.
+        """
+        variables, together = self._variables, -1
+        everything = rules.ANYWHERE if variables.ahead else rules.SO_FAR
+        picks = layer.picks(together, self._is_asked, breadth.picks // 2 + 1)
+        matches = [*picks, *(Match(one.rule) for one in picks if one.exceptions)]
+        matches += [Match(rules.Rule((x,))) for x in (everything, *rules.filters(variables, known))]
+        for match in matches:
+            moved = [*self._moved(match, known, Breadth(breadth.picks, 1))]
+            for head in heads:
+                support = Support(layer.cover(match, head.number, self._is_asked))
+                yield from ((variable, head, support) for variable in moved)
+
+    def _moved(
+        self, match: Match, known: Sequence[Variable], breadth: Breadth
+    ) -> Iterator[Variable]:
+        """Yield a variable for each thing that a head with this rule may move."""
+        variables, rule = self._variables, match.rule
+        tokens = [variables.token, *(one for one in known if one.kind == "token")]
+        if rule.preference:
+            values = tokens[:_MOVED] + [variables.position] * breadth.is_wide
+            yield from (self._fetched(match, value) for value in values)
+            return
+        yield from (rule.fetch(variables, value) for value in tokens[: breadth.averages])
+        # Of tokens that are equally frequent, `argmax` takes the first, which must be no marker.
+        vocabulary, ordinary = variables.vocabulary, rules.ordinary(variables)
+        if ordinary and min(vocabulary.markers) < max(vocabulary.symbols):
+            clauses = tuple(dict.fromkeys((*rule.clauses, *ordinary)))
+            yield rules.Rule(clauses).fetch(variables, variables.token)
 
     def _fetched(self, match: Match, value: Variable) -> Variable:
         variables, usual = self._variables, match.rule.fetch(self._variables, value)
@@ -96,17 +146,3 @@ class Heads:
         switch = variables.add("fetched", value.kind, expression, comment, 0)
         switch.parts = tuple(parts)
         return switch
-
-    def _narrowed(self, rule: rules.Rule, known: Sequence[Variable]) -> Iterator[rules.Rule]:
-        """A head may attend to some keys, and yet move nothing from them."""
-        yield rule
-        variables = self._variables
-        silent = [*rules.seen_clauses(variables, known)]
-        if min(variables.vocabulary.markers, default=np.inf) < max(variables.vocabulary.symbols):
-            silent.append(rules.Clause(f"key({variables.is_symbol})", "with an ordinary token"))
-        yield from (rules.Rule((*rule.clauses, x)) for x in silent if x not in rule.clauses)
-
-
-def _most_telling(found: Sequence[Variable]) -> list[Variable]:
-    limits = {"token": _KNOWN, "position": 2, "counts": 1}
-    return [x for kind, most in limits.items() for x in [y for y in found if y.kind == kind][:most]]

@@ -35,13 +35,6 @@ class Network:
         groups = np.split(order, range(size, len(order), size))
         return [(rows, int(lengths[rows].max()) if is_padded else full) for rows in groups]
 
-    def answers(self, examples: SequenceExamples) -> np.ndarray:
-        """Return the network's answers, in the form of the targets."""
-        answers = np.zeros_like(examples.targets)
-        for rows, width in self.batches(examples):
-            answers[rows, :width] = decided(examples, self.logits(examples.tokens[rows, :width]))
-        return answers
-
     @torch.no_grad()
     def logits(self, tokens: np.ndarray, hooks: Sequence[tuple[str, Hook]] = ()) -> Tensor:
         return self.model.run_with_hooks(torch.tensor(tokens).long(), fwd_hooks=hooks).float()

@@ -8,12 +8,13 @@ import numpy as np
 
 from grokscope.analyses.programs.program import Constant
 from grokscope.analyses.programs.transformers.rules import PERIODS
+from grokscope.analyses.programs.transformers.tables import usual_answers, vote_weights
 from grokscope.analyses.programs.transformers.variables import Variable, Variables
 from grokscope.analyses.programs.transformers.vocabulary import NOTHING
 
-_COMPARED, _COUNTS = 8, 24  # how many variables of a kind are compared, and are taken apart
+_COMPARED, _COUNTS = 8, 48  # how many variables of a kind are compared, and are taken apart
 _THRESHOLDS = 40
-_TABLE = 400  # entries
+_TABLE, _VOTERS = 400, 1000  # entries, and answers to fit weights to
 _RARE = 0.02
 _OPPOSITES = {"==": "!=", ">": "<="}
 _WORDS = {"==": "is", "!=": "is not", ">": "is above", "<=": "is at most"}
@@ -92,21 +93,21 @@ class Options:
             yield from self._tables(given)
 
     def _tables(self, given: np.ndarray) -> Iterator[Option]:
-        """Yield the network's commonest answer for each value of one variable, or of two."""
         tokens, size = self._of_kind("token")[:_COMPARED], self._variables.vocabulary.size
         for some in [*combinations(tokens, 1), *combinations(tokens, 2)]:
             if size ** len(some) <= _TABLE:
-                shape, indices = (size,) * len(some), tuple(self._at(one) for one in some)
-                votes = np.zeros((*shape, size), int)
-                np.add.at(votes, (*indices, given), 1)
-                comment = "the network's usual answer, for each value of what indexes it"
-                table = Constant(
-                    name="TABLE", value=votes.argmax(-1), comment=comment, is_understood=False
-                )
-                words = f"the entry of a table for the {' and the '.join(map(str, some))}"
-                code, holds = f"TABLE[{', '.join(map(str, some))}]", votes.argmax(-1)[indices]
+                entries = usual_answers(indices := tuple(map(self._at, some)), given, size)
+                table = _table("TABLE", entries, "the network's usual answer for each index")
+                code = f"TABLE[{', '.join(map(str, some))}]"
+                words = f"a table's entry for the {' and the '.join(map(str, some))}"
                 cost = 2 + 2 * len(some) + sum(self._costs[one] for one in some)
-                yield Option(code, words, cost, holds == given, table)
+                yield Option(code, words, cost, entries[indices] == given, table)
+        for counts in self._of_kind("counts")[: 2 * (size**2 <= _TABLE)]:
+            weights = vote_weights(self._at(counts)[:, :_VOTERS], given[:_VOTERS])
+            table = _table("VOTES", weights.T, "what each token (row) adds to each answer (column)")
+            code, holds = f"np.argmax(({counts}.T @ VOTES).T, axis=0)", weights @ self._at(counts)
+            words = f"the token with the most weighted votes from the {counts}"
+            yield Option(code, words, 4 + self._costs[counts], holds.argmax(0) == given, table)
 
     def _from_counts(self, counts: Variable) -> Iterator[Variable]:
         add, vocabulary = self._variables.add, self._variables.vocabulary
@@ -138,4 +139,8 @@ class Options:
         return sorted((x for x in self._costs if x.kind == kind), key=self._costs.__getitem__)
 
     def _at(self, variable: Variable) -> np.ndarray:
-        return np.asarray(variable.value[self._is_asked])
+        return np.asarray(variable.value[..., self._is_asked])
+
+
+def _table(name: str, entries: np.ndarray, comment: str) -> Constant:
+    return Constant(name=name, value=entries, comment=comment, is_understood=False)

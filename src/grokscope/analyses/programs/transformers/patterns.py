@@ -1,7 +1,7 @@
 """Which rules describe the attention patterns of one layer's heads."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -14,16 +14,16 @@ from grokscope.analyses.programs.transformers.variables import Variable, Variabl
 
 _PER_CLAUSE = 0.02  # of the attention, which one more clause must gain
 _PER_EXCEPTION = 0.25  # the same, at the queries that get a rule of their own
-_FIRST_CLAUSES, _SECOND_CLAUSES = 5, 24
 _LEAST = 0.03
+_FIRSTS, _SECONDS, _SINGLES, _PAIRS = 5, 24, 12, 8  # how many clauses are tried in each role
+_WITH_EXCEPTIONS = 2  # of a head's rules
+_CACHED = 600  # masks
 
 
 class Match(NamedTuple):
     rule: Rule
-    share: float
-    """Of the head's attention, how much falls where the rule puts it."""
     exceptions: Sequence[tuple[Variable, int, Rule]] = ()
-    """Other rules, for the queries at which a variable is some token."""
+    """Other rules, for the queries at which a variable is some marker."""
 
 
 class Layer:
@@ -37,50 +37,49 @@ class Layer:
         self._patterns = patterns * self._is_key
         self._totals = self._patterns.sum(-1)
         self._content = [*rules.content_clauses(variables, known)]
-        self._keys, self._mass = cache(self._find_keys), cache(self._find_mass)
+        self._keys, self._mass = lru_cache(_CACHED)(self._find_keys), cache(self._find_mass)
         self._overlap = cache(self._find_overlap)
 
     def picks(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
-        """Return rules that choose one key each, starting with the one that covers most."""
+        """Return rules that choose one key each. Each covers most of what those before it leave."""
         # Next to a marker, a head often has other rules, which would blur the usual one.
         special = self._special(head, is_query)
-        is_usual = is_query & ~np.any([x.value[: self._rows] == y for x, y in special], 0)
+        is_usual = is_query & ~np.any([self._at(x) == marker for x, marker in special], 0)
         is_usual = is_usual if is_usual.sum() > is_query.sum() / 5 else is_query
-        candidates = self._picking_rules(head, is_usual)
-        found, left = [], self._patterns[head] * query(is_usual)
+        candidates, found = self._picking_rules(head, is_usual), list[Match]()
         best = self._best(candidates, head, is_usual)
-        while len(found) < most and (share := self._share(best, head, is_query)) > _LEAST:
-            exceptions = [] if found else self._exceptions(best, head, is_query, special)
-            found.append(self._with(exceptions, Match(best, share), head, is_query))
+        left = self._patterns[head][is_usual]
+        while self._share(best, head, is_query) > _LEAST:
+            tried = special if len(found) < _WITH_EXCEPTIONS else []
+            found.append(Match(best, self._exceptions(best, head, is_query, tried)))
             candidates.remove(best)
-            if not candidates or len(found) == most:
+            if len(found) == most or not candidates:
                 break
-            left = left * ~self._keys(best)
-            scale = left.sum() + 1e-9
-            best = max(
-                candidates,
-                key=lambda one: left[self._keys(one)].sum() / scale - _PER_CLAUSE * one.cost,
-            )
+            left = left * ~self._keys(best)[is_usual]
+            masses = np.array([np.vdot(left, self._keys(one)[is_usual]) for one in candidates])
+            costs = _PER_CLAUSE * np.array([one.cost for one in candidates])
+            best = candidates[int(np.argmax(masses / (left.sum() + 1e-9) - costs))]
         return found
 
     def averages(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
         """Return rules over whose keys the head spreads its attention most evenly."""
 
-        def share(rule: Rule) -> float:
-            return self.cover(rule, head, is_query)
+        def ranked(some: list[Match]) -> list[Match]:
+            return sorted(
+                some, key=lambda one: _PER_CLAUSE * one.rule.cost - self.cover(one, head, is_query)
+            )
 
-        def ranked(some: list[Rule]) -> list[Rule]:
-            return sorted(some, key=lambda one: _PER_CLAUSE * one.cost - share(one))
+        broad = [one for one in self._clauses(head, is_query) if not one.is_single][:_SECONDS]
+        singles = ranked([Match(Rule((one,))) for one in broad])
+        pairs = product((one.rule.clauses[0] for one in singles[:2]), broad[:_SINGLES])
+        return ranked(singles + [Match(Rule((a, b))) for a, b in pairs if a != b])[:most]
 
-        broad = [one for one in self._clauses(head, is_query) if not one.is_single]
-        singles = ranked([Rule((one,)) for one in broad[:_SECOND_CLAUSES]])
-        pairs = [Rule((*one.clauses, other)) for one in singles[:2] for other in broad[:12]]
-        return [Match(one, share(one)) for one in ranked(singles + pairs)[:most]]
-
-    def cover(self, rule: Rule, head: int, is_query: np.ndarray) -> float:
-        """Return the share of a head's attention that falls where a rule puts it."""
-        mass = self._mass(rule) if rule.preference else self._overlap(rule)
-        return self._mean(mass[head], head, is_query)
+    def cover(self, match: Match, head: int, is_query: np.ndarray) -> float:
+        """Return the share of a head's attention that falls where these rules put it."""
+        mass = (self._mass if match.rule.preference else self._overlap)(match.rule)[head]
+        for variable, marker, rule in reversed(match.exceptions):
+            mass = np.where(self._at(variable) == marker, self._mass(rule)[head], mass)
+        return self._mean(mass, head, is_query)
 
     def _clauses(self, head: int, is_query: np.ndarray) -> list[Clause]:
         """Return all clauses, starting with those whose keys get the most attention."""
@@ -89,20 +88,21 @@ class Layer:
         return sorted(every, key=lambda one: -self._share(Rule((one,)), head, is_query))
 
     def _picking_rules(self, head: int, is_query: np.ndarray) -> list[Rule]:
-        def lift(clauses: tuple[Clause, ...]) -> float:
-            chance = self._keys(Rule(clauses))[is_query].sum() / everything
+        def telling(clauses: tuple[Clause, ...]) -> float:
+            """High if much attention falls on few keys."""
+            chance = np.count_nonzero(self._keys(Rule(clauses))[is_query]) / everything
             return self._share(Rule(clauses), head, is_query) * float(-np.log(chance + 1e-3))
 
         everything = self._keys(Rule((rules.ANYWHERE,)))[is_query].sum() + 1
         every = self._clauses(head, is_query)
-        broad = [one for one in every if not one.is_single][:_SECOND_CLAUSES]
-        telling = sorted(((one,) for one in every), key=lift, reverse=True)
-        firsts = [one for (one,) in telling if not one.is_single][:_FIRST_CLAUSES]
-        pairs = [(a, b) for a in firsts for b in broad if b not in firsts[: firsts.index(a) + 1]]
-        chosen = [*telling[:12], *((one,) for one in broad), *sorted(pairs, key=lift)[-8:]]
+        broad = [one for one in every if not one.is_single][:_SECONDS]
+        singles = sorted(((one,) for one in every), key=telling, reverse=True)
+        firsts = [one for (one,) in singles if not one.is_single][:_FIRSTS]
+        pairs = [(a, b) for i, a in enumerate(firsts) for b in broad if b not in firsts[: i + 1]]
+        pairs.sort(key=telling, reverse=True)
         return [
             Rule(clauses, preference)
-            for clauses in dict.fromkeys(chosen)
+            for clauses in dict.fromkeys([*singles[:_SINGLES], *zip(broad), *pairs[:_PAIRS]])
             for preference in rules.PREFERENCES[: 1 if clauses[0].is_single else None]
         ]
 
@@ -115,9 +115,8 @@ class Layer:
         return [
             (variable, marker)
             for variable, marker in product(tokens, self._variables.vocabulary.markers)
-            if (there := is_query & (variable.value[: self._rows] == marker)).mean()
-            <= is_query.mean() / 2
-            and self._totals[head][there].sum() >= self._rows / 4
+            if (there := is_query & (self._at(variable) == marker)).sum() <= is_query.sum() / 2
+            and self._totals[head][there].sum() >= self._rows / 20
         ]
 
     def _exceptions(
@@ -125,26 +124,17 @@ class Layer:
     ) -> list[tuple[Variable, int, Rule]]:
         found, left = [], is_query
         for variable, marker in special:
-            if (there := left & (variable.value[: self._rows] == marker)).sum() < self._rows / 4:
-                continue
-            if (share := self._share(rule, head, there)) < 1 - _PER_EXCEPTION:
+            there = left & (self._at(variable) == marker)
+            needed = self._share(rule, head, there) + _PER_EXCEPTION
+            if there.sum() >= self._rows / 4 and needed < 1:
                 other = self._best(self._picking_rules(head, there), head, there)
-                if self._share(other, head, there) > share + _PER_EXCEPTION:
+                if self._share(other, head, there) > needed:
                     found.append((variable, marker, other))
                     left = left & ~there
         return found
 
-    def _with(
-        self,
-        exceptions: list[tuple[Variable, int, Rule]],
-        match: Match,
-        head: int,
-        is_query: np.ndarray,
-    ) -> Match:
-        mass = self._mass(match.rule)[head]
-        for variable, marker, rule in reversed(exceptions):
-            mass = np.where(variable.value[: self._rows] == marker, self._mass(rule)[head], mass)
-        return Match(match.rule, self._mean(mass, head, is_query), exceptions)
+    def _at(self, variable: Variable) -> np.ndarray:
+        return variable.value[: self._rows]
 
     def _share(self, rule: Rule, head: int, is_query: np.ndarray) -> float:
         return self._mean(self._mass(rule)[head], head, is_query)

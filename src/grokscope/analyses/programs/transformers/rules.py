@@ -98,21 +98,40 @@ def content_clauses(variables: Variables, known: Sequence[Variable]) -> Iterator
         words = f"whose token is {name} {'from' if sign == '!=' else 'than'} the token here"
         yield Clause(f"key(token) {sign} query(token)", words, name)
     for at_key, token in product(tokens[:3], vocabulary.notable):
-        code, words, cost = vocabulary.code(token), vocabulary.words(token), 1.1 + at_key.cost
-        name = code.lower() if not code.isdigit() else f"found_{code}"
-        yield Clause(f"key({at_key}) == {code}", f"whose {at_key} is {words}", name, cost=cost)
+        yield _has(variables, at_key, "==", token)
         if token in vocabulary.symbols:
-            words = f"whose {at_key} is not {words}"
-            yield Clause(f"key({at_key}) != {code}", words, f"not_{code}", cost=cost)
-    if is_symbol := variables.is_symbol:
-        yield Clause(f"key({is_symbol})", "with an ordinary token")
-    yield from seen_clauses(variables, known)
+            yield _has(variables, at_key, "!=", token)
+    yield from (*ordinary(variables), *_seen(variables, known))
 
 
-def seen_clauses(variables: Variables, known: Sequence[Variable]) -> Iterator[Clause]:
-    """Yield the clauses on whether an earlier head had met some token, by the key's position."""
+def ordinary(variables: Variables) -> list[Clause]:
+    """Return the clause that leaves out the markers, if there are any."""
+    codes = [f"token != {variables.vocabulary.code(one)}" for one in variables.vocabulary.markers]
+    if not codes:
+        return []
+    flag = variables.add("is_ordinary", "flag", all_of(codes), "whether the token is no marker", 0)
+    return [Clause(f"key({flag})", "with an ordinary token")]
+
+
+def filters(variables: Variables, known: Sequence[Variable]) -> Iterator[Clause]:
+    """Yield simple clauses on what earlier heads have left at the key."""
     vocabulary = variables.vocabulary
-    for counts in [one for one in known if one.kind == "counts"][:1]:
+    for at_key in [one for one in known if one.kind == "token"][:2]:
+        yield from (_has(variables, at_key, "==", token) for token in vocabulary.notable)
+    yield from _seen(variables, known)
+
+
+def _has(variables: Variables, at_key: Variable, sign: str, token: int) -> Clause:
+    code, words = variables.vocabulary.code(token), variables.vocabulary.words(token)
+    name = f"not_{code}" if sign == "!=" else f"found_{code}" if code.isdigit() else code.lower()
+    words = f"whose {at_key} is {'not ' * (sign == '!=')}{words}"
+    return Clause(f"key({at_key}) {sign} {code}", words, name, cost=1.1 + at_key.cost)
+
+
+def _seen(variables: Variables, known: Sequence[Variable]) -> Iterator[Clause]:
+    """Yield the clauses on whether an earlier head had met some token by the key's position."""
+    vocabulary = variables.vocabulary
+    for counts in (one for one in known if one.kind == "counts"):
         for token in (one for one in vocabulary.notable if vocabulary.code(one) != "START"):
             row, words = f"key({counts}[{vocabulary.code(token)}])", vocabulary.words(token)
             yield Clause(f"{row} > 0", f"where {counts} has a {words}", cost=2)
@@ -153,6 +172,7 @@ def _offset(base: str, offset: int) -> Clause:
     code = f"key(position) == {base}{shift}"
     if base == "query(position)":
         words = f"{abs(offset)} {'ahead' if offset > 0 else 'back'}" if offset else "here"
-        return Clause(code, words, _ORDINALS.get(-offset, f"shifted_by_{abs(offset)}"), True, 0.9)
+        name = _ORDINALS.get(-offset, f"shifted_by_{abs(offset)}")
+        return Clause(code, words, name, True, 0.5 if abs(offset) <= 2 else 1)
     words = f"numbered {base.removeprefix('query(')[:-1]}{shift}"
     return Clause(code, words, "mirrored" if "2 *" in base else "aligned", True, 2)

@@ -12,7 +12,7 @@ from grokscope.analyses.programs.transformers.variables import Variable, Variabl
 from grokscope.tasks.sequences.examples import SequenceExamples
 
 _BREADTHS = (Breadth(1, 1), Breadth(3, 2), Breadth(8, 3))
-_GOOD = 0.995
+_GOOD, _FEW_CASES = 0.995, 4
 _PER_LINE = 0.002  # of agreement, which one more line must gain
 _MOST_STEPS = 20
 
@@ -38,11 +38,12 @@ def best_fit(
     best = None
     for breadth in _BREADTHS:
         options = Options(variables, heads.variables(breadth), examples.is_asked)
-        results = [*options.answers(answers, tables=breadth.picks > 1)]
+        results = [*options.answers(answers, tables=breadth.is_wide)]
         fit = _Fitter(variables, examples.is_asked).simplest([*options.tests()], results)
         if not best or fit.worth > best.worth:
             best = fit
-        if best.agreement >= (_GOOD if best is fit else ENOUGH):
+        is_good = best.agreement >= _GOOD and len(best.cases) <= _FEW_CASES
+        if is_good or (best is not fit and best.agreement >= ENOUGH):
             break
     assert best
     return best

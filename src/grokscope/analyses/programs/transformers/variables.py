@@ -107,14 +107,6 @@ class Variables:
         values = variable.value[..., self.is_input]
         return bool((values == values[..., :1]).all())
 
-    @property
-    def is_symbol(self) -> Variable | None:
-        codes = [self.vocabulary.code(one) for one in self.vocabulary.markers]
-        if not codes:
-            return None
-        expression = all_of([f"token != {code}" for code in codes])
-        return self.add("is_symbol", "flag", expression, "whether the token is an ordinary one", 0)
-
 
 def all_of(conditions: Iterable[str]) -> str:
     """Join conditions by `&`, with the brackets that comparisons need."""
