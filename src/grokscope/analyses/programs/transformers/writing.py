@@ -126,10 +126,12 @@ class Draft:
             return text
 
         if self._variables.named_in(usual.code) or re.search(_TOKEN, usual.code):
+            is_last = [one.key for one in self.in_heads.values()][-1:] == [usual.code]
+            text = "That is the answer" if is_last else f"The answer is {explained(usual.words)}"
             if len(exceptions) > _MOST_TOLD:
-                return f"The answer is {explained(usual.words)}, with {len(exceptions)} exceptions."
+                return f"{text}, with {len(exceptions)} exceptions."
             told = " and ".join(map(_exception, exceptions))
-            return f"The answer is {explained(usual.words)}{f', but {told}' * bool(told)}."
+            return f"{text}{f', but {told}' * bool(told)}."
         codes = " ".join(one.code for case in exceptions for one in (*case.tests, case.answer))
         inputs = dict.fromkeys(re.findall(r"\b(?:v_\d+_|token|position)\b", codes))
         what = "Which tokens may follow" if self._has_sets else "The answer"
