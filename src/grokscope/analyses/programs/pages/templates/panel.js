@@ -150,6 +150,9 @@ function show() {
     remarks.textContent = error.message;
     latest = undefined;
   }
+  // A finder's own drawing follows the same input.
+  form.given = latest?.given;
+  form.dispatchEvent(new Event("shown"));
 }
 
 function enter(given) {
