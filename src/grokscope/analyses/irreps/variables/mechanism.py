@@ -67,7 +67,8 @@ def _find(subject: TableSubject, start: Product) -> Mechanism:
     if found.agreement < WORKS or not logits.isfinite().all():
         return found
 
-    logits, cells = logits[covered[: len(logits)]], cells[: len(logits)][covered[: len(logits)]]
+    kept = np.flatnonzero(covered[: len(logits)]).tolist()
+    logits, cells = logits[kept], cells[kept]
     spectrum = spectrum_of(product.group)
     characters = selection.fit_characters(product, product.results(cells), logits)
     tables = [
@@ -95,7 +96,11 @@ def _look_inside(
     if not (tables or all(search.sites[:-1])):
         return found
     for axis in axes:
-        each = (table for some in (tables[axis : axis + 1], search.tables(axis)) for table in some)
+        each = (
+            table
+            for some in (tables[axis : axis + 1], search.tables(axis, search.sites[axis]))
+            for table in some
+        )
         if not any(table.stands_out(irreps) for table in each):
             return replace(found, obstacle="lookup")
 

@@ -99,7 +99,7 @@ class Product:
         """Return an element that has each value, or -1."""
         elements = np.full(max(values.max(), self.outputs.max()) + 2, -1)
         elements[self.outputs] = np.arange(self.group.order)
-        return elements[values]
+        return np.asarray(elements[values])
 
     def _multiply(self, factors: Sequence[Numbers], order: Sequence[int]) -> Numbers:
         result = np.full(len(factors[0]), self.group.identity)

@@ -1,5 +1,6 @@
 """Where a network holds the irreps of each input and of their product, as swapping them shows."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from grokscope.analyses.causal.sites import Patch, Site, span
 from grokscope.analyses.irreps.spectrum import ratio, spectrum_of
 from grokscope.analyses.irreps.variables.places import read, sort_sites
 from grokscope.analyses.irreps.variables.product import Cells, Product
-from grokscope.analyses.irreps.variables.selection import InputTable
+from grokscope.analyses.irreps.variables.selection import FEW, InputTable
 
 WORKS = 0.9
 """The interchange accuracy from which a variable counts as found."""
@@ -24,6 +25,7 @@ _SWAPS, _NUDGES, _PROBES = 400, 48, 16  # examples for each kind of test
 _SEEN, _ABOVE_NOISE = 0.005, 2  # a variable's share of a site's variance
 _SOME, _MOST = 0.1, 0.5  # of a variable's effect on the logits, or of the largest irrep
 _FAINT = 1e-4  # of a variable's variance: a direction that is left out
+_OTHERS = 2, 4, 8
 _MOST_TRIED = 8  # interchanges of one variable
 
 
@@ -46,6 +48,8 @@ class Variable(NamedTuple):
     control: float | None
     """The same for a random subspace. None if the variable fills over half of its site."""
     swaps: int
+    others: int
+    """How many of the subspace's directions lie outside the irreps."""
     begins: Site
     """The first site at which it has a tenth of its effect on the logits."""
     independence: float | None
@@ -64,29 +68,21 @@ class Search:
         self._base, self._donors = np.random.default_rng(0).integers(len(cells), size=(2, _SWAPS))
         self.sites = sort_sites(inside, cells[self._base[:_PROBES]], cells[self._donors[:_PROBES]])
 
-    def tables(self, axis: int) -> Iterator[InputTable]:
-        """Yield what an input adds to each site at which that is the same in every example."""
+    def tables(self, axis: int, sites: Sequence[Site]) -> Iterator[InputTable]:
+        """Yield what an input adds to each of these sites of its own."""
         values = np.flatnonzero((elements := self.product.inputs[axis]) >= 0)
         cells = self.cells[:1].repeat(len(values), 0)
         cells[:, axis] = values
-        for rows in read(self.inside, cells, self.sites[axis]):
+        for rows in read(self.inside, cells, sites):
             yield InputTable(rows, elements[values], self._spectrum)
 
     def find(self, variable: int) -> Variable | None:
-        """Return the first site at which swapping it works, or else the best that was tried."""
+        """Return the first subspace in which swapping it works, or else the best that was tried."""
         tried: list[Variable] = []
-        sites, begins = self.sites[variable], None
-        for site, rows in zip(sites, read(self.inside, self.cells, sites), strict=True):
-            if not (fit := self.fit(variable, site, rows)).share:
-                continue
-            # A subspace can seem to hold the product when it only carries both inputs on. So the
-            # variable's own part must do most of the work.
-            (effect,) = self._effects(variable, fit, [*self._weights])
-            begins = begins or (site if effect >= _SOME else None)
-            if begins and effect >= _MOST:
-                tried.append(self._interchange(variable, fit, begins))
-                if tried[-1].interchange >= _CLEAR or len(tried) == _MOST_TRIED:
-                    break
+        for found in itertools.islice(self._tries(variable), _MOST_TRIED):
+            if found.interchange >= _CLEAR:
+                return found
+            tried.append(found)
         return max(tried, key=lambda one: one.interchange, default=None)
 
     def fit(self, variable: int, site: Site, rows: Float[Tensor, "cells width"]) -> Fit:
@@ -101,8 +97,38 @@ class Search:
         is_seen = held > max(_SEEN * total, _ABOVE_NOISE * noise)
         return Fit(site, rows, own, float(held / total) if is_seen else 0.0)
 
-    def _interchange(self, variable: int, fit: Fit, begins: Site) -> Variable:
-        site, product = fit.site.within(span(fit.directions, _FAINT)), self.product
+    def _tries(self, variable: int) -> Iterator[Variable]:
+        sites, begins = self.sites[variable], None
+        for site, rows in zip(sites, read(self.inside, self.cells, sites), strict=True):
+            if not (fit := self.fit(variable, site, rows)).share:
+                continue
+            # A subspace can seem to hold the product when it only carries both inputs on. So the
+            # variable's own part must do most of the work.
+            (effect,) = self._effects(variable, fit, [*self._weights])
+            begins = begins or (site if effect >= _SOME else None)
+            if not begins or effect < _MOST:
+                continue
+            own, is_input = span(fit.directions, _FAINT), variable < self.last
+            independence = self._independence(variable, fit) if is_input else None
+            for basis in self._widened(variable, site, own) if is_input else [own]:
+                scores = self._interchange(variable, fit, site.within(basis))
+                others = basis.shape[1] - own.shape[1]
+                yield Variable(site.within(basis), *scores, others, begins, independence)
+
+    def _widened(self, axis: int, site: Site, own: Tensor) -> Iterator[Tensor]:
+        """Yield the irreps' subspace, and then that with the input's largest other directions.
+
+        Attention can make use of harmonics that never reach the logits.
+        """
+        yield own
+        (table,) = self.tables(axis, [site])
+        others = span(table.centred - table.centred @ own @ own.T, _FAINT)
+        for count in _OTHERS:
+            if count <= others.shape[1] and own.shape[1] + count <= FEW * (len(table.rows) - 1):
+                yield torch.cat([own, others[:, :count]], 1)
+
+    def _interchange(self, variable: int, fit: Fit, site: Site) -> tuple[float, float | None, int]:
+        product = self.product
         base, vectors = self.cells[self._base], fit.rows[self._donors, None]
         own, wanted = (product.outputs[product.results(x)] for x in (base, self._mixed(variable)))
         is_changed = wanted != own
@@ -112,8 +138,7 @@ class Search:
             return float(np.sum((answers == wanted) & is_changed) / max(is_changed.sum(), 1))
 
         control = accuracy(site.control()) if has_control(site) else None
-        independence = self._independence(variable, fit) if variable < self.last else None
-        return Variable(site, accuracy(site), control, int(is_changed.sum()), begins, independence)
+        return accuracy(site), control, int(is_changed.sum())
 
     def _independence(self, axis: int, fit: Fit) -> float | None:
         """A network that recognises an input and looks it up cannot follow half of its irreps."""
@@ -153,7 +178,7 @@ class Search:
     def _mixed(self, variable: int) -> Cells:
         """Return the cells whose answers the program gives once a variable is the donors'."""
         is_swapped = (np.arange(self.last) == variable) | (variable == self.last)
-        return np.where(is_swapped, self.cells[self._donors], self.cells[self._base])
+        return np.asarray(np.where(is_swapped, self.cells[self._donors], self.cells[self._base]))
 
     def _is_in(self, irreps: Sequence[str]) -> Bool[Tensor, "entries"]:
         ranks = [self.product.group.irrep(name).rank for name in self._weights]

@@ -15,13 +15,14 @@ from grokscope.analyses.irreps.variables.product import Numbers, Product
 
 EMBEDDED = 1e-3
 """The least share of an embedding that counts."""
+FEW = 0.75 + 1e-9
+"""The share of all dimensions up to which some irreps are only a few."""
 
 _SPECIALISED = 0.75  # the purity from which each neuron counts as reading one irrep
 _ABOVE_CHANCE = 1.5  # an irrep's share of an embedding, over its share by chance
 _STRONG = 0.5  # of the largest logit similarity
 _OWN = 0.85  # the purity from which a neuron belongs to an irrep
 _STANDS_OUT = 0.25  # of the way from the chance share to all
-_FEW = 0.75 + 1e-9  # of all dimensions
 
 
 class InputTable(NamedTuple):
@@ -34,19 +35,19 @@ class InputTable(NamedTuple):
     def shares(self, irreps: Sequence[str]) -> tuple[Float[Tensor, "width"], float]:
         """Return these irreps' share of each column's variance, and their share by chance."""
         entries = self.spectrum.basis(irreps)[self.elements]
-        basis, rows = span((entries - entries.mean(0)).T), self._centred
+        basis, rows = span((entries - entries.mean(0)).T), self.centred
         shares = ratio((basis.T @ rows).square().sum(0), rows.square().sum(0))
         return shares, basis.shape[1] / max(len(np.unique(self.elements)) - 1, 1)
 
     def mean(self, by_column: Float[Tensor, "width"]) -> float:
         """Average over the columns, by their variance."""
-        variances = self._centred.square().sum(0)
+        variances = self.centred.square().sum(0)
         return float(ratio(by_column @ variances, variances.sum()))
 
     def stands_out(self, irreps: Sequence[str]) -> bool:
         """Whether it is mostly a few irreps, or each column is one. One-hot rows are neither."""
         shares, chance = self.shares(irreps)
-        if chance <= _FEW and self.mean(_above(shares, chance)) >= _STANDS_OUT:
+        if chance <= FEW and self.mean(_above(shares, chance)) >= _STANDS_OUT:
             return True
         noise = np.random.default_rng(0).normal(size=(self.spectrum.group.order, 256))
         by_luck = self._replace(rows=torch.from_numpy(noise[self.elements])).purity(irreps)
@@ -57,7 +58,7 @@ class InputTable(NamedTuple):
         return self.mean(torch.stack([_above(*self.shares([name])) for name in irreps]).amax(0))
 
     @property
-    def _centred(self) -> Tensor:
+    def centred(self) -> Tensor:
         return self.rows.double() - self.rows.double().mean(0)
 
 
@@ -65,9 +66,9 @@ def fit_characters(
     product: Product, results: Numbers, logits: Float[Tensor, "examples classes"]
 ) -> Characters:
     """Fit χ(g c⁻¹), where g is an example's product and c the element that a logit stands for."""
-    spectrum, is_given = spectrum_of(product.group), product.outputs >= 0
+    spectrum, is_given = spectrum_of(product.group), torch.from_numpy(product.outputs >= 0)
     rows = logits.double()[:, product.outputs.tolist()]
-    rows = (rows - rows[:, is_given].mean(1, keepdim=True)) * torch.from_numpy(is_given)
+    rows = (rows - rows[:, is_given].mean(1, keepdim=True)) * is_given
     by_quotient = torch.bincount(spectrum.quotients[results].flatten(), rows.flatten())
     predictions = _scales(spectrum)[:, None] * spectrum.characters
     predictions[0] = 0  # centring removed the trivial irrep
@@ -113,7 +114,7 @@ def ties(product: Product, irreps: Sequence[str]) -> Numbers:
 
 
 def are_few(characters: Characters, irreps: Sequence[str]) -> bool:
-    return characters.share_of_lookup(irreps) <= _FEW
+    return characters.share_of_lookup(irreps) <= FEW
 
 
 def _scales(spectrum: Spectrum) -> Float[Tensor, "irreps"]:

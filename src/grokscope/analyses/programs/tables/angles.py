@@ -17,8 +17,8 @@ class AngleWriter(Writer):
         """`turns` lists the elements as the powers of one of them."""
         super().__init__(mechanism, table)
         self._turns, self._order, self._offset = turns, len(turns), 0
-        has_logarithm = table.modulus and table.structure.logarithm_base
-        self._powers = has_logarithm and [table.structure.logarithm_base, table.modulus]
+        self._base, self._modulus = table.structure.logarithm_base or 0, table.modulus or 0
+        self._powers = powers_mod(self._base, self._modulus if self._base else 0)
 
     def write(self) -> str:
         n, irrep = self._order, self.product.group.irrep
@@ -28,8 +28,8 @@ class AngleWriter(Writer):
         )
         self.constant("FREQUENCIES", [k for k, _ in weights], "those that the network uses")
         self.weights([weight for _, weight in weights])
-        if self._powers:
-            base, p = self._powers
+        if self._base:
+            base, p = self._base, self._modulus
             comment = f"each of 1 to {p - 1} is a power of {base} mod {p}"
             self.step("powers", f"powers_mod({base}, {p})", comment)
         self.step("unit", f"2 * np.pi * FREQUENCIES / {n}", "the angle of 1, at each frequency")
@@ -40,8 +40,8 @@ class AngleWriter(Writer):
             "scores", "np.cos(total - candidates) @ WEIGHTS", "highest where the angles match"
         )
         terms = [*powers_of("best", n)]
-        if self._powers:
-            terms.insert(0, Term("powers[best]", powers_mod(*self._powers)[:n]))
+        if self._base:
+            terms.insert(0, Term("powers[best]", self._powers[:n]))
         self.answer(
             np.roll(self.product.outputs[self._turns], -self._offset), terms, self.table.n_values
         )
@@ -51,9 +51,7 @@ class AngleWriter(Writer):
         """Add the steps to one input's angles. Return them with their sign in the sum."""
         name, n, elements = self.names[axis], self._order, self.product.inputs[axis]
         wanted = np.where(elements < 0, -1, self._turns.argsort()[elements])
-        terms = (
-            [self._logarithm(name, elements)] if self._powers else [*powers_of(name, len(wanted))]
-        )
+        terms = [self._logarithm(name, elements)] if self._base else [*powers_of(name, len(wanted))]
         # A constant in an input only turns its circles, so all constants go into the answer.
         offset = int(wanted[np.argmax(terms[0].values == 0)])
         moved = np.where(wanted < 0, -1, (wanted - offset) % n)
@@ -66,9 +64,9 @@ class AngleWriter(Writer):
         return f"{'-' if is_negated else '+'} angles_{name}"
 
     def _logarithm(self, name: str, elements: Elements) -> Term:
-        base, p = self._powers
+        base, p = self._base, self._modulus
         zero, logarithms = int(elements.argmin()) * (elements.min() < 0), np.full(p, -1)
-        logarithms[powers_mod(base, p)] = np.arange(p - 1)
+        logarithms[self._powers] = np.arange(p - 1)
         number = f"({name} - {zero}) % {p}" if zero else name
         comment = f"the exponent at which {base} gives {number}"
         self.step(f"log_{name}", f"np.argmax(powers == {number})", comment)
@@ -77,8 +75,8 @@ class AngleWriter(Writer):
     def _summary(self, count: int, subtracts: bool) -> str:
         is_mapped = any(step.name.startswith("element_") for step in self.steps)
         inputs = listing([*self.names])
-        if self._powers:
-            inputs = f"the logarithms of {inputs} (their exponents, as powers of {self._powers[0]})"
+        if self._base:
+            inputs = f"the logarithms of {inputs} (their exponents, as powers of {self._base})"
         elif is_mapped:
             inputs = f"the numbers mod {self._order} that {inputs} stand for"
         circles = "a clock face" if count == 1 else f"each of {count} clock faces"

@@ -10,9 +10,11 @@ from grokscope.analyses.irreps.wording import OBSTACLES
 from grokscope.analyses.programs.finder import Found, Swapped
 from grokscope.analyses.programs.tables.angles import AngleWriter
 from grokscope.analyses.programs.tables.matrices import MatrixWriter
+from grokscope.analyses.programs.tables.writer import Writer
 from grokscope.analyses.subject import Subject, TableSubject
 from grokscope.groups.familiar import rotations
 from grokscope.results import percent
+from grokscope.tables.table import Table
 
 
 def find(subject: Subject, known: Known) -> Found | str | None:
@@ -22,13 +24,7 @@ def find(subject: Subject, known: Known) -> Found | str | None:
         return "we can write one only for a product in a group, with each input as one factor"
     if mechanism.obstacle:
         return _why_not(mechanism)
-    product, table, turns = (
-        mechanism.product,
-        subject.task.table,
-        rotations(mechanism.product.group),
-    )
-    is_cyclic = turns is not None and len(turns) == product.group.order
-    writer = AngleWriter(mechanism, table, turns) if is_cyclic else MatrixWriter(mechanism, table)
+    product, writer = mechanism.product, _writer(mechanism, subject.task.table)
 
     def swap(name: str, inputs: np.ndarray, donors: np.ndarray) -> Swapped:
         found, search = mechanism.variables[writer.variables[name]], mechanism.search
@@ -46,6 +42,13 @@ def find(subject: Subject, known: Known) -> Found | str | None:
         return rng.choice(inputs[product.covers(inputs)], len(inputs))
 
     return Found(writer.program(), swap, donors, mechanism.sample)
+
+
+def _writer(mechanism: Mechanism, table: Table) -> Writer:
+    group = mechanism.product.group
+    if (turns := rotations(group)) is not None and len(turns) == group.order:
+        return AngleWriter(mechanism, table, turns)
+    return MatrixWriter(mechanism, table)
 
 
 def _why_not(mechanism: Mechanism) -> str:

@@ -54,7 +54,8 @@ class MatrixWriter(Writer):
         self.step("matrices", every, "")
 
     def _generators(self, generators: list[int]) -> None:
-        group, names = self.product.group, []
+        group = self.product.group
+        names: list[str] = []
         digits = 2 + math.ceil(math.log10(group.element_orders.max()))  # powers magnify rounding
         labels = listing([group.labels[one] for one in generators])
         for irrep in map(group.irrep, self.mechanism.weights):

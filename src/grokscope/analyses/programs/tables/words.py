@@ -64,7 +64,8 @@ def _factors(group: Group, first_fastest: bool) -> list[Elements]:
         for size in range(2, n + 1)
         if n % size == 0 and np.array_equal(table[moves[index - index % size], index % size], index)
     ]
-    factors, stride = [], 1
+    factors: list[Elements] = []
+    stride = 1
     while stride < n:
         source = moves if factors else index
         choices = [source[:size:stride] for size in cuts if size > stride and size % stride == 0]

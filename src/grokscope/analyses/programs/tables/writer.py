@@ -52,6 +52,8 @@ class Writer(ABC):
         if variable is not None and found:
             self.variables[name], hook = variable, found.site.place.name
             place = site_name(found.site, self.mechanism.positions)
+            others = f"with {found.others} more directions" * bool(found.others)
+            comment = ", ".join(filter(None, [comment, others]))
         step = Step(name=name, expression=expression, comment=comment, place=place, hook=hook)
         self.steps.append(step)
         return name
