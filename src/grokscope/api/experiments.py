@@ -85,8 +85,8 @@ class Experiments:
     def test_variable(
         self,
         variable: Callable[..., Any],
-        *,
         then: Callable[..., Any],
+        *,
         at: str | Sequence[str] | None = None,
         positions: int | str | Sequence[int | str] | None = None,
     ) -> pd.DataFrame:

@@ -35,14 +35,13 @@ class AttentionHooks(TorchFunctionMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "").strip("_")
+        found: Any = None
         if name == "scaled_dot_product_attention":
             found = self._fused(*args, **kwargs)
         elif name == "multi_head_attention_forward":
             found = self._multi_head(func, _MULTI_HEAD.bind(*args, **kwargs))
         elif name in ("matmul", "bmm", "einsum") and self._scores:
             found = self._product(*args)
-        else:
-            found = None
         if found is not None:
             return found
         result = func(*args, **kwargs)

@@ -57,8 +57,9 @@ class Views(NamedTuple):
         """Return the first that has these places, or else the first."""
         if not (views := [*filter(None, self)]):
             raise GrokscopeError(
-                "A function or an array of logits has no places to read or edit. Pass the "
-                "nn.Module, or its weights."
+                "This model has no places to read or edit. Pass the nn.Module, not a function or "
+                "its logits, and put each value of interest through a submodule, such as "
+                "nn.Identity."
             )
         for inside in views:
             with suppress(GrokscopeError):

@@ -9,7 +9,7 @@ from grokscope.analyses.causal.subjects import inside_of
 from grokscope.analyses.heads.roles import HeadRole, Heads, attention_shift, cost, find_roles
 from grokscope.analyses.heads.rules import EVENLY
 from grokscope.analyses.subject import SequenceSubject, Subject, TableSubject
-from grokscope.results import LEARNED, Result, percent
+from grokscope.results import Result, percent
 
 _STILL = 0.1  # the share of a head's attention up to which it has hardly moved
 _SHARED_WORK = 0.1  # the accuracy that spare heads must cost together to be described
@@ -28,15 +28,17 @@ class HeadRoles(Analyser):
     title, fields = "What each head does", HeadFields
 
     def measure(self, subject: Subject, known: Known) -> Measured:
-        has_learned = known.fields["outcome"] in (*LEARNED, "partial")
-        if not has_learned or (isinstance(subject, TableSubject) and not subject.network.positions):
+        outcome, is_sequence = known.fields["outcome"], isinstance(subject, SequenceSubject)
+        if outcome == "unfitted" or (
+            isinstance(subject, TableSubject) and not subject.network.positions
+        ):
             return Measured({})
         try:
             if (inside := inside_of(subject)) and cost(inside) > _LARGEST and not known.deep:
                 return Measured({}, ["Measuring each head of so large a model needs --deep."])
             untrained = subject.untrained()
             shift = attention_shift(subject, untrained) if untrained else None
-            roles = find_roles(subject) if isinstance(subject, SequenceSubject) else None
+            roles = find_roles(subject) if is_sequence and outcome != "memorised" else None
         except Exception as error:  # whatever a user's module raises when it is traced
             return Measured({}, [f"Its heads could not be measured ({error})."])
         return Measured({"head_roles": roles, "attention_shift": shift})

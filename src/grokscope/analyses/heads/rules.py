@@ -64,8 +64,8 @@ def fit_rules(
         if own[best] > 0:
             tied = [name for name, x in zip(names, own, strict=True) if x >= own[best] - _TIE]
             some = float(coverage[head, best])
-            figures = (x[head, best].item() / some for x in (share, base))
-            fits.append(Fit(sorted(tied, key=names[best].__ne__), *figures, some))
+            attention, if_even = (float(x[head, best]) / some for x in (share, base))
+            fits.append(Fit(sorted(tied, key=names[best].__ne__), attention, if_even, some))
         else:
             fits.append(Fit([EVENLY] * bool(unevenness[head] <= _NEARLY_EVEN)))
     return fits
@@ -94,7 +94,7 @@ def _rules(text: Text) -> Iterator[tuple[str, Bool[Tensor, "#examples #query key
     yield from ((f"position {i}", key == i) for i in range(_FIXED_POSITIONS))
     first = is_asked.byte().argmax(1)[:, None, None]
     if first.all() and is_asked.sum(1).max() > 1:  # a prompt, and then an answer of some length
-        start, written = int(labels[tokens[0, 0]] == "START"), query - first
+        start, written = int(labels[int(tokens[0, 0])] == "START"), query - first
         in_prompt = (key < first) & (written >= 0)
         yield "the prompt's positions, first to last", in_prompt & (key == start + written)
         yield "the prompt's positions, last to first", in_prompt & (key == first - 1 - written)
