@@ -30,10 +30,14 @@ def check(found: Found, subject: Subject) -> Checks | str:
             f"the best candidate gives the network's answer on only {percent(agreement)} of "
             f"{len(trials):,} inputs, and {ENOUGH:.0%} are needed"
         )
-    if agreement < (1 + (constant := _commonest_share(trials, network))) / 2 or constant == 1:
+    constant = _commonest_share(trials, network)
+    # In a language such as 1*, the same tokens may always follow, so there is no variable to find.
+    is_trivial = constant == 1 and network.ndim == 3 and trials.agree(network, trials.targets).all()
+    if not is_trivial and (agreement < (1 + constant) / 2 or constant == 1):
         return f"the network gives one and the same answer to {percent(constant)} of the inputs"
     steps = [_interchange(found, x, trials, rng) for x in found.program.steps if x.place]
-    if not any((one.interchange or 0) > (one.control or 0) + _ABOVE_CONTROL for one in steps):
+    is_found = any((one.interchange or 0) > (one.control or 0) + _ABOVE_CONTROL for one in steps)
+    if not is_found and not is_trivial:
         return (
             f"a candidate gives the network's answer on {percent(agreement)} of {len(trials):,} "
             "inputs, but none of its variables could be found inside the network"

@@ -3,6 +3,7 @@
 from grokscope.analyses.programs.result import Checks
 from grokscope.results import percent
 
+_NO_VARIABLE = "It has no variable to look for inside the network."
 _NO_CONTROL = "its layers have no room for a control"
 
 
@@ -21,6 +22,8 @@ def agreement(checks: Checks) -> str:
 
 
 def interchange(checks: Checks) -> str:
+    if not checks.steps:
+        return _NO_VARIABLE
     measured = [one for one in checks.steps if one.interchange is not None]
     shares = _range([one.interchange or 0 for one in measured])
     controls = [one.control for one in measured if one.control is not None]
@@ -37,11 +40,14 @@ def interchange(checks: Checks) -> str:
 def method(checks: Checks, summary: str) -> str:
     """State it as the network's method only if the network follows every swap."""
     doubt = "A program gives its answers, but is only partly confirmed inside it: "
-    return summary if checks.is_confirmed else doubt + summary[0].lower() + summary[1:]
+    is_sure = checks.is_confirmed or not checks.steps
+    return summary if is_sure else doubt + summary[0].lower() + summary[1:]
 
 
 def evidence(checks: Checks) -> str:
     """Say both in one short sentence each, for the summary."""
+    if not checks.steps:
+        return f"{agreement(checks)} {_NO_VARIABLE}"
     measured = [one for one in checks.steps if one.interchange is not None]
     shares = _range([one.interchange or 0 for one in measured])
     controls = [one.control for one in measured if one.control is not None]
