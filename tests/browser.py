@@ -40,7 +40,8 @@ def check_in_a_browser(report, is_empty=False):
     """Check that every chart and table can be read on a phone in dark mode, and when saved."""
     assert report.stat().st_size < 3e6
     with opened(report, width=390, color_scheme="dark") as page:
-        assert page.evaluate(FIND_FAULTS) == []
+        faults = page.evaluate(FIND_FAULTS)
+        assert not faults, "\n".join(faults)
         marks = "charts => charts.map(one => one.querySelectorAll('svg .role-mark > *').length)"
         counts = page.eval_on_selector_all(".chart", marks)
         assert counts

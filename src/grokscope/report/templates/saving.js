@@ -37,7 +37,7 @@ function paperView(chart, width) {
   const spec = compile(chart, chart.sizes[width], looks.paper);
   const isZoomed = chart.zoom.length && Object.keys(chart.view.signal("zoom")).length;
   for (const scale of isZoomed ? spec.scales.filter(({ name }) => chart.zoom.includes(name)) : []) {
-    scale.domainRaw = chart.view.scale(scale.name).domain();
+    scale.domainRaw = { signal: JSON.stringify(chart.view.scale(scale.name).domain()) };
   }
   return new vega.View(vega.parse(spec), { renderer: "none" });
 }
