@@ -20,6 +20,7 @@ from grokscope.progress import track
 from grokscope.tasks.sequences.examples import SequenceExamples
 
 _PRICES = (0.3, 0.04)  # of an edge, in nats a sequence. The second is tried if the first fails
+_ONLY_PRICE, _LARGE = 0.15, 2_000_000  # with this many weights, there is time for one only
 _GATE_STEPS, _FIT_STEPS = 120, 50
 _GATE_RATE, _FIT_RATE = 0.35, 0.02
 _OPEN, _LIMIT = 3.0, 4.0  # a gate's log-odds at the start, and at most
@@ -46,7 +47,8 @@ class Pruned:
         examples = examples[self._rng.permutation(np.flatnonzero(examples.is_asked.any(1)))]
         sample = examples[: max(8, _CHECK_TOKENS // examples.lengths.max())]
         self._gated = Gated(model, self._batch(sample))
-        tokens = int(np.clip(_WORK / sum(one.numel() for one in model.parameters()), *_TOKENS))
+        self._weights = sum(one.numel() for one in model.parameters())
+        tokens = int(np.clip(_WORK / self._weights, *_TOKENS))
         most = int(_BATCHES * tokens / examples.lengths.mean()) + 1
         self._lessons = [*self._taught(examples[:most], tokens)]
         self._checks = [*self._taught(examples[-_CHECKED:], _CHECK_TOKENS)]
@@ -54,7 +56,7 @@ class Pruned:
 
     def prune(self) -> None:
         readers, best, start = self._gated.readers, None, self._state()
-        for price in _PRICES:
+        for price in _PRICES if self._weights < _LARGE else [_ONLY_PRICE]:
             readers.load_state_dict(start)
             self._keep(self._worth(price))
             agreement = self._agreement(self._checks)

@@ -14,7 +14,7 @@ from grokscope.tasks.sequences.examples import SequenceExamples
 
 Proposal: TypeAlias = tuple[Variable, Head, Support]
 
-_PATTERN_ENTRIES = 100_000
+_PATTERN_ENTRIES, _ABLATED = 100_000, 24
 _LEAST_EFFECT = 0.03  # as a share of the largest that a head has on the logits
 _KNOWN = {"token": 6, "position": 2, "counts": 1}  # how many variables a later head may compare
 _MOVED = 3  # and how many it may move
@@ -43,7 +43,7 @@ class Heads:
         rows = int(np.clip(_PATTERN_ENTRIES // examples.width**2, 16, 128))
         self._variables, tokens = variables, examples.tokens[:rows]
         self._is_asked, self._is_input = examples.is_asked[:rows], variables.is_input[:rows]
-        effects = network.effects(tokens, self._is_asked)
+        effects = network.effects(tokens[:_ABLATED], self._is_asked[:_ABLATED])
         largest = max(effects.values(), default=0)
         self.used = [head for head, size in effects.items() if size > _LEAST_EFFECT * largest]
         """Those that change the logits."""

@@ -11,7 +11,7 @@ from grokscope.models.hooks import Hook
 from grokscope.models.transformer import Transformer
 from grokscope.tasks.sequences.examples import SequenceExamples
 
-_TOKENS = 2**12  # at a time
+_TOKENS = 2**10  # at a time: few, so that little of a batch is padding
 
 
 def output_hook(layer: int) -> str:

@@ -115,11 +115,14 @@ class Options:
         comment = f"the token that is most frequent in {counts}"
         yield add("commonest", "token", f"np.argmax({counts}, axis=0)", comment, 0.3)
         for token in vocabulary.notable:
-            name, comment = f"count_of_{code(token).lower()}", f"how often {words(token)} occurs"
+            name, comment = (
+                f"count_of_{code(token).lower()}",
+                f"how often {words(token)} occurs in {counts}",
+            )
             yield add(name, "number", f"{counts}[{code(token)}]", comment, 0)
         few = [one for one in vocabulary.notable if one in vocabulary.symbols]
         for a, b in (pair for pair in product(few, few) if pair[0] < pair[1]):
-            comment = f"how many more times {words(a)} occurs than {words(b)}"
+            comment = f"how many more times {words(a)} occurs than {words(b)} in {counts}"
             yield add("surplus", "number", f"{counts}[{a}] - {counts}[{b}]", comment, 0.1)
 
     def _compare(

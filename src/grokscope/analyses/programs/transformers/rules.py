@@ -146,7 +146,7 @@ def position_clauses(
     for period in PERIODS:
         for rest in range(period):
             code = f"(query(position) - key(position)) % {period} == {rest}"
-            words = f"a multiple of {period}{f', plus {rest},' * bool(rest)} back"
+            words = f"{rest}, {rest + period}, {rest + 2 * period} and so on back"
             yield Clause(code, words, cost=1.5)
     bases = ["query(position)", "", "-query(position)"]
     for anchor in [one for one in known if one.kind == "position"][:2]:

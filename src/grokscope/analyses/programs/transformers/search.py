@@ -1,5 +1,7 @@
 """Choose the variables and the cases that give a network's answers in the fewest lines."""
 
+from collections.abc import Callable, Set
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,45 +33,52 @@ class Fit(NamedTuple):
         return self.agreement - _PER_LINE * self.steps - (self.steps > _MOST_STEPS)
 
 
-def best_fit(
-    variables: Variables, heads: Heads, examples: SequenceExamples, answers: np.ndarray
-) -> Fit:
-    """Start with each head's best rule, and admit weaker ones only if those are not enough."""
-    best = None
-    for breadth in _BREADTHS:
-        options = Options(variables, heads.variables(breadth), examples.is_asked)
-        results = [*options.answers(answers, tables=breadth.is_wide)]
-        fit = _Fitter(variables, examples.is_asked).simplest([*options.tests()], results)
-        if not best or fit.worth > best.worth:
-            best = fit
-        is_good = best.agreement >= _GOOD and len(best.cases) <= _FEW_CASES
-        if is_good or (best is not fit and best.agreement >= ENOUGH):
-            break
-    assert best
-    return best
+class Search:
+    def __init__(
+        self, variables: Variables, heads: Heads, examples: SequenceExamples, answers: np.ndarray
+    ) -> None:
+        """`answers` are the network's, at the asked positions."""
+        self._variables, self._heads, self._answers = variables, heads, answers
+        self._is_asked = examples.is_asked
+        self._options: dict[Breadth, list[list[Option]]] = {}
+        self._needs = cache(lambda code: {x for x in variables.needed_by([code]) if x.heads})
 
+    def best(self, banned: Set[Variable] = frozenset()) -> Fit:
+        """Start with each head's best rule, and admit weaker ones only if those are not enough."""
+        best = None
+        for breadth in _BREADTHS[: 2 if banned else None]:
+            fit = self._simplest(self._only(self._offered(breadth), banned.isdisjoint))
+            if not best or fit.worth > best.worth:
+                best = fit
+            is_good = best.agreement >= _GOOD and len(best.cases) <= _FEW_CASES
+            if is_good or (best is not fit and best.agreement >= ENOUGH):
+                break
+        assert best
+        return best
 
-class _Fitter:
-    def __init__(self, variables: Variables, is_asked: np.ndarray) -> None:
-        self._variables, self._is_asked = variables, is_asked
+    def _offered(self, breadth: Breadth) -> list[list[Option]]:
+        """Return the tests and the answers."""
+        if breadth not in self._options:
+            options = Options(self._variables, self._heads.variables(breadth), self._is_asked)
+            answers = options.answers(self._answers, tables=breadth.is_wide)
+            self._options[breadth] = [[*options.tests()], [*answers]]
+        return self._options[breadth]
 
-    def simplest(self, tests: list[Option], answers: list[Option]) -> Fit:
+    def _only(
+        self, options: list[list[Option]], allows: Callable[[set[Variable]], bool]
+    ) -> list[list[Option]]:
+        return [[one for one in some if allows(self._needs(one.code))] for some in options]
+
+    def _simplest(self, options: list[list[Option]]) -> Fit:
         """Fit the cases, and then try to do without each head's variable that they use."""
-        best = self._fit(tests, answers)
-        allowed = {one for one in best.variables if one.heads}
-        if best.agreement < ENOUGH or len(allowed) < 2:
-            return best
-        needs = {
-            one.code: {x for x in self._variables.needed_by([one.code]) if x.heads}
-            for one in (*tests, *answers)
-        }
-        for variable in sorted(filter(allowed.__contains__, best.variables), key=lambda x: -x.cost):
-            fewer = allowed - {variable}
-            fit = self._fit(
-                *([x for x in some if needs[x.code] <= fewer] for some in (tests, answers))
-            )
-            if fit.worth >= best.worth:
-                best, allowed = fit, fewer
+        best = self._fit(*options)
+        used = [one for one in best.variables if one.heads]
+        if best.agreement >= ENOUGH and len(used) > 1:
+            allowed = {*used}
+            for variable in sorted(used, key=lambda one: -one.cost):
+                fit = self._fit(*self._only(options, (allowed - {variable}).issuperset))
+                if fit.worth >= best.worth:
+                    best, allowed = fit, allowed - {variable}
         return best
 
     def _fit(self, tests: list[Option], answers: list[Option]) -> Fit:

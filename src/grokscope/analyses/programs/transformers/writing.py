@@ -19,7 +19,7 @@ from grokscope.analyses.programs.transformers.variables import (
 
 _TOKEN = r"\btoken\b"
 _CLOSE = 0.7  # of a head's attention
-_MOST_TOLD = 2  # exceptions in the summary
+_MOST_TOLD = 2  # tests in the summary
 _EMBEDDINGS = {"hook_embed": "token embedding", "hook_pos_embed": "position embedding"}
 
 
@@ -128,9 +128,9 @@ class Draft:
         if self._variables.named_in(usual.code) or re.search(_TOKEN, usual.code):
             is_last = [one.key for one in self.in_heads.values()][-1:] == [usual.code]
             text = "That is the answer" if is_last else f"The answer is {explained(usual.words)}"
-            if len(exceptions) > _MOST_TOLD:
-                return f"{text}, with {len(exceptions)} exceptions."
-            told = " and ".join(map(_exception, exceptions))
+            if sum(len(one.tests) for one in exceptions) > _MOST_TOLD:
+                return f"{text}, with {len(exceptions)} exception{'s' * (len(exceptions) > 1)}."
+            told = ", and ".join(map(_exception, exceptions))
             return f"{text}{f', but {told}' * bool(told)}."
         codes = " ".join(one.code for case in exceptions for one in (*case.tests, case.answer))
         inputs = dict.fromkeys(re.findall(r"\b(?:v_\d+_|token|position)\b", codes))
