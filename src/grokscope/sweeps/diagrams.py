@@ -83,8 +83,11 @@ class Diagrams:
         """
         data = self._table(x, *([colour] if colour else [])).query(f"result != {_NO_RESULT!r}")
         data["value"] = data["steps_to_generalise"].fillna(data["last_step"]).clip(lower=1)
-        data["series"] = data[colour] if colour else "runs"
-        slowest = data["steps_to_generalise"].fillna(np.inf).groupby([data["series"], data[x]])
+        slowest = (
+            data["steps_to_generalise"]
+            .fillna(np.inf)
+            .groupby([data[name] for name in (colour or x, x)])
+        )
         data["median"] = slowest.transform("median").replace(np.inf, np.nan)
         alike = data.groupby(x)["run"]
         room = _SPREAD / data[x].nunique()
@@ -92,14 +95,12 @@ class Diagrams:
         data["offset"] = step * (alike.cumcount() - (alike.transform("size") - 1) / 2)
         paint: Spec = {"color": {"value": BLUE}}
         if colour:
-            paint = charts.styled(data, "series", self._styles(colour))
+            paint = charts.styled(data, colour, self._styles(colour))
             paint["color"]["legend"]["title"] = colour
         shapes = {"domain": ["generalised", "never"], "range": ["circle", "triangle-up"]}
-        legend = {"title": None, "orient": "top", "labelExpr": _NEVER_LABEL}
-        has_never = data["result"].eq("never").any()
         dots = {
             "y": number("value", _STEPS, **_LOG_STEPS),
-            "shape": category("result", scale=shapes, legend=legend if has_never else None),
+            "shape": category("result", scale=shapes, legend=None),
             **_pointer([x], data),
         }
         mark = {"type": "point", "filled": True, "size": 60, "xOffset": {"expr": "datum.offset"}}
@@ -125,7 +126,7 @@ class Diagrams:
             del spec["layer"][0]  # type: ignore[attr-defined]
         return Plot(
             spec,
-            data.drop(columns=["link", "reached", "series", "offset"]).reset_index(drop=True),
+            data.drop(columns=["link", "reached", "offset"]).reset_index(drop=True),
             (),
         )
 
@@ -232,7 +233,6 @@ class Diagrams:
         }
 
 
-_NEVER_LABEL = "datum.value == 'never' ? 'never, at its last step' : datum.value"
 _LOG_STEPS: Spec = {
     "scale": {"type": "log", "nice": False, "padding": 12},
     "axis": {"labelExpr": SHORT_NUMBER, "tickCount": 5},

@@ -33,8 +33,9 @@ _MOST_PANELS = 8
 _MOST_FOUND = 2  # parts, in a run's row
 _COMMON_MEASURES = {
     "generalised": ("Share that generalised", ".0%"),
-    "grok_step": ("Step at 99% test accuracy, in runs that generalised", "~s"),
+    "grok_step": ("Median steps", "~s"),
 }
+_MEANINGS = {"grok_step": "The median steps to 99% test accuracy, in the runs that generalised"}
 
 
 def page(summary: Summary, folder: Path | None = None) -> Page:
@@ -72,6 +73,7 @@ def page(summary: Summary, folder: Path | None = None) -> Page:
     ]
     values = {"runs": rows, "tables": tables, "detailed": _MOST_SECTIONS, "wording": wording}
     values |= {"measures": summary.measures, "differences": _difference_tables(summary)}
+    values["usual_gap"] = phases.GAP
     values["kinds"] = [one.kind for one in summary.cohort_runs]
     return Page(__package__, "sweep.html", summary.analysis, origin, sections, values)
 
@@ -145,9 +147,9 @@ def _phase_figures(summary: Summary, links: Mapping[str, str]) -> Iterator[Figur
         yield Figure(
             f"steps_by_{drawn[0]}{suffix}",
             diagrams.steps_against(*drawn),
-            f"{where}Each mark is a run, and a line joins the medians. A run that never "
-            "generalised counts as the slowest, so there is no median where half never did. Marks "
-            "at one value are spread sideways.",
+            f"{where}Each mark is a run, and a line joins the medians. A triangle never got there, "
+            "and stands at its last step. It counts as the slowest, so there is no median where "
+            "half are triangles. Marks at one value are spread sideways.",
         )
 
 
@@ -168,16 +170,20 @@ def _overlays(summary: Summary) -> Iterator[Figure]:
 
 def _comparisons(cohorts: Sequence[Cohort], columns: Mapping[str, Column]) -> Iterator[Figure]:
     own = {name: column.chart for name, column in columns.items() if column.chart}
+    starts = {one.name.partition(", ")[0] for one in cohorts}
+    shared = f"{starts.pop()}, " if len(starts) == 1 else ""  # which would leave less room
     for measure, (title, number) in (_COMMON_MEASURES | own).items():
         values = {
-            one.name: found
+            one.name.removeprefix(shared): found
             for one in cohorts
             if (found := one.means.get(measure, getattr(one, measure, None)))
             if measure not in _COMMON_MEASURES or len(one.untested) < one.generalised.count
         }
         if len(values) > 1:
             plot = charts.dots(values, ("Runs", title), number)
-            yield Figure(measure, plot, f"{title}. The bars are 95% intervals.")
+            yield Figure(
+                measure, plot, f"{_MEANINGS.get(measure, title)}. The bars are 95% intervals."
+            )
 
 
 def _mean_curves(cohort_runs: CohortRuns) -> Iterator[Figure]:

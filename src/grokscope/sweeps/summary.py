@@ -29,7 +29,7 @@ from grokscope.sweeps.result import (
 from grokscope.sweeps.run_summaries import RunSummary
 
 MOST_DESCRIBED = 4  # cohorts or changes, up to which each gets its own sentences
-_MOST_LISTED = 6
+_MOST_LISTED, _MOST_NAMED = 6, 3  # parts and runs
 _SIGNIFICANT = 0.05
 _INTEGER_COLUMNS = ["seed", "split_seed", "steps", "grok_step", "key_count", "learned_step"]
 _INTEGER_COLUMNS += ["train_90_step", "test_90_step"]
@@ -256,7 +256,8 @@ def _used_parts(cohort: Cohort, kind: PartKind) -> str:
     common = sorted(rates, key=lambda part: -rates[part])[:_MOST_LISTED]
     listed = ", ".join(f"{kind.in_words(part)} {percent(rates[part])}" for part in common)
     runs = f"{count.count:,} explained run{'s' * (count.count > 1)}"
-    return f"In its {runs}, {name} uses {spread(count, '.1f')} {plural}, most often: {listed}."
+    mean = wording.with_interval(count, ".1f")
+    return f"In its {runs}, {name} uses {mean} {plural}, most often: {listed}."
 
 
 def _decided(influence: Influence) -> str:
@@ -300,5 +301,5 @@ def _warnings(members: Sequence[RunSummary], cohorts: Sequence[CohortRuns]) -> I
         (apart, "Not shown to generalise, and so left out of the means"),
     ]:
         if runs:
-            more = f" and {len(runs) - _MOST_LISTED:,} more" if len(runs) > _MOST_LISTED else ""
-            yield f"{words}: {', '.join(runs[:_MOST_LISTED])}{more}."
+            more = f" and {len(runs) - _MOST_NAMED:,} more" if len(runs) > _MOST_NAMED else ""
+            yield f"{words}: {', '.join(runs[:_MOST_NAMED])}{more}."

@@ -11,14 +11,20 @@ def number(value: float, style: str, column: str = "") -> str:
     """Format a value. A share is never rounded to 100%, and a proven bound is rounded down."""
     if column == "lower_bound":
         return at_least(value)
-    text = format(value, style)
+    text = "0" if not value and style.endswith("e") else format(value, style)
     rounds_to_all = style.endswith("%") and value < 1 and float(text[:-1]) == 100
     return percent(value) if rounds_to_all else text
 
 
+def ends(estimate: Estimate, style: str, column: str = "") -> list[str]:
+    """Format an interval. A few equal values give one of no width, which would claim too much."""
+    interval = estimate.interval or ()
+    return [number(end, style, column) for end in interval] if len({*interval}) > 1 else []
+
+
 def with_interval(estimate: Estimate, style: str, column: str = "") -> str:
-    ends = " to ".join(number(end, style, column) for end in estimate.interval or ())
-    return number(estimate.value, style, column) + (f" ({ends})" if ends else "")
+    interval = " to ".join(ends(estimate, style, column))
+    return number(estimate.value, style, column) + (f" ({interval})" if interval else "")
 
 
 def change(value: float, style: str) -> str:
@@ -34,11 +40,11 @@ def difference(one: Difference, style: str) -> tuple[str, str]:
     if not (mean := one.difference):
         return tally, "a run never got there"
     value = change(mean.value, style) + " points" * style.endswith("%")
-    ends = " to ".join(change(end, style) for end in mean.interval or ())
+    interval = " to ".join(change(end, style) for end in mean.interval or ())
     if mean.count < one.pairs:
         where = f"in the {mean.count} where both got there; {tally}"
-        return value, f"{ends} {where}".strip()
-    return value, ends or (f"in all {one.pairs} pairs" if one.pairs > 1 else "one pair")
+        return value, f"{interval} {where}".strip()
+    return value, interval or (f"in all {one.pairs} pairs" if one.pairs > 1 else "one pair")
 
 
 def difference_in_words(one: Difference, column: Column) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from analyses.programs.hand_built_machines import Follower, choosing
+from browser import check_in_a_browser, opened
 from helpers import same_weights
 
 import grokscope as gs
@@ -140,3 +141,22 @@ def test_a_gru_learns_s3(tmp_path):
     result = gs.train("running S3", length=8, out=tmp_path, threads=1, quiet=True).analysis
     assert result.accuracy.last.value >= 0.99
     assert (result.explained, result.machine.name) == (True, "the group S3")
+
+
+@pytest.mark.slow
+def test_the_page_moves_the_state_as_an_input_is_typed(tmp_path):
+    def mod_three(rng, length):
+        digits = rng.integers(3, size=length).tolist()
+        return digits, [sum(digits) % 3]
+
+    sizes = {"model": "gru", "d_model": 16, "lr": 0.02, "threads": 1, "quiet": True}
+    run = gs.train(gs.sequences(mod_three, min_length=1, length=8), out=tmp_path, **sizes)
+    assert run.analysis.machine.name == "a counter modulo 3"
+    check_in_a_browser(tmp_path / "report.html")
+    with opened(tmp_path / "report.html") as page:
+        page.fill("#try input", "1 1 2 0")
+        visited = []
+        for button in page.locator("#machine-tape button").all():
+            button.click()
+            visited.append(page.text_content("#machine .is-now .state"))
+    assert "".join(visited).strip("0") == "12111"

@@ -35,9 +35,8 @@ class StateMachines(Analyser):
 
         if not (machine := result.machine):
             return Section({})
-        examples = subject.samples.fresh
-        values = {"machine": {**dict(machine), "examples": page.examples(examples)}}
-        frames = partial(page.forming, machine, examples)
+        values = {"machine": dict(machine)}
+        frames = partial(page.forming, machine, subject.samples.fresh)
         return Section({}, (__package__, "machine.html"), values, frames=frames)
 
 

@@ -1,4 +1,4 @@
-"""The page's pictures of a state machine."""
+"""A picture of a machine's states forming in the hidden state."""
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,8 @@ from grokscope.figures.figure import Figure
 from grokscope.figures.heatmap import heatmap
 from grokscope.tasks.sequences.examples import SequenceExamples
 
-_EXAMPLES, _LONGEST = 12, 24
 _TOKENS = 2**13
 _MOST_NAMED = 24  # states, on an axis
-
-
-def examples(fresh: SequenceExamples) -> list[list[int]]:
-    """Return some inputs to step through, among the longest that fit."""
-    lengths = fresh.lengths[: 20 * _EXAMPLES]
-    rows = np.argsort(-lengths * (lengths <= _LONGEST), kind="stable")[:_EXAMPLES]
-    return [fresh.tokens[row, : min(lengths[row], _LONGEST)].tolist() for row in rows]
 
 
 def forming(machine: StateMachine, fresh: SequenceExamples, model: SequenceSubject) -> list[Figure]:

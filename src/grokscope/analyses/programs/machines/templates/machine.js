@@ -1,21 +1,22 @@
-// A state machine, with a sequence going in and the state moving.
+// A state machine, with the program's input going in and the state moving.
 function showMachine(machine) {
   const part = (name) => document.getElementById(`machine-${name}`);
   const { states, tokens, transitions, answers } = machine;
-  const typed = tokens.map((label) => label.replace(/\s+/g, ""));
+  const form = document.querySelector("#try form");
+  const name = (token) => tokens[token] ?? String(token);
   const arrows = transitions.flatMap((row, from) =>
     [...new Set(row)].filter((to) => to !== null).map((to) => ({ from, to, tokens: row.flatMap((one, token) => (one === to ? [token] : [])) })),
   );
   // With many arrows, only those of the token that is being read can be told apart.
   const drawsAll = arrows.length <= 40 && tokens.length <= 8;
-  let input = [], path = [], now = 0, example = 0, timer = null, problem = "";
+  let input = [], path = [], now = 0, timer = null, problem = "";
 
   function load(given) {
     [input, path, problem] = [given, [machine.start], ""];
     for (const token of input) {
-      const next = transitions[path.at(-1)][token];
+      const next = transitions[path.at(-1)][token] ?? null;
       if (next === null) {
-        problem = `No input that was tried has “${tokens[token]}” in the state ${states[path.at(-1)]}, so nothing is claimed from token ${path.length} on.`;
+        problem = `No input that was tried has “${name(token)}” in the state ${states[path.at(-1)]}, so the drawing stops before position ${path.length - 1}.`;
         break;
       }
       path.push(next);
@@ -26,10 +27,10 @@ function showMachine(machine) {
   function show(position) {
     now = Math.max(0, Math.min(position, path.length - 1));
     part("tape").replaceChildren(...input.map((token, i) => element("button", {
-      textContent: tokens[token], className: i + 1 === now ? "is-now" : i < now ? "is-read" : "", disabled: i + 1 >= path.length, onclick: () => show(i + 1),
+      textContent: name(token), className: i + 1 === now ? "is-now" : i < now ? "is-read" : "", disabled: i + 1 >= path.length, onclick: () => show(i + 1),
     })));
     const state = path[now], given = answers[state] === null ? "" : ` Where an answer is asked in that state, it is ${answers[state]}.`;
-    const move = now ? `Token ${now}, “${tokens[input[now - 1]]}”, leads from the state ${states[path[now - 1]]} to ${states[state]}.${given}` : `It starts in the state ${states[state]}.`;
+    const move = now ? `At position ${now - 1}, “${name(input[now - 1])}” leads from the state ${states[path[now - 1]]} to ${states[state]}.${given}` : `It starts in the state ${states[state]}.`;
     part("says").textContent = [move, drawsAll || !now ? "" : "The grey arrows show where this token leads from the other states.", problem].join(" ");
     draw();
   }
@@ -41,14 +42,14 @@ function showMachine(machine) {
     const isTaken = ({ from, to }) => now > 0 && from === path[now - 1] && to === path[now];
     const shown = arrows.filter((one) => drawsAll || (now && one.tokens.includes(input[now - 1])));
     for (const one of shown.sort((a, b) => isTaken(a) - isTaken(b))) {
-      const label = drawsAll ? one.tokens.map((token) => tokens[token]).join(" ") : "";
+      const label = drawsAll ? one.tokens.map(name).join(", ") : "";
       picture.append(svgElement("g", { class: isTaken(one) ? "is-now" : "" }, ...arrow(places[one.from], places[one.to], size, label)));
     }
     places.forEach(({ x, y, beside }, state) => {
-      const [name, isNow] = [states[state], state === path[now]];
-      const node = svgElement("g", { class: isNow ? "is-now" : "" }, svgElement("title", {}, `State ${name}${answers[state] === null ? "" : `, answer ${answers[state]}`}`));
+      const [value, isNow] = [states[state], state === path[now]];
+      const node = svgElement("g", { class: isNow ? "is-now" : "" }, svgElement("title", {}, `State ${value}${answers[state] === null ? "" : `, answer ${answers[state]}`}`));
       node.append(svgElement("circle", { cx: x, cy: y, r: size, class: state === machine.start ? "start" : "" }));
-      const short = /^(\d )+\d$/.test(name) ? name.replaceAll(" ", "") : name, font = Math.min(13, (3.2 * size) / short.length);
+      const short = /^(\d )+\d$/.test(value) ? value.replaceAll(" ", "") : value, font = Math.min(13, (2.8 * size) / short.length);
       if (font >= 8) node.append(svgElement("text", { x, y, class: "state", style: `font-size: ${font}px` }, short));
       if (beside && answers[state] !== null) node.append(svgElement("text", { x: beside.x, y: beside.y, class: "given", style: `text-anchor: ${beside.anchor}` }, answers[state]));
       picture.append(node);
@@ -59,13 +60,14 @@ function showMachine(machine) {
   // `out` is the direction in which a state's loop points.
   function ring(room) {
     const longest = Math.max(...answers.map((one) => (one ?? "").length)), hasAnswers = states.length <= 32 && room >= 360 + 12 * longest;
-    const width = Math.min(room, states.length > 8 ? 720 : 520), margin = hasAnswers ? 60 + 6 * longest : drawsAll ? 70 : 36;
+    const width = Math.min(room, states.length > 8 ? 720 : 260 + 40 * states.length + 12 * longest), margin = hasAnswers ? 60 + 6 * longest : drawsAll ? 70 : 36;
     const radius = width / 2 - margin, size = Math.min(22, (0.88 * Math.PI * radius) / states.length), height = 2 * radius + (drawsAll ? 150 : 110);
     const places = states.map((_, i) => {
-      const out = (2 * Math.PI * i) / states.length - Math.PI / 2, [dx, dy] = [Math.cos(out), Math.sin(out)], far = radius + size + 6;
+      const out = (2 * Math.PI * i) / states.length - Math.PI / 2, turn = drawsAll && hasAnswers ? 0.7 : 0;
+      const [x, y, dx, dy] = [width / 2 + radius * Math.cos(out), height / 2 + radius * Math.sin(out), Math.cos(out + turn), Math.sin(out + turn)];
       const anchor = Math.abs(dx) < 0.1 ? "middle" : dx > 0 ? "start" : "end";
-      const beside = { x: width / 2 + far * dx, y: height / 2 + (far + (anchor === "middle" ? 14 : 5)) * dy, anchor };
-      return { x: width / 2 + radius * dx, y: height / 2 + radius * dy, out: hasAnswers ? out + Math.PI : out, beside: hasAnswers && beside };
+      const beside = { x: x + (size + 6) * dx, y: y + (size + (anchor === "middle" ? 18 : 11)) * dy, anchor };
+      return { x, y, out: hasAnswers && !drawsAll ? out + Math.PI : out - turn, beside: hasAnswers && beside };
     });
     return { places, width, height, size };
   }
@@ -101,18 +103,6 @@ function showMachine(machine) {
     part("play").textContent = "Play";
   }
 
-  function choose(number) {
-    example = number % machine.examples.length;
-    part("input").value = machine.examples[example].map((token) => typed[token]).join(" ");
-    load(machine.examples[example]);
-  }
-
-  part("input").oninput = ({ target }) => {
-    const words = target.value.split(/\s+/).filter(Boolean), unknown = words.findIndex((word) => !typed.includes(word));
-    load(words.slice(0, unknown < 0 ? undefined : unknown).map((word) => typed.indexOf(word)));
-    if (unknown >= 0) problem ||= `“${words[unknown]}” is no token. They include ${typed.slice(0, 8).join(" ")}`;
-    show(Infinity);
-  };
   part("play").onclick = () => {
     if (timer) return pause();
     if (now === path.length - 1) show(0);
@@ -121,7 +111,8 @@ function showMachine(machine) {
   };
   part("back").onclick = () => show(now - 1);
   part("next").onclick = () => show(now + 1);
-  part("other").onclick = () => choose(example + 1);
   addEventListener("resize", draw);
-  choose(0);
+  form.addEventListener("shown", () => load(form.given ?? []));
+  document.querySelector("#try .lines").before(document.getElementById("machine"));
+  load(form.given ?? []);
 }
