@@ -48,6 +48,15 @@ def test_a_group_is_named_and_written_on_few_items(name, items):
     assert checks.agreement_longer == 1
 
 
+def test_transitions_that_the_examples_miss_are_asked_of_the_network():
+    group = gs.group("S4")
+    model = Follower(group.table, choosing(range(24), 24))
+    subject = subject_of(model, everywhere(24), 5, count=300)
+    assert not reading_of(subject).form.machine.uses.all()
+    assert reading_of(subject).form.name == "the group S4"
+    assert np.array_equal(reading_of(subject).program.answer([5, 7]), [5, group.table[5, 7]])
+
+
 def test_a_cyclic_group_is_a_counter():
     program, _ = confirmed(multiplier("C5"))
     assert program.steps[0].expression == "np.cumsum(STEP[token]) % 5"

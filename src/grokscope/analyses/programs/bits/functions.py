@@ -107,4 +107,4 @@ class _Writer:
                 comment="nothing is asked elsewhere",
             ),
         ]
-        return Program(kind="tokens", summary=summary, constants=stored + constants, steps=steps)
+        return Program(kind="tokens", summary=summary, constants=(*stored, *constants), steps=steps)

@@ -1,7 +1,7 @@
 """A state machine as a program: a counter, a product of permutations, or else a table."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -141,13 +141,13 @@ class _Writer:
             constants.append(Constant(name="ANSWER", value=values, comment=comment))
             expression = f"ANSWER[{index}]"
         steps = [state, Step(name="answer", expression=expression)]
-        kind = "sets" if has_sets else "tokens"
-        return Program(kind=kind, summary=summary, constants=constants, steps=steps)
+        kind: Literal["sets", "tokens"] = "sets" if has_sets else "tokens"
+        return Program(kind=kind, summary=summary, constants=tuple(constants), steps=steps)
 
     def _values(self, answers: np.ndarray) -> np.ndarray:
         return np.asarray(self._traces.kinds[np.maximum(answers, 0)].astype(int))
 
-    def _token(self, token: int) -> str:
+    def _token(self, token: int | np.integer) -> str:
         return f"“{self._labels.of_answer(np.asarray(token))}”"
 
     def _answer(self, kind: int) -> str:

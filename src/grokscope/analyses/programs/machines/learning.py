@@ -87,7 +87,7 @@ class _Search:
         is_possible = answers == new.answer
         if self._tolerance is not None and len(new.rows):
             is_possible |= (answers == NO_ANSWER) | (new.answer == NO_ANSWER)
-        possible = [(int(i), self._found[i]) for i in np.flatnonzero(is_possible) + 1]
+        possible = [(i, self._found[i]) for i in (np.flatnonzero(is_possible) + 1).tolist()]
         possible.sort(key=lambda one: np.square(one[1].mean - new.mean).sum())
         del possible[_MOST_TRIED:]
         alike = (

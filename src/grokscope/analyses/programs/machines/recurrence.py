@@ -37,7 +37,7 @@ class Recurrence:
                 states.append(self._flat(output))
                 return
             # The layer itself returns only the last state in full.
-            for step in inputs.split(1, dim=int(bool(self.layer.batch_first))):
+            for step in torch.split(inputs, 1, dim=int(bool(self.layer.batch_first))):
                 state = self.layer.forward(step, state)[1]
                 states.append(self._flat(state))
 
@@ -77,7 +77,9 @@ class Recurrence:
     def _shaped(self, rows: Tensor) -> Any:
         size, parts = self.layer.hidden_size, rows.chunk(2 if self._is_lstm else 1, dim=1)
         if not self._is_cell:
-            parts = tuple(x.unflatten(1, (-1, size)).transpose(0, 1).contiguous() for x in parts)
+            parts = tuple(
+                torch.unflatten(x, 1, (-1, size)).transpose(0, 1).contiguous() for x in parts
+            )
         return parts if self._is_lstm else parts[0]
 
 
