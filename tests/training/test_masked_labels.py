@@ -171,9 +171,25 @@ def test_rotary_scores_depend_on_the_distance_alone():
     assert (scores[:, 5, 0] - scores[:, 5, 4]).abs().max() > 1e-3
 
 
+def test_rotary_positions_multiply_by_a_complex_phase():
+    attn = Transformer(5, n_ctx=None, d_model=8, heads=1, d_head=4, rotary=True).layers[0].attn
+    turned = attn.rotate(torch.tensor([1.0, 2, 3, 4]).expand(7, 1, 4))[:, 0].numpy()
+    expected = np.array([1 + 3j, 2 + 4j]) * np.exp(1j * np.outer(range(7), [1, 1 / 100]))
+    np.testing.assert_allclose(turned[:, :2] + 1j * turned[:, 2:], expected, atol=1e-5)
+
+
 def test_a_tied_model_stores_its_embedding_once_and_stays_tied():
     model = Transformer(5, n_ctx=4, d_model=8, tied_embeddings=True, norm_eps=0.1, layer_norm=True)
     copy, tokens = model.with_weights(model.state_dict()).double(), torch.tensor([[1, 4, 2]])
     assert "unembed.W_U" not in copy.state_dict()
     assert torch.equal(copy.W_U, copy.W_E.T)
     torch.testing.assert_close(copy(tokens).float(), model(tokens))
+
+
+@pytest.mark.slow
+def test_transformer_lens_agrees_on_a_tied_model_with_another_eps():
+    pytest.importorskip("transformer_lens")
+    options = {"tied_embeddings": True, "norm_eps": 0.1, "activation": "gelu_new"}
+    model = Transformer(9, n_ctx=6, d_model=16, d_head=4, d_mlp=8, layer_norm=True, **options)
+    tokens = torch.tensor([[3, 1, 4, 1, 5, 8]])
+    torch.testing.assert_close(model.to_transformer_lens()(tokens), model(tokens))

@@ -153,6 +153,13 @@ def test_the_unleaked_split_keeps_mirrors_together(tmp_path):
     assert mask.mean() == pytest.approx(0.8, abs=0.01)
 
 
+@pytest.mark.parametrize("setting", [{"positions": "shifted"}, {"tied_embeddings": True}])
+def test_a_table_refuses_what_is_for_sequences_before_it_makes_a_folder(setting, tmp_path):
+    with pytest.raises(gs.GrokscopeError, match=f"{next(iter(setting))} cannot be .*a table's"):
+        gs.train("C5", model="transformer", out=tmp_path / "run", **setting)
+    assert not (tmp_path / "run").exists()
+
+
 def test_auto_falls_back_and_says_so_but_fused_refuses(cli):
     flags = "train", "S3", "--layers=2", "--optimizer=SGD", "--loss=MSE", "--steps=1", "--threads=1"
     status, _, said = cli(*flags)
@@ -215,3 +222,13 @@ def test_the_generator_of_mps_is_seeded_and_restored(monkeypatch):
     with seeded(7, device="mps"):
         assert states[-1] == 7
     assert states[-1] == "before"
+
+
+@pytest.mark.parametrize("is_orthogonal", [False, True])
+def test_without_decay_only_the_orthogonal_gradient_generalises(is_orthogonal, tmp_path):
+    settings = {"weight_decay": 0, "train_fraction": 0.6, "lr": 0.01, "cycle": 0, "threads": 1}
+    settings |= {"orthogonal_gradient": is_orthogonal}
+    plan = Plan.make(parse_task("C41"), settings, tmp_path, deep=False)
+    start = initial_checkpoint(plan.setup)
+    (engine := make_engine(plan.setup.spec, plan.setup.data, start, plan.hardware)).advance(400)
+    assert engine.evaluate("test")[1] == pytest.approx(int(is_orthogonal), abs=0.3)

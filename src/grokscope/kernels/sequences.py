@@ -31,13 +31,13 @@ class SequenceTransformer(FusedTransformer):
     """Any transformer, on up to `width` tokens. With `sets`, a label is a set of classes."""
 
     def __init__(self, *arguments: Any, width: int, batch_size: int, **options: Any) -> None:
-        self._batch_size = batch_size
+        self._batch_size, self._tile_tokens = batch_size, max(_TILE_TOKENS, width)
         super().__init__(*arguments, width=width, **options)
 
     def _record(self, tape: Tape) -> tuple[Matrix, Matrix]:
         model = self._add_weights(tape)
-        room = _TILE_TOKENS + self._width + LINE  # attention reads rows beyond the last sequence
-        columns = _LABELS + (model.classes if self._has_sets else 1) + 1
+        room = self._tile_tokens + self._width + LINE  # attention reads past the last sequence
+        columns = _LABELS + self._label_columns(model.classes) + 1
         inputs = Buffer(room, columns, "tile", has_gradient=False).whole
 
         def rows(first: int, count_column: int) -> Rows:
@@ -81,7 +81,10 @@ class SequenceTransformer(FusedTransformer):
         row, inputs[::room, _COUNTS + 1] = _places(tile[asked], batches * tiles)
         places, batch = tile[asked] * room + row, tile[asked] // tiles
         targets = labels.reshape(tokens.size, -1)[cells[asked]]
-        check_range(targets, 2 if self._has_sets else self._classes)
+        if self._has_sets:
+            targets = np.packbits(targets, axis=1)
+        else:
+            check_range(targets, self._classes)
         inputs[places, _ASKED:_LABELS], inputs[places, _LABELS:-1] = fields[asked], targets
         inputs[places, -1] = (1 / np.bincount(batch))[batch]
         return self._batches(inputs.reshape(batches, tiles, room, -1), places)
@@ -98,7 +101,7 @@ class SequenceTransformer(FusedTransformer):
         the rest empty, so that its sums do not depend on which batches it is packed with.
         """
         ends = lengths.cumsum(1)
-        each = -(-ends[:, -1:] // (self._threads * _TILE_TOKENS))  # a thread's tiles, by batch
+        each = -(-ends[:, -1:] // (self._threads * self._tile_tokens))  # a thread's tiles, by batch
         share = (2 * ends - lengths) * self._threads * each // (2 * ends[:, -1:] + 1)
         thread, turn = np.divmod(share, each)
         most, batch = int(each.max()), np.arange(len(lengths))[:, None]

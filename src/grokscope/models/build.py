@@ -95,11 +95,6 @@ class TransformerArchitecture(Architecture):
         return _transformer(spec, vocabulary, positions, vocabulary)
 
     def for_table(self, spec: RunSpec, sizes: tuple[int, ...], classes: int) -> Transformer:
-        if spec.positions == "shifted":
-            raise GrokscopeError(
-                "Shifted positions are for sequences that vary in length, and a table's inputs "
-                "always stand in the same places. Use positions learned."
-            )
         tokens = prompt_for(spec, sizes, classes).tokens
         vocabulary = max([*sizes, *(token + 1 for token in tokens if isinstance(token, int))])
         return _transformer(spec, vocabulary, len(tokens), classes)

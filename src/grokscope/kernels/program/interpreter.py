@@ -57,7 +57,7 @@ class Program(NamedTuple):
     needs: np.ndarray  # [job]: how many of them must be finished first
     tile_jobs: np.ndarray  # [worker, job, 1 + OPERANDS, 5]: what Op.TILES does for each tile
     varying: np.ndarray  # [size, 4]: the job, row and field of each `Varying`, and its column
-    masks: Masks  # [worker, 64]
+    masks: Masks  # [worker, 256]
 
 
 class Batches(NamedTuple):

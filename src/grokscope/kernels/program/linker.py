@@ -132,7 +132,7 @@ class LinkedTape:
                 ]
             ),
             varying=np.array([*_varying(tile)], np.int64).reshape(-1, 4),
-            masks=np.zeros((self._workers, BLOCK), np.uint64),
+            masks=np.zeros((self._workers, 4 * BLOCK), np.uint64),
         )
 
     def _encoded(self, jobs: Iterable[Job]) -> np.ndarray:

@@ -41,7 +41,7 @@ class ProgramModel(ABC):
         tape = Tape()
         self._inputs, logits = self._record(tape)
         self._result_rows, self._classes = logits.rows, logits.columns
-        targets = self._inputs.part(columns=slice(-1 - (logits.columns if sets else 1), None))
+        targets = self._inputs.part(columns=slice(-1 - self._label_columns(logits.columns), None))
         results = tape.add_loss(logits, targets, self._loss, sets)
         self._linked = LinkedTape(tape, self._inputs, results, threads)
         self._state = {name: self._views(name) for name in state}
@@ -111,6 +111,9 @@ class ProgramModel(ABC):
         """Return each label's scores in its latest forward pass, of `evaluate` or `train`."""
         margins, sums = batches.results.reshape(-1, 2).T[:, batches.places]
         return to_scores(margins, sums, self._loss, self._has_sets)
+
+    def _label_columns(self, classes: int) -> int:
+        return math.ceil(classes / 8) if self._has_sets else 1
 
     def _arguments(
         self, program: Program, batches: Batches, rates: ArrayLike, steps_before: int

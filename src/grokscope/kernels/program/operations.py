@@ -119,20 +119,30 @@ def lookup_backward(d_table: Floats, rows: Floats, d_out: Floats) -> None:
 @kernel
 def add_sparse(out: Floats, left: Floats, right: Floats, masks: Masks, transposed: bool) -> None:
     """out += left @ right, or left.T @ right, skipping the zeros of `left`."""
-    for i in range(0, len(left), BLOCK):
-        for k in range(0, left.shape[1], BLOCK):
-            square = left[i : i + BLOCK, k : k + BLOCK]
-            for row in range(BLOCK):
-                is_inside = row < len(square)
-                masks[row] = nonzero_mask(load_block(square, row, 0)) if is_inside else np.uint64(0)
+    for k in range(0, len(left) if transposed else left.shape[1], BLOCK):
+        # A piece of `right` stays in the L1 cache for as many rows as there are masks.
+        for i in range(0, len(out), len(masks)):
+            rows = slice(i, i + len(masks))
+            target, strip = out[rows], left[k:, rows] if transposed else left[rows, k:]
             if transposed:
-                transpose_bits(masks)
-            target = out[k : k + BLOCK] if transposed else out[i : i + BLOCK]
-            rows, j = right[i:] if transposed else right[k:], 0
+                _column_masks(masks, strip)
+            else:
+                for row in range(len(strip)):
+                    masks[row] = nonzero_mask(load_block(strip, row, 0))
+            j = 0
             while j < out.shape[1]:
                 if WIDTH == BLOCK and out.shape[1] - j > BLOCK:
-                    add_wide_sparse_piece(target[:, j:], square, masks, rows[:, j:], transposed)
+                    add_wide_sparse_piece(target[:, j:], strip, masks, right[k:, j:], transposed)
                     j += 2 * BLOCK
                 else:
-                    add_sparse_piece(target[:, j:], square, masks, rows[:, j:], transposed)
+                    add_sparse_piece(target[:, j:], strip, masks, right[k:, j:], transposed)
                     j += BLOCK
+
+
+@inline
+def _column_masks(masks: Masks, x: Floats) -> None:
+    """For each column of x, mark which of the first 64 rows are not zero."""
+    for j in range(0, x.shape[1], BLOCK):
+        for i in range(BLOCK):
+            masks[j + i] = nonzero_mask(load_block(x, i, j)) if i < len(x) else np.uint64(0)
+        transpose_bits(masks[j:])

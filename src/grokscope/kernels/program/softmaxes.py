@@ -69,12 +69,12 @@ def loss(d_logits: Floats, results: Floats, logits: Floats, targets: Floats, kin
 def sets_loss(
     d_logits: Floats, results: Floats, logits: Floats, targets: Floats, kind: int
 ) -> None:
-    """Do as `loss`, where a label is a 1 for each class in the set, and a 0 for each other."""
+    """Do as `loss`, where a label is a bit for each class, packed as by `np.packbits`."""
     rows, classes = logits.shape
     for i in range(rows):
-        margin, total, weight = math.inf, 0.0, targets[i, classes] / classes
+        margin, total, weight = math.inf, 0.0, targets[i, -1] / classes
         for j in range(classes):
-            sign = 2 * targets[i, j] - 1
+            sign = 2.0 * (int(targets[i, j >> 3]) >> (7 - j % 8) & 1) - 1
             value, slope = set_loss(sign * logits[i, j], kind)
             margin, total = min(margin, sign * logits[i, j]), total + value
             d_logits[i, j] = sign * slope * weight

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, field_validator
 from typing_extensions import TypedDict
 
 from grokscope.spec import Count, Fraction, Number, RunSpec, Schedule, Share, Template
@@ -34,6 +34,20 @@ class FixedRunSpec(RunSpec):
     cycle: Count
     split: Split = "random"
     label_noise: Share = 0.0
+
+    @field_validator("positions")
+    @classmethod
+    def _not_shifted(cls, positions: str | None) -> str | None:
+        if positions == "shifted":
+            raise ValueError("a table's inputs always stand in the same places. Use learned")
+        return positions
+
+    @field_validator("tied_embeddings")
+    @classmethod
+    def _not_tied(cls, is_tied: bool | None) -> bool | None:
+        if is_tied:
+            raise ValueError("a table's answers are not its tokens. It is for sequence tasks")
+        return is_tied
 
     @property
     def schedule(self) -> Schedule:
