@@ -1,4 +1,4 @@
-"""Take the README's picture: three parts of the page of `grokscope train C113`."""
+"""Take the README's picture: two parts of the page of `grokscope train C113`."""
 
 import io
 import shutil
@@ -10,9 +10,8 @@ from playwright.sync_api import sync_playwright
 import grokscope as gs
 
 STYLE = """
-.chapter:not(#embedding), .fold, #evidence, footer, #contents, .tools, .notes, section h2::before {
-    display: none !important
-}
+main > :not(.context, h1, .opening, #replay), .tools { display: none !important }
+main > .context:not(:first-child) { display: none }
 section { margin-top: 12px; padding-top: 20px }
 main { padding: 20px 32px 24px }
 """

@@ -14,6 +14,7 @@ from PIL import Image
 from grokscope.figures.plot import Plot, Spec, inline, number
 
 _DIVERGING = ("#2166ac", "#f7f7f7", "#b2182b")
+_LEVEL = "format(datum.value, abs(datum.value) < 10 ? '.2~g' : ',.0f')"
 _CELLS = 1024  # up to which each cell is a mark of its own
 _SHORT = 4  # letters of a label that fits on an axis
 
@@ -38,7 +39,7 @@ def heatmap(
     bottom["labelAngle"] = -90 if ticks and len(ticks[1]) > 8 else 0
     down, across = ({"domain": [-0.5, n - 0.5], "nice": False, "zero": False} for n in cells.shape)
     spec = _cells(cells) if cells.size <= _CELLS else _image(cells / limit)
-    legend = {"title": None, "gradientThickness": 8, "format": ".2~g", "offset": 8}
+    legend = {"title": None, "gradientThickness": 8, "labelExpr": _LEVEL, "offset": 4, "padding": 4}
     spec["encoding"] |= {
         "x": number("left", x, scale=across, axis=bottom),
         "x2": {"field": "right"},

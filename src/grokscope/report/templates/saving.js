@@ -65,8 +65,8 @@ function toCsv({ spec, matrix, titles }) {
     rows = [[matrix.corner, ...matrix.columns], ...all.filter((row) => hasValue(row.slice(1)))].map((row) => row.filter((_, j) => kept[j]));
   } else {
     const table = vega.read(spec.data.values, spec.data.format);
-    const columns = Object.keys(table[0] ?? {});
-    rows = [columns.map((name) => titles[name] ?? name), ...table.map((row) => columns.map((name) => row[name]))];
+    const columns = Object.keys(table[0] ?? {}).filter((name) => name in titles); // the rest only serve the drawing
+    rows = [columns.map((name) => titles[name]), ...table.map((row) => columns.map((name) => row[name]))];
   }
   // The leading quote keeps a spreadsheet from taking a label for a formula.
   const cell = (value) => (typeof value === "string" ? `"${value.replace(/^[=+\-@\t\r]/, "'$&").replaceAll('"', '""')}"` : (value ?? ""));
