@@ -56,7 +56,7 @@ def test_a_clock_and_a_pizza():
     measures = pizza.clock_or_pizza
     assert (measures.gradient_symmetricity, measures.circularity) == pytest.approx((1, 1))
     assert measures.distance_irrelevance == pytest.approx(0, abs=1e-5)
-    assert "it is a pizza" in str(pizza)
+    assert "it is a pizza" in pizza.details
 
 
 def test_the_measures_match_their_definitions_and_need_circles():

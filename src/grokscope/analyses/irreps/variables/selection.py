@@ -1,7 +1,8 @@
 """Which irreps a network reads from its inputs and writes to its logits, and with what weights."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -25,7 +26,8 @@ _OWN = 0.85  # the purity from which a neuron belongs to an irrep
 _STANDS_OUT = 0.25  # of the way from the chance share to all
 
 
-class InputTable(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class InputTable:
     """What one input by itself gives some layer, for each of its values that is an element."""
 
     rows: Float[Tensor, "values width"]
@@ -36,13 +38,12 @@ class InputTable(NamedTuple):
         """Return these irreps' share of each column's variance, and their share by chance."""
         entries = self.spectrum.basis(irreps)[self.elements]
         basis, rows = span((entries - entries.mean(0)).T), self.centred
-        shares = ratio((basis.T @ rows).square().sum(0), rows.square().sum(0))
+        shares = ratio((basis.T @ rows).square().sum(0), self._variances)
         return shares, basis.shape[1] / max(len(np.unique(self.elements)) - 1, 1)
 
     def mean(self, by_column: Float[Tensor, "width"]) -> float:
         """Average over the columns, by their variance."""
-        variances = self.centred.square().sum(0)
-        return float(ratio(by_column @ variances, variances.sum()))
+        return float(ratio(by_column @ self._variances, self._variances.sum()))
 
     def stands_out(self, irreps: Sequence[str]) -> bool:
         """Whether it is mostly a few irreps, or each column is one. One-hot rows are neither."""
@@ -50,14 +51,18 @@ class InputTable(NamedTuple):
         if chance <= FEW and self.mean(_above(shares, chance)) >= _STANDS_OUT:
             return True
         noise = np.random.default_rng(0).normal(size=(self.spectrum.group.order, 256))
-        by_luck = self._replace(rows=torch.from_numpy(noise[self.elements])).purity(irreps)
+        by_luck = replace(self, rows=torch.from_numpy(noise[self.elements])).purity(irreps)
         return self.purity(irreps) - by_luck > _SPECIALISED * max(1 - by_luck, 1e-3)
 
     def purity(self, irreps: Sequence[str]) -> float:
         """Return a column's mean share in its largest irrep, from 0 at chance to 1."""
         return self.mean(torch.stack([_above(*self.shares([name])) for name in irreps]).amax(0))
 
-    @property
+    @cached_property
+    def _variances(self) -> Tensor:
+        return self.centred.square().sum(0)
+
+    @cached_property
     def centred(self) -> Tensor:
         return self.rows.double() - self.rows.double().mean(0)
 
@@ -98,11 +103,11 @@ def read_irreps(
         return share >= max(least * chance, EMBEDDED)
 
     read = [k for k in characters.key_irreps if any(is_read(k, table) for table in tables)]
-    chosen = set(read or strong)
+    chosen, tied = set(read or strong), ties(product, read or strong)
     # Strong irreps may leave ties, which only faint ones break.
     for name in sorted(characters.key_irreps, key=lambda name: -similarities[name]):
-        if len(ties(product, [*chosen, name])) < len(ties(product, [*chosen])):
-            chosen.add(name)
+        if len(tied) > 1 and len(fewer := ties(product, [*chosen, name])) < len(tied):
+            chosen, tied = chosen | {name}, fewer
     return [name for name in characters.key_irreps if name in chosen]
 
 

@@ -79,7 +79,7 @@ class AngleWriter(Writer):
             inputs = f"the logarithms of {inputs} (their exponents, as powers of {self._base})"
         elif is_mapped:
             inputs = f"the numbers mod {self._order} that {inputs} stand for"
-        circles = "a clock face" if count == 1 else f"each of {count} clock faces"
+        circles = "a circle" if count == 1 else f"each of {count} circles"
         verb = (
             "subtracts"
             if subtracts and len(self.names) == 2

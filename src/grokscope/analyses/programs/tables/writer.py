@@ -8,6 +8,7 @@ import numpy as np
 from grokscope.analyses.irreps.variables.mechanism import Mechanism
 from grokscope.analyses.irreps.variables.search import WORKS
 from grokscope.analyses.irreps.variables.wording import site_name
+from grokscope.analyses.irreps.wording import listing
 from grokscope.analyses.programs.program import Constant, Program, Step
 from grokscope.analyses.programs.tables.maps import Term, formula
 from grokscope.models.folded import INPUT_NAMES
@@ -27,7 +28,7 @@ class Writer(ABC):
         """For each step that has a place, the number of its variable in the mechanism."""
 
     def program(self) -> Program:
-        summary = self.write() + self._where()
+        summary = self._with_route(self.write())
         steps, constants, inputs = self.steps, tuple(self.constants), tuple(self.names)
         return Program(
             kind="table", summary=summary, steps=steps, constants=constants, inputs=inputs
@@ -89,13 +90,14 @@ class Writer(ABC):
             self.step("best", "np.argmax(scores)", "the element that matches best")
             self.step("answer", text, comment)
 
-    def _where(self) -> str:
-        """In a network with positions, the inputs must first be brought together."""
-        found = self.mechanism.variables[-1]
-        if not found or found.interchange < WORKS or found.site.position is None:
-            return ""
-        place = site_name(found.site, self.mechanism.positions)
-        return f" The inputs are brought to one position, and their result appears in {place}."
+    def _with_route(self, summary: str) -> str:
+        search, found = self.mechanism.search, self.mechanism.variables[-1]
+        if not (search and search.inside.attention_layers):
+            return summary
+        summary = f"Attention brings {listing([*self.names])} to one position. {summary}"
+        if not found or found.interchange < WORKS:
+            return summary
+        return f"{summary} The result appears in {site_name(found.site, self.mechanism.positions)}."
 
     def _outside(self) -> Iterable[str]:
         """Yield the tests for inputs that have an answer but stand for no element."""
