@@ -69,7 +69,7 @@ class ImportedModel(AnalysedModel):
 
     def _measure_curves(self, skipped: Collection[str] = ()) -> Curves | None:
         curves = super()._measure_curves(skipped)
-        if curves and (score := self.match.true_accuracies):
+        if curves and (score := self.match.true_scores):
             rows = [score(self._checkpoints[step]) for step in curves.history.step]
             curves.history.update(pd.DataFrame(rows, curves.history.index))
         return curves

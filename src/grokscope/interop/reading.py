@@ -20,8 +20,8 @@ from grokscope.interop.prompts import Shape, Tokens
 from grokscope.interop.questions import Question, choose_among
 from grokscope.interop.saved import SavedModel
 from grokscope.interop.search import Error, affordable, sample_inputs, search
-from grokscope.interop.spare_logits import SpareLogits
-from grokscope.interop.stand_in import StandIn, find_stand_in, verified
+from grokscope.interop.spare_logits import COUNTED, SpareLogits
+from grokscope.interop.stand_in import StandIn, find_stand_in, own_form, verified
 from grokscope.interop.state_dicts import all_tensors, describe, half_precision, is_array
 from grokscope.interop.weight_layouts import weight_layouts
 from grokscope.models.network import Network
@@ -40,8 +40,10 @@ class Reading(NamedTuple):
     """What had to be assumed."""
     read_checkpoint: Callable[[Any], Network]
     """Reads an earlier checkpoint in the same way."""
-    true_accuracies: Callable[[Any], dict[str, float]] | None
+    true_scores: Callable[[Any], dict[str, float]] | None
     """Scores a checkpoint with all of its logits, if `network` leaves some out."""
+    final_scores: dict[str, float]
+    """Likewise for the model itself. Empty if it leaves none out."""
     tokens: Tokens
     no_proof: str | None
     """Why a proof about the network would not hold for the user's model."""
@@ -101,7 +103,6 @@ class Reader:
         spare = None
         if candidate.tokens.spare_logits and "output_offset" not in self._hints:
             spare = SpareLogits(candidate, table, mask)
-            spare.check(candidate.layout.source)
         return self._finish(candidate, spare)
 
     def failure(self, cause: str, kind: type[GrokscopeError] = GrokscopeError) -> GrokscopeError:
@@ -134,6 +135,7 @@ class Reader:
 
     def _finish(self, candidate: Candidate, spare: SpareLogits | None) -> Reading:
         """Build the network, with a stand-in if the model is a module that has one."""
+        final = spare.check(candidate.layout.source) if spare else {}
         network, notes = candidate.build(), candidate.layout.describe(candidate.choices)
         if candidate.layout.is_guess:
             notes.append(
@@ -143,7 +145,9 @@ class Reader:
         stand_in, no_proof, half = None, None, half_precision(self._original)
         box = network
         if not self.is_weights and isinstance(box, BlackBox) and isinstance(box.model, nn.Module):
-            if stand_in := find_stand_in(box, box.model, self._hints):
+            if fast := self._own_form(box):
+                network = fast
+            elif stand_in := find_stand_in(box, box.model, self._hints):
                 network, no_proof = verified(box, stand_in.build())
                 stand_in = None if network is box else stand_in
             if half:  # the answers are the module's own, and the rest is from its float32 copy
@@ -152,9 +156,13 @@ class Reader:
         if half:
             no_proof = "The model is in half precision, and the proof allows only for float32."
         notes += [no_proof, *self._notes] if no_proof else self._notes
+        notes += [COUNTED] * bool(spare)
         earlier = partial(self._earlier, candidate, stand_in)
-        accuracies = (lambda one: spare.accuracies(self._source(one))) if spare else None
-        return Reading(network, notes, earlier, accuracies, candidate.tokens, no_proof)
+        scores = (lambda one: spare.scores(self._source(one))) if spare else None
+        return Reading(network, notes, earlier, scores, final, candidate.tokens, no_proof)
+
+    def _own_form(self, box: BlackBox) -> Network | None:
+        return None if "hidden" in self._hints or half_precision(self._original) else own_form(box)
 
     def _layouts(self, shape: Shape | None) -> list[Layout]:
         if shape not in self._layouts_by_shape:
@@ -196,6 +204,8 @@ class Reader:
 
     def _earlier(self, chosen: Candidate, stand_in: Candidate | None, checkpoint: Any) -> Network:
         network = chosen.layout.build(self._source(checkpoint), chosen.choices)
+        if isinstance(network, BlackBox) and (fast := self._own_form(network)):
+            return fast
         if stand_in and isinstance(network, BlackBox) and isinstance(network.model, nn.Module):
             weights = all_tensors(network.model.state_dict())
             rebuilt = stand_in.layout.build(weights, stand_in.choices)

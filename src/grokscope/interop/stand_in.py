@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,15 +22,16 @@ from grokscope.interop.prompts import Shape
 from grokscope.interop.search import affordable, input_blocks, search
 from grokscope.interop.state_dicts import all_tensors
 from grokscope.interop.weight_layouts import weight_layouts
-from grokscope.models.folded import random_inputs
+from grokscope.models.folded import Prompt, freeze, random_inputs
 from grokscope.models.mlp import MLP
 from grokscope.models.network import Activations, Network, Readout
+from grokscope.models.transformer import Transformer
 from grokscope.spec import Options
 
 MOST_INPUTS = 2**20
 """A module with more inputs than this is compared on a sample."""
 
-_SAMPLE = 2**15
+_SAMPLE, _SPOT_CHECK = 2**15, 64
 _MOST_KEPT = 2**23  # logits
 _ON_AVERAGE, _AT_WORST = 1e-5, 1e-4  # differences, relative to the logits
 _TIE = 1e-12
@@ -57,6 +59,19 @@ class StandIn(Network):
 
     def with_embeddings(self, *embeddings: Tensor) -> Network:
         return self._rebuilt.with_embeddings(*embeddings)
+
+
+def own_form(box: BlackBox) -> Network | None:
+    """Return the fast form of one of our own models. It needs no comparison on every input."""
+    module, tokens = box.model, box.call.tokens
+    if not (isinstance(module, MLP | Transformer) and is_plain(module)):
+        return None
+    if len({*tokens.offsets}) > 1 or (isinstance(module, MLP) and tokens.spare_logits):
+        return None
+    prompt = Prompt(*tokens.shape, tokens.words, tokens.offsets[0], tokens.output_offset)
+    fast, inputs = freeze(module, prompt), random_inputs(box.sizes, _SPOT_CHECK)
+    with torch.no_grad():
+        return fast if agree(box.logits(inputs), fast.run(*inputs).logits.double()) else None
 
 
 def find_stand_in(box: BlackBox, module: nn.Module, hints: Options) -> Candidate | None:
@@ -107,6 +122,28 @@ def verified(box: BlackBox, rebuilt: Network) -> tuple[Network, str | None]:
             f"only {_SAMPLE:,} random inputs out of {total:,}, so nothing is proven."
         )
     return StandIn(box, rebuilt, logits), no_proof
+
+
+def is_plain(module: object) -> bool:
+    """Whether this is one of our own models, with nothing replaced, added or hooked."""
+
+    if not isinstance(module, MLP | Transformer):
+        return False
+
+    def state(part: nn.Module) -> dict[str, Any]:
+        """Its settings, and how much each of its collections holds, which counts its hooks."""
+        return {
+            name: len(value) if isinstance(value, dict) else value
+            for name, value in vars(part).items()
+            if isinstance(value, dict) or not (name.startswith("_") or name in ("training", "name"))
+        }
+
+    def structure(model: nn.Module) -> list[Any]:
+        return [(name, type(part), state(part)) for name, part in model.named_modules()]
+
+    dtypes = {weights.dtype for weights in module.parameters()}
+    is_precise = dtypes in ({torch.float32}, {torch.float64})
+    return is_precise and structure(module) == structure(module.with_weights(module.state_dict()))
 
 
 def agree(theirs: Float[Tensor, "batch c"], ours: Float[Tensor, "batch c"]) -> bool:

@@ -42,6 +42,6 @@ class Match(NamedTuple):
     """What had to be assumed."""
     remark: str | None = None
     """What the headline must add: that the task was inferred, or that the model does another."""
-    true_accuracies: Callable[[Any], Mapping[str, float]] | None = None
+    true_scores: Callable[[Any], Mapping[str, float]] | None = None
     """Scores a checkpoint with all of its logits, if the subject leaves some out."""
     folder: ForeignRun | None = None

@@ -1,6 +1,7 @@
 """Read a foreign model as a model of a table, which is named or else shown by its answers."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -24,7 +25,7 @@ from grokscope.interop.search import table_error, task_error
 from grokscope.interop.weight_layouts import IGNORED
 from grokscope.models.network import Network
 from grokscope.models.renumbered import Renumbered
-from grokscope.results import SOLVED, percent
+from grokscope.results import SOLVED, ByPairs, percent
 from grokscope.tables.build import from_values
 from grokscope.tables.read_formula import read_formula
 from grokscope.tasks.tables.group import GroupTask
@@ -143,6 +144,7 @@ def _read(foreign: ForeignModel, reader: Reader, fit: Fit) -> Match:
         return TableSubject(task, network, mask, reading.no_proof)
 
     final, remark = subject(reading.network), None
+    count_all_logits(final, reading.final_scores)
     if fit.instead:
         accuracy = percent(table_circuit(final).scores.accuracy.all)
         remark = f"It gets {accuracy} of the whole table right, but {fit.instead.remark}"
@@ -151,8 +153,16 @@ def _read(foreign: ForeignModel, reader: Reader, fit: Fit) -> Match:
         lambda checkpoint: subject(reading.read_checkpoint(checkpoint)),
         [*fit.notes, *reading.notes, *notes],
         remark,
-        reading.true_accuracies,
+        reading.true_scores,
     )
+
+
+def count_all_logits(subject: TableSubject, scores: Mapping[str, float]) -> None:
+    """Give a subject its model's own loss, which its network cannot if it leaves out logits."""
+    if scores:
+        circuit = table_circuit(subject)
+        loss = ByPairs(**{part: scores.get(f"{part}_loss") for part in ("train", "test", "all")})
+        circuit.scores = circuit.scores._replace(loss=loss)
 
 
 def _match_authors(foreign: ForeignModel, path: Path) -> Match:

@@ -41,6 +41,7 @@ class ModuleReader:
         with torch.no_grad():
             self.samples = given.with_logits(samples, wrapped(given.as_tensor(probe[:2])).shape[-1])
         self._call = wrapped.call
+        self._was_ours = True
         self.notes = [note for kind, note in _CALLS.items() if kind == self._call.positions]
 
     def read(self, model: Callable[..., Any], *, is_final: bool) -> nn.Module:
@@ -50,7 +51,10 @@ class ModuleReader:
         if not isinstance(copied, nn.Module):
             return wrapped
         probe = given.as_tensor(given.spread(examples, 256, 4))
-        if found := find_equal(copied, wrapped, probe):
+        # Searching again is worth its time only for a model that was one of ours before.
+        found = find_equal(copied, wrapped, probe) if is_final or self._was_ours else None
+        self._was_ours = found is not None
+        if found:
             ours = found.build()
             parts = [given.spread(examples, _TOKENS // 4, 8)]
             if is_final:

@@ -40,8 +40,17 @@ class Run:
         if examples.has_sets:
             self.rows = self.rows.repeat_interleave(logits.shape[1])
             logits = torch.stack([0 * logits, logits], -1).flatten(0, 1)
-        self.logits = logits
+        self.logits, self._count = logits, len(examples)
         self.is_wrong = (logits.argmax(1) != self.labels) | logits.isnan().any(1)
+
+    @property
+    def accuracy(self) -> float:
+        """The share of sequences in which every answer is right."""
+        return 1 - len({*self.rows[self.is_wrong].tolist()}) / self._count
+
+    @property
+    def loss(self) -> float:
+        return float(nn.functional.cross_entropy(self.logits, self.labels))
 
     @property
     def share_right(self) -> float:
@@ -60,7 +69,7 @@ class SequenceTrial(Trial):
 
     @property
     def accuracy(self) -> float:
-        return 1 - len({*self.run.rows[self.run.is_wrong].tolist()}) / len(self._examples)
+        return self.run.accuracy
 
     def beside(self, candidate: Candidate[Transformer]) -> Self:
         return type(self)(candidate, self._examples)

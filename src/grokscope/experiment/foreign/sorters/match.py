@@ -16,7 +16,7 @@ from grokscope.experiment.foreign.match import ForeignModel, Match
 from grokscope.experiment.foreign.sequences.examples import as_tensor, without_reading_ahead
 from grokscope.experiment.foreign.sequences.weights import REBUILT, is_settled, settle
 from grokscope.experiment.foreign.sorters.fits import Fit, find_fit
-from grokscope.experiment.foreign.sorters.module import is_plain, runner, stand_in
+from grokscope.experiment.foreign.sorters.module import runner, stand_in
 from grokscope.interop import series, settings
 from grokscope.interop.black_box import private_copy
 from grokscope.interop.layout import Candidate, Layout
@@ -24,6 +24,7 @@ from grokscope.interop.questions import flags
 from grokscope.interop.search import affordable
 from grokscope.interop.sequence_calls import AtEveryPosition, at_every_position
 from grokscope.interop.sequence_layouts import find_equal, saved_layout, sequence_layout
+from grokscope.interop.stand_in import is_plain
 from grokscope.interop.state_dicts import all_tensors, find_state_dict
 from grokscope.models.transformer import Transformer
 from grokscope.results import percent
@@ -153,7 +154,8 @@ def _read(source: _Source, fit: Fit, hints: Options) -> Match:
 
 def _sampler_for(sorter: Sorter, fit: Fit, hints: Options) -> ListSampler:
     """Return the task's lists, with repeats if they are hinted, unavoidable or sorted well."""
-    sampler = ListSampler(fit.length, fit.form.values, is_split=False)
+    shortest = min(hints.get("min_length", fit.length), fit.length)
+    sampler = ListSampler(fit.length, fit.form.values, min_length=shortest, is_split=False)
     must_repeat = fit.length > sampler.values
     if must_repeat and hints.get("repeats") is False:
         raise GrokscopeError(f"A list of {fit.length} from {sampler.values} values has repeats.")

@@ -4,15 +4,13 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from grokscope.models.layers import Variant
-from grokscope.models.transformer import Transformer
 from grokscope.tasks.sequences.sorting.lists import Lists, ListSampler, sample_size
 from grokscope.tasks.sequences.sorting.sorter import Sorter, batches
 
@@ -26,27 +24,6 @@ class _Comparison(NamedTuple):
     is_exhaustive: bool
     differing: list[int] | None
     """The first list on which the two differ."""
-
-
-def is_plain(module: Transformer) -> bool:
-    """Return whether this is our usual transformer, with nothing replaced, added or hooked."""
-
-    def state(part: nn.Module) -> dict[str, Any]:
-        """Its settings, and how much each of its collections holds, which counts its hooks."""
-        return {
-            name: len(value) if isinstance(value, dict) else value
-            for name, value in vars(part).items()
-            if isinstance(value, dict) or not (name.startswith("_") or name in ("training", "name"))
-        }
-
-    def structure(model: nn.Module) -> list[Any]:
-        return [(name, type(part), state(part)) for name, part in model.named_modules()]
-
-    dtypes = {weights.dtype for weights in module.parameters()}
-    is_precise = dtypes in ({torch.float32}, {torch.float64})
-    fresh = Transformer.like(module.state_dict(), activation=module.activation)
-    is_same = structure(module) == structure(fresh)
-    return is_precise and module.variant == Variant() and is_same
 
 
 def runner(module: nn.Module, first: int, tokens: int) -> Callable[[Tensor], Tensor]:
