@@ -157,3 +157,15 @@ def test_curves_count_such_a_logit_as_wrong():
     assert (row["train_accuracy"], row["test_accuracy"]) == (0, 1)
     with pytest.raises(gs.GrokscopeError, match="output_offset=0"):
         monitor.study().analysis  # noqa: B018
+
+
+def test_the_loss_counts_every_logit_unless_the_user_says_which():
+    def logits(pairs):  # the spare logit is never the highest, but it is close
+        inner = KNOWN(pairs)
+        return torch.cat([inner, inner.amax(1, keepdim=True) - 1], 1)
+
+    pairs, labels = all_pairs(24), torch.tensor(gs.group(S4).table).flatten().long()
+    true = float(nn.functional.cross_entropy(logits(pairs), labels))
+    study = gs.study(logits, group=S4, as_is=True, checkpoints={0: logits})
+    assert [study.analysis.loss.all, *study.history.all_loss] == pytest.approx([true] * 2, 1e-4)
+    assert gs.analyze(logits, group=S4, as_is=True, output_offset=0).loss.all < true - 0.1

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
+from grokscope.analyses.causal.subjects import Original
 from grokscope.analyses.subject import SequenceSubject
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.foreign.match import ForeignModel, Match
@@ -42,6 +43,7 @@ class _Reading(NamedTuple):
     read_checkpoint: Callable[[Any], nn.Module]
     notes: list[str]
     remark: str | None = None
+    replaced: nn.Module | None = None
 
 
 def match(foreign: ForeignModel, task: SequenceTask) -> Match:
@@ -70,6 +72,8 @@ def match(foreign: ForeignModel, task: SequenceTask) -> Match:
         return SequenceSubject(task, module, given=reading.samples)
 
     final = subject(reading.model)
+    if final.model is reading.model:
+        final.shared(Original, lambda: Original(reading.replaced))
     notes = [*reading.notes, *[_READS_AHEAD] * (final.model is not reading.model)]
     return Match(
         final,
@@ -91,9 +95,8 @@ def _module(model: Callable[..., Any], samples: Samples) -> _Reading:
             raise GrokscopeError("It is another kind of model than the final one.")
         return reader.read(earlier, is_final=False)
 
-    return _Reading(
-        reader.read(model, is_final=True), reader.samples, read_checkpoint, reader.notes
-    )
+    final = reader.read(model, is_final=True)
+    return _Reading(final, reader.samples, read_checkpoint, reader.notes, replaced=reader.replaced)
 
 
 def _weights(saved: Any, hints: Options, samples: Samples) -> _Reading:

@@ -42,6 +42,8 @@ class ModuleReader:
             self.samples = given.with_logits(samples, wrapped(given.as_tensor(probe[:2])).shape[-1])
         self._call = wrapped.call
         self._was_ours = True
+        self.replaced: nn.Module | None = None
+        """The final model, if our transformer has taken its place."""
         self.notes = [note for kind, note in _CALLS.items() if kind == self._call.positions]
 
     def read(self, model: Callable[..., Any], *, is_final: bool) -> nn.Module:
@@ -66,6 +68,8 @@ class ModuleReader:
                         f"It is analysed as a transformer rebuilt from its weights, which gives "
                         f"the module's logits on all {count:,} examples."
                     ] * (is_final and type(copied) is not Transformer)
+                    if is_final and type(copied) is not Transformer:
+                        self.replaced = wrapped
                     return ours
         with torch.no_grad():
             is_plain = self._call == SequenceCall() and isinstance(copied(probe), torch.Tensor)
