@@ -142,7 +142,7 @@ def test_nothing_is_proven_from_a_sample_or_about_half_precision(monkeypatch):
     found = study.circuit.network.run(*all_pairs(24).T).logits
     assert torch.equal(found, half(all_pairs(24)).double())
     monkeypatch.setattr(stand_in, "MOST_INPUTS", 100)
-    certificate = gs.analyze(KNOWN, group=S4, deep=True).certificate
+    certificate = gs.analyze(nn.Sequential(KNOWN), group=S4, deep=True).certificate
     assert certificate.lower_bound is None
     assert "only 32,768 random inputs out of 576" in certificate.reason
 

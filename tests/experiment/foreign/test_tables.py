@@ -22,7 +22,7 @@ def test_other_answers_are_taken_as_the_task_only_if_they_have_a_structure():
     result = gs.analyze(one_hot("a^2+b^2 mod 13"))
     assert dict(result.structure) == {"kind": "disguised_group", "group": "C13"}
     assert "own answers" in result.headline
-    with pytest.raises(gs.GrokscopeError, match="name its group or task"):
+    with pytest.raises(gs.GrokscopeError, match="Name its task"):
         gs.analyze(one_hot("a^2+a*b+b^2 mod 13"))
 
 
@@ -52,7 +52,7 @@ def test_no_task_is_claimed_for_an_untrained_network(seed):
 
 
 def test_a_table_too_small_to_tell_from_luck_needs_its_name():
-    with pytest.raises(gs.GrokscopeError, match="too few to tell from luck"):
+    with pytest.raises(gs.GrokscopeError, match="too large to be luck"):
         gs.analyze(one_hot("a*b mod 2"))
     assert gs.analyze(one_hot("a*b mod 2"), task="a*b mod 2").accuracy.all == 1
 

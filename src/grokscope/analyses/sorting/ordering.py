@@ -47,8 +47,8 @@ class AttentionSummary:
 
     @cached_property
     def visible(self) -> Bool[Tensor, "step pos"]:
-        width = self.inputs.stop + self.length
-        return self.lists.new_ones(self.length, width, dtype=torch.bool).tril(self.inputs.stop)
+        width = self.examples.inputs[0].shape[1]
+        return self.lists.new_ones(self.length, width, dtype=torch.bool).tril(width - self.length)
 
     @property
     def chance(self) -> float:
@@ -70,8 +70,8 @@ def _output(layer: int) -> str:
     return f"blocks.{layer}.attn.hook_z"
 
 
-def heads(sorter: Sorter, sampler: ListSampler) -> list[SortingHead]:
-    count = sample_size(sampler, 1000)
+def heads(sorter: Sorter, sampler: ListSampler, most: int = 1000) -> list[SortingHead]:
+    count = sample_size(sampler, most)
     summary = AttentionSummary(sorter, sampler.sample("test", count * len(sampler.lengths))[-1])
     repeated = sampler.hard_cases(count).get("repeats")
     on_repeats = None if repeated is None else AttentionSummary(sorter, repeated)

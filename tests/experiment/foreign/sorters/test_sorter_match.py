@@ -1,10 +1,13 @@
 """Working out the layout of someone else's sorter."""
 
+import numpy as np
 import pytest
 import torch
+from gpts import GPT
 from helpers import ordering_head
 
 import grokscope as gs
+from grokscope.training.own import seeded
 
 pytestmark = pytest.mark.usefixtures("few_lists")
 
@@ -79,3 +82,50 @@ def test_a_sorters_activation_is_asked_for():
     with pytest.raises(gs.GrokscopeError, match=r"(?s)--activation relu: .*--activation gelu: "):
         gs.analyze(weights)
     assert gs.analyze(weights, activation="gelu", repeats=False).accuracy.list == 1
+
+
+def test_the_attention_scale_is_asked_for_unless_the_answers_decide():
+    def unscaled(sharpness):
+        weights = ordering_head(3, 8, sharpness).state_dict()
+        weights["blocks.0.attn.W_Q"] /= 10**0.5
+        return weights
+
+    with pytest.raises(gs.GrokscopeError, match=r"(?s)scale d_head: 100%.*scale none: 100%"):
+        gs.study(unscaled(4), repeats=False, layer_norm=False)
+    result = gs.analyze(unscaled(8), repeats=False, layer_norm=False, attention_scale="none")
+    assert result.heads[0].ordering_score > 0.99
+    assert (result.accuracy.list, result.certificate.lower_bound) == (1, 1)
+
+
+def test_examples_of_sorting_get_the_ordering_head():
+    rng = np.random.default_rng(0)
+
+    def example(length):
+        given = rng.permutation(8)[:length] + 2
+        answer = sorted(given)
+        return [0, *given, 1, *answer[:-1]], [*[-100] * (length + 1), *answer]
+
+    tokens, targets = zip(*map(example, [2, 3, 4] * 50), strict=True)
+    weights = rearranged(ordering_head(4, 8).state_dict(), [8, 9, *range(8)], 10)
+    result = gs.analyze(weights, task=gs.sequences(tokens=tokens, targets=targets))
+    (head,) = result.heads
+    assert (result.accuracy.all, result.explained, len(head.by_step)) == (1, True, 4)
+    assert head.ordering_score > 0.99
+    assert head.interventions.ablated < 0.2
+
+
+@pytest.mark.slow
+def test_a_sorter_without_a_separator():
+    lists = torch.cartesian_prod(*[torch.arange(3)] * 4)
+    answers = lists.sort().values
+    tokens = torch.cat([lists, answers[:, :-1]], 1)
+    with seeded(0):
+        model = GPT(is_nano=False, tokens=3, context=7, d=24, layers=1).eval()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
+    for _ in range(300):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model.logits(tokens)[:, 3:].mT, answers).backward()
+        optimizer.step()
+    result = gs.analyze(model)
+    assert "4 from 3 values, with repeats" in result.notes[0]
+    assert (result.task, result.accuracy.all, len(result.heads)) == ("sort", 1, 3)

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from grokscope.experiment.foreign.sorters.formats import Format, formats, lengths
+from grokscope.analyses.sorting.formats import Format
+from grokscope.experiment.foreign.sorters.formats import formats, lengths
 from grokscope.interop.questions import Option, Question, choose_among
 from grokscope.models.transformer import Transformer
 from grokscope.results import percent
@@ -117,7 +118,10 @@ def _differ(one: Fit, other: Fit) -> bool:
 def _options(fits: Sequence[Fit]) -> list[Option]:
     varied = [name for name in fits[0].hints if len({fit.hints[name] for fit in fits}) > 1]
     return [
-        Option({k: fit.hints[k] for k in varied}, f"{percent(fit.accuracy)} of the values right")
+        Option(
+            {k: fit.hints[k] for k in varied if fit.hints[k] is not None},
+            f"{percent(fit.accuracy)} of the values right",
+        )
         for fit in fits
     ]
 

@@ -13,8 +13,9 @@ from grokscope.analyses.sorting.circuit import SortingCircuit
 from grokscope.analyses.sorting.imported import ImportedSorter
 from grokscope.errors import GrokscopeError
 from grokscope.experiment.foreign.match import ForeignModel, Match
+from grokscope.experiment.foreign.sequences import match as sequences
 from grokscope.experiment.foreign.sequences.examples import as_tensor, without_reading_ahead
-from grokscope.experiment.foreign.sequences.weights import REBUILT, is_settled, settle
+from grokscope.experiment.foreign.sequences.weights import REBUILT, Run, is_settled, settle
 from grokscope.experiment.foreign.sorters.fits import Fit, find_fit
 from grokscope.experiment.foreign.sorters.module import runner, stand_in
 from grokscope.interop import series, settings
@@ -29,8 +30,9 @@ from grokscope.interop.state_dicts import all_tensors, find_state_dict
 from grokscope.models.transformer import Transformer
 from grokscope.results import percent
 from grokscope.spec import Options
-from grokscope.tasks.sequences.sorting.lists import ListSampler
-from grokscope.tasks.sequences.sorting.sorter import Sorter, sorts
+from grokscope.tasks.sequences.given.arrays import from_arrays
+from grokscope.tasks.sequences.given.task import GivenTask
+from grokscope.tasks.sequences.sorting.lists import ListSampler, sample_size
 from grokscope.tasks.sequences.sorting.task import SortingTask
 
 _WITH_REPEATS = 128  # lists that show whether it is meant for those
@@ -84,7 +86,7 @@ def match(foreign: ForeignModel, *, is_requested: bool) -> Match | None:
             f"{flags({k: fit.hints[k] for k in _NEEDED})}, with which it gets "
             f"{percent(fit.accuracy)} of the values right. Give its {' and '.join(missing)}."
         )
-    return _read(source, fit, hints)
+    return _as_examples(foreign, fit) if fit.form.mid is None else _read(source, fit, hints)
 
 
 def _layout(model: Any, hints: Options) -> Layout[Transformer] | None:
@@ -102,6 +104,16 @@ def _called(module: nn.Module, usual: Transformer) -> AtEveryPosition:
     return at_every_position(private_copy(module, as_float=False), tokens, tokens >= 0)
 
 
+def _as_examples(foreign: ForeignModel, fit: Fit) -> Match:
+    """Most analyses of sorting need MID. A sorter without is a model of examples like any other."""
+    sampler = _sampler_for(fit, foreign.hints)
+    examples = fit.form.examples(sampler.sample("test", sample_size(sampler, 4000))[-1])
+    task = GivenTask("sort", from_arrays(examples.tokens, examples.targets, "sort"))
+    hints = {k: v for k, v in foreign.hints.items() if k not in (*sequences.SETTINGS, "start")}
+    found = sequences.match(foreign._replace(hints=hints), task)
+    return found._replace(notes=[f"It is taken to sort {sampler}: {fit.form}.", *found.notes])
+
+
 def _read(source: _Source, fit: Fit, hints: Options) -> Match:
     layout, module = source
     if module:
@@ -111,14 +123,11 @@ def _read(source: _Source, fit: Fit, hints: Options) -> Match:
         candidate = settle(layout, fit.examples).candidate
     assumed = [] if module or is_settled(layout) else layout.describe(candidate.choices)
 
-    def read(model: Any, sampler: ListSampler | None = None) -> tuple[ImportedSorter, list[str]]:
-        """Read the final model, or else a checkpoint of it with the final one's sampler."""
+    sampler = _sampler_for(fit, hints)
+
+    def read(model: Any, *, is_final: bool) -> tuple[ImportedSorter, list[str]]:
         tensors = all_tensors(model.state_dict() if isinstance(model, nn.Module) else model)
-        rebuilt, is_final, notes = (
-            candidate.layout.build(tensors, candidate.choices),
-            not sampler,
-            [],
-        )
+        rebuilt, notes = candidate.layout.build(tensors, candidate.choices), []
         run: nn.Module = rebuilt
         if isinstance(model, Transformer) and is_plain(model):
             run = rebuilt = cast(Transformer, private_copy(model))
@@ -128,7 +137,6 @@ def _read(source: _Source, fit: Fit, hints: Options) -> Match:
         if run is not rebuilt or not rebuilt.variant.causal:  # so it may read ahead
             ran = runner(run, fit.form.first, len(rebuilt.W_E))
             sorter = replace(sorter, forward_pass="different", module=ran)
-        sampler = sampler or _sampler_for(sorter, fit, hints)
         if run is not rebuilt:
             sorter, note = stand_in(sorter, sampler, is_thorough=is_final)
             notes.append(note)
@@ -138,11 +146,11 @@ def _read(source: _Source, fit: Fit, hints: Options) -> Match:
         run, circuit = without_reading_ahead(run, samples.fresh), SortingCircuit(sorter, sampler)
         return ImportedSorter(SortingTask(), run, given=samples, circuit=circuit), notes
 
-    final, notes = read(module.module if module else layout.source)
-    sampler, like = final.circuit.sampler, module and module.module
+    final, notes = read(module.module if module else layout.source, is_final=True)
+    like = module and module.module
     return Match(
         final,
-        lambda checkpoint: read(series.opened(checkpoint, like), sampler)[0],
+        lambda checkpoint: read(series.opened(checkpoint, like), is_final=False)[0],
         [
             f"It is taken to sort {sampler}: {fit.form}.",
             *notes,
@@ -152,7 +160,7 @@ def _read(source: _Source, fit: Fit, hints: Options) -> Match:
     )
 
 
-def _sampler_for(sorter: Sorter, fit: Fit, hints: Options) -> ListSampler:
+def _sampler_for(fit: Fit, hints: Options) -> ListSampler:
     """Return the task's lists, with repeats if they are hinted, unavoidable or sorted well."""
     shortest = min(hints.get("min_length", fit.length), fit.length)
     sampler = ListSampler(fit.length, fit.form.values, min_length=shortest, is_split=False)
@@ -160,5 +168,5 @@ def _sampler_for(sorter: Sorter, fit: Fit, hints: Options) -> ListSampler:
     if must_repeat and hints.get("repeats") is False:
         raise GrokscopeError(f"A list of {fit.length} from {sampler.values} values has repeats.")
     repeated = sampler.hard_cases(_WITH_REPEATS).get("repeats")
-    can_repeat = repeated is not None and sorts(sorter, repeated).mean() >= 0.5
+    can_repeat = repeated is not None and Run(fit.run, fit.form.examples(repeated)).accuracy >= 0.5
     return replace(sampler, repeats=hints.get("repeats", bool(must_repeat or can_repeat)))
