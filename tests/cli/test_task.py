@@ -35,6 +35,7 @@ def test_it_loads_neither_torch_nor_numba():
     assert "It is a monoid" in python("-c", script).stdout
 
 
-def test_a_task_with_no_table_is_refused(cli):
-    status, _, errors = cli("task", "sort")
-    assert (status, "no table to describe" in errors) == (2, True)
+def test_a_sequence_task_is_shown_by_example(cli):
+    status, printed, _ = cli("task", "sort")
+    prompt, answer = next(line for line in printed.splitlines() if "->" in line).split("->")
+    assert (status, answer.split()) == (0, sorted(prompt.split()[1:-1], key=int))

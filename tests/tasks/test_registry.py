@@ -16,11 +16,12 @@ SMALL = {"layers": 1, "d_model": 32, "d_mlp": 0, "lr": 0.01, "warmup": 0, "quiet
 
 
 @pytest.mark.parametrize("engine", ["fused", "torch"])
-def test_a_function_resumes_exactly(engine, few_examples, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", [None, "dyck"])
+def test_a_sequence_task_resumes_exactly(name, engine, few_examples, tmp_path, monkeypatch):
     skip_pages(monkeypatch)
 
     def train(out, steps):
-        task = gs.sequences(reverse, min_length=2, length=3)
+        task = name or gs.sequences(reverse, min_length=2, length=3)
         return gs.train(task, steps=steps, engine=engine, threads=1, out=tmp_path / out, **SMALL)
 
     first = train("resumed", 3)
@@ -30,12 +31,12 @@ def test_a_function_resumes_exactly(engine, few_examples, tmp_path, monkeypatch)
 
 def test_a_function_gets_a_verdict_curves_and_a_page(few_examples, cli):
     run = gs.train(gs.sequences(reverse, length=3), threads=1, out="run", **SMALL)
-    assert run.step <= 500
+    assert run.step <= 1500
     assert run.history.test_accuracy.iloc[[0, -1]].round(1).tolist() == [0, 1]
     found = json.loads(cli("analyze", "run", "--json")[1])  # which has no function to call
     assert (found["outcome"], found["accuracy"]["test"]) == ("generalised", 1)
     assert "The model has learned reverse" in cli("report", "run", "--out", "page")[1]
-    assert "How often the model is right" in Path("page/report.html").read_text("utf-8")
+    assert "Does it hold on longer inputs?" in Path("page/report.html").read_text("utf-8")
 
 
 @pytest.mark.slow
@@ -43,6 +44,7 @@ def test_a_function_sweeps_on_workers_beside_other_tasks(few_examples, tmp_path)
     task = gs.sequences(reverse, length=3)
     sweep = gs.sweep(task, "S3", seeds="1-2", steps=200, model="transformer", out=tmp_path, **SMALL)
     assert sweep.runs.query("task == 'reverse'").sequence_accuracy.tolist() == [1, 1]
+    assert sweep.runs.query("task == 'reverse'").longer_accuracy.max() < 0.5
     assert ">Sequences right</th>" in (tmp_path / "report.html").read_text("utf-8")
 
 

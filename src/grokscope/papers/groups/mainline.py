@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from grokscope.analyses.irreps.pages import page
+from grokscope.analyses.irreps.pages.notation import Notation
 from grokscope.analyses.irreps.results.whole import Analysis
 from grokscope.analyses.irreps.whole import paper_ablations
 from grokscope.analyses.irreps.whole.embeddings import Method
@@ -151,10 +152,10 @@ def groups_figure_16(context: RecipeContext) -> Findings:
             found.subgroup.order == 12 if method == "tsne" else None,
             "the same" if method == "tsne" else "t-SNE needs scikit-learn",
         )
-        yield page.embedding(found, circuit)
+        yield page.embedding(found, circuit, Notation.of(circuit))
     found = circuit.embedding("W_U", subgroup=circuit.group.subgroups[-2])
     cosets = found.points.groupby("coset")[["x", "y"]]
     are_apart = bool((cosets.min().max() > cosets.max().min()).any())
     ours, rule = "two clusters" if are_apart else "they overlap", "a gap along one component"
     yield claim("The cosets of A5 in the picture of W_U", "two clusters", ours, are_apart, rule)
-    yield page.embedding(found, circuit)
+    yield page.embedding(found, circuit, Notation.of(circuit))

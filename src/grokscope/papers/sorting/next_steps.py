@@ -9,8 +9,9 @@ from grokscope.papers.context import NotRunError, RecipeContext
 from grokscope.papers.recipe import Findings, recipe
 from grokscope.papers.request import SORT, RunRequest
 from grokscope.results import Estimate, percent
+from grokscope.spec import Options
 
-_SETTINGS = {
+_SETTINGS: dict[str, Options] = {
     "Lists of 5, with positions": {},
     "Lists of 5, no positions": {"positional": False},
     "Lists of 1 to 5, with positions": {"min_length": 1, "positional": True},

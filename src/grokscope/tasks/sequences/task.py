@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _TRAINING = {"beta2": 0.999, "batch_size": 128, "steps": 10_000, "stops_early": True}
 _CHECK_EVERY = 100  # steps
+_MANY = 300  # validation examples
 
 
 class SequenceSpec(RunSpec):
@@ -83,10 +84,13 @@ class SequenceTask(Task):
         return {}
 
     def is_done(self, spec: Any, checkpoint: "Checkpoint") -> bool:
-        """Stop after two checks in a row at which the test accuracy is `enough`."""
-        checks = [row for row in checkpoint.history if row.step % _CHECK_EVERY == 0][-2:]
-        is_due = checkpoint.step % _CHECK_EVERY == 0
-        return is_due and all(row.test_accuracy >= self.enough for row in checks)
+        """Stop after some checks in a row at which the test accuracy is `enough`."""
+        checks = [row for row in checkpoint.history if row.step % _CHECK_EVERY == 0]
+        is_good = all(row.test_accuracy >= self.enough for row in checks[-self.checks(spec) :])
+        return is_good and checkpoint.step % _CHECK_EVERY == 0
+
+    def checks(self, spec: Any) -> int:
+        return 2
 
     def complete(self, settings: Options, engine: EngineName) -> RunSpec:
         kind = architecture(model := model_name(settings, self.default_model))
@@ -158,6 +162,10 @@ class SplitTask(SequenceTask):
             self.longer(spec, is_test=True),
         )
         return samples._replace(longer=longer, longer_limit=self.longer_limit(spec))
+
+    def checks(self, spec: SplitSpec) -> int:
+        """A few validation examples are all right before the rarest cases have been learned."""
+        return 2 if len(self.split(spec).validation) >= _MANY else 8
 
     def is_done(self, spec: SplitSpec, checkpoint: "Checkpoint") -> bool:
         """Without validation examples, the history shows the test ones, which must not decide."""

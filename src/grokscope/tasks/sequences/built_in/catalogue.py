@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from numpy.random import Generator
+
 from grokscope.spec import Options
 from grokscope.tasks.sequences.built_in import functions
 from grokscope.training.data import Sequences
@@ -18,7 +20,7 @@ def _brackets(kinds: int) -> list[str]:
 
 
 class BuiltIn(NamedTuple):
-    draw: Callable[[Any, int, int, Any], Sequences]
+    draw: Callable[[Generator, int, int, functions.Shared], Sequences]
     sizes: Options
     """Its default `length` and `values`, and `min_length` if the lengths vary."""
     transformer: Options
@@ -30,13 +32,18 @@ class BuiltIn(NamedTuple):
     model: str = "transformer"
 
 
-TRANSFORMER: Options = {"layers": 1, "heads": 1, "d_model": 64, "d_head": 64, "d_mlp": 0}
+TRANSFORMER: dict[str, Any] = {"layers": 1, "heads": 1, "d_model": 64, "d_head": 64, "d_mlp": 0}
 TRANSFORMER |= {"lr": 3e-3, "weight_decay": 0.1, "beta2": 0.98, "positions": "none"}
 RECURRENT: Options = {"d_model": 32, "lr": 0.01}
 
-_FAST = {"lr": 0.01, "half_life": 500}
+_FAST: dict[str, Any] = {"lr": 0.01, "half_life": 500}
 # If positions start out as strong as tokens, it copies by position, and fails on longer lists.
-_COPYING = {"layers": 2, "positions": "shifted", "embed_std": 0.3, "position_std": 0.05}
+_COPYING: dict[str, Any] = {
+    "layers": 2,
+    "positions": "shifted",
+    "embed_std": 0.3,
+    "position_std": 0.05,
+}
 _COPYING |= {"lr": 0.01, "half_life": 800, "weight_decay": 0.15}
 
 BUILT_IN = {

@@ -1,31 +1,35 @@
 """Each function draws up to `count` examples of one length. Special tokens follow the values."""
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from grokscope.training.data import Sequences
 
-if TYPE_CHECKING:
-    from grokscope.tasks.sequences.built_in.task import BuiltInSpec
-
 DEPTH, HIDDEN_BITS = 3, 3
 
 
-def copy(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
+class Shared(NamedTuple):
+    """What all the examples of a run have in common."""
+
+    values: int
+    split_seed: int
+
+
+def copy(rng: Generator, count: int, length: int, spec: Shared) -> Sequences:
     """Repeat a list of different values."""
     lists = _different(rng, count, length, spec.values)
     return _answered(lists, lists, spec.values)
 
 
-def reverse(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
+def reverse(rng: Generator, count: int, length: int, spec: Shared) -> Sequences:
     """Write a list of different values backwards."""
     lists = _different(rng, count, length, spec.values)
     return _answered(lists, lists[:, ::-1], spec.values)
 
 
-def induction(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
+def induction(rng: Generator, count: int, length: int, spec: Shared) -> Sequences:
     """One value of a list comes again at the end. Give the value that followed it before."""
     lists, rows = _different(rng, count, length, spec.values), np.arange(count)
     places = rng.integers(length - 1, size=count)
@@ -33,7 +37,7 @@ def induction(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> S
     return Sequences(tokens, lists[rows, places + 1, None])
 
 
-def majority(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
+def majority(rng: Generator, count: int, length: int, spec: Shared) -> Sequences:
     """Give the commonest value in a list. There are no ties."""
     lists = rng.integers(spec.values, size=(count, length))
     lists[:, -1] = lists[:, 0]  # or else, with many values, nearly every list would be a tie
@@ -43,21 +47,21 @@ def majority(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Se
     return _answered(lists, counts[is_clear].argmax(1)[:, None], spec.values)
 
 
-def maximum(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
+def maximum(rng: Generator, count: int, length: int, spec: Shared) -> Sequences:
     """Give the largest value in a list."""
     bounds = rng.integers(spec.values, size=(count, 1))  # so that small answers are common too
     lists = rng.integers(np.maximum(bounds, rng.permutation(bounds)) + 1, size=(count, length))
     return _answered(lists, lists.max(1, keepdims=True), spec.values)
 
 
-def counting(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
+def counting(rng: Generator, count: int, length: int, spec: Shared) -> Sequences:
     """Count from one number up to another, and then write END. After the last value comes 0."""
     numbers = (rng.integers(spec.values, size=(count, 1)) + np.arange(length)) % spec.values
     answers = np.column_stack([numbers, np.full(count, spec.values + 2)])
     return _answered(numbers[:, [0, -1]], answers, spec.values)
 
 
-def dyck(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
+def dyck(rng: Generator, count: int, length: int, spec: Shared) -> Sequences:
     """In balanced brackets, at most three deep, give the set of tokens that may come next."""
     start, rows = (
         2 * spec.values,
@@ -81,7 +85,7 @@ def dyck(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequen
     return Sequences(tokens, allowed)
 
 
-def parity(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
+def parity(rng: Generator, count: int, length: int, spec: Shared) -> Sequences:
     """At each position, give the sum so far, modulo the number of values."""
     bits = rng.integers(spec.values, size=(count, length))
     return Sequences(
@@ -89,7 +93,7 @@ def parity(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequ
     )
 
 
-def addition(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
+def addition(rng: Generator, count: int, length: int, spec: Shared) -> Sequences:
     """Add two numbers of many digits. Each number is written with its lowest digit first."""
     a, b = rng.integers(spec.values, size=(2, count, length))
     total = np.pad(a + b, [(0, 0), (0, 1)])
@@ -99,7 +103,7 @@ def addition(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Se
     return _answered(prompts, total % spec.values, spec.values)
 
 
-def sparse_parity(rng: Generator, count: int, length: int, spec: "BuiltInSpec") -> Sequences:
+def sparse_parity(rng: Generator, count: int, length: int, spec: Shared) -> Sequences:
     """Give the parity of three of the bits. The seed decides which three."""
     places = np.random.default_rng(spec.split_seed).choice(length, HIDDEN_BITS, replace=False)
     bits = rng.integers(spec.values, size=(count, length))

@@ -12,6 +12,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.spec import EngineName, Options, Size
 from grokscope.tasks.base import Setup, plain_name
 from grokscope.tasks.sequences.built_in.catalogue import BUILT_IN, RECURRENT, TRANSFORMER
+from grokscope.tasks.sequences.built_in.functions import Shared
 from grokscope.tasks.sequences.examples import SequenceExamples
 from grokscope.tasks.sequences.settings import ListSettings
 from grokscope.tasks.sequences.split import LONGER, Split, longer_lengths
@@ -43,7 +44,8 @@ class _Data(NamedTuple):
     def draw(self, counts: dict[int, int], *seed: int, width: int = 0) -> SequenceExamples:
         """Draw examples of these lengths, in random order."""
         rng, draw = np.random.default_rng([self.split_seed, *seed]), BUILT_IN[self.task].draw
-        parts = [SequenceExamples.of_batch(draw(rng, k, n, self), n) for n, k in counts.items()]
+        shared = Shared(self.values, self.split_seed)
+        parts = [SequenceExamples.of_batch(draw(rng, k, n, shared), n) for n, k in counts.items()]
         examples = SequenceExamples.joined(parts, width)
         return examples[rng.permutation(len(examples))]
 

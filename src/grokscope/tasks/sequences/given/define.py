@@ -2,14 +2,12 @@
 
 import operator
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from grokscope.errors import GrokscopeError
 from grokscope.tasks.sequences.given.arrays import from_arrays
-from grokscope.tasks.sequences.given.files import read_file
 from grokscope.tasks.sequences.given.function import ExampleFunction, from_function
 from grokscope.tasks.sequences.given.pairs import Pairs
 from grokscope.tasks.sequences.given.stored import MAX_TOKENS
@@ -64,8 +62,7 @@ def sequences(
         raise GrokscopeError("Only a function takes length and min_length. Leave them out.")
     if source is None:
         return GivenTask(name or "sequences", from_arrays(tokens, targets, name or "the examples"))
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path would raise)
-    return GivenTask(name or path.name, read_file(path, each_position=each_position))
+    return GivenTask.of_file(source, name, each_position=each_position)
 
 
 def _length(name: str, value: Any, most: int) -> int:

@@ -60,9 +60,9 @@ def read_file(path: Path, *, each_position: bool) -> StoredExamples:
     if not (records := [*found]):
         raise GrokscopeError(f"{what} has no examples.")
     parts = _parts(records, (columns and columns.split) or "split", what)
-    if columns and columns.input.lower() in ("tokens", "input_ids") and _are_arrays(records):
-        rows = ([_tokens(one[i]) for one in records] for i in (1, 2))
-        return replace(from_arrays(*rows, what), parts=parts)  # type: ignore[call-arg]
+    if columns and columns[:2] == ("tokens", "targets") and _are_arrays(records):
+        tokens, targets = ([_tokens(one[i]) for one in records] for i in (1, 2))
+        return replace(from_arrays(tokens, targets, what), parts=parts)
     pairs, checked = Pairs(what, each_position=each_position), []
     for place, prompt, answer, _ in records:
         try:

@@ -12,7 +12,7 @@ from grokscope.errors import GrokscopeError
 from grokscope.tables.files.columns import INPUT, is_split_name
 
 # Of several columns that could be meant, the one whose name comes first here is taken.
-_INPUT = ("input", "input_ids", "token", "prompt", "source", "src", "question", "sequence", "seq")
+_INPUT = ("input", "token", "prompt", "source", "src", "question", "sequence", "seq")
 _INPUT += ("text", "in", "x")
 _TARGET = ("target", "output", "answer", "completion", "label", "result", "response", "tgt", "trg")
 _TARGET += ("out", "y")

@@ -1,8 +1,10 @@
 """A sequence task that consists of the user's examples."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -10,13 +12,14 @@ from grokscope.errors import GrokscopeError
 from grokscope.spec import Options
 from grokscope.tasks.base import Setup
 from grokscope.tasks.sequences.examples import Samples, SequenceExamples
+from grokscope.tasks.sequences.given.files import holds_sequences, read_file
 from grokscope.tasks.sequences.given.stored import StoredExamples
 from grokscope.tasks.sequences.settings import DecaySettings
 from grokscope.tasks.sequences.split import FIT, LONGER, Split, some
 from grokscope.tasks.sequences.task import SplitSpec, SplitTask
 
-_TRANSFORMER = {"d_model": 64, "d_mlp": 128, "heads": 2, "d_head": 32, "batch_size": 64}
-_TRANSFORMER |= {"lr": 3e-3, "beta2": 0.98, "weight_decay": 0.1, "half_life": 1500}
+_SIZES = {"d_model": 64, "d_mlp": 128, "heads": 2, "d_head": 32, "batch_size": 64}
+_TRANSFORMER = {**_SIZES, "lr": 3e-3, "beta2": 0.98, "weight_decay": 0.1, "half_life": 1500}
 
 
 class GivenSpec(SplitSpec):
@@ -43,16 +46,21 @@ class GivenTask(SplitTask):
         return self.stored.labels
 
     @classmethod
-    def parse(cls, given: Any) -> Any:
-        from grokscope.tasks.sequences.given import define, files  # which import this module
-
-        if files.holds_sequences(given):
-            return define.sequences(given)
+    def parse(cls, given: Any) -> Self | None:
+        if holds_sequences(given):
+            return cls.of_file(given)
         if isinstance(given, str) and given.strip().lower() == "sequences":
             raise GrokscopeError(
                 "Name a file of examples or, in Python, use gs.sequences(function, length=...)."
             )
         return None
+
+    @classmethod
+    def of_file(
+        cls, given: str | os.PathLike[str], name: str | None = None, *, each_position: bool = False
+    ) -> Self:
+        path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path would raise)
+        return cls(name or path.name, read_file(path, each_position=each_position))
 
     @cached_property
     def digest(self) -> str:

@@ -25,9 +25,11 @@ class SortingSettings(ListSettings, total=False):
 
 class SortingHints(TypedDict, total=False):
     length: Size
-    """A sorter's list length."""
+    """A sorter's list length, or the greatest length of a built-in task."""
+    min_length: Size
+    """The least length, if they vary."""
     values: _Values
-    """How many values a sorter knows."""
+    """How many values a sorter or a built-in task has."""
     repeats: bool
     """Whether a sorter is meant for lists with repeats."""
     start: bool
