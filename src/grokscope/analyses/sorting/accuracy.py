@@ -21,16 +21,20 @@ def measure(sorter: Sorter, sampler: ListSampler) -> tuple[Accuracy, list[Failur
     tokens = np.concatenate([one.mean(1) for one in right])
     whole = Rate.of(tokens == 1)
     forced = [sorter.is_right(torch.from_numpy(lists)).double().mean() for lists in samples]
+    lengths = sampler.held_out_lengths
+    new = [one.all(1) for one in right if one.shape[1] in lengths]
+    unseen = Rate.of(np.concatenate(new)) if new else None
     accuracy = Accuracy(
         list=whole.value,
         token=tokens.mean(),
         all=whole.value,
-        test=whole.value if sampler.is_held_out else None,
+        test=unseen and unseen.value,
+        unseen=unseen,
         list_interval=whole.interval,
         token_interval=wilson(tokens.mean(), _effective_count(tokens)),
         teacher_forced=float(np.mean(forced)),
         lists=len(tokens),
-        held_out=sampler.is_held_out if sampler.is_split else None,
+        held_out=len(lengths) == len(samples) if sampler.is_split else None,
         by_length=[Rate.of(one.all(1)) for one in right],
     )
     wrong = [one for pair in zip(samples, answers, strict=True) for one in _wrong(*pair)]

@@ -22,7 +22,9 @@ class Accuracy(Result):
     all: float
     """The same as `list`, under the name that every sequence task uses."""
     test: float | None
-    """The same, if these lists were kept out of training."""
+    """On those of the lists that were kept out of training."""
+    unseen: Rate | None = None
+    """The same, with its interval and count."""
     longer: float | None = None
     list_interval: tuple[float, float]
     token_interval: tuple[float, float]
@@ -30,7 +32,7 @@ class Accuracy(Result):
     """By token, when the model is given the right answer so far. The paper reports this."""
     lists: int
     held_out: bool | None
-    """Whether these lists were kept out of training. None if that is not known."""
+    """Whether all these lists were kept out of training. None if that is not known."""
     by_length: builtins.list[Rate]
     """By list, from the shortest length up."""
 

@@ -40,7 +40,12 @@ class ListSampler:
 
     @property
     def is_held_out(self) -> bool:
-        return all(map(self.holds_out, self.lengths))
+        """Whether any lists are. The shortest may be too few."""
+        return bool(self.held_out_lengths)
+
+    @property
+    def held_out_lengths(self) -> list[int]:
+        return [*filter(self.holds_out, self.lengths)]
 
     def __str__(self) -> str:
         lengths = " to ".join(map(str, sorted({self.lengths[0], self.length})))

@@ -83,7 +83,9 @@ class SortingTask(SequenceTask):
         sampler = spec.sampler
         fit, fresh = draw(sampler, "train"), draw(sampler, "test")
         every = draw(replace(sampler, is_split=False), "validation")
-        if not sampler.is_held_out:  # the parts overlap at some lengths
+        if sampler.is_held_out:
+            fresh = fresh[np.isin(fresh.task_lengths, sampler.held_out_lengths)]
+        else:
             fresh = fresh[(fresh.keys >> np.uint64(32)) % 2 == 0] or fresh
             fit = fit.without(fresh) or fit
         longer, limit = self.longer(spec, is_test=True), None
