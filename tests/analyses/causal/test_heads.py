@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from analyses.causal.planted import Bench, induction, induction_examples
@@ -9,6 +10,8 @@ from grokscope.analyses.base import Known
 from grokscope.analyses.causal.inside import Inside
 from grokscope.analyses.causal.sites import Patch
 from grokscope.analyses.heads.analyser import HeadFields, HeadRoles
+from grokscope.analyses.heads.roles import attention_shift
+from grokscope.tasks.sequences.examples import SequenceExamples
 
 EXAMPLES = induction_examples(400)
 TOKENS = torch.tensor(EXAMPLES.tokens[:5])
@@ -149,3 +152,22 @@ def test_hugging_faces_models_have_heads_and_layers(attention):
         inside.interchange(TOKENS, TOKENS.flip(0), sites), call(TOKENS.flip(0))
     )
     check_heads(model, call, model.model.layers[1].self_attn.o_proj.weight)
+
+
+def test_a_run_is_compared_with_its_own_start(sorter):
+    assert max(sorter.analysis.attention_shift[0]) > 0.2
+    assert min(one.accuracy_without for one in sorter.analysis.head_roles.roles) < 0.5
+    start = gs.study(sorter, step=0).analysed.subject
+    assert attention_shift(start, start.untrained()) == [[0]]
+
+
+@pytest.mark.parametrize("is_by_position", [False, True])
+def test_copying_by_content_is_told_from_copying_by_position(is_by_position):
+    rows = np.random.default_rng(0).random((200, 7)).argsort(1)[:, :4]
+    tokens, targets = np.c_[rows, np.full(200, 7), rows[:, :3]], np.c_[0 * rows - 100, rows]
+    model = induction()
+    if is_by_position:
+        attn = model.layers[1].attn
+        attn.W_Q[1], attn.W_K[1] = 60 * torch.eye(40)[:, 32:].roll(4, 1), torch.eye(40)[:, 32:]
+    rule = Bench(model, SequenceExamples(tokens, targets), "abcdefgh").heads.attends_to["1.1"]
+    assert ("first to last" in rule, "earlier copy" in rule) == (is_by_position, not is_by_position)

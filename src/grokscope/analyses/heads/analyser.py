@@ -107,7 +107,7 @@ def _role(role: HeadRole) -> str:
         if role.coverage < _MOST:
             attends += f", which is at {percent(role.coverage)} of the positions"
         if others:
-            attends += f". These examples do not tell that from {' or '.join(others)}"
+            attends += f". Nearly as much goes to {', or to '.join(others)}"
     sentences = [f"{where}, head {role.head} {attends}.", _moves(role.moves)]
     if (share := role.attends_to_answer) and share >= _NEARLY_ALL:
         sentences.append(

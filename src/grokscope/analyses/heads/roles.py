@@ -35,7 +35,7 @@ class HeadRole(Result):
     queries: str
     """`answers` or `prompt`: where it matters most. What follows is measured from there."""
     attends_to: list[str]
-    """The simple rule that fits its attention, and any that fit as well on these examples."""
+    """The simple rule that fits its attention, and any that fit nearly as well."""
     attention: float | None
     """The share of its attention that follows that rule."""
     if_even: float | None
@@ -79,7 +79,11 @@ def find_roles(subject: Subject) -> Heads | None:
     heads = [(i, j) for i in layers for j in range(inside.place(head_place(i)).heads)]
     without, are_late = zip(*map(removals.effect, heads), strict=True)
     queries = [text.is_asked if is_late else text.is_real & ~text.is_asked for is_late in are_late]
-    fits, values = fit_rules(text, patterns, torch.stack(queries, 1)), _values(inside, examples)
+
+    def attend(given: Text) -> Tensor:
+        return patterns if given is text else _patterns(inside, given.tokens)
+
+    fits, values = fit_rules(text, attend, torch.stack(queries, 1)), _values(inside, examples)
     roles = []
     for i, (layer, head) in enumerate(heads):
         pattern, copied = patterns[:, i], None
