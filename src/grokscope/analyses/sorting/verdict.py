@@ -28,7 +28,8 @@ def outcome_of(accuracy: Accuracy, sampler: ListSampler, forward_pass: ForwardPa
             rate.value,
             chance=sampler.values ** -sampler.lengths[0],
             train=rate.value if accuracy.held_out is False else None,
-            unseen=rate if accuracy.held_out else None,
+            test=rate.value if accuracy.unseen else None,
+            unseen=accuracy.unseen,
             answers=accuracy.teacher_forced,
         )
     )
@@ -201,7 +202,7 @@ def _ranges(values: list[int]) -> str:
 
 
 def _warnings(analysis: SortingAnalysis) -> Iterator[str]:
-    if analysis.accuracy.held_out is False:
+    if analysis.accuracy.held_out is False and not analysis.accuracy.unseen:
         yield TOO_FEW
     for case in analysis.hard_cases if analysis.outcome in LEARNED else ():
         if case.in_task and case.accuracy.value < _HARD:
