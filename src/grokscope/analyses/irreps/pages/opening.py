@@ -33,7 +33,7 @@ def of_whole_group(claims: Claims, result: Analysis, circuit: Circuit) -> Claims
         return claims._replace(how=_untold(usage.obstacle) if is_open else "")
     is_cyclic = positions(circuit.group) is not None
     if is_cyclic:
-        how, noun = _adds_angles(result, circuit), "circles"
+        how, noun = _adds_angles(result, circuit), "angles"
     else:
         names = f": {listing([*map(circuit.wording.label, used)])}" * (len(used) <= _NAMED)
         how = (

@@ -276,9 +276,9 @@ def _cut(shown: np.ndarray, whole: np.ndarray) -> str:
     return " Only the first {} of {} are drawn.".format(*sizes) * (shown.size < whole.size)
 
 
-def embedding(found: EmbeddingMap, circuit: Circuit, notation: Notation) -> Figure:
+def embedding(found: EmbeddingMap, circuit: Circuit, notation: Notation | None = None) -> Figure:
     caption = f"Each dot is an element in {found.matrix}{_colouring(found, circuit)}."
-    labels = notation.labels[_MATRICES.index(found.matrix)]
+    labels = (notation or Notation.of(circuit)).labels[_MATRICES.index(found.matrix)]
     found = replace(found, points=found.points.assign(label=labels))
     return Figure(f"{found.method}-{found.matrix}", scatter.embedding(found), caption)
 
