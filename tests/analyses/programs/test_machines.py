@@ -97,6 +97,12 @@ def test_a_first_token_at_which_nothing_is_asked_adds_no_state():
     assert [*map(len, learn(reading_of(subject).traces, 3))] == [2]
 
 
+def test_the_smallest_token_so_far_is_a_running_maximum_of_ranks():
+    model = Follower(np.maximum.outer(range(5), range(5)[::-1]), choosing(range(5)[::-1], 5))
+    program, _ = confirmed(subject_of(model, everywhere(5), 6))
+    assert program.stored["RANK"].tolist() == program.stored["ANSWER"].tolist() == [4, 3, 2, 1, 0]
+
+
 def test_brackets_are_counted_deeper_than_they_were_seen():
     table = [[min(depth + 1, 20), max(depth - 1, 0)] for depth in range(21)]
     logits = [[9, 9 if depth else -9] for depth in range(21)]

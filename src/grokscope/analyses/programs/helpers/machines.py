@@ -12,6 +12,11 @@ def follow(next_state: np.ndarray, token: np.ndarray) -> np.ndarray:
     return np.array(states)
 
 
+def running_maximum(values: np.ndarray) -> np.ndarray:
+    """Return the largest value up to each position."""
+    return np.maximum.accumulate(values)
+
+
 def running_product(permutations: np.ndarray) -> np.ndarray:
     """Return where each item is after each permutation. p sends the item at place i to p[i]."""
     places, products = np.arange(permutations.shape[1]), []

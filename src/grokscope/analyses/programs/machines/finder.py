@@ -19,8 +19,9 @@ from grokscope.models.recurrent import Recurrent
 from grokscope.tasks.sequences.examples import SequenceExamples
 
 _MOST_TOKENS = 2**16  # whose hidden states are kept
+_WORTH_CHECKING = 0.8  # agreement on the inputs that it was fitted to
 _LARGEST_TABLE = 0.25
-"""As a share of the answers that it was fitted to. A larger one could just have stored them."""
+"""As a share of the different prefixes in the examples. A larger one may just store them."""
 
 
 class Reading(NamedTuple):
@@ -68,7 +69,9 @@ def _read(subject: SequenceSubject) -> Reading | str | None:
     every = filter(None, (samples.fit, samples.fresh, samples.longer))
     machines = learn(traces, 1 + max(one.tokens.max() for one in every))
     form = shortest(machines, traces, Labels.of(subject))
-    if not form.name and (form.machine.uses > 0).sum() > _LARGEST_TABLE * _answer_count(traces):
+    prefixes = len(np.unique(traces.examples.prefix_keys()[traces.is_inside]))
+    is_large = (form.machine.uses > 0).sum() > _LARGEST_TABLE * prefixes
+    if form.machine.agreement < _WORTH_CHECKING or (is_large and not form.name):
         return "no small state machine could be found in its hidden state"
     width, size = (basis := find_subspace(form.machine, traces)).shape
     place = "hidden state" if size == width else f"hidden state, {size} of {width} directions"
@@ -76,9 +79,3 @@ def _read(subject: SequenceSubject) -> Reading | str | None:
     state, answer = form.program.steps
     steps = [state.model_copy(update={"place": place, "hook": hook}), answer]
     return Reading(form, traces, basis, form.program.model_copy(update={"steps": steps}))
-
-
-def _answer_count(traces: Traces) -> int:
-    """Count the answers in the traces, once for each different input."""
-    rows = np.unique(traces.tokens * traces.is_inside, axis=0, return_index=True)[1]
-    return int(traces.examples.is_asked[rows].sum())

@@ -1,4 +1,4 @@
-"""A state machine as a program: a counter, a product of permutations, or else a table."""
+"""A state machine as a program: a counter, a maximum, a group's product, or else a table."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from grokscope.analyses.programs.labels import Labels
+from grokscope.analyses.programs.machines.counting import counters, token_ranks
 from grokscope.analyses.programs.machines.machine import Machine
 from grokscope.analyses.programs.machines.permutations import as_permutations
 from grokscope.analyses.programs.machines.traces import NO_ANSWER, Traces
@@ -44,10 +45,11 @@ class _Writer:
         self._traces, self._labels = traces, labels
 
     def forms(self, machine: Machine) -> Iterator[Form]:
-        for steps, modulus in dict.fromkeys(_counters(machine)):
+        for steps, modulus in dict.fromkeys(counters(machine)):
             yield self._counter(np.array(steps), modulus)
         if product := self._product(machine):
             yield product
+        yield self._maximum(machine)
         yield self._table(machine)
 
     def _table(self, machine: Machine) -> Form:
@@ -89,6 +91,18 @@ class _Writer:
         count = Step(name="count", expression=expression, comment="after each token")
         program = self._program(summary, constant, count, index, each, answers)
         return Form(program, machine, name, [*map(str, counts)])
+
+    def _maximum(self, machine: Machine) -> Form:
+        ranks = token_ranks(machine)
+        machine = Machine.fitted(np.maximum.outer(range(ranks.max() + 1), ranks), 0, self._traces)
+        summary = (
+            "The network gives each token a rank, and keeps only the highest rank so far. Its "
+            "answer depends only on that."
+        )
+        constant = Constant(name="RANK", value=ranks, comment="of each token")
+        highest = Step(name="highest", expression="running_maximum(RANK[token])", comment="so far")
+        program = self._program(summary, constant, highest, "highest", "each rank", machine.answers)
+        return Form(program, machine, "a running maximum", [*map(str, range(len(machine)))])
 
     def _product(self, machine: Machine) -> Form | None:
         if not (found := as_permutations(machine, self._labels.answers)):
@@ -166,7 +180,7 @@ class _Writer:
 
     def _moves(self, steps: np.ndarray) -> str:
         if len(moving := np.flatnonzero(steps)) > _MOST_NAMED:
-            return "Each token adds a number of its own."
+            return "Each token adds its entry in STEP."
         verbs = {i: "adds" if steps[i] > 0 else "subtracts" for i in moving}
         moves = [f"{self._token(i)} {verb} {abs(steps[i])}" for i, verb in verbs.items()]
         return f"Reading {_listed(moves)}."
@@ -176,7 +190,12 @@ class _Writer:
         answers = _filled(machine.answers)
         starts = np.flatnonzero(np.diff(answers, prepend=-2))
         if not 1 < len(starts) <= _MOST_NAMED:
-            return "Its answer depends only on the count."
+            is_itself = np.array_equal(self._values(answers), counts)
+            return (
+                "It answers with the count."
+                if is_itself
+                else "Its answer depends only on the count."
+            )
         parts = []
         for first, last in zip(starts, [*starts[1:] - 1, len(counts) - 1], strict=True):
             low, high = counts[first], counts[last]
@@ -198,41 +217,6 @@ class _Writer:
         swaps = _listed([f"{self._token(values[i])} for {self._token(i)}" for i in others])
         unless = f", except that it gives {swaps}" if swaps else ""
         return f"It answers with the token that makes that arrangement in one move{unless}."
-
-
-def _counters(machine: Machine) -> Iterator[tuple[tuple[int, ...], int]]:
-    """Take each token in turn to add 1, and yield what all tokens then add, and the modulus."""
-    sources, tokens = np.nonzero(machine.uses)
-    targets, weights = machine.next[sources, tokens], machine.uses[sources, tokens]
-    for unit in np.unique(tokens):
-        counts, modulus = _count_along(machine, unit)
-        changes = counts[targets] - counts[sources]
-        changes = changes % modulus if modulus else changes
-        is_counted = ~np.isnan(changes)
-        if np.isfinite(counts).sum() < 2 or weights[is_counted].sum() < weights.sum() / 2:
-            continue
-        options, which = np.unique(changes[is_counted], return_inverse=True)
-        votes = np.zeros((machine.next.shape[1], len(options)))
-        np.add.at(votes, (tokens[is_counted], which), weights[is_counted])
-        if not modulus:  # the machine has ends, at which a step seems to change nothing
-            votes[:, options == 0] /= 10
-        steps = np.where(votes.any(1), options[votes.argmax(1)], 0).astype(int)
-        if steps.any():
-            yield tuple(steps.tolist()), modulus
-
-
-def _count_along(machine: Machine, unit: int) -> tuple[np.ndarray, int]:
-    """Number the states that repeating one token leads to from the start, or to the start from."""
-    counts, following = np.full(len(machine), np.nan), machine.next[:, unit]
-    state, count = machine.start, 0
-    while np.isnan(counts[state]):
-        counts[state], count, state = count, count + 1, following[state]
-    if (period := int(count - counts[state])) > 1:
-        return counts % period, period
-    state = machine.start
-    while (uses := machine.uses[:, unit] * (following == state) * np.isnan(counts)).any():
-        counts[uses.argmax()], state = counts[state] - 1, uses.argmax()
-    return counts, 0
 
 
 def _filled(answers: np.ndarray) -> np.ndarray:

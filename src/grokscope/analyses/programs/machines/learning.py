@@ -17,8 +17,8 @@ from grokscope.results import SOLVED
 MOST_STATES = 64
 """Beyond one for each different answer."""
 
-_TOLERANCES = None, 0.02, 0.15
-"""The share of continuations that may differ within a state. None tries no continuations."""
+_TOLERANCES = 0.02, 0.15
+"""The share of continuations that may differ within a state."""
 _CONTINUATIONS = 64
 _MOST_TRIED = 8  # known states, the nearest first
 _MOST_TOKENS = 600_000  # that the network reads in all, which bounds the time
@@ -27,9 +27,12 @@ _UNKNOWN = -1
 
 def learn(traces: Traces, vocabulary: int) -> list[Machine]:
     """Return candidates, of which the last is the first that agrees well, if any does."""
-    machines = []
-    for tolerance in _TOLERANCES:
-        if (table := _Search(traces, vocabulary, tolerance).transitions()) is not None:
+    machines, early = [], traces.early_answers()
+    searches: list[tuple[np.ndarray, float | None]] = [
+        (traces.answers if early is None else early, None)
+    ]
+    for answers, tolerance in searches + [(traces.answers, one) for one in _TOLERANCES]:
+        if (table := _Search(traces, answers, vocabulary, tolerance).transitions()) is not None:
             machines.append(_tidied(table, traces))
             if machines[-1].agreement >= SOLVED:
                 break
@@ -48,9 +51,15 @@ class _State(NamedTuple):
 
 
 class _Search:
-    """State 0 is the one before the first token, and no transition leads back to it."""
+    """State 0 is the one before the first token, and no transition leads back to it.
 
-    def __init__(self, traces: Traces, vocabulary: int, tolerance: float | None) -> None:
+    With no `tolerance`, no continuation is tried, and only the `answers` tell states apart.
+    """
+
+    def __init__(
+        self, traces: Traces, answers: np.ndarray, vocabulary: int, tolerance: float | None
+    ) -> None:
+        self._given = answers
         self._traces, self._tolerance, self._tokens_read = traces, tolerance, 0
         self._next = np.full((1 + len(traces.kinds) + MOST_STATES, vocabulary), _UNKNOWN)
         self._answers = np.full(len(self._next), NO_ANSWER)
@@ -76,7 +85,7 @@ class _Search:
 
     def _describe(self, rows: np.ndarray, positions: np.ndarray) -> _State:
         traces = self._traces
-        votes = np.bincount(traces.answers[rows, positions] + 1)[1:]
+        votes = np.bincount(self._given[rows, positions] + 1)[1:]
         hidden = traces.hidden[rows[:_CONTINUATIONS], positions[:_CONTINUATIONS]]
         goes_on = np.flatnonzero(positions + 1 < traces.lengths[rows])[:_CONTINUATIONS]
         answer = int(votes.argmax()) if votes.any() else NO_ANSWER
@@ -109,7 +118,7 @@ class _Search:
         traces = self._traces
         while len(rows):
             self._state[rows] = self._next.flat[self._waiting[rows]]
-            given = traces.answers[rows, self._position[rows]]
+            given = self._given[rows, self._position[rows]]
             expected = self._answers[self._state[rows]]
             self._position[rows] += 1
             self._waiting[rows] = _UNKNOWN
@@ -176,5 +185,10 @@ def _completed(table: np.ndarray, traces: Traces) -> Machine:
     if not len(states) or not (machine.uses == 1).any():
         return machine
     with traces.network.starting_from(means[states]):
-        machine.next[states, tokens] = nearest(traces.network.states(tokens[:, None])[:, 0], means)
+        after = traces.network.states(tokens[:, None])[:, 0]
+    machine.next[states, tokens] = nearest(after, means)
+    # Where an answer is asked and only one state has it, that is surer than the nearest mean.
+    is_its = traces.answers_after(means[states], tokens)[:, None] == machine.answers
+    is_sure = (is_its.sum(1) == 1) & np.isin(tokens, traces.tokens[traces.examples.is_asked])
+    machine.next[states[is_sure], tokens[is_sure]] = is_its[is_sure].argmax(1)
     return Machine.fitted(machine.next, 0, traces)

@@ -47,6 +47,32 @@ class Traces:
     def _numbered(self) -> tuple[np.ndarray, np.ndarray]:
         return np.unique(self.given[self.examples.is_asked], axis=0, return_inverse=True)
 
+    def early_answers(self) -> Int[np.ndarray, "examples pos"] | None:
+        """Return what it would answer if the separator came next, where a separator ends a prompt.
+
+        That often tells the states in a prompt apart, at the cost of one more token each.
+        """
+        is_asked = self.examples.is_asked
+        if len(separators := np.unique(self.tokens[is_asked])) > 1:
+            return None
+        is_early = self.is_inside & ~is_asked
+        is_early[:, 0] &= np.ptp(self.tokens[:, 0]) > 0  # no prompt is empty
+        if not is_early.any():
+            return None
+        answers = self.answers.copy()
+        answers[is_early] = self.answers_after(
+            self.hidden[is_early], separators.repeat(is_early.sum())
+        )
+        return answers
+
+    def answers_after(
+        self, start: Float[np.ndarray, "n state"], tokens: Int[np.ndarray, "n"]
+    ) -> Int[np.ndarray, "n"]:
+        """Read one token from each state. An answer that is not in `kinds` is `NO_ANSWER`."""
+        given = self.choose(self.network.logits(tokens[:, None], start))
+        is_kind = (given == self.kinds).reshape(len(given), len(self.kinds), -1).all(-1)
+        return np.where(is_kind.any(1), is_kind.argmax(1), NO_ANSWER)
+
     def choose(self, logits: Float[np.ndarray, "examples pos vocabulary"]) -> np.ndarray:
         width = self.examples.targets.shape[2] if self.examples.has_sets else None
         return self.examples.answers(logits[..., :width])
