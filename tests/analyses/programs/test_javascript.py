@@ -54,6 +54,7 @@ EXPRESSIONS = [
     "all_products([matrix_powers(p, 2), matrix_powers(p + np.eye(3)[0], 3)], first_fastest=True)",
     "characters(m[:, :3], matrix_powers(p, 4), np.array([1, 2]))",
     "follow(np.abs(m) % 3, x)",
+    "running_maximum(x)",
     "row_number(running_product(p[x % 3]), p)",
 ]
 MODELS = {

@@ -19,6 +19,10 @@ const helpers = {
     let state = 0;
     return token.map((one) => (state = indexed(nextState, [state, one])));
   },
+  running_maximum(values) {
+    let highest = -Infinity;
+    return values.map((one) => (highest = Math.max(highest, one)));
+  },
   running_product(permutations) {
     let places = range(permutations[0].length);
     return permutations.map((permutation) => (places = indexed(permutation, [places])));
