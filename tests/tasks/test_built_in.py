@@ -112,7 +112,7 @@ def test_running_products_count_as_unseen_only_if_no_step_draws_them():
         ("copy", {"length": 9, "values": 8}, "needs 9 different values"),
         ("copy", {"length": 129}, "length cannot be 129"),
         ("max", {"length": 3, "min_length": 4}, "min_length cannot be above length"),
-        ("max", {"values": 1}, "values must be at least 2"),
+        ("max", {"values": 1}, "values must be 2 to 1,024"),
         ("induction", {"length": 1}, "the lengths start at 2"),
         ("sparse parity", {"min_length": 5}, "has one length"),
         ("sort", {"positional": False, "positions": "rotary"}, "contradict"),

@@ -124,6 +124,11 @@ def test_the_first_bad_entry_is_named(tokens, targets, message):
         gs.sequences(tokens=tokens, targets=targets)
 
 
+def test_answers_that_depend_on_later_tokens_get_a_warning():
+    task = gs.sequences(tokens=[[0, 1], [1, 1], [0, 2]], targets=[[1, -100], [1, -100], [2, -100]])
+    assert "Rows 0 and 2" in task.setup(task.usual_spec()).warnings()[-1]
+
+
 def test_a_npz_file_is_read_without_pickles(tmp_path):
     tokens, path = np.array([[0, 1], [1, 1]]), tmp_path / "x.npz"
     np.savez(path, tokens=tokens, targets=np.eye(2, dtype=bool)[tokens])

@@ -26,6 +26,7 @@ class BuiltIn(NamedTuple):
     transformer: Options
     labels: Callable[[int], list[str]] = _numbers("START", "SEP")
     shortest: int = 1
+    most_values: int = 1024
     has_different_values: bool = False
     """Whether `values` limits the length."""
     has_longer: bool = True
@@ -85,6 +86,7 @@ BUILT_IN = {
         {"min_length": 1, "length": 20, "values": 1},
         {"d_mlp": 64, "half_life": 1000},
         _brackets,
+        most_values=16,
     ),
     "parity": BuiltIn(
         functions.parity,

@@ -25,7 +25,7 @@ _POOL_SEED, _TRAIN_SEED, _LONGER_SEED = range(3)
 
 class BuiltInSpec(SplitSpec):
     length: Annotated[Size, Field(le=128)]
-    values: Annotated[Size, Field(le=1024)]
+    values: Size
 
 
 class _Data(NamedTuple):
@@ -97,8 +97,10 @@ class BuiltInTask(SplitTask):
             )
         if not kind.has_longer and spec.min_length != spec.length:
             raise GrokscopeError(f"{self.name} has one length. Leave min_length out.")
-        if spec.values < (least := min(2, kind.sizes["values"])):
-            raise GrokscopeError(f"For {self.name}, values must be at least {least}.")
+        if not (least := min(2, kind.sizes["values"])) <= spec.values <= kind.most_values:
+            raise GrokscopeError(
+                f"For {self.name}, values must be {least} to {kind.most_values:,}."
+            )
         if kind.has_different_values and spec.length > spec.values:
             raise GrokscopeError(
                 f"{self.name} needs {spec.length} different values at that length, and there are "

@@ -17,6 +17,7 @@ from grokscope.tasks.sequences.given.stored import StoredExamples
 from grokscope.tasks.sequences.settings import DecaySettings
 from grokscope.tasks.sequences.split import FIT, LONGER, Split, some
 from grokscope.tasks.sequences.task import SplitSpec, SplitTask
+from grokscope.training.data import DrawnBatches
 
 _SIZES = {"d_model": 64, "d_mlp": 128, "heads": 2, "d_head": 32, "batch_size": 64}
 _TRANSFORMER = {**_SIZES, "lr": 3e-3, "beta2": 0.98, "weight_decay": 0.1, "half_life": 1500}
@@ -106,6 +107,17 @@ class GivenTask(SplitTask):
         return (
             f"{self.name}, from {len(self.stored.examples):,} examples of {spec.lengths_in_words}"
         )
+
+    def warnings(self, data: DrawnBatches) -> list[str]:
+        examples = self.stored.examples
+        order = examples.keys.argsort(kind="stable")
+        last = examples.targets[order, examples.lengths[order] - 1].reshape(len(order), -1)
+        differ = (np.diff(examples.keys[order]) == 0) & (last[1:] != last[:-1]).any(1)
+        return super().warnings(data) + [
+            f"Rows {order[i]} and {order[i + 1]} have the same tokens up to their last answer, but "
+            "different answers. The model reads no further, so it cannot get both right."
+            for i in np.flatnonzero(differ)[:1]
+        ]
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self.stored.to_arrays()

@@ -18,7 +18,7 @@ from grokscope.training.data import DrawnBatches, Sequences
 if TYPE_CHECKING:
     from grokscope.runs import Checkpoint
 
-_VALIDATION_LISTS, _TEST_LISTS = 1000, 4000  # for a run's history, and for its verdict
+_VALIDATION_LISTS = 1000  # for a run's history
 _LONGER_SEED = 7
 
 
@@ -64,7 +64,6 @@ class SortingTask(SequenceTask):
             sample=lambda test: (
                 sample("validation", _VALIDATION_LISTS) if test else sample("train", size)
             ),
-            test=lambda: sample("test", _TEST_LISTS),
             batch_size=size,
             classes=spec.values + 2,
             width=2 * spec.length + 1,
