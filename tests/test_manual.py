@@ -77,5 +77,5 @@ def test_the_notebooks_run(path, tmp_path, monkeypatch):
         "nbclient.execute(book, km=Manager(transport='ipc')); print(ascii(book))"
     )
     book = python("-c", script, path).stdout
-    assert re.search("<b>(The network generalised|The model sorts)", book)
+    assert re.search("<b>(The network generalised|The model (sorts|has learned))", book)
     assert path.stem == "own-model" or "image/svg+xml" in book

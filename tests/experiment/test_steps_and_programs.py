@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 import grokscope as gs
-from grokscope.analyses.programs.source import MARK
+from grokscope.analyses.programs.source import marked
 from grokscope.experiment.program_file import write_program
 
-FOUND = SimpleNamespace(program=SimpleNamespace(source=f"{MARK}\nnew\n"))
+FOUND = SimpleNamespace(program=SimpleNamespace(source=marked("new\n")))
 NONE = SimpleNamespace(program=None)
 
 
@@ -48,7 +48,7 @@ def test_a_missing_step_lists_the_others(grokked, cli):
 
 
 def test_the_program_lies_beside_every_page(grokked, tmp_path):
-    assert grokked.program.startswith(MARK)
+    assert grokked.program.startswith("# Written by grokscope.")
     copy = gs.load(shutil.copytree(grokked.path, tmp_path / "copy"))
     (copy.path / "program.py").unlink()
     for page in grokked.path / "x", copy.write_report(), copy.write_report(tmp_path / "out"):
@@ -56,13 +56,14 @@ def test_the_program_lies_beside_every_page(grokked, tmp_path):
 
 
 def test_only_a_program_of_ours_is_replaced_or_removed(tmp_path, caplog):
-    (path := tmp_path / "program.py").write_text(f"{MARK}\nold\n")
+    (path := tmp_path / "program.py").write_text(marked("old\n"))
     write_program(tmp_path, FOUND)
     assert path.read_text() == FOUND.program.source
     write_program(tmp_path, NONE)
     assert not path.exists()
-    path.write_text("print('mine')\n")
-    for analysis in FOUND, NONE:
-        write_program(tmp_path, analysis)
-        assert path.read_text() == "print('mine')\n"
-    assert caplog.text.count("the program was not saved") == 1
+    for own in "print('mine')\n", marked("old\n") + "# edited\n":
+        path.write_text(own)
+        for analysis in FOUND, NONE:
+            write_program(tmp_path, analysis)
+            assert path.read_text() == own
+    assert caplog.text.count("the program was not saved") == 2

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from grokscope.analyses.programs.source import MARK
+from grokscope.analyses.programs.source import marked
 from grokscope.runs import files
 
 _LOG = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ def write_program(folder: Path, analysis: Any) -> None:
     if path.is_symlink() or (path.exists() and not _is_ours(path)):
         if source:
             _LOG.warning(
-                "Warning: %s is not grokscope's, so the program was not saved there.", path
+                "Warning: %s is yours or was edited, so the program was not saved there.", path
             )
     elif source:
         files.write(path, source)
@@ -32,6 +32,7 @@ def write_program(folder: Path, analysis: Any) -> None:
 
 def _is_ours(path: Path) -> bool:
     try:
-        return path.is_file() and path.read_bytes().startswith(MARK.encode())
-    except OSError:
+        text = path.read_text("utf-8") if path.is_file() else ""
+    except (OSError, UnicodeDecodeError):
         return False
+    return text == marked(text.partition("\n")[2])

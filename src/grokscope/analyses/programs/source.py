@@ -4,6 +4,7 @@ import ast
 import inspect
 import pprint
 import textwrap
+import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,9 +13,6 @@ from grokscope.analyses.programs.expressions import leaves, parse
 from grokscope.analyses.programs.helpers import helpers
 from grokscope.analyses.programs.labels import Labels
 from grokscope.analyses.programs.program import Constant, Program, Step
-
-MARK = "# Written by grokscope."
-"""The first line, by which a file of ours is told from one of the user's."""
 
 _WIDTH = 100
 _RESULTS = {
@@ -37,8 +35,13 @@ def python_source(program: Program, labels: Labels, evidence: Sequence[str]) -> 
     functions = [*map(_helper_source, _helpers_used(program))]
     imports = "import math\n\n" * any("math." in one for one in functions) + "import numpy as np"
     constants = [*map(_constant, program.constants), *_labels(program, labels)]
-    top = "\n\n".join(filter(None, [f'{MARK}\n"""{docstring}\n"""', imports, "\n".join(constants)]))
-    return "\n\n\n".join([top, _predict(program), *functions]) + "\n"
+    top = "\n\n".join(filter(None, [f'"""{docstring}\n"""', imports, "\n".join(constants)]))
+    return marked("\n\n\n".join([top, _predict(program), *functions]) + "\n")
+
+
+def marked(code: str) -> str:
+    """Add a first line, by which a file of ours is told from one that a user wrote or edited."""
+    return f"# Written by grokscope. Checksum: {zlib.crc32(code.encode()):08x}\n{code}"
 
 
 def listing(program: Program) -> str:
