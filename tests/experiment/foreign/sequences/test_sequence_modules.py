@@ -147,7 +147,7 @@ def test_our_numbering_of_a_tasks_tokens_is_never_adjusted():
         return lambda tokens: torch.eye(9)[((tokens - first).cumsum(1) % 5) + first]
 
     assert gs.analyze(running_sum(0), task="running C5", length=6).accuracy.all == 1
-    with pytest.raises(gs.GrokscopeError, match=r"(?s)number its tokens.*\{0: 0, .*examples\.npz"):
+    with pytest.raises(gs.GrokscopeError, match=r"(?s)number its tokens.*is itself.*examples\.npz"):
         gs.analyze(running_sum(2), task="running C5", length=6)
     result = gs.analyze(running_sum(2), task="running C5", length=6, as_is=True)
     assert result.accuracy.all == 0

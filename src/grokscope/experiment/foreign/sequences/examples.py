@@ -23,7 +23,8 @@ tokens[i, t] is the input, in the model's own numbering. targets[i, t] is the to
 give at that position, or -100 where nothing is asked. In Python, pass \
 task=gs.sequences(tokens=tokens, targets=targets)."""
 
-_SHOWN = 6  # labels, at each end of the vocabulary
+_SHOWN = 8  # labels
+_PREFIXES = SequenceCall(positions="prefixes")
 
 
 def samples_of(task: SequenceTask, settings: Options) -> Samples:
@@ -39,11 +40,12 @@ def our_numbering(task: SequenceTask, samples: Samples) -> str | None:
     """Say how we numbered the task's tokens. Return None if the user gave their numbers."""
     if isinstance(task, GivenTask) and all(x == str(i) for i, x in enumerate(samples.labels)):
         return None
-    pairs = [f"{number}: {label}" for number, label in enumerate(samples.labels)]
-    pairs = pairs if len(pairs) <= 2 * _SHOWN else [*pairs[:3], "...", *pairs[-_SHOWN:]]
+    named = [f"{label} is {i}" for i, label in enumerate(samples.labels) if label != str(i)]
+    pairs = named if len(named) <= _SHOWN else [*named[:3], "...", *named[-3:]]
+    pairs = ["each number is itself"] * (len(named) < len(samples.labels)) + pairs
     shortest = samples.fresh[samples.fresh.lengths.argmin(0, keepdims=True)].trimmed()
     example = " ".join(map(str, shortest.tokens[0, :40]))
-    return f"The task's tokens are taken to be {{{', '.join(pairs)}}}, as in the input {example}."
+    return f"Its tokens are taken to be ours: {', '.join(pairs)}, as in the input {example}."
 
 
 def whole(samples: Samples) -> SequenceExamples:
@@ -110,12 +112,17 @@ def vocabulary_of(module: nn.Module) -> int | None:
     return max(sizes, default=None)
 
 
+def shows_answers(examples: SequenceExamples) -> bool:
+    """Whether each answer but the last is the next token, as when a model reads what it wrote."""
+    is_followed = examples.is_asked[:, :-1] & examples.is_asked[:, 1:]
+    if examples.has_sets or not is_followed.any():
+        return False
+    return bool((examples.targets[:, :-1] == examples.tokens[:, 1:])[is_followed].all())
+
+
 def without_reading_ahead(model: nn.Module, examples: SequenceExamples) -> nn.Module:
     """Run a model on each prefix, if it could otherwise copy its answers from the next tokens."""
-    is_read_back = examples.is_asked[:, :-1] & examples.is_asked[:, 1:]
-    if examples.has_sets or not is_read_back.any():
-        return model
-    if not (examples.targets[:, :-1] == examples.tokens[:, 1:])[is_read_back].all():
+    if not shows_answers(examples):
         return model
     if type(model) is Transformer:
         return model if model.variant.causal else AtEveryPosition(model, _PREFIXES)
@@ -124,6 +131,3 @@ def without_reading_ahead(model: nn.Module, examples: SequenceExamples) -> nn.Mo
     if isinstance(model, AtEveryPosition) and not model.call.width:
         return AtEveryPosition(model.module, model.call._replace(positions="prefixes"))
     return AtEveryPosition(model, _PREFIXES)
-
-
-_PREFIXES = SequenceCall(positions="prefixes")

@@ -1,6 +1,7 @@
 """Which forward pass a transformer's bare weights had, as far as its names and answers show."""
 
 import math
+from dataclasses import replace
 from typing import Self
 
 import torch
@@ -8,6 +9,7 @@ from torch import nn
 
 from grokscope.experiment.foreign.sequences.examples import (
     as_tensor,
+    shows_answers,
     spread,
     without_reading_ahead,
 )
@@ -87,6 +89,8 @@ class SequenceTrial(Trial):
 def settle(layout: Layout[Transformer], examples: SequenceExamples) -> SequenceTrial:
     """Return the one reading that the evidence leaves, or else ask."""
     examples = spread(examples, _TOKENS, _FEWEST)
+    if shows_answers(examples):  # with no mask it takes a run for each prefix, so try that last
+        layout = replace(layout, decisive={**layout.decisive, "causal": 1})
     usual = SequenceTrial(next(layout.starts()), examples)
     if is_settled(layout):
         return usual

@@ -23,6 +23,7 @@ _TRIED = 128  # lists for each format, or fewer if they are long
 _SURE = 0.98
 _FEWEST_LISTS = 32  # an untrained network could get fewer right by luck
 _SAME = 1e-3  # the difference in log-probability under which two readings count as one
+_USUAL_LENGTH = 8
 _GLANCE, _PROMISING = 24, 0.3  # answers in a first look, and the share that earns a second
 _MOST_WORK, _FEWEST_PASSES = 1.5e10, 4  # the work is in tokens times weights
 _OVERHEAD = 50_000  # weights that cost as much as the rest of a token's work
@@ -35,6 +36,8 @@ class Fit(NamedTuple):
     length: int
     run: nn.Module
     """The forward pass with which it did best."""
+    is_suggested: bool
+    """Whether its length is the one that the model's shapes or the hints suggest."""
 
     @property
     def is_convincing(self) -> bool:
@@ -60,8 +63,8 @@ class _Budget:
         weights = _OVERHEAD + model.W_U.numel() + sum(w.numel() for w in model.blocks.parameters())
         self._tokens, self._passes = _MOST_WORK / weights, _FEWEST_PASSES
 
-    def allows(self, examples: SequenceExamples) -> bool:
-        self._tokens -= examples.tokens.size
+    def allows(self, tokens: int) -> bool:
+        self._tokens -= tokens
         self._passes -= 1
         return max(self._tokens, self._passes) >= 0
 
@@ -87,7 +90,9 @@ def find_fit(model: Transformer, runs: Sequence[nn.Module], hints: Options) -> F
     possible = [*{str(one.hints): one for one in reversed(possible)}.values()][::-1]
     if len(possible) > 1:
         raise Question(
-            f"Could not tell how this sorter is run. {choose_among([_options(possible)])}"
+            f"Could not tell how this sorter is run. {choose_among([_options(possible)])} For "
+            "any other format, give --length, --values, --start or --no-start, and --mid, or "
+            "examples with --task."
         )
     return best
 
@@ -102,7 +107,8 @@ def _could_be_true(fit: Fit, best: Fit, *, is_likelier: bool) -> bool:
     is_better = fit.accuracy > best.accuracy + 1 - _SURE
     if fit.form.values < best.form.values:  # it leaves a token unused
         return is_better
-    return best.accuracy < _SURE  # the usual order of tokens, if it sorts, needs no second opinion
+    # The usual order of tokens needs no second opinion, if it sorts and fills the context.
+    return best.accuracy < _SURE or (fit.accuracy >= _SURE and not best.is_suggested)
 
 
 def _differ(one: Fit, other: Fit) -> bool:
@@ -134,43 +140,43 @@ def _fits(model: Transformer, runs: Sequence[nn.Module], hints: Options) -> Iter
         for rank, length in enumerate(lengths(model, form, hints))
     ]
     ranked.sort(key=lambda one: one[0])
-    promising, budget = _promising(runs, ranked, _Budget(model)), _Budget(model)
-    for i, (_, form, length) in enumerate(ranked):
+    budget, promising = _Budget(model), dict[tuple[Format, int], list[nn.Module]]()
+    for _, form, length, run in sorted(_glances(runs, ranked, _Budget(model)), key=lambda x: -x[0]):
+        if budget.allows(2 * length * _tried(length)):
+            promising.setdefault((form, length), []).append(run)
+    for i, (rank, form, length) in enumerate(ranked):
         fits = []
         for run in promising.get((form, length), runs[: i == 0]):
             examples = form.examples(_probe_lists(length, form.values, _tried(length)))
-            if not budget.allows(examples):
-                break
-            fits.append(Fit(float(_is_right(run, examples, length).mean()), form, length, run))
+            accuracy = float(_is_right(run, examples, length).mean())
+            fits.append(Fit(accuracy, form, length, run, is_suggested=rank == 0))
             if fits[-1].accuracy >= _SURE:
                 break
         if fits:
             yield max(fits, key=lambda fit: fit.accuracy)
 
 
-def _promising(
+def _glances(
     runs: Sequence[nn.Module], ranked: Sequence[tuple[int, Format, int]], budget: _Budget
-) -> dict[tuple[Format, int], list[nn.Module]]:
-    """Try a few lists in many formats at once."""
-    groups: dict[tuple[bool, int, int], list[Format]] = {}
+) -> Iterator[tuple[float, Format, int, nn.Module]]:
+    """Try a few lists in many formats at once, and yield the share right where it shows promise."""
+    groups: dict[tuple[int, int, int], list[Format]] = {}
     for rank, form, length in ranked:
-        is_later = rank > 0 or length > _GLANCE  # a long context need not be filled
-        groups.setdefault((is_later, length, form[2:].count(None)), []).append(form)
-    found: dict[tuple[Format, int], list[nn.Module]] = {}
+        is_first = rank == 0 and length <= _GLANCE  # a long context need not be filled
+        turn = 0 if is_first else 1 + abs(length - _USUAL_LENGTH)
+        groups.setdefault((turn, length, form[2:].count(None)), []).append(form)
     for (_, length, _), forms in sorted(groups.items()):
         count = math.ceil(_GLANCE / length)
         parts = [form.examples(_probe_lists(length, form.values, count)) for form in forms]
         examples = SequenceExamples.joined(parts)
         # Among few values, repeating the last one is often right.
         is_repeat = (examples.tokens == examples.targets)[:, -length:]
-        copying = is_repeat.reshape(len(forms), -1).mean(1)
+        least = np.maximum(_PROMISING, (1 + 2 * is_repeat.reshape(len(forms), -1).mean(1)) / 3)
         for run in runs:
-            if not budget.allows(examples):
-                break
+            if not budget.allows(examples.tokens.size):
+                return
             shares = _is_right(run, examples, length).reshape(len(forms), -1).mean(1)
-            for i in np.flatnonzero(shares >= np.maximum(_PROMISING, (1 + 2 * copying) / 3)):
-                found.setdefault((forms[i], length), []).append(run)
-    return found
+            yield from ((shares[i], forms[i], length, run) for i in np.flatnonzero(shares >= least))
 
 
 @torch.no_grad()
