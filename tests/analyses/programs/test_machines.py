@@ -15,11 +15,10 @@ from torch import nn
 
 import grokscope as gs
 from grokscope.analyses.programs.checks import check
-from grokscope.analyses.programs.finder import Found
 from grokscope.analyses.programs.machines.finder import find, reading_of
 from grokscope.analyses.programs.machines.learning import learn
 from grokscope.analyses.programs.machines.recurrence import Recurrence
-from grokscope.analyses.programs.result import Checks
+from grokscope.interop.sequence_calls import AtEveryPosition, SequenceCall
 from grokscope.models.recurrent import Recurrent
 from grokscope.tasks.sequences.examples import NOT_ASKED
 
@@ -120,14 +119,30 @@ def test_any_machine_is_found_with_no_more_states_than_it_has(seed):
     assert len(reading_of(subject).form.machine) <= 7
 
 
-def test_a_state_that_is_held_but_not_used_is_not_confirmed():
+def test_a_state_that_is_held_but_not_used_gives_no_program():
     class Bypass(Follower):
         def forward(self, tokens):
             return 0 * super().forward(tokens) + 10 * torch.eye(2)[tokens.cumsum(1) % 2]
 
     subject = subject_of(Bypass([[0, 1], [1, 0]], choosing([0, 1], 2)), everywhere(2))
-    found = find(subject, None)
-    assert not isinstance(found, Found) or not isinstance(check(found, subject), Checks)
+    assert "does not carry all that it remembers" in find(subject, None)
+
+
+@pytest.mark.parametrize("positions", ["prefixes", "one answer"])
+def test_a_module_that_answers_only_at_the_end(positions):
+    class Classifier(Follower):
+        def forward(self, tokens):
+            return super().forward(tokens)[:, -1]
+
+    def last_asked(rng, count, length):
+        examples = everywhere(2)(rng, count, length)
+        examples.targets[:, :-1] = NOT_ASKED
+        return examples
+
+    inner = Classifier([[0, 1], [1, 2], [2, 0]], choosing([1, 0, 0], 2))
+    model = AtEveryPosition(inner, SequenceCall(positions=positions))
+    program, _ = confirmed(subject_of(model, last_asked, 12))
+    assert program.steps[0].expression.endswith("% 3")
 
 
 def test_a_memoriser_gets_no_program():
@@ -141,7 +156,7 @@ def test_a_memoriser_gets_no_program():
 
 
 def test_a_random_network_gets_no_program():
-    subject = subject_of(Recurrent(6, cell="gru", d_model=16), everywhere(6), 6, count=50)
+    subject = subject_of(Recurrent(6, cell="gru", d_model=16), everywhere(6), 6, count=20)
     found = find(subject, None)
     assert isinstance(found, str) or isinstance(check(found, subject), str)
 

@@ -10,7 +10,7 @@ from grokscope.analyses.programs.labels import Labels
 from grokscope.analyses.programs.machines.forms import Form, shortest
 from grokscope.analyses.programs.machines.interchange import StateSwap, find_subspace
 from grokscope.analyses.programs.machines.learning import learn
-from grokscope.analyses.programs.machines.recurrence import Recurrence, UnreadableState
+from grokscope.analyses.programs.machines.recurrence import Recurrence
 from grokscope.analyses.programs.machines.traces import Traces
 from grokscope.analyses.programs.program import Program
 from grokscope.analyses.programs.trials import SequenceTrials
@@ -60,10 +60,9 @@ def _read(subject: SequenceSubject) -> Reading | str | None:
     if not (network := Recurrence.of(subject.model)):
         return None
     samples = subject.samples
-    try:
-        traces = Traces(network, samples.fit[: max(64, _MOST_TOKENS // samples.fit.lengths.max())])
-    except UnreadableState:
-        return "its recurrent layer does not have one state after each token"
+    if not network.has_only_its_state(samples.fit[:8].trimmed().tokens.astype(np.int64)):
+        return "it does not carry all that it remembers in one state after each token"
+    traces = Traces(network, samples.fit[: max(64, _MOST_TOKENS // samples.fit.lengths.max())])
     if len(traces.kinds) == 1:
         return "the network gives the same answer to every input"
     every = filter(None, (samples.fit, samples.fresh, samples.longer))

@@ -8,8 +8,12 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
+from grokscope.interop.sequence_calls import AtEveryPosition
 
-class UnreadableState(Exception):
+_AT_THE_END = ("prefixes", "one answer")
+
+
+class _UnreadableState(Exception):
     """The module uses its recurrent layer in a way that gives no state for each position."""
 
 
@@ -20,6 +24,10 @@ class Recurrence:
         self.model, self.layer = model, layer
         self._is_lstm = isinstance(layer, nn.LSTM | nn.LSTMCell)
         self._is_cell = isinstance(layer, nn.RNNCellBase)
+        self._once, self._answers_at_end = model, False
+        if isinstance(model, AtEveryPosition) and model.call.positions in _AT_THE_END:
+            self._once = AtEveryPosition(model.module, model.call._replace(positions="one answer"))
+            self._answers_at_end = True
 
     @classmethod
     def of(cls, model: nn.Module) -> Self | None:
@@ -42,11 +50,11 @@ class Recurrence:
                 states.append(self._flat(state))
 
         if getattr(self.layer, "bidirectional", False) or getattr(self.layer, "proj_size", 0):
-            raise UnreadableState
+            raise _UnreadableState
         with self.layer.register_forward_hook(record, with_kwargs=True):
-            self.model(torch.from_numpy(tokens))
+            self._once(torch.from_numpy(tokens))
         if len(states) != tokens.shape[1] or any(len(one) != len(tokens) for one in states):
-            raise UnreadableState
+            raise _UnreadableState
         return torch.stack(states, 1).float().numpy()
 
     @torch.no_grad()
@@ -54,9 +62,26 @@ class Recurrence:
         self, tokens: Int[np.ndarray, "batch pos"], start: Float[np.ndarray, "batch state"]
     ) -> Float[np.ndarray, "batch pos vocabulary"]:
         """Run the model from this state, in place of its own first one."""
+        shape = tokens.shape
+        if self._answers_at_end:  # so each token becomes a sequence, from the state before it
+            with self.starting_from(start):
+                before = np.concatenate([start[:, None], self.states(tokens)[:, :-1]], 1)
+            tokens, start = tokens.reshape(-1, 1), before.reshape(tokens.size, -1)
         with self.starting_from(start):
-            logits: Tensor = self.model(torch.from_numpy(tokens))
-        return logits.float().numpy()
+            logits: Tensor = self._once(torch.from_numpy(tokens))
+        return logits.float().numpy().reshape(*shape, -1)
+
+    @torch.no_grad()
+    def has_only_its_state(self, tokens: Int[np.ndarray, "batch pos"]) -> bool:
+        """Whether its last logits stay the same if it is started again from a state on the way."""
+        try:
+            whole = self.model(torch.from_numpy(tokens))[:, -1].float().numpy()
+            half = (tokens.shape[1] + 1) // 2
+            resumed = self.logits(tokens[:, half:], self.states(tokens)[:, half - 1])[:, -1]
+            self.logits(tokens[:, :1], self.states(tokens[:, :1])[:, 0])
+        except Exception:  # whatever the user's code raises on fewer tokens
+            return False
+        return np.allclose(resumed, whole, rtol=0.01, atol=0.01)
 
     def starting_from(self, start: Float[np.ndarray, "batch state"]) -> ExitStack:
         """Within this context, the layer's next call begins in this state."""
@@ -86,5 +111,5 @@ class Recurrence:
 def _arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Tensor, Any]:
     given = dict(zip(("input", "hx"), args, strict=False)) | kwargs
     if not isinstance(given["input"], Tensor):  # a packed sequence
-        raise UnreadableState
+        raise _UnreadableState
     return given["input"], given.get("hx")
