@@ -116,7 +116,7 @@ class DrawnBatches:
         """
         rng = np.random.default_rng([step, zlib.crc32(batch.tokens[0].astype("<i8").tobytes())])
         room = self.width + self.spare_positions - batch.lengths
-        return (rng.random(len(room)) * (room + 1)).astype(int)
+        return np.asarray(rng.random(len(room)) * (room + 1), int)
 
 
 def mean_scores(
