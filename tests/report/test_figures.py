@@ -15,7 +15,7 @@ from grokscope.figures.labels import in_words
 
 def encoding_of(figure):
     spec = figure.plot.spec
-    return spec["encoding"] | spec.get("layer", [spec])[0]["encoding"]
+    return spec.get("encoding", {}) | spec.get("layer", [spec])[0].get("encoding", {})
 
 
 def test_a_figures_data_is_the_runs_own(grokked):
