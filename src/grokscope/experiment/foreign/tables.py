@@ -161,7 +161,8 @@ def count_all_logits(subject: TableSubject, scores: Mapping[str, float]) -> None
     """Give a subject its model's own loss, which its network cannot if it leaves out logits."""
     if scores:
         circuit = table_circuit(subject)
-        loss = ByPairs(**{part: scores.get(f"{part}_loss") for part in ("train", "test", "all")})
+        train, test = scores.get("train_loss"), scores.get("test_loss")
+        loss = ByPairs(train=train, test=test, all=scores["all_loss"])
         circuit.scores = circuit.scores._replace(loss=loss)
 
 
