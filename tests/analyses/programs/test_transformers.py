@@ -83,6 +83,7 @@ def test_outputs_in_no_order_are_a_table_that_is_marked_as_not_understood():
     assert program.numbers >= VALUES
 
 
+@pytest.mark.slow
 def test_the_right_answers_are_never_used():
     right = built.subject(built.induction())
     blank = [SequenceExamples(x.tokens, np.minimum(x.targets, 0)) for x in right.samples[:2]]
@@ -102,6 +103,7 @@ def test_reversal_moves_a_variable_of_an_earlier_head():
     assert predict([START, 5, 9, 2, SEPARATOR, 2, 9])[4:] == [2, 9, 5]
 
 
+@pytest.mark.slow
 def test_a_head_may_match_two_tokens_at_once():
     def draw(rng, length):
         while True:
@@ -142,6 +144,18 @@ def test_a_majority_with_unequal_votes_gets_those_votes():
     program = fields(subject)["program"]
     assert program.agreement >= 0.97
     assert [one.name for one in program.form.constants if not one.is_understood] == ["VOTES"]
+
+
+def test_a_head_without_a_mask_may_look_ahead():
+    causal = build([(back(-1), "token", "answer")])
+    model = Transformer.from_weights(causal.state_dict(), causal=False, attention_scale=1)
+    tokens = np.random.default_rng(0).integers(VALUES, size=(400, 6))
+    targets = np.where(np.arange(6) < 5, np.roll(tokens, -1, 1), -100)
+    examples = SequenceExamples(tokens, targets)
+    subject = SequenceSubject(None, model, given=Samples(examples[:200], examples[200:]))
+    _, predict, places = confirmed(subject)
+    assert places == {"after": "head 0.0"}
+    assert predict([4, 1, 7])[:2] == [1, 7]
 
 
 def test_a_random_network_gets_no_program_even_if_it_is_sure():

@@ -32,10 +32,13 @@ def circuit_figure(stages: Sequence[Stage], paths: Paths) -> Figure:
         [(x, part, role) for part, one in paths.reads.items() for role in one for x in one[role]],
         columns=["source", "target", "role"],
     )
+    heads = len(stages[0].parts)
     points = [
         (index, order, role, f"{source} to {target}", *point)
         for index, (source, target, role) in enumerate(edges.to_numpy().tolist())
-        for order, point in enumerate(_curve(at[source], at[target], _ROLES[role][2] * half / 2))
+        for order, point in enumerate(
+            _curve(at[source], at[target], _ROLES[role][2] * half / 2, heads)
+        )
     ]
     used = {*edges["source"], *edges["target"]}
     nodes = pd.DataFrame(
@@ -73,12 +76,14 @@ def circuit_figure(stages: Sequence[Stage], paths: Paths) -> Figure:
 
 
 def _curve(
-    start: tuple[float, int], end: tuple[float, int], shift: float
+    start: tuple[float, int], end: tuple[float, int], shift: float, heads: int
 ) -> list[tuple[float, float]]:
-    """An edge that skips rows bends to the side, the more so the more it skips."""
+    """An edge that skips rows passes beside a single head, or between two of several."""
     (x0, y0), (x1, y1), side = start, end, _BOX / _ROW / 2
-    outward = 1 if (x0 + x1) / 2 > 0.5 else -1
-    bend = outward * min(0.4, 0.12 + 0.07 * (y1 - y0 - 1)) if y1 - y0 > 1 else 0
-    middle = min(max((x0 + x1) / 2 + bend + shift, 0), 1)
-    lift = [(middle, y0 + 0.5), (middle, y1 - 0.5)] if bend else [(middle, y0 + 0.5)]
+    middle, heights = (x0 + x1) / 2, [y0 + 0.5]
+    if y1 - y0 > 1:
+        bend = min(0.4, 0.05 + 0.07 * (y1 - y0)) * (1 if middle > 0.5 else -1)
+        middle = middle + bend + shift if heads == 1 else round(middle * heads) / heads
+        heights = [y0 + 0.5, (y0 + y1) / 2, y1 - 0.5]
+    lift = [(min(max(middle, 0), 1), y) for y in heights]
     return [(x0, y0 + side), *lift, (x1 + shift, y1 - side)]

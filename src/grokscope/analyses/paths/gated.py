@@ -43,9 +43,9 @@ class Readers(nn.Module):
             seen = sources.transpose(1, 2)[is_read].detach()
             self._means, self._variances = seen.mean(0), seen.var(0, correction=0).mean(-1)
             self._size = (seen.sum(1) + biases).square().mean().sqrt()
-        gates = gates.unflatten(1, (self.count, -1))
+        gates = gates.reshape(len(gates), self.count, -1)
         weights = gates * (2 * self.log_weights).exp()  # which are fitted twice as fast
-        stream = (weights @ sources.flatten(2)).unflatten(2, sources.shape[2:])
+        stream = (weights @ sources.flatten(2)).view(*gates.shape[:2], *sources.shape[2:])
         rest = ((1 - weights) @ self._means + biases)[:, :, None] + self._size * self.constant
         stream, (norm,) = stream + rest, self._norm
         if not isinstance(norm, LayerNorm):
@@ -76,7 +76,7 @@ class Gated:
         """Return the logits at the asked positions."""
         model, (tokens, is_input, is_asked) = self.model, batch
         sizes = [len(stage.edges) for stage in self._stages]
-        each = zip(self.readers, gates.expand(len(tokens), -1).split(sizes, 1), strict=True)
+        each = zip(self.readers, torch.split(gates.expand(len(tokens), -1), sizes, 1), strict=True)
         sources = functional.embedding(tokens, model.W_E)[:, None]
         if "position" in self._stages[0].sources:
             sources = torch.cat([sources, model.positions(tokens.shape[1]).expand_as(sources)], 1)

@@ -106,7 +106,9 @@ class Pruned:
             slope = torch.cat([one.flatten() for one in slopes])
             mean, square = mean.lerp(slope, 0.2), square.lerp(slope.square(), 0.05)
             direction = mean / (1 - 0.8**step) / ((square / (1 - 0.95**step)).sqrt() + 1e-8)
-            for one, change in zip(fitted, (share * rates * direction).split(sizes), strict=True):
+            for one, change in zip(
+                fitted, torch.split(share * rates * direction, sizes), strict=True
+            ):
                 one.data -= change.view_as(one)
 
     def _divergence(self, lesson: Lesson, gates: Tensor) -> Tensor:

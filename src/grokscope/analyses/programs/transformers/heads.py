@@ -16,6 +16,7 @@ Proposal: TypeAlias = tuple[Variable, Head, Support]
 
 _PATTERN_ENTRIES, _ABLATED = 100_000, 24
 _LEAST_EFFECT = 0.03  # as a share of the largest that a head has on the logits
+_LEAST_SHARE = 0.08  # of a head's attention, below which a rule is not that head's
 _KNOWN = {"token": 6, "position": 2, "counts": 1}  # how many variables a later head may compare
 _MOVED = 3  # and how many it may move
 
@@ -108,13 +109,13 @@ class Heads:
         variables, together = self._variables, -1
         everything = rules.ANYWHERE if variables.ahead else rules.SO_FAR
         picks = layer.picks(together, self._is_asked, breadth.picks // 2 + 1)
-        matches = [*picks, *(Match(one.rule) for one in picks if one.exceptions)]
-        matches += [Match(rules.Rule((x,))) for x in (everything, *rules.filters(variables, known))]
-        for match in matches:
+        counts = [Match(rules.Rule((x,))) for x in (everything, *rules.filters(variables, known))]
+        for match in picks + counts:
             moved = [*self._moved(match, known, Breadth(breadth.picks, 1))]
             for head in heads:
                 support = Support(layer.cover(match, head.number, self._is_asked))
-                yield from ((variable, head, support) for variable in moved)
+                if support.share > _LEAST_SHARE:
+                    yield from ((variable, head, support) for variable in moved)
 
     def _moved(
         self, match: Match, known: Sequence[Variable], breadth: Breadth

@@ -15,7 +15,7 @@ from grokscope.analyses.programs.transformers.variables import Variable, Variabl
 _PER_CLAUSE = 0.02  # of the attention, which one more clause must gain
 _PER_EXCEPTION = 0.25  # the same, at the queries that get a rule of their own
 _LEAST = 0.03
-_FIRSTS, _SECONDS, _SINGLES, _PAIRS = 5, 24, 12, 8  # how many clauses are tried in each role
+_FIRSTS, _SECONDS, _PAIRS = 5, 24, 8  # how many clauses are tried in each role
 _WITH_EXCEPTIONS = 2  # of a head's rules
 _CACHED = 600  # masks
 
@@ -41,7 +41,10 @@ class Layer:
         self._overlap = cache(self._find_overlap)
 
     def picks(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
-        """Return rules that choose one key each. Each covers most of what those before it leave."""
+        """Return rules that choose one key each. Each covers most of what those before it leave.
+
+        If several are asked for, a rule with exceptions is also given without them.
+        """
         # Next to a marker, a head often has other rules, which would blur the usual one.
         special = self._special(head, is_query)
         is_usual = is_query & ~np.any([self._at(x) == marker for x, marker in special], 0)
@@ -59,7 +62,7 @@ class Layer:
             masses = np.array([np.vdot(left, self._keys(one)[is_usual]) for one in candidates])
             costs = _PER_CLAUSE * np.array([one.cost for one in candidates])
             best = candidates[int(np.argmax(masses / (left.sum() + 1e-9) - costs))]
-        return found
+        return found + [Match(one.rule) for one in found if one.exceptions and most > 1]
 
     def averages(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
         """Return rules over whose keys the head spreads its attention most evenly."""
@@ -71,7 +74,7 @@ class Layer:
 
         broad = [one for one in self._clauses(head, is_query) if not one.is_single][:_SECONDS]
         singles = ranked([Match(Rule((one,))) for one in broad])
-        pairs = product((one.rule.clauses[0] for one in singles[:2]), broad[:_SINGLES])
+        pairs = product((one.rule.clauses[0] for one in singles[:2]), broad[: _SECONDS // 2])
         return ranked(singles + [Match(Rule((a, b))) for a, b in pairs if a != b])[:most]
 
     def cover(self, match: Match, head: int, is_query: np.ndarray) -> float:
@@ -96,14 +99,14 @@ class Layer:
         everything = self._keys(Rule((rules.ANYWHERE,)))[is_query].sum() + 1
         every = self._clauses(head, is_query)
         broad = [one for one in every if not one.is_single][:_SECONDS]
-        singles = sorted(((one,) for one in every), key=telling, reverse=True)
-        firsts = [one for (one,) in singles if not one.is_single][:_FIRSTS]
+        firsts = sorted(broad, key=lambda one: -telling((one,)))[:_FIRSTS]
         pairs = [(a, b) for i, a in enumerate(firsts) for b in broad if b not in firsts[: i + 1]]
         pairs.sort(key=telling, reverse=True)
-        return [
+        return [Rule((one,), rules.EARLIEST) for one in every if one.is_single] + [
             Rule(clauses, preference)
-            for clauses in dict.fromkeys([*singles[:_SINGLES], *zip(broad), *pairs[:_PAIRS]])
-            for preference in rules.PREFERENCES[: 1 if clauses[0].is_single else None]
+            for clauses, preference in product([*zip(broad), *pairs[:_PAIRS]], rules.PREFERENCES)
+            # The latest position so far, or before this one, is a fixed offset by another name.
+            if preference != rules.LATEST or not {*clauses} <= {rules.SO_FAR, rules.EARLIER}
         ]
 
     def _best(self, candidates: Sequence[Rule], head: int, is_query: np.ndarray) -> Rule:

@@ -46,7 +46,9 @@ class Placer:
     def place(self, fit: Fit) -> Placed:
         draft = Draft(self._variables, fit.cases, has_sets=self._base.has_sets)
         places = draft.in_embeddings | {x: _likeliest(y) for x, y in draft.in_heads.items()}
-        swaps = Swaps(self._network, draft.program(places), self._variables.vocabulary.symbols)
+        swaps = Swaps(
+            self._network, draft.program(places), places, self._variables.vocabulary.symbols
+        )
         scores: dict[str, float] = {}
         if fit.agreement >= ENOUGH:
             for name, place in [*places.items()]:

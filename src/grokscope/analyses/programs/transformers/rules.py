@@ -74,6 +74,7 @@ class Rule(NamedTuple):
             comment = comment if value.key == "token" else f"the {value} of {comment}"
         else:
             comment = f"the {value} at the {self.preference.words} position {where}"
+        comment = comment.replace("the position at the ", "the ")
         return variables.add(self._name(value), value.kind, expression, comment, cost)
 
     def _name(self, value: Variable) -> str:
@@ -125,7 +126,8 @@ def _has(variables: Variables, at_key: Variable, sign: str, token: int) -> Claus
     code, words = variables.vocabulary.code(token), variables.vocabulary.words(token)
     name = f"not_{code}" if sign == "!=" else f"found_{code}" if code.isdigit() else code.lower()
     words = f"whose {at_key} is {'not ' * (sign == '!=')}{words}"
-    return Clause(f"key({at_key}) {sign} {code}", words, name, cost=1.1 + at_key.cost)
+    cost = (0.4 if token in variables.vocabulary.markers else 1.1) + at_key.cost
+    return Clause(f"key({at_key}) {sign} {code}", words, name, cost=cost)
 
 
 def _seen(variables: Variables, known: Sequence[Variable]) -> Iterator[Clause]:

@@ -30,7 +30,9 @@ class Fit(NamedTuple):
 
     @property
     def worth(self) -> float:
-        return self.agreement - _PER_LINE * self.steps - (self.steps > _MOST_STEPS)
+        # A rule that describes its head badly counts as up to two more lines.
+        size = self.steps + sum(2 * (1 - one.share) for one in self.variables)
+        return self.agreement - _PER_LINE * size - (self.steps > _MOST_STEPS)
 
 
 class Search:

@@ -23,32 +23,40 @@ Place: TypeAlias = tuple[Head, ...] | Literal["hook_embed", "hook_pos_embed"]
 class Swaps:
     """A head's output is swapped at all positions, and an embedding at one in each sequence.
 
+    Variables that lie in the same heads are swapped together, as the network allows no less.
     The control makes a change of the same length at the same place, in a random direction.
     """
 
-    def __init__(self, network: Network, program: Program, symbols: Sequence[int]) -> None:
-        self._network, self._program, self._symbols = network, program, symbols
+    def __init__(
+        self,
+        network: Network,
+        program: Program,
+        places: Mapping[str, Place],
+        symbols: Sequence[int],
+    ) -> None:
+        self._network, self._program = network, program
+        self._places, self._symbols = places, symbols
 
     def swap(
         self, name: str, place: Place, base: SequenceExamples, donors: SequenceExamples
     ) -> Swapped:
-        given, where = self._donated(place, base, donors)
+        given, where = self._donated(name, place, base, donors)
         network, control = (
             self._network_answers(place, base, given, where, is_control=x) for x in (False, True)
         )
-        return Swapped(network, control, self._program_answers(name, base, given, where)[0])
+        return Swapped(network, control, self._program_answers(name, place, base, given, where)[0])
 
     def accuracy(
         self, name: str, place: Place, base: SequenceExamples, donors: SequenceExamples
     ) -> float:
         """Return the share of the program's changed answers that the network gives too."""
-        given, where = self._donated(place, base, donors)
-        expected, is_changed = self._program_answers(name, base, given, where)
+        given, where = self._donated(name, place, base, donors)
+        expected, is_changed = self._program_answers(name, place, base, given, where)
         answers = self._network_answers(place, base, given, where, is_control=False)
         return float((~_differ(answers, expected))[is_changed].sum() / max(1, is_changed.sum()))
 
     def _donated(
-        self, place: Place, base: SequenceExamples, donors: SequenceExamples
+        self, name: str, place: Place, base: SequenceExamples, donors: SequenceExamples
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Return the donors' tokens and positions, and where they are swapped in."""
         rng, tokens = np.random.default_rng(0), donors.tokens
@@ -65,10 +73,24 @@ class Swaps:
         if (tokens == base.tokens).all(1).mean() > 0.5:  # the task has one input of each length
             drawn = rng.choice(self._symbols, tokens.shape)
             tokens = np.where(np.isin(tokens, self._symbols), drawn, tokens)
+        own, given = (
+            self._values({"token": x, "position": positions})[name] for x in (base.tokens, tokens)
+        )
+        if (own == given)[..., base.is_asked].all():
+            # Only the length changes this variable, so the donors must be a little longer.
+            order = base.lengths.argsort(kind="stable")
+            ranks = np.searchsorted(base.lengths[order], base.lengths, side="right")
+            longer = base[order[np.minimum(ranks, len(base) - 1)]]
+            tokens, where = longer.tokens, where & base.is_asked & longer.is_asked
         return {"token": tokens, "position": positions}, where
 
     def _program_answers(
-        self, name: str, base: SequenceExamples, given: dict[str, np.ndarray], where: np.ndarray
+        self,
+        name: str,
+        place: Place,
+        base: SequenceExamples,
+        given: dict[str, np.ndarray],
+        where: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the answers after the swap, and which of them it has changed.
 
@@ -77,8 +99,11 @@ class Swaps:
         """
         inputs = {"token": base.tokens, "position": _positions(base.tokens)}
         usual = self._values(inputs)
-        value = np.where(where, self._values(given)[name], usual[name])
-        after = self._values(inputs, {name: value})
+        names = [name]
+        if isinstance(place, tuple):
+            names += [other for other, there in self._places.items() if {*there} <= {*place}]
+        donated = self._values(given)
+        after = self._values(inputs, {x: np.where(where, donated[x], usual[x]) for x in names})
         before, expected = usual["answer"], after["answer"]
         is_changed = _differ(before, expected) & base.is_asked
         for step in (one for one in self._program.steps if one.head is not None):
@@ -124,7 +149,7 @@ def _mask(place: Place, name: str, donated: dict[str, Tensor], is_swapped: Tenso
         return is_swapped
     mask = torch.zeros(donated[name].shape[2], 1, dtype=torch.bool)
     mask[[head.number for head in place if output_hook(head.layer) == name]] = True
-    return mask
+    return mask & is_swapped[..., None]
 
 
 def _mixer(donated: Tensor, mask: Tensor, is_control: bool) -> Hook:

@@ -56,11 +56,12 @@ class Draft:
             steps = [first, *(_on_current(one) for one in steps)]
         words = {*re.findall(r"\w+", " ".join(one.expression for one in steps))}
         constants = [one for one in self._variables.vocabulary.constants if one.name in words]
+        constants += [one.answer.table for one in self._cases if one.answer.table]
         return Program(
             kind="sets" if self._has_sets else "tokens",
             summary=self._summary(places),
             steps=steps,
-            constants=constants + [x.answer.table for x in self._cases if x.answer.table],
+            constants=tuple(constants),
         )
 
     def _step(self, variable: Variable, places: dict[str, Place]) -> Step:
