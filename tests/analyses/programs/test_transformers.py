@@ -158,6 +158,15 @@ def test_a_head_without_a_mask_may_look_ahead():
     assert predict([4, 1, 7])[:2] == [1, 7]
 
 
+def test_a_list_of_answers_is_no_program():
+    outputs = np.array([*np.random.default_rng(0).permutation(VALUES), START, SEPARATOR])
+    tokens = np.arange(10 * VALUES)[:, None] % VALUES
+    examples = SequenceExamples(tokens, outputs.argsort()[tokens])
+    model = build([([], "token", "answer")], outputs=outputs)
+    subject = SequenceSubject(None, model, given=Samples(examples, examples))
+    assert "too few different inputs" in fields(subject)["no_program"]
+
+
 def test_a_random_network_gets_no_program_even_if_it_is_sure():
     model = Transformer(built.TOKENS, n_ctx=POSITIONS, d_model=32, heads=2, d_head=16, d_mlp=32)
     for weights in model.parameters():

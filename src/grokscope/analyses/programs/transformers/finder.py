@@ -24,6 +24,7 @@ from grokscope.tasks.sequences.predicting import predict
 
 _EXAMPLES, _PATTERN_ENTRIES = 1000, 4_000_000
 _RIVALS, _LARGE = 2, 1_500_000  # other programs that are tried, unless it has this many weights
+_PER_NUMBER, _NEW = 3, 20  # questions: for each number of a program, and to check it on
 _AS_GOOD, _BETTER = 0.003, 0.05  # in agreement, and in interchange accuracy
 
 
@@ -41,6 +42,10 @@ def find(subject: Any, known: Known) -> Found | str | None:
     search = Search(variables, heads, examples, answers[examples.is_asked])
     is_small = sum(one.numel() for one in model.parameters()) < _LARGE
     best = _truest(search, Placer(network, variables, heads.used, examples), _RIVALS * is_small)
+    # Without new inputs to check it on, only its brevity shows that a program is more than a list.
+    seen, size = _questions(subject.samples.fit), max(best.program.numbers, len(best.program.steps))
+    if len(seen) < _PER_NUMBER * size and len(_questions(subject.samples.fresh) - seen) < _NEW:
+        return "it has too few different inputs to tell a program from a list of its answers"
     return Found(best.program, best.swap)
 
 
@@ -64,6 +69,12 @@ def _sample(examples: SequenceExamples) -> SequenceExamples:
     asked = np.flatnonzero(examples.is_asked.any(1))
     some = examples[np.random.default_rng(0).permutation(asked)[:most]]
     return some.trimmed() if _is_padded(some) else some
+
+
+def _questions(examples: SequenceExamples) -> set[bytes]:
+    """Return the different beginnings of a sequence for which an answer is asked."""
+    some = examples[:_EXAMPLES]
+    return {some.tokens[row, : end + 1].tobytes() for row, end in np.argwhere(some.is_asked)}
 
 
 def _is_padded(examples: SequenceExamples) -> bool:

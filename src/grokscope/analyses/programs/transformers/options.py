@@ -74,9 +74,8 @@ class Options:
             rows, which, sizes = np.unique(given, axis=0, return_inverse=True, return_counts=True)
             for index in np.argsort(-sizes)[:_THRESHOLDS]:
                 members = np.flatnonzero(rows[index]).tolist()
-                code = f"only([{', '.join(map(vocabulary.code, members))}], TOKENS)"
                 words = " or ".join(map(vocabulary.words, members)) or "nothing"
-                yield Option(code, words, 0, which.ravel() == index)
+                yield Option(vocabulary.set_code(members), words, 0, which.ravel() == index)
             return
         for token in np.unique(given).tolist():
             yield Option(vocabulary.code(token), vocabulary.words(token), 0.5, given == token)

@@ -15,7 +15,7 @@ from grokscope.tasks.sequences.examples import SequenceExamples
 
 _BREADTHS = (Breadth(1, 1), Breadth(3, 2), Breadth(8, 3))
 _GOOD, _FEW_CASES = 0.995, 4
-_PER_LINE = 0.002  # of agreement, which one more line must gain
+_PER_LINE = 2  # examples, which one more line must get right
 _MOST_STEPS = 20
 
 
@@ -23,16 +23,8 @@ class Fit(NamedTuple):
     cases: list[Case]
     variables: list[Variable]
     agreement: float
-
-    @property
-    def steps(self) -> int:
-        return len(self.cases) + len(self.variables)
-
-    @property
-    def worth(self) -> float:
-        # A rule that describes its head badly counts as up to two more lines.
-        size = self.steps + sum(2 * (1 - one.share) for one in self.variables)
-        return self.agreement - _PER_LINE * size - (self.steps > _MOST_STEPS)
+    worth: float
+    """The agreement, less a price for the length."""
 
 
 class Search:
@@ -87,11 +79,15 @@ class Search:
         cases = fit_cases(tests, answers)
         fits = [self._measured(cases[:end]) for end in range(1, len(cases) + 1)]
         # A rare case of a language, such as a limit on depth, may be common on longer inputs.
-        is_exact = fits[-1].agreement == 1 and fits[-1].steps <= _MOST_STEPS
+        is_exact = fits[-1].agreement == 1 and fits[-1].worth > 0
         return fits[-1] if is_exact else max(fits, key=lambda one: one.worth)
 
     def _measured(self, cases: list[Case]) -> Fit:
         is_wrong = np.zeros_like(self._is_asked)
         is_wrong[self._is_asked] = ~is_right(cases)
         used = self._variables.needed_by(x.code for one in cases for x in (*one.tests, one.answer))
-        return Fit(cases, used, float(1 - is_wrong.any(1).mean()))
+        agreement, steps = float(1 - is_wrong.any(1).mean()), len(cases) + len(used)
+        # A rule that describes its head badly counts as up to two more lines.
+        size = steps + sum(2 * (1 - one.share) for one in used)
+        price = _PER_LINE * size / len(is_wrong) + (steps > _MOST_STEPS)
+        return Fit(cases, used, agreement, agreement - price)

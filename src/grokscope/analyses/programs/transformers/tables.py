@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_STEPS, _RATE, _MOMENTUM = 300, 2.0, 0.95
+_STEPS, _RATE, _MOMENTUM = 400, 5.0, 0.98
 _LARGEST = 99  # of the rounded weights
 
 

@@ -36,7 +36,8 @@ class Vocabulary:
         """The tokens that every sequence has once."""
         self.symbols = [one for one in present if one not in self._names]
         given = np.flatnonzero(answers.any(0)) if examples.has_sets else np.unique(answers)
-        self.size = answers.shape[1] if examples.has_sets else int(max(*present, *given)) + 1
+        self._set_size = answers.shape[1] if examples.has_sets else 0
+        self.size = max(int(max([*present, *given])) + 1, self._set_size)
         if len(new := {*given.tolist()} - {*present}) == 1 and _ends(examples, answers, *new):
             self._names[new.pop()] = Name("END", "is only ever an answer, and nothing follows it")
         self._names[NOTHING] = Name("NOTHING", "what `attend` gives if no position meets its rule")
@@ -52,7 +53,15 @@ class Vocabulary:
             Constant(name=one.name, value=token, comment=one.comment)
             for token, one in self._names.items()
         ]
-        return [*named, Constant(name="TOKENS", value=self.size, comment="how many there are")]
+        return [
+            *named,
+            Constant(name="TOKENS", value=self.size, comment="how many different ones there are"),
+            Constant(name="OUTPUTS", value=self._set_size, comment="how many a set may hold"),
+        ]
+
+    def set_code(self, members: Sequence[int]) -> str:
+        size = "TOKENS" if self._set_size == self.size else "OUTPUTS"
+        return f"only([{', '.join(map(self.code, members))}], {size})"
 
     def code(self, token: int) -> str:
         return self._names[token].name if token in self._names else str(token)
