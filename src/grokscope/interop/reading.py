@@ -204,14 +204,14 @@ class Reader:
 
     def _earlier(self, chosen: Candidate, stand_in: Candidate | None, checkpoint: Any) -> Network:
         network = chosen.layout.build(self._source(checkpoint), chosen.choices)
+        if not self.is_weights:
+            _check_runs(network)
         if isinstance(network, BlackBox) and (fast := self._own_form(network)):
             return fast
         if stand_in and isinstance(network, BlackBox) and isinstance(network.model, nn.Module):
             weights = all_tensors(network.model.state_dict())
             rebuilt = stand_in.layout.build(weights, stand_in.choices)
             return verified(network, rebuilt)[0]
-        if not self.is_weights:
-            _check_runs(network)
         return network
 
 
