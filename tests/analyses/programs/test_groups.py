@@ -149,6 +149,58 @@ def test_other_disguises_and_three_inputs():
     assert "angles_a + angles_b - angles_c" in program_of("a+b-c mod 17", three).source
 
 
+def test_the_verdict_on_a_network_with_a_bug_agrees_with_its_program():
+    result = gs.analyze(Clock([CIRCLES] * 2, CIRCLES[SWAPPED]), group="C17", as_is=True)
+    assert (result.explained, result.program.agreement) == (False, 1)
+    assert "an algorithm all the same" in result.details
+    assert "No algorithm" not in result.details
+
+
+def test_an_input_may_need_directions_that_never_reach_the_logits():
+    """Frequency 3 is made from frequencies 1 and 2, which are faint in the embedding."""
+
+    class Harmonics(Clock):
+        def forward(self, x):
+            each = [table(x[:, i]).chunk(4, 1) for i, table in enumerate(self.inputs)]
+            z = torch.stack([torch.complex(cos, sin) for cos, sin, *_ in each]).prod(0)
+            total = self.result(torch.view_as_real(torch.stack([z[:, 0] * z[:, 1], *z.T[2:]], 1)))
+            return 5 * total.mT.flatten(1) @ self.readout.T
+
+    table = circles(range(P), frequencies=[1, 2, 4, 7, 8]) * torch.tensor([0.5, 0.5, 1, 1, 1] * 2)
+    model = Harmonics(
+        [table] * 2, circles(range(P), frequencies=[3, 4, 7, 8]) * torch.tensor([6, 1, 1, 1] * 2)
+    )
+    a, b, _ = mechanism_of(subject_of("C17", model)).variables
+    assert min(a.others, b.others) > 0
+    assert min(a.interchange, b.interchange) > 0.95
+
+
+class Bilinear(nn.Module):
+    def __init__(self, order):
+        super().__init__()
+        self.embed, self.out = nn.Embedding(order, 32), nn.Linear(64, order, bias=False)
+        self.left, self.right = (nn.Linear(64, 64, bias=False) for _ in range(2))
+        self.embed.weight.data *= 0.3
+
+    def forward(self, x):
+        both = self.embed(x).flatten(1)
+        return self.out(self.left(both) * self.right(both))
+
+
+@pytest.mark.slow
+def test_a_trained_bilinear_mlp_is_explained():
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model, pairs = Bilinear(23), torch.cartesian_prod(*[torch.arange(23)] * 2)
+    optimizer = torch.optim.AdamW(model.parameters(), 0.01, (0.9, 0.98), weight_decay=1)
+    for _ in range(600):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(pairs), pairs.sum(1) % 23).backward()
+        optimizer.step()
+    result = gs.analyze(model, group="C23")
+    assert (result.explained, result.route.product.place) == (True, "the input of out")
+
+
 class Lookup(nn.Module):
     """Has a neuron for each pair, and may pass their sum through a neuron for each answer."""
 

@@ -22,7 +22,7 @@ WORKS = 0.9
 
 _CLEAR = 0.95  # from which no later site is tried
 _SWAPS, _NUDGES, _PROBES = 400, 48, 16  # examples for each kind of test
-_SEEN, _ABOVE_NOISE = 0.005, 2  # a variable's share of a site's variance
+_SEEN, _SLIGHT, _ABOVE_NOISE = 0.005, 0.05, 2  # a variable's share of a site's variance
 _SOME, _MOST = 0.1, 0.5  # of a variable's effect on the logits, or of the largest irrep
 _FAINT = 1e-4  # of a variable's variance: a direction that is left out
 _OTHERS = 2, 4, 8
@@ -110,9 +110,11 @@ class Search:
                 continue
             own, is_input = span(fit.directions, _FAINT), variable < self.last
             independence = self._independence(variable, fit) if is_input else None
-            for basis in self._widened(variable, site, own) if is_input else [own]:
+            for basis in (
+                self._widened(variable, site, own) if is_input else self._or_read(fit, own)
+            ):
                 scores = self._interchange(variable, fit, site.within(basis))
-                others = basis.shape[1] - own.shape[1]
+                others = (basis.shape[1] - own.shape[1]) * is_input
                 yield Variable(site.within(basis), *scores, others, begins, independence)
 
     def _widened(self, axis: int, site: Site, own: Tensor) -> Iterator[Tensor]:
@@ -126,6 +128,19 @@ class Search:
         for count in _OTHERS:
             if count <= others.shape[1] and own.shape[1] + count <= FEW * (len(table.rows) - 1):
                 yield torch.cat([own, others[:, :count]], 1)
+
+    def _or_read(self, fit: Fit, own: Tensor) -> Iterator[Tensor]:
+        """Yield the subspace to which the product is written, and then that from which it is read.
+
+        The first is hard to estimate where the product is a slight part, as with three inputs.
+        """
+        yield own
+        if fit.share >= _SLIGHT:
+            return
+        logits = self.inside.logits([*self.cells.T]).double()[:, self.product.outputs.tolist()]
+        rows = fit.rows.double() - fit.rows.double().mean(0)
+        weights = _pseudo_inverse(rows.T @ rows) @ (rows.T @ (logits @ self._entries))
+        yield span(weights.T, _FAINT)
 
     def _interchange(self, variable: int, fit: Fit, site: Site) -> tuple[float, float | None, int]:
         product = self.product
@@ -189,19 +204,26 @@ class Search:
         return self.inside.rerun([*self.cells[self._base[:_NUDGES]].T])
 
     @cached_property
+    def _entries(self) -> Float[Tensor, "elements entries"]:
+        return torch.cat([self._spectrum.basis([name]) for name in self._weights], 1)
+
+    @cached_property
     def _features(self) -> Float[Tensor, "cells variables entries"]:
-        entries = torch.cat([self._spectrum.basis([name]) for name in self._weights], 1)
         elements = [*self.product.factors(self.cells), self.product.results(self.cells)]
-        features = entries[np.stack(elements, 1)]
+        features = self._entries[np.stack(elements, 1)]
         return features - features.mean(0)
 
     @cached_property
     def _inverse(self) -> Tensor:
         joined = self._features.flatten(1)
-        inverse: Tensor = torch.linalg.pinv(joined.T @ joined, rtol=1e-8, hermitian=True)
-        return inverse
+        return _pseudo_inverse(joined.T @ joined)
 
 
 def has_control(site: Site) -> bool:
     """A random subspace of over half the width must overlap the variable's, so is no control."""
     return 2 * site.rank <= site.width
+
+
+def _pseudo_inverse(gram: Tensor) -> Tensor:
+    inverse: Tensor = torch.linalg.pinv(gram, rtol=1e-8, hermitian=True)
+    return inverse
