@@ -63,7 +63,9 @@ class _Writer:
         if 1 < len(machine) <= _MOST_DESCRIBED:
             summary += f" It starts in state 0, and first gets to {self._routes(machine)}."
         table = Constant(name="NEXT", value=machine.next, comment=comment)
-        state = Step(name="state", expression="follow(NEXT, token)", comment="after each token")
+        state = Step(
+            name="state", expression="follow(NEXT, token)", comment="the state after each token"
+        )
         program = self._program(summary, table, state, "state", "each state", machine.answers)
         return Form(program, machine, None, [*map(str, range(len(machine)))])
 
@@ -88,7 +90,7 @@ class _Writer:
         summary = f"The network keeps {name}, which starts at 0. {self._moves(steps)} "
         summary += self._reading(machine, counts, modulus)
         constant = Constant(name="STEP", value=steps, comment="what each token adds to the count")
-        count = Step(name="count", expression=expression, comment="after each token")
+        count = Step(name="count", expression=expression, comment="the count so far")
         program = self._program(summary, constant, count, index, each, answers)
         return Form(program, machine, name, [*map(str, counts)])
 
@@ -100,7 +102,9 @@ class _Writer:
             "answer depends only on that."
         )
         constant = Constant(name="RANK", value=ranks, comment="of each token")
-        highest = Step(name="highest", expression="running_maximum(RANK[token])", comment="so far")
+        highest = Step(
+            name="highest", expression="running_maximum(RANK[token])", comment="the top rank so far"
+        )
         program = self._program(summary, constant, highest, "highest", "each rank", machine.answers)
         return Form(program, machine, "a running maximum", [*map(str, range(len(machine)))])
 
