@@ -41,8 +41,13 @@ def centred(circuit: Circuit) -> np.ndarray:
     return np.asarray(rows - rows.mean(0))
 
 
-def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterator[Figure]:
-    """Project a cyclic group's embedding onto the plane of each used frequency."""
+def circles(
+    circuit: Circuit, analysis: Analysis, notation: Notation, final: Circuit | None = None
+) -> Iterator[Figure]:
+    """Project a cyclic group's embedding onto the plane of each used frequency.
+
+    An earlier step takes the planes of the `final` one: in planes of its own, noise looks round.
+    """
     group, numbers = circuit.group, positions(circuit.group)
     if numbers is None or not circuit.network.embeddings:
         return
@@ -51,7 +56,7 @@ def circles(circuit: Circuit, analysis: Analysis, notation: Notation) -> Iterato
     for name, style in used[:_CIRCLES]:
         k = frequency(group, name)
         angles = 2 * np.pi * k * numbers / group.order
-        directions = rows.T @ np.stack([np.cos(angles), np.sin(angles)], 1)
+        directions = centred(final or circuit).T @ np.stack([np.cos(angles), np.sin(angles)], 1)
         x, y = (rows @ directions / np.linalg.norm(directions, axis=0).clip(1e-30)).T
         data = pd.DataFrame(
             {

@@ -35,7 +35,7 @@ def pictures(
         top = max(final.means.logit_similarity.values())
     plot, cut = irreps.spectrum(values, analysis, circuit, measure, top)
     yield Figure("spectrum", plot, f"{what} {noun}.{cut}")
-    yield from islice(embeddings.circles(circuit, analysis, notation), _CIRCLES)
+    yield from islice(embeddings.circles(circuit, analysis, notation, final), _CIRCLES)
     if noun == "irrep" and ending:
         yield _plane(circuit, final, ending, notation)
 
