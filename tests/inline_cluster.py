@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import grokscope as gs
 from grokscope.runs.folder import REPORT_MARK
+from grokscope.runs.records import Origin
 from grokscope.sweeps.work import work
 
 
@@ -37,6 +38,7 @@ class InlineCluster:
 @dataclass
 class BlankPage:
     back: str | None = None
+    origin: Origin = Origin((), {})  # noqa: RUF009 (it is immutable)
 
     def html(self):
         return REPORT_MARK

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from browser import check_in_a_browser, opened
+from inline_cluster import run_inline
 from sweeps.made_up_runs import NEVER, grid, run
 
 import grokscope as gs
@@ -107,3 +108,11 @@ def test_links_work_both_ways_after_the_folder_is_moved(tmp_path):
             browser.click("a[href='../../report.html']")
             browser.wait_for_url((moved / "report.html").as_uri())
             browser.wait_for_selector("body[data-drawn]")
+
+
+def test_each_run_of_a_sweep_has_a_title_of_its_own(tmp_path, monkeypatch):
+    run_inline(monkeypatch)
+    sweep = gs.sweep("S3", lr=[0.01, 0.02], steps=1, d_model=8, d_mlp=8, out=tmp_path, quiet=True)
+    titles = [gs.load(path).analysed.page().origin.context[-1] for path in sweep.runs.path]
+    assert titles == [f"run {name}" for name in sweep.runs.run]
+    assert "lr 0.02 against 0.01" in (tmp_path / "differences.csv").read_text("utf-8")
