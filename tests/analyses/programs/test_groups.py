@@ -166,10 +166,8 @@ def test_an_input_may_need_directions_that_never_reach_the_logits():
             total = self.result(torch.view_as_real(torch.stack([z[:, 0] * z[:, 1], *z.T[2:]], 1)))
             return 5 * total.mT.flatten(1) @ self.readout.T
 
-    table = circles(range(P), frequencies=[1, 2, 4, 7, 8]) * torch.tensor([0.5, 0.5, 1, 1, 1] * 2)
-    model = Harmonics(
-        [table] * 2, circles(range(P), frequencies=[3, 4, 7, 8]) * torch.tensor([6, 1, 1, 1] * 2)
-    )
+    table = circles(range(P), frequencies=[1, 2, 4, 7]) * torch.tensor([0.5, 0.5, 1, 1] * 2)
+    model = Harmonics([table] * 2, CIRCLES * torch.tensor([20, 1, 1] * 2))
     a, b, _ = mechanism_of(subject_of("C17", model)).variables
     assert min(a.others, b.others) > 0
     assert min(a.interchange, b.interchange) > 0.95
