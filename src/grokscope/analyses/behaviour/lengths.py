@@ -46,7 +46,7 @@ class Lengths(Result):
             return f"It holds on longer inputs: it gets {gets}."
         if share >= HOLDS / 2:
             return f"It does not hold on longer inputs: it gets {gets}."
-        return f"It has learned only these lengths: it gets {gets}."
+        return f"It has learned only these lengths, and not longer ones: it gets {gets}."
 
 
 class HasLengths(Result):
