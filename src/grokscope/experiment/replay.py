@@ -21,9 +21,9 @@ from grokscope.runs import Checkpoint, Weights
 from grokscope.spec import OwnParts
 from grokscope.training import recognise
 from grokscope.training.data import FixedExamples
-from grokscope.training.hardware import gpu_count, torch_threads
+from grokscope.training.engine import make_engine
+from grokscope.training.hardware import Hardware, gpu_count, torch_threads
 from grokscope.training.machine import usable_cores
-from grokscope.training.module_engine import ModuleEngine
 
 _Seen: TypeAlias = dict[str, np.ndarray]
 """The loss and the weights at one step, by the words that name them in a message."""
@@ -133,7 +133,8 @@ class _Replay:
     ) -> Iterator[_Seen]:
         setup, at = self._setup, start.step
         spec = setup.spec.model_copy(update={"seed": setup.spec.seed ^ reseed})
-        engine = ModuleEngine(spec, setup.data, start, self._device, setup.parts)
+        hardware = Hardware(spec.engine, self._device, self._threads)
+        engine = make_engine(spec, setup.data, start, hardware, parts=setup.parts)
         for step in steps:
             engine.advance(step - at)
             at = step
