@@ -60,9 +60,9 @@ class _Writer:
         comment = "the next state, with a row for each state and a column for each token"
         if not machine.uses[:, machine.uses.any(0)].all():
             comment += ". Entries for pairs that no input has were not tested"
-        if 1 < len(machine) <= _MOST_DESCRIBED:
+        if is_small := 1 < len(machine) <= _MOST_DESCRIBED:
             summary += f" It starts in state 0, and first gets to {self._routes(machine)}."
-        table = Constant(name="NEXT", value=machine.next, comment=comment)
+        table = Constant(name="NEXT", value=machine.next, comment=comment, is_understood=is_small)
         state = Step(
             name="state", expression="follow(NEXT, token)", comment="the state after each token"
         )
