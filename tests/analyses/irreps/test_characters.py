@@ -1,4 +1,4 @@
-"""One fit and one set of rules, whether a group is a whole table or a part of one."""
+"""One fit, whether a group is a whole table or a part of one, and the rules for a part."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,6 @@ from analyses.irreps.support import FixedLogits
 import grokscope as gs
 from grokscope.analyses.irreps.parts.parts import Part
 from grokscope.analyses.irreps.parts.regression import Regression
-from grokscope.analyses.irreps.whole.usage import find_usage
 
 GROUP = gs.group("Dic5")  # it has irreps of all three types
 N, NAMES = GROUP.order, [irrep.name for irrep in GROUP.irreps]
@@ -35,7 +34,6 @@ def test_the_whole_group_is_a_case_of_the_regression():
         (10 * CHARACTER + 15 * LOOKUP, "unnecessary"),
     ],
 )
-def test_both_meet_the_same_obstacle(logits, obstacle):
-    network = FixedLogits(logits)
-    assert Regression(network, WHOLE).fit().obstacle == obstacle
-    assert find_usage(gs.Circuit(network, GROUP).means, None, []).obstacle == (obstacle or "opaque")
+def test_the_logits_of_a_part_are_told_from_a_lookup_table(logits, obstacle):
+    regression = Regression(FixedLogits(logits), WHOLE)
+    assert regression.fit(regression.characters.strong_irreps).obstacle == obstacle

@@ -84,7 +84,7 @@ def test_characters_beside_a_lookup_table_are_no_explanation():
     task = "a*b*a^-1 in S4"
     lookup = np.eye(24)[gs.task(task).values]
     result = analyse(characters(task, ["standard"]) + 20 * lookup, task)
-    assert (result.explained, result.groups[0].logits.obstacle) == (False, "unnecessary")
+    assert (result.explained, result.groups[0].logits.obstacle) == (False, "lookup")
 
 
 def test_characters_that_are_a_small_part_of_the_logits_are_no_explanation():

@@ -72,7 +72,7 @@ def _find(subject: TableSubject, start: Product) -> Mechanism:
     spectrum = spectrum_of(product.group)
     characters = selection.fit_characters(product, product.results(cells), logits)
     tables = [
-        InputTable(rows[elements >= 0], elements[elements >= 0], spectrum)
+        InputTable(rows[(elements >= 0).tolist()], elements[elements >= 0], spectrum)
         for rows, elements in zip(input_tables(network) or (), product.inputs, strict=False)
     ]
     irreps = selection.read_irreps(product, characters, tables)
