@@ -49,7 +49,9 @@ def story_facts(
         "early": _early_irreps(analysis, circuit, curves) if curves and is_late else None,
         "embedded": embedded,
         "best_account": max(finer, key=lambda account: account.logit_share, default=None),
-        "layer_findings": [*layer_findings(analysis.layers, None, phrase(analysis.usage.tested))],
+        "layer_findings": []
+        if analysis.explained
+        else [*layer_findings(analysis.layers, None, phrase(analysis.usage.tested))],
         "used_phrase": phrase(analysis.used_irreps),
         "tested_phrase": phrase(analysis.usage.tested),
     }

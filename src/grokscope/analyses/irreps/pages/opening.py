@@ -8,21 +8,12 @@ from grokscope.analyses.irreps.parts.parts import find_parts
 from grokscope.analyses.irreps.parts.verdict import explains_action
 from grokscope.analyses.irreps.results.parts import TableAnalysis
 from grokscope.analyses.irreps.results.whole import Analysis, Obstacle
-from grokscope.analyses.irreps.wording import Wording, listing
+from grokscope.analyses.irreps.wording import OBSTACLES, Wording, listing
 from grokscope.results import LEARNED, percent
 from grokscope.tables.table import Table
 
 _NAMED = 6  # irreps, beyond which they are only counted
 _IRREPS = "irreps (ways to write elements as matrices that multiply as they do)"
-_OBSTACLES: dict[Obstacle, str] = {
-    "one_irrep": "the group is too small for an algorithm to differ from a lookup table",
-    "lookup": "its scores for the answers cannot be told from a lookup table",
-    "insufficient": "the strongest patterns in its scores do not give its answers by themselves",
-    "unnecessary": "it still gets many answers without the strongest patterns in its scores",
-    "opaque": "we found no layer that holds one input by itself, and a lookup table can give the "
-    "same outputs",
-    "unread": "the patterns in its scores are not seen in what it reads from its inputs",
-}
 
 
 def of_whole_group(claims: Claims, result: Analysis, circuit: Circuit) -> Claims:
@@ -97,7 +88,7 @@ def of_parts(claims: Claims, result: TableAnalysis, table: Table) -> Claims:
 
 
 def _untold(obstacle: Obstacle | None) -> str:
-    return f"We could not tell, because {_OBSTACLES[obstacle or 'insufficient']}."
+    return f"We could not tell, because {OBSTACLES[obstacle or 'insufficient']}."
 
 
 def _adds_angles(result: Analysis, circuit: Circuit) -> str:
