@@ -28,7 +28,7 @@ def measure(sorter: Sorter, sampler: ListSampler) -> tuple[Accuracy, list[Failur
         list=whole.value,
         token=tokens.mean(),
         all=whole.value,
-        test=unseen and unseen.value,
+        test=unseen.value if unseen else None,
         unseen=unseen,
         list_interval=whole.interval,
         token_interval=wilson(tokens.mean(), _effective_count(tokens)),

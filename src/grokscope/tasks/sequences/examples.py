@@ -45,7 +45,7 @@ class SequenceExamples:
 
     @classmethod
     def of_batch(cls, batch: Sequences, size: int | None = None) -> Self:
-        whole = cls.blank(*batch.tokens.shape, batch.labels)
+        whole = cls.blank(len(batch.tokens), batch.tokens.shape[1], batch.labels)
         whole.targets[:, -batch.labels.shape[1] :] = batch.labels
         sizes = None if size is None else np.full(len(whole), size)
         return cls(batch.tokens.astype(np.int64), whole.targets, sizes)
@@ -107,7 +107,7 @@ class SequenceExamples:
     @cached_property
     def keys(self) -> UInt64[np.ndarray, "examples"]:
         """A hash that is the same for copies of an example, however they are padded."""
-        return self.prefix_keys()[np.arange(len(self)), self.lengths - 1]
+        return np.asarray(self.prefix_keys()[np.arange(len(self)), self.lengths - 1])
 
     def distinct(self) -> Self:
         """Keep the first copy of each example."""
@@ -137,7 +137,8 @@ class SequenceExamples:
 @cache
 def _factors(width: int) -> UInt64[np.ndarray, "pos"]:
     """Return an odd number for each position. Hashing twice leaves no pattern among them."""
-    return hash_rows(hash_rows(np.arange(width)[:, None], 0)[:, None], 0) | np.uint64(1)
+    once = hash_rows(np.arange(width)[:, None], 0)
+    return np.asarray(hash_rows(once[:, None], 0) | np.uint64(1))
 
 
 class Samples(NamedTuple):

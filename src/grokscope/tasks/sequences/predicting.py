@@ -28,7 +28,7 @@ def predict(model: nn.Module, examples: SequenceExamples, *, is_causal: bool = T
 def can_take(model: nn.Module, examples: SequenceExamples) -> bool:
     """Whether it runs on the longest of these, as it may have too few positions."""
     try:
-        predict(model, examples[examples.lengths.argmax(keepdims=True)])
+        predict(model, examples[examples.lengths.argsort()[-1:]])
     except Exception:  # whatever the user's code raises
         return False
     return True

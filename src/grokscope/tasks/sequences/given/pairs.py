@@ -82,7 +82,7 @@ class Pairs:
     @cached_property
     def _numbers(self) -> dict[Hashable, int]:
         """Whole numbers come first, so that the tokens 0, 1, 2... keep their numbers."""
-        whole = sorted(one for one in self.known if isinstance(one, int | np.integer))  # type: ignore[type-var]
+        whole = sorted(one for one in self.known if isinstance(one, int | np.integer))
         others = sorted(self.known.keys() - whole, key=lambda one: _label(one, exact=True))
         return {token: number for number, token in enumerate([*whole, *others])}
 

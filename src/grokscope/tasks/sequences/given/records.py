@@ -12,10 +12,10 @@ from grokscope.errors import GrokscopeError
 from grokscope.tables.files.columns import INPUT, is_split_name
 
 # Of several columns that could be meant, the one whose name comes first here is taken.
-_INPUT = ("input", "token", "prompt", "source", "src", "question", "sequence", "seq")
-_INPUT += ("text", "in", "x")
-_TARGET = ("target", "output", "answer", "completion", "label", "result", "response", "tgt", "trg")
-_TARGET += ("out", "y")
+_INPUT = ["input", "token", "prompt", "source", "src", "question", "sequence", "seq"]
+_INPUT += ["text", "in", "x"]
+_TARGET = ["target", "output", "answer", "completion", "label", "result", "response", "tgt", "trg"]
+_TARGET += ["out", "y"]
 _TITLE_ROWS = 20
 
 
