@@ -19,7 +19,7 @@ from grokscope.models.transformer import Transformer
 from grokscope.progress import track
 from grokscope.tasks.sequences.examples import SequenceExamples
 
-_PRICES = (0.3, 0.04)  # of an edge, in nats a sequence. The second is tried if the first fails
+_PRICES = (0.5, 0.1)  # of an edge, in nats a sequence. The second is tried if the first fails
 _ONLY_PRICE, _LARGE = 0.15, 2_000_000  # with this many weights, there is time for one only
 _GATE_STEPS, _FIT_STEPS = 120, 50
 _GATE_RATE, _FIT_RATE = 0.35, 0.02

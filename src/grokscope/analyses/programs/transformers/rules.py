@@ -125,6 +125,7 @@ def filters(variables: Variables, known: Sequence[Variable]) -> Iterator[Clause]
 def _has(variables: Variables, at_key: Variable, sign: str, token: int) -> Clause:
     code, words = variables.vocabulary.code(token), variables.vocabulary.words(token)
     name = f"not_{code}" if sign == "!=" else f"found_{code}" if code.isdigit() else code.lower()
+    name = f"after_{name.removeprefix('found_')}" if at_key.name == "before" else name
     words = f"whose {at_key} is {'not ' * (sign == '!=')}{words}"
     cost = (0.4 if token in variables.vocabulary.markers else 1.1) + at_key.cost
     return Clause(f"key({at_key}) {sign} {code}", words, name, cost=cost)
