@@ -101,8 +101,6 @@ class DrawnBatches:
     """Whether accuracy counts whole sequences, and not single labels."""
     is_held_out: bool = False
     """Whether no sequence of the held-out sample is ever drawn for training."""
-    test: Callable[[], list[Sequences]] | None = None
-    """Returns batches of any size for the verdict, if the held-out sample will not do."""
     shows_answers: bool = False
     """Whether later tokens give earlier labels away, so that a model has to be causal."""
     spare_positions: int = 0
