@@ -24,7 +24,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 RECORD = FIXTURES / "interface.txt"
 BUILT_BY_USERS = {gs.Group, gs.MLP, gs.Transformer, gs.Monitor}
 COMMANDS = ["train", "analyze", "sweep", "report", "reproduce", "group", "task"]
-MANUAL = "".join(page.read_text("utf-8") for page in FIXTURES.parents[1].glob("docs/*.md"))
+MANUAL = "".join(page.read_text("utf-8") for page in FIXTURES.parents[1].glob("docs/**/*.md"))
 MANUAL_WORDS = {*re.findall(r"\w+", MANUAL), *re.findall(r"--[\w-]+", MANUAL)}
 
 
