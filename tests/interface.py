@@ -46,7 +46,7 @@ def members(kind):
     """What a class has of its own, by name. A field's value is None."""
     found = {}
     for base in filter(is_ours, reversed(kind.__mro__)):
-        assigned = re.findall(r"self\.(\w+)(?=[\w., ]* = )", inspect.getsource(base))
+        assigned = re.findall(r"self\.(\w+)(?=[\w., |:]* = )", inspect.getsource(base))
         found |= dict.fromkeys([*assigned, *inspect.get_annotations(base)]) | dict(vars(base))
     return {name: one for name, one in found.items() if not name.startswith(("_", "model_"))}
 

@@ -54,6 +54,10 @@ def test_the_commands_run(page, cli, request):
         if "--authors" in command:
             Path("authors").symlink_to(request.getfixturevalue("published"))
             extra = []
+        if "my-gpt2" in command:
+            folder = request.getfixturevalue("published") / "sequences/binary_majority"
+            Path("my-gpt2").symlink_to(folder)
+            Path("examples.npz").symlink_to(folder / "examples.npz")
         status, out, errors = cli(*command, *(flag for flag in extra if flag not in command))
         assert (status, bool(out)) == (0, True), errors
 

@@ -1,4 +1,4 @@
-"""The one rule for a model's outcome, whatever its task. docs/methods.md states it."""
+"""The one rule for a model's outcome, whatever its task. docs/reference/methods.md states it."""
 
 from typing import NamedTuple
 

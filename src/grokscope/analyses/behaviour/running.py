@@ -50,7 +50,7 @@ class StateIrrep(Result):
 
 
 class RunningAnalysis(SequenceAnalysis):
-    """How far a model tracks a running product. See docs/running.md."""
+    """How far a model tracks a running product. See docs/reference/sequences.md."""
 
     group: str
     order: int

@@ -1,6 +1,6 @@
 """The tests that tell a few irreps from a lookup table, in a monoid, a word or an action.
 
-Those have no known variables to swap. docs/tasks.md states the tests.
+Those have no known variables to swap. docs/reference/tables.md states the tests.
 A lookup table's logits are a sum of all characters, and any faithful set of them gives every
 product. So a good fit, and the paper's ablations, would call it explained.
 """

@@ -151,7 +151,7 @@ class SortingCertificate(Certificate):
 
 
 class SortingAnalysis(ModelVerdict, HasLengths):
-    """How well a transformer sorts, and how. See docs/sorting.md."""
+    """How well a transformer sorts, and how. See docs/reference/sorting.md."""
 
     task: Literal["sort"] = "sort"
     length: int

@@ -1,4 +1,4 @@
-"""A sorter's analysis in sentences. docs/sorting.md has the rules."""
+"""A sorter's analysis in sentences. docs/reference/sorting.md has the rules."""
 
 import itertools
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Which account fits, in sentences. docs/accounts.md has the rules."""
+"""Which account fits, in sentences. docs/reference/accounts.md has the rules."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""From the measurements on a table to a verdict in plain sentences. docs/tasks.md has the rules."""
+"""The verdict on a table, in plain sentences. docs/reference/tables.md has the rules."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -110,7 +110,7 @@ class ActionFit(Result):
 
 
 class TableAnalysis(TableVerdict):
-    """Whether a network learned a table, and what can be shown about how. See docs/tasks.md."""
+    """Whether a network learned a table, and how. See docs/reference/tables.md."""
 
     key_irreps: list[str]
     """Of the first of `groups`. Unless `explained`, they are no algorithm."""

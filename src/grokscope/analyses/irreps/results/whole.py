@@ -196,7 +196,7 @@ class Dynamics(Result):
 
 
 class Analysis(TableVerdict):
-    """Which irreps a network uses to multiply, and the evidence. See docs/methods.md."""
+    """Which irreps a network uses to multiply, and the evidence. See docs/reference/methods.md."""
 
     group: str
     order: int

@@ -1,4 +1,4 @@
-"""Whether a network multiplies through irreps. docs/methods.md states the standard."""
+"""Whether a network multiplies through irreps. docs/reference/methods.md states the standard."""
 
 from dataclasses import dataclass, field, replace
 

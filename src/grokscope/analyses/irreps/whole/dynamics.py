@@ -1,4 +1,4 @@
-"""The events of a run, found by the rules in docs/methods.md.
+"""The events of a run, found by the rules in docs/reference/methods.md.
 
 An event is None if it never happened, or if the curves do not show when.
 """

@@ -1,4 +1,4 @@
-"""From measurements to a verdict in plain sentences, by the rules in docs/methods.md."""
+"""From measurements to a verdict in plain sentences, by the rules in docs/reference/methods.md."""
 
 from collections.abc import Iterator
 

@@ -14,7 +14,7 @@ from grokscope.models.transformer import Transformer
 from grokscope.tasks.sequences.sorting.lists import Lists
 
 ForwardPass: TypeAlias = Literal["own", "assumed", "verified", "sampled", "different"]
-"""How our `Transformer` relates to the user's model. docs/sorting.md defines each."""
+"""How our `Transformer` relates to the user's model. docs/reference/sorting.md defines each."""
 
 _TOKENS = 2**14  # at a time, which bounds the memory and keeps the work in the cache
 
