@@ -28,4 +28,4 @@ def running_product(permutations: np.ndarray) -> np.ndarray:
 
 def row_number(rows: np.ndarray, table: np.ndarray) -> np.ndarray:
     """Return, for each row, the number of the first row of the table that equals it."""
-    return np.argmax(np.all(rows[:, None] == table, axis=2), axis=1)
+    return np.asarray(np.argmax(np.all(rows[:, None] == table, axis=2), axis=1))
