@@ -1,5 +1,6 @@
 """Prompts and answers in the user's own tokens: checking each one, and numbering the tokens."""
 
+import math
 import re
 import reprlib
 from collections import Counter
@@ -83,7 +84,7 @@ class Pairs:
     def _numbers(self) -> dict[Hashable, int]:
         """Whole numbers come first, so that the tokens 0, 1, 2... keep their numbers."""
         whole = sorted(one for one in self.known if isinstance(one, int | np.integer))
-        others = sorted(self.known.keys() - whole, key=lambda one: _label(one, exact=True))
+        others = sorted(self.known.keys() - whole, key=_order)
         return {token: number for number, token in enumerate([*whole, *others])}
 
     @property
@@ -149,6 +150,15 @@ def _label(token: Any, *, exact: bool = False) -> str:
         return f"{{{', '.join(sorted(map(_label, plain)))}}}"
     is_text = isinstance(plain, str) and plain.strip() == plain != "" and not exact
     return plain if is_text else re.sub(r" at 0x[0-9a-fA-F]+", "", repr(plain))
+
+
+def _order(token: Any) -> tuple[float, bool, str, str]:
+    """Numbers go by size, and then text by the alphabet. A program's "largest" is the last."""
+    size = math.inf
+    with suppress(ValueError):
+        size = float(_label(token))
+    size = math.inf if math.isnan(size) else size
+    return size, not isinstance(token, str), _label(token), _label(token, exact=True)
 
 
 def _show(tokens: _Tokens) -> str:
