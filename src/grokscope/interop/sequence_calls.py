@@ -149,6 +149,8 @@ def _fits(wrapped: AtEveryPosition, probe: Tensor) -> bool:
             f"{probe.shape[1]}. It sees later tokens, so pad the examples as in its training."
         )
     # With as many logits as positions, only another length tells the two axes apart.
+    if wrapped.call.is_logits_first and logits.shape[2] == 1:
+        return takes(wrapped, probe[:, :-1])
     is_square = logits.shape[1] == logits.shape[2] > 1 and not wrapped.call.is_logits_first
     other = AtEveryPosition(wrapped.module, wrapped.call._replace(is_logits_first=True))
     return not is_square or takes(wrapped, probe[:, :-1]) or not takes(other, probe[:, :-1])

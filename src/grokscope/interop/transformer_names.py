@@ -18,7 +18,7 @@ _FUSED = r"in_proj|c_attn|.*qkv.*|query_key_value"
 _SINGLE = r"(?:w_?|to_|proj_|linear_|fc_)?({})(?:_?(?:proj|lin|linear|net|layer))?"
 _SEPARATE = {"Q": "q|query|queries", "K": "k|key|keys", "V": "v|value|values"}
 _SUFFIXED = r"(.+)[._](weight|bias|w|b|g|gamma|beta|scale|kernel|(?<=\.)embedding)"
-_POSITIONS = r"pos|wpe|(^|\.)pe$"
+_POSITIONS = r"pos|wpe|(^|\.)pe?$"
 _TOKENS = r"(?<!un)(?<!de)emb|wte|tok|(^|\.)e$"
 _UNEMBEDDING = r"unemb|deemb|head|class|logit|(^|\.)u$"
 

@@ -85,6 +85,11 @@ def with_logits(samples: Samples, logits: int) -> Samples:
     """Refuse answers that the model has no logit for. A set must leave out any spare one."""
     targets = whole(samples).targets
     last = int(np.flatnonzero(targets.any((0, 1)))[-1] if targets.ndim == 3 else targets.max())
+    if last >= logits == 1:
+        raise GrokscopeError(
+            "The model gives one logit, and each answer needs its own. If a positive logit x means "
+            "the answer 1, let it return torch.stack([0 * x, x], -1)."
+        )
     if last >= logits:
         raise GrokscopeError(
             f"The examples ask for the token {last}, and the model has logits only for 0 to "
