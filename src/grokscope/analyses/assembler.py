@@ -1,6 +1,7 @@
 """Runs a task's analyses, and joins what they return into one verdict, JSON and row of a sweep."""
 
 import json
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, cast
@@ -59,7 +60,8 @@ class Assembler:
     ) -> ModelVerdict:
         """Analyse a trained model. `notes` say what had to be assumed about it."""
         obstacles = self._obstacles(subject)
-        fields, measured = self._measure(subject, curves, deep)
+        failures: list[str] = []
+        fields, measured = self._measure(subject, curves, deep, failures.append)
         fields |= {"analyses": obstacles, "deep": deep}
         fields |= {"headline": "", "findings": [], "warnings": [], "notes": []}
         has_mechanism = any(one.shows_mechanism for one in measured)
@@ -67,6 +69,7 @@ class Assembler:
             fields | {"explained": is_explained(fields["outcome"], has_mechanism)}
         )
         claims = [one.claims(result, subject, curves) for one in self._applying(subject)]
+        claims.append(Claims(warnings=failures))
         limits = [note for each in (measured, claims) for one in each for note in one.notes]
         reasons = [why for why in obstacles.values() if why and why != _REPLACED]
         sentences = {
@@ -131,7 +134,7 @@ class Assembler:
         return found | dict.fromkeys(judges[:-1], _REPLACED)
 
     def _measure(
-        self, subject: Subject, curves: Curves | None, deep: bool
+        self, subject: Subject, curves: Curves | None, deep: bool, report: Callable[[str], None]
     ) -> tuple[dict[str, Any], list[Measured]]:
         fields: dict[str, Any] = {}
         measured: list[Measured] = []
@@ -140,7 +143,7 @@ class Assembler:
             for one in sorted(
                 self._applying(subject), key=lambda x: (not x.judges, not x.runs_aside)
             ):
-                measure = partial(one.measure, subject, Known(fields, curves, deep))
+                measure = partial(_attempt, one, subject, Known(fields, curves, deep), report)
                 if one.runs_aside:
                     waits.append(start(measure))
                 else:
@@ -153,6 +156,22 @@ class Assembler:
         return fields, measured
 
 
+def _attempt(
+    analyser: Analyser, subject: Subject, known: Known, report: Callable[[str], None]
+) -> Measured:
+    """Measure. If an analysis whose fields may all be empty fails, the others' results stay."""
+    try:
+        return analyser.measure(subject, known)
+    except Exception as error:
+        declared = analyser.fields.model_fields.values() if analyser.fields else ()
+        if not declared or any(one.is_required() for one in declared):
+            raise
+        failure = f"The analysis “{analyser.title}” failed, and is left out: {error!r}."
+        warnings.warn(failure, RuntimeWarning, stacklevel=1)  # -W error gives its traceback
+        report(failure)
+        return Measured({})
+
+
 def _summarise(result: ModelVerdict, claims: Sequence[Claims], assumed: Sequence[str]) -> Summary:
     def last(name: str) -> str:
         return next(filter(None, (getattr(one, name) for one in reversed(claims))), "")
@@ -162,8 +181,10 @@ def _summarise(result: ModelVerdict, claims: Sequence[Claims], assumed: Sequence
         how = "No algorithm is claimed, as it has not been shown to know the task."
     elif last("listing"):
         how = "Its answers are compared with those of this program."
+    elif result.explained:
+        how = "The details have the evidence."
     else:
-        how = "The details have the evidence." if result.explained else "We could not tell."
+        how = f"We could not tell. {getattr(result, 'no_program', None) or ''}".strip()
     return Summary(
         learned=learned,
         how=last("how") or how,

@@ -10,8 +10,9 @@ GROKKING_GAP = 1000
 """The steps by which the test accuracy must lag to count as grokking, as in Liu et al. (2022)."""
 PHASE_LEVEL = 0.9
 """The accuracy at which that lag is taken."""
+FEWEST = 10
+"""The examples below which they decide nothing."""
 
-_FEWEST = 10  # unseen examples, below which they decide nothing
 _SURE = 0.8  # the low end of the interval, for generalisation
 _SOME = 0.1  # of the way from chance to 100%
 _WHOLE_SEQUENCES = 0.9
@@ -41,7 +42,7 @@ class Performance(NamedTuple):
 def find_outcome(found: Performance) -> Outcome:
     is_fitted = found.is_solved(found.train)
     floor = found.chance + _SOME * (1 - found.chance)
-    if (unseen := found.unseen) and unseen.count >= _FEWEST:
+    if (unseen := found.unseen) and unseen.count >= FEWEST:
         test, low = unseen.value if found.test is None else found.test, unseen.interval[0]
         if found.is_solved(min(unseen.value, test)):
             if low >= max(_SURE, (1 + found.chance) / 2):

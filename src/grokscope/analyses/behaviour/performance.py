@@ -79,6 +79,8 @@ class TableVerdict(ModelVerdict):
     """With label noise, on the labels that it was trained on. `accuracy` uses the true ones."""
     loss: ByPairs
     chance: Chance
+    paths: None = None
+    """Only a transformer on sequences has any, but the JSON of every task has the key."""
 
 
 def accuracy_text(share: float) -> str:

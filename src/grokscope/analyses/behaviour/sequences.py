@@ -5,7 +5,7 @@ from typing import Any
 from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Rows
 from grokscope.analyses.behaviour.answers import answers, judged
 from grokscope.analyses.behaviour.lengths import HasLengths
-from grokscope.analyses.behaviour.outcome import Performance, find_outcome
+from grokscope.analyses.behaviour.outcome import FEWEST, Performance, find_outcome
 from grokscope.analyses.subject import SequenceSubject
 from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
 from grokscope.results import LEARNED, SOLVED, ModelVerdict, Result, percent
@@ -106,13 +106,13 @@ class SequenceBehaviour(Analyser):
         if accuracy.train is not None:
             finding += f" Of a sample of its training sequences, it gets {percent(accuracy.train)}."
         seen = "No sequences are kept out of training, so it may have seen those that were tested."
-        guess = f"Guessing gets {percent(accuracy.guessed)}."
+        guess = f"Guessing gets {percent(accuracy.guessed)}." * (accuracy.sequences >= FEWEST)
         longer = result.lengths.verdict if result.lengths and result.outcome in LEARNED else ""
         return Claims(
             [finding],
             [seen] * (accuracy.test is None and accuracy.train is not None),
             headline=f"{_headline(result)} {longer}".strip(),
-            learned=f"{_headline(result)} {guess} {longer}".strip(),
+            learned=" ".join(filter(None, [_headline(result), guess, longer])),
             advice=_ADVICE.get(result.outcome, "") if accuracy.train is not None else "",
         )
 
@@ -126,9 +126,11 @@ class SequenceBehaviour(Analyser):
 
 
 def _headline(result: SequenceAnalysis) -> str:
-    accuracy, task, outcome = result.accuracy, result.task, result.outcome
+    accuracy, outcome = result.accuracy, result.outcome
+    task = "this task" if result.task == "sequences" else result.task  # arrays have no name
     kind, share = ("", accuracy.all) if accuracy.test is None else (" unseen", accuracy.test)
-    gets = f"{percent(share)} of {accuracy.sequences:,}{kind} sequences right"
+    noun = "sequence" if accuracy.sequences == 1 else "sequences"
+    gets = f"{percent(share)} of {accuracy.sequences:,}{kind} {noun} right"
     if outcome == "generalised":
         return f"The model has learned {task}: it gets {gets}."
     if outcome == "memorised":

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Section
+from grokscope.analyses.behaviour.outcome import FEWEST
 from grokscope.analyses.causal.subjects import inside_of
 from grokscope.analyses.heads.roles import HeadRole, Heads, attention_shift, cost, find_roles
 from grokscope.analyses.heads.rules import EVENLY
@@ -28,7 +29,10 @@ class HeadRoles(Analyser):
     title, fields = "What each head does", HeadFields
 
     def measure(self, subject: Subject, known: Known) -> Measured:
-        outcome, is_sequence = known.fields["outcome"], isinstance(subject, SequenceSubject)
+        outcome = known.fields["outcome"]
+        has_sequences = (
+            isinstance(subject, SequenceSubject) and len(subject.samples.fresh) >= FEWEST
+        )
         if outcome == "unfitted" or (
             isinstance(subject, TableSubject) and not subject.network.positions
         ):
@@ -38,7 +42,7 @@ class HeadRoles(Analyser):
                 return Measured({}, ["Measuring each head of so large a model needs --deep."])
             untrained = subject.untrained()
             shift = attention_shift(subject, untrained) if untrained else None
-            roles = find_roles(subject) if is_sequence and outcome != "memorised" else None
+            roles = find_roles(subject) if has_sequences and outcome != "memorised" else None
         except Exception as error:  # whatever a user's module raises when it is traced
             return Measured({}, [f"Its heads could not be measured ({error})."])
         return Measured({"head_roles": roles, "attention_shift": shift})

@@ -6,6 +6,7 @@ import numpy as np
 
 from grokscope.analyses.base import Analyser, Claims, Curves, Known, Measured, Section
 from grokscope.analyses.behaviour.confidence import UNDECIDED, is_decisive
+from grokscope.analyses.behaviour.outcome import FEWEST
 from grokscope.analyses.paths import graph
 from grokscope.analyses.paths.drawing import circuit_figure
 from grokscope.analyses.paths.pruning import Pruned
@@ -41,6 +42,8 @@ class PrunedPaths(Analyser):
             return _none("its LayerNorms rescale the residual stream itself, which is then no sum")
         if weights > _LARGEST and not known.deep:
             return _none(f"it has {weights:,} weights, which needs --deep")
+        if len(samples.fresh) < FEWEST:
+            return _none("there are too few examples to check them on")
         if not is_decisive(subject):
             return _none(UNDECIDED)
         pruned = Pruned(model, samples.fit)
