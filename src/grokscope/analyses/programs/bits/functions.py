@@ -51,13 +51,16 @@ class _Writer:
         """Yield the simplest first."""
         name, base, count = self._name, len(self._seen), len(self._positions)
         total, most = self._digits.sum(1), (base - 1) * count
-        for modulus in range(2, min(most, _LARGEST_TABLE) + 1):
-            what = "whether their sum is odd" if modulus == 2 else f"their sum modulo {modulus}"
+        # One token's answers must repeat in full, or a remainder would fit them by luck.
+        value, largest = ("their sum", most) if count > 1 else ("its value", base // 2)
+        for modulus in range(2, min(largest, _LARGEST_TABLE) + 1):
+            what = f"whether {value} is odd" if modulus == 2 else f"{value} modulo {modulus}"
             variable = "parity" if modulus == 2 else "remainder"
             step = Step(name=variable, expression=f"np.sum({name}) % {modulus}", comment=what)
             yield self._function(step, total % modulus, modulus)
         if most < _LARGEST_TABLE:
-            step = Step(name="total", expression=f"np.sum({name})", comment="their sum")
+            variable = "total" if count > 1 else "value"
+            step = Step(name=variable, expression=f"np.sum({name})", comment=value)
             yield self._function(step, total, most + 1)
         if base**count <= _LARGEST_TABLE:
             weights = base ** np.arange(count)[::-1]
@@ -93,10 +96,11 @@ class _Writer:
         if (self._value[self._seen] != self._seen).any():
             read = f"VALUE[{read}]"
             stored.append(Constant(name="VALUE", value=self._value, comment="of each token"))
-        where = f"position{'s' * (len(positions) > 1)} {', '.join(map(str, positions))}"
+        what = f"{self._name} at positions" if len(positions) > 1 else "token at position"
+        method = "uses" if step.name == "value" else "works out"
         summary = (
-            f"The network reads only the {self._name} at {where} (counted from 0), and works out "
-            f"{step.comment}.{reading}"
+            f"The network reads only the {what} {', '.join(map(str, positions))} (counted from 0), "
+            f"and {method} {step.comment}.{reading}"
         )
         steps = [
             Step(name=self._name, expression=read, comment="all that it reads"),

@@ -26,6 +26,7 @@ _EXAMPLES, _PATTERN_ENTRIES = 1000, 4_000_000
 _RIVALS, _LARGE = 2, 1_500_000  # other programs that are tried, unless it has this many weights
 _PER_NUMBER, _NEW = 3, 20  # questions: for each number of a program, and to check it on
 _AS_GOOD, _BETTER = 0.003, 0.05  # in agreement, and in interchange accuracy
+_TOO_FEW = "it has too few different inputs to tell a program from a list of its answers"
 
 
 def find(subject: Any, known: Known) -> Found | str | None:
@@ -36,7 +37,7 @@ def find(subject: Any, known: Known) -> Found | str | None:
     is_input = (np.arange(examples.width) < examples.lengths[:, None]) | (not _is_padded(examples))
     vocabulary = Vocabulary(examples, is_input, answers[examples.is_asked], subject.samples.labels)
     if not vocabulary.symbols:
-        return "all its inputs have the same tokens"
+        return _TOO_FEW
     variables = Variables(examples.tokens, is_input, vocabulary, ahead=not model.variant.causal)
     heads = Heads(network, variables, examples, answers)
     search = Search(variables, heads, examples, answers[examples.is_asked])
@@ -45,7 +46,7 @@ def find(subject: Any, known: Known) -> Found | str | None:
     # Without new inputs to check it on, only its brevity shows that a program is more than a list.
     seen, size = _questions(subject.samples.fit), max(best.program.numbers, len(best.program.steps))
     if len(seen) < _PER_NUMBER * size and len(_questions(subject.samples.fresh) - seen) < _NEW:
-        return "it has too few different inputs to tell a program from a list of its answers"
+        return _TOO_FEW
     return Found(best.program, best.swap)
 
 
