@@ -120,10 +120,11 @@ class RunningProducts(Analyser):
             {"x": x, "y": charts.value_axis("Accuracy", "%", (0, 1))},
         )
         caption = "Each dot is a position. Later ones need more of the sequence."
+        task = f"After each element of the group {result.group}, name the product of all so far."
         formation = [_COSETS, *map(_stage, result.stages)] if result.stages else []
         return Section(
             {"learned": [Figure("by_position", plot, caption)]},
-            sentences={"learned": _positions(result), "formation": formation},
+            sentences={"task": [task], "learned": _positions(result), "formation": formation},
         )
 
     def sweep_row(self, result: RunningAnalysis, curves: Curves) -> SweepRow:

@@ -18,7 +18,7 @@ class Swapped(NamedTuple):
 
     network: np.ndarray
     control: np.ndarray | None
-    """The network's, when a random subspace of the same size is swapped instead, if one fits."""
+    """The network's, after a random change of the same size, if the place has room for one."""
     program: np.ndarray | None = None
     """The program's, if the swap is not simply that of the whole variable."""
 

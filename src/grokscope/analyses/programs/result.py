@@ -13,7 +13,7 @@ class CheckedStep(Result):
     interchange: float | None
     """Of the answers that a swap changes in the program, the share that the network gives too."""
     control: float | None
-    """The same when a random subspace of the same size is swapped in the network."""
+    """The same after a random change of the same size in the network."""
     swaps: int
     """How many answers those were. With too few, both shares are None."""
 

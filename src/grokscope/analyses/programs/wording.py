@@ -27,7 +27,7 @@ def interchange(checks: Checks) -> str:
     measured = [one for one in checks.steps if one.interchange is not None]
     shares = _range([one.interchange or 0 for one in measured])
     controls = [one.control for one in measured if one.control is not None]
-    control = f"with random directions swapped: {_range(controls)}" if controls else _NO_CONTROL
+    control = f"after a random change: {_range(controls)}" if controls else _NO_CONTROL
     text = (
         "With a variable swapped in from another input, the network changes its answer as the "
         f"program does in {shares} of cases ({control})."

@@ -90,7 +90,10 @@ def _task(group: Group) -> str:
     elif name[:1] == "D" and k > 2 and n == 2 * k:
         members = f"rotations and reflections of a regular polygon with {k} sides"
     if members:
-        cycles = " They are written as cycles: (0 2 1) sends 0 to 2, 2 to 1 and 1 to 0."
+        cycles = (
+            " They are written as cycles: (0 2 1) sends 0 to 2, 2 to 1 and 1 to 0. The left "
+            "factor, a, applies first."
+        )
         return (
             f"{name} is the group of the {n:,} {members}. Given two of them, a and b, name their "
             "product ab: the one that has the effect of both in turn."

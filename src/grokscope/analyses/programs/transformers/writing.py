@@ -115,7 +115,8 @@ class Draft:
         verbs = ("count", "counts") if variable.kind == "counts" else ("fetch", "fetches")
         what = (variable.parts or [variable])[0].comment
         scope = _support(variable, heads).scope
-        text = f"{who} {'usually ' * bool(variable.parts)}{verbs[is_one]} {what} (`{name}`)."
+        others = ", but for the exceptions in the program" * bool(variable.parts)
+        text = f"{who} {verbs[is_one]} {what} (`{name}`){others}."
         return f"{scope.capitalize()}, {text[0].lower()}{text[1:]}" if scope else text
 
     def _about_answer(self) -> str:
