@@ -24,7 +24,7 @@ def opened(report, script="", *, width=800, fragment="", **options):
         page.goto(report.as_uri() + fragment)
         page.wait_for_selector("body[data-drawn]")
         yield page
-    assert problems == []
+    assert not problems, problems
     assert all(url.startswith(("file:", "blob:")) for url in requests)
 
 

@@ -56,7 +56,11 @@ def circuit_figure(stages: Sequence[Stage], paths: Paths) -> Figure:
         "data": inline(pd.DataFrame(points, columns=["edge", "order", "role", "name", "x", "y"])),
         "mark": {"type": "line", "interpolate": "basis"},
         "encoding": {"x": x, "y": y, "color": colour, "strokeDash": dash}
-        | {"detail": category("edge"), "order": number("order"), "tooltip": category("name")},
+        | {
+            "detail": category("edge"),
+            "order": number("order"),
+            "tooltip": [category("name", "Connection")],
+        },
     }
     ink = {"condition": {"test": "datum.used", "value": BLACK}, "value": GREY}
     boxes = {
