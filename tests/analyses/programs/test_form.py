@@ -66,6 +66,13 @@ def test_labels_stay_text_in_the_source():
     assert load(source)["predict"]([3, 4, 1]) == [3, 2, 3]
 
 
+def test_programs_that_have_run_can_be_compared():
+    tables = [Constant(name="N", value=value) for value in ([5, 5], [5, 5], [5, 7])]
+    one, same, other = (Program(**dict(SUMS) | {"constants": [table]}) for table in tables)
+    assert [[*x.answer([3, 4])] for x in (one, same, other)] == [[3, 2], [3, 2], [3, 0]]
+    assert one == same != other
+
+
 class Adder(nn.Module):
     def __init__(self, fails_from=99):
         super().__init__()

@@ -60,6 +60,10 @@ class Program(Result):
     inputs: tuple[str, ...] = ("token", "position")
     """For a table, its own names, such as `("a", "b")`."""
 
+    def __eq__(self, other: object) -> bool:
+        """Compare the fields alone, as the cached arrays have no truth value."""
+        return isinstance(other, Program) and self.model_dump() == other.model_dump()
+
     @cached_property
     def stored(self) -> dict[str, Any]:
         """The constants' values, with lists as arrays."""
