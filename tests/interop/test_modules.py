@@ -82,7 +82,7 @@ def test_a_two_hidden_layer_mlp_from_scratch():
     assert study.history.all_accuracy.iloc[0] < 0.2 < study.history.all_accuracy.iloc[-1]
     early = gs.analyze(model, hidden="3")
     assert (early.loss.restricted, sum(len(c.neurons) for c in early.clusters)) == (None, 64)
-    assert "not known to be a linear map of one hidden layer" in str(early)
+    assert "not known to be a linear map of one hidden layer" in early.details
     with pytest.raises(gs.GrokscopeError, match="It has: 0, 1, 2"):
         gs.analyze(model, hidden="mlp")
 

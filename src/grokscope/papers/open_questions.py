@@ -8,6 +8,7 @@ import torch
 from grokscope.analyses.behaviour.table_circuit import TableCircuit
 from grokscope.figures import charts
 from grokscope.figures.figure import Figure
+from grokscope.figures.labels import in_words
 from grokscope.figures.style import BLUE, GREY
 from grokscope.papers.agreement import claim, in_row, unprinted
 from grokscope.papers.context import NotRunError, RecipeContext
@@ -144,7 +145,7 @@ def findings_running(context: RecipeContext) -> Findings:
 def findings_lottery(context: RecipeContext) -> Findings:
     rates = {}
     for (group, irrep, scale), requests in _TICKETS.items():
-        name = f"{group} {irrep} × {scale}"
+        name = f"{group} {in_words(irrep)} × {scale}"
         rows = [one.row for one in context.summaries(requests)]
         uses = [irrep in row["used_irreps"].split() for row in rows if row["explained"]]
         if uses:

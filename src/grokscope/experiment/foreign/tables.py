@@ -97,6 +97,9 @@ def _shown_task(reader: Reader, budget: int) -> Fit:
     fit = candidate and _familiar(candidate)
     if not fit and likeliest and not likeliest.layout.is_guess:
         fit = _own_answers(likeliest)
+        # There is a group in it, so a longer search for a plainer reading is worth its time.
+        if fit and not isinstance(fit.task, GroupTask) and (best := reader.search(task_error())):
+            fit = _familiar(best) or fit
     if not (fit and is_beyond_luck(fit.task.values)):
         raise GrokscopeError(
             "No task was recognised in the model's answers: neither a sorted list, nor a group's "
