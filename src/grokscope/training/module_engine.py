@@ -70,9 +70,8 @@ class ModuleEngine:
 
     def advance(self, steps: int) -> None:
         self._model.train()
-        # PyTorch's idle threads would spin on the kernel's cores. Only Muon has work for them.
-        is_light = self._compiled and self._spec.optimizer != "muon"
-        with torch_threads(1 if is_light else torch.get_num_threads()):
+        # PyTorch's idle threads would spin on the kernel's cores.
+        with torch_threads(1 if self._compiled else torch.get_num_threads()):
             for step in range(self._step, self._step + steps):
                 with seeded(self._spec.seed, step, device=self._device):  # for dropout and the like
                     self._take_step(step)
