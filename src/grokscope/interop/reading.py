@@ -22,7 +22,7 @@ from grokscope.interop.saved import SavedModel
 from grokscope.interop.search import Error, affordable, sample_inputs, search
 from grokscope.interop.spare_logits import COUNTED, SpareLogits
 from grokscope.interop.stand_in import StandIn, find_stand_in, own_form, verified
-from grokscope.interop.state_dicts import all_tensors, describe, half_precision, is_array
+from grokscope.interop.state_dicts import StateDict, all_tensors, describe, half_precision, is_array
 from grokscope.interop.weight_layouts import weight_layouts
 from grokscope.models.network import Network
 from grokscope.results import percent
@@ -30,6 +30,7 @@ from grokscope.spec import Options
 
 TOKEN_HINTS = "template, input_offset and output_offset"
 
+_LONGER, _FEW_POSITIONS = 5, 8
 _SMALL = 100_000  # weights, up to which a trial's time goes mostly on building the model
 
 
@@ -77,6 +78,8 @@ class Reader:
         module = self._model.state_dict() if isinstance(self._model, nn.Module) else {}
         weights = (self._tensors if self.is_weights else module).values()
         share = min(1, _SMALL / (1 + sum(w.numel() for w in weights if torch.is_tensor(w))))
+        if self.is_weights and not _has_many_positions(self._tensors):
+            share *= _LONGER  # it may well be a model of a table, with many details left open
         layouts, budget = self._layouts(None), max(2, int(share * budget))
         return search(layouts, error, budget=budget, most=3 * budget // 2) if layouts else None
 
@@ -229,3 +232,9 @@ def _check_runs(network: Network) -> None:
         raise GrokscopeError(f"Called as the final model is, it raised {error!r}.") from None
     if logits.shape[1] != network.classes:
         raise GrokscopeError("It has fewer logits than the final model.")
+
+
+def _has_many_positions(weights: StateDict) -> bool:
+    """Whether a positional embedding is longer than any prompt for a table."""
+    tables = (w for name, w in weights.items() if "pos" in name or "wpe" in name)
+    return any(w.shape[:-1].numel() > _FEW_POSITIONS for w in tables)
