@@ -7,10 +7,13 @@ from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from jaxtyping import Bool
 from torch import nn
 
+from grokscope.interop.sequence_calls import is_causal
 from grokscope.models.network import Network
+from grokscope.models.transformer import Transformer
 from grokscope.tasks.base import Setup, Task
 from grokscope.tasks.sequences.examples import Samples
 from grokscope.tasks.sequences.predicting import within_reach
@@ -64,3 +67,11 @@ class SequenceSubject(Subject):
             return within_reach(self.model, self.given)
         assert isinstance(self.setup, SequenceSetup)
         return within_reach(self.model, self.setup.samples)
+
+    @cached_property
+    def is_causal(self) -> bool:
+        """Whether no answer depends on later tokens, so that padding can be left out."""
+        if isinstance(self.model, Transformer):
+            return self.model.variant.causal
+        tokens = torch.from_numpy(self.samples.fresh.tokens[:8]).long()
+        return self.setup is not None or is_causal(self.model, tokens)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from grokscope.analyses.subject import SequenceSubject
 from grokscope.tasks.sequences.examples import SequenceExamples
@@ -22,7 +22,7 @@ def is_decisive(subject: SequenceSubject) -> bool:
     Accuracy alone would not do: a network with one faulty head may get every sequence wrong.
     """
     examples, sure, right = subject.samples.fit[:_SAMPLE], [], []
-    for rows, logits in answer_logits(subject.model, examples):
+    for rows, logits in answer_logits(subject, examples):
         cells = rows, slice(logits.shape[1])
         part = SequenceExamples(examples.tokens[cells], examples.targets[cells])
         if part.has_sets:
@@ -36,13 +36,14 @@ def is_decisive(subject: SequenceSubject) -> bool:
 
 
 def answer_logits(
-    model: nn.Module, examples: SequenceExamples
+    subject: SequenceSubject, examples: SequenceExamples
 ) -> Iterator[tuple[np.ndarray, Tensor]]:
     """Yield some examples' numbers and their logits, in batches of about equal length."""
-    order, is_padded = examples.lengths.argsort(kind="stable"), len({*examples.lengths}) > 1
-    size = max(1, _TOKENS // examples.tokens.shape[1])
+    order, size = examples.lengths.argsort(kind="stable"), max(1, _TOKENS // examples.width)
     for rows in np.split(order, range(size, len(order), size)):
-        tokens = examples.tokens[rows, : examples.lengths[rows].max() if is_padded else None]
+        tokens = examples.tokens[
+            rows, : examples.lengths[rows].max() if subject.is_causal else None
+        ]
         with torch.no_grad():
-            logits = model(torch.from_numpy(tokens).long())
+            logits = subject.model(torch.from_numpy(tokens).long())
         yield rows, logits.float()

@@ -146,7 +146,7 @@ def _group(subject: SequenceSubject) -> Group:
 
 def _predicted(subject: SequenceSubject, examples: SequenceExamples) -> np.ndarray:
     """The sequences are of one length, so the batches keep their order."""
-    batches = answer_logits(subject.model, examples)
+    batches = answer_logits(subject, examples)
     order = _group(subject).order
     return np.concatenate([logits[..., :order].argmax(-1) for _, logits in batches])
 

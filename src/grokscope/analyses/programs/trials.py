@@ -91,7 +91,7 @@ class SequenceTrials(Trials):
 
     def network_answers(self) -> np.ndarray:
         answers = np.zeros_like(self.targets)
-        for rows, logits in answer_logits(self._subject.model, self.inputs):
+        for rows, logits in answer_logits(self._subject, self.inputs):
             chosen = self.inputs.answers(logits.numpy())
             answers[rows, : chosen.shape[1]] = (
                 chosen[..., : answers.shape[2]] if chosen.ndim == 3 else chosen

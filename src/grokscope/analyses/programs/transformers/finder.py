@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from grokscope.analyses.base import Known
+from grokscope.analyses.causal.subjects import inside_of
 from grokscope.analyses.programs.finder import Found
 from grokscope.analyses.programs.result import ENOUGH
 from grokscope.analyses.programs.transformers.heads import Heads
@@ -30,15 +31,18 @@ _TOO_FEW = "it has too few different inputs to tell a program from a list of its
 
 
 def find(subject: Any, known: Known) -> Found | str | None:
-    if not isinstance(subject, SequenceSubject) or not isinstance(subject.model, Transformer):
+    if not isinstance(subject, SequenceSubject) or not (inside := inside_of(subject)):
         return None
-    model, examples = subject.model, _sample(subject.samples.fit)
-    network, answers = Network(model), predict(model, examples, is_causal=model.variant.causal)
+    if not inside.attention_layers and not isinstance(subject.model, Transformer):
+        return None
+    model, examples = subject.model, _sample(subject.samples.fit, trim=subject.is_causal)
+    network = Network(inside, examples.tokens, is_causal=subject.is_causal)
+    answers = predict(model, examples, is_causal=subject.is_causal)
     is_input = (np.arange(examples.width) < examples.lengths[:, None]) | (not _is_padded(examples))
     vocabulary = Vocabulary(examples, is_input, answers[examples.is_asked], subject.samples.labels)
     if not vocabulary.symbols:
         return _TOO_FEW
-    variables = Variables(examples.tokens, is_input, vocabulary, ahead=not model.variant.causal)
+    variables = Variables(examples.tokens, is_input, vocabulary, ahead=not subject.is_causal)
     heads = Heads(network, variables, examples, answers)
     search = Search(variables, heads, examples, answers[examples.is_asked])
     is_small = sum(one.numel() for one in model.parameters()) < _LARGE
@@ -65,11 +69,11 @@ def _truest(search: Search, placer: Placer, rivals: int) -> Placed:
     return best
 
 
-def _sample(examples: SequenceExamples) -> SequenceExamples:
+def _sample(examples: SequenceExamples, *, trim: bool) -> SequenceExamples:
     most = int(np.clip(_PATTERN_ENTRIES // examples.width**2, 32, _EXAMPLES))
     asked = np.flatnonzero(examples.is_asked.any(1))
     some = examples[np.random.default_rng(0).permutation(asked)[:most]]
-    return some.trimmed() if _is_padded(some) else some
+    return some.trimmed() if trim and _is_padded(some) else some
 
 
 def _questions(examples: SequenceExamples) -> set[bytes]:

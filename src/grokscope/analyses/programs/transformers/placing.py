@@ -44,7 +44,8 @@ class Placer:
         self._donors = examples[np.array(rows)]
 
     def place(self, fit: Fit) -> Placed:
-        draft = Draft(self._variables, fit.cases, has_sets=self._base.has_sets)
+        embeddings, has_sets = self._network.embeddings, self._base.has_sets
+        draft = Draft(self._variables, fit.cases, embeddings, has_sets=has_sets)
         places = draft.in_embeddings | {x: _likeliest(y) for x, y in draft.in_heads.items()}
         swaps = Swaps(
             self._network, draft.program(places), places, self._variables.vocabulary.symbols

@@ -1,23 +1,23 @@
 """Swap one of a program's variables, both in the program and inside the network."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from grokscope.analyses.causal.attention import head_place
 from grokscope.analyses.programs.expressions import evaluate, parse
 from grokscope.analyses.programs.finder import Swapped
 from grokscope.analyses.programs.helpers.attention import attend, key, query
 from grokscope.analyses.programs.program import Program
-from grokscope.analyses.programs.transformers.network import Network, decided, output_hook
+from grokscope.analyses.programs.transformers.network import Change, Embedding, Network, decided
 from grokscope.analyses.programs.transformers.variables import Head
-from grokscope.models.hooks import Hook
 from grokscope.tasks.sequences.examples import SequenceExamples
 
-Place: TypeAlias = tuple[Head, ...] | Literal["hook_embed", "hook_pos_embed"]
+Place: TypeAlias = tuple[Head, ...] | Embedding
 
 
 class Swaps:
@@ -64,7 +64,7 @@ class Swaps:
         where = np.ones(tokens.shape, bool)
         if isinstance(place, str):
             where = positions == (rng.random(tokens.shape) * base.is_asked).argmax(1)[:, None]
-        if place == "hook_pos_embed":
+        if place == "position":
             # Another position of the same token makes an input that could have occurred.
             others = attend(
                 key(base.tokens) == query(base.tokens), positions, prefer=rng.random(tokens.shape)
@@ -129,17 +129,20 @@ class Swaps:
         is_control: bool,
     ) -> np.ndarray:
         network, answers = self._network, np.zeros_like(base.targets)
-        names = [place] if isinstance(place, str) else [*{output_hook(x.layer) for x in place}]
+        if isinstance(place, str):
+            names = [network.embeddings[place]]
+        else:
+            names = [*{head_place(head.layer) for head in place}]
         for rows, width in network.batches(base):
             donated = network.activations(given["token"][rows, :width], names)
             is_swapped = torch.tensor(where[rows, :width, None])
-            if place == "hook_pos_embed":
-                donated[place] = donated[place][0][given["position"][rows, :width]]
-            hooks = [
-                (name, _mixer(donated[name], _mask(place, name, donated, is_swapped), is_control))
+            if place == "position":
+                donated[names[0]] = donated[names[0]][0][given["position"][rows, :width]]
+            changes = {
+                name: _mixer(donated[name], _mask(place, name, donated, is_swapped), is_control)
                 for name in names
-            ]
-            logits = network.logits(base.tokens[rows, :width], hooks)
+            }
+            logits = network.logits(base.tokens[rows, :width], changes)
             answers[rows, :width] = decided(base, logits)
         return answers
 
@@ -148,12 +151,12 @@ def _mask(place: Place, name: str, donated: dict[str, Tensor], is_swapped: Tenso
     if isinstance(place, str):
         return is_swapped
     mask = torch.zeros(donated[name].shape[2], 1, dtype=torch.bool)
-    mask[[head.number for head in place if output_hook(head.layer) == name]] = True
+    mask[[head.number for head in place if head_place(head.layer) == name]] = True
     return mask & is_swapped[..., None]
 
 
-def _mixer(donated: Tensor, mask: Tensor, is_control: bool) -> Hook:
-    def mix(activation: Tensor, hook: object) -> Tensor:
+def _mixer(donated: Tensor, mask: Tensor, is_control: bool) -> Change:
+    def mix(activation: Tensor) -> Tensor:
         change = (donated - activation) * mask
         if is_control:
             noise = torch.tensor(np.random.default_rng(0).normal(size=change.shape)).to(change)

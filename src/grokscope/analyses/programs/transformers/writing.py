@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from grokscope.analyses.causal.attention import head_place
 from grokscope.analyses.programs.program import Program, Step
 from grokscope.analyses.programs.transformers.cases import Case
-from grokscope.analyses.programs.transformers.network import output_hook
+from grokscope.analyses.programs.transformers.network import Embedding
 from grokscope.analyses.programs.transformers.swaps import Place
 from grokscope.analyses.programs.transformers.variables import (
     Head,
@@ -20,13 +21,21 @@ from grokscope.analyses.programs.transformers.variables import (
 _TOKEN = r"\btoken\b"
 _CLOSE = 0.7  # of a head's attention
 _MOST_TOLD = 2  # tests in the summary
-_EMBEDDINGS = {"hook_embed": "token embedding", "hook_pos_embed": "position embedding"}
 
 
 class Draft:
     """A program whose variables have not been given their places yet."""
 
-    def __init__(self, variables: Variables, cases: Sequence[Case], *, has_sets: bool) -> None:
+    def __init__(
+        self,
+        variables: Variables,
+        cases: Sequence[Case],
+        embeddings: Mapping[Embedding, str],
+        *,
+        has_sets: bool,
+    ) -> None:
+        """`embeddings` names the network's place for each."""
+        self._embeddings = embeddings
         self._variables, self._cases, self._has_sets = variables, cases, has_sets
         codes = [one.code for case in cases for one in (*case.tests, case.answer)]
         self._used = variables.needed_by(codes)
@@ -40,20 +49,19 @@ class Draft:
         self.in_heads = {self._names[x.key]: x for x in self._used if x.heads and x in read}
         """The variables that heads may hold, by name."""
         self.in_embeddings: dict[str, Place] = {
-            self._names[one.key]: "hook_pos_embed" for one in self._used if one.name == "phase"
+            self._names[one.key]: "position"
+            for one in self._used
+            if one.name == "phase" and "position" in embeddings
         }
         self._reads_token_alone = not self._used and any(re.search(_TOKEN, x) for x in codes)
-        if self._reads_token_alone:
-            self.in_embeddings["current"] = "hook_embed"
+        if self._reads_token_alone and "token" in embeddings:
+            self.in_embeddings["current"] = "token"
 
     def program(self, places: dict[str, Place]) -> Program:
         steps = [self._step(one, places) for one in self._used] + self._answer_steps()
-        if self._reads_token_alone:
-            comment, place = "the token here", _EMBEDDINGS["hook_embed"]
-            first = Step(
-                name="current", expression="token", comment=comment, place=place, hook="hook_embed"
-            )
-            steps = [first, *(_on_current(one) for one in steps)]
+        if "current" in self.in_embeddings:
+            first = Step(name="current", expression="token", comment="the token here")
+            steps = [self._in_embedding(first, "token"), *(_on_current(one) for one in steps)]
         words = {*re.findall(r"\w+", " ".join(one.expression for one in steps))}
         constants = [one for one in self._variables.vocabulary.constants if one.name in words]
         constants += [one.answer.table for one in self._cases if one.answer.table]
@@ -74,13 +82,18 @@ class Draft:
         if (place := places.get(name)) is None:
             return step
         if isinstance(place, str):
-            return step.model_copy(update={"place": _EMBEDDINGS[place], "hook": place})
+            return self._in_embedding(step, place)
         support = _support(variable, place)
         scope = f"{support.scope}, " * bool(support.scope)
         rough = f" (roughly: it covers {support.share:.0%} of the attention)"
         comment = scope + step.comment + rough * (support.share < _CLOSE)
-        update = {"hook": output_hook(place[0].layer), "head": place[0].number}
+        update = {"hook": head_place(place[0].layer), "head": place[0].number}
         return step.model_copy(update=update | {"place": _heads(place), "comment": comment})
+
+    def _in_embedding(self, step: Step, kind: Embedding) -> Step:
+        return step.model_copy(
+            update={"place": f"{kind} embedding", "hook": self._embeddings[kind]}
+        )
 
     def _answer_steps(self) -> list[Step]:
         (_, usual), *exceptions = self._cases
