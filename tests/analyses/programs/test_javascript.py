@@ -47,6 +47,7 @@ EXPRESSIONS = [
     "attend(key(x) != query(x), x)",
     "attend(key(x) > query(x), x, prefer=-x, ahead=True)",
     "count(key(x) > 0, x, 5) + visible(query(x) > 1, 5) + only([1, 3], 5)",
+    "ranked(np.abs(m), -2) + 3 * ranked(np.abs(m), x) + np.isin(x, [1, 3])",
     "powers_mod(3, 7)",
     "block_diagonal([p[:, :1, None], m[:, None, :2] * x[:2, None]])",
     "spell(np.abs(m) % 2, np.stack([p, p.T + np.eye(3)]))",

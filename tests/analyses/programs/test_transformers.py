@@ -10,10 +10,12 @@ from hand_built_transformers import POSITIONS, SAME, SEPARATOR, START, VALUES, b
 from hypothesis import given
 from hypothesis import strategies as st
 
+import grokscope as gs
 from grokscope.analyses.base import Known
 from grokscope.analyses.programs.analyser import Programs
-from grokscope.analyses.programs.helpers.attention import attend, count, key, query
+from grokscope.analyses.programs.helpers.attention import attend, count, key, query, ranked
 from grokscope.analyses.programs.transformers.cases import fit_cases, is_right
+from grokscope.analyses.programs.transformers.contributions import contribution
 from grokscope.analyses.programs.transformers.options import Option
 from grokscope.analyses.subject import SequenceSubject
 from grokscope.interop.hugging_face import read_gpt2
@@ -43,6 +45,21 @@ def test_the_helpers_do_what_loops_do(values, ahead):
     assert attend(rule, token, ahead=ahead).tolist() == [[*x, -1][0] for x in met]
     assert attend(rule, token, -token, ahead).tolist() == [min(x, default=-1) for x in met]
     assert count(rule, token, 5, ahead).tolist() == [[x.count(v) for x in met] for v in range(5)]
+    counts = count(key(token) >= 0, token, 5)
+    for rank in (0, 1, -2, -1):
+        wanted = [sorted(values[:n])[rank % n] for n in range(1, len(values) + 1)]
+        assert ranked(counts, rank).tolist() == wanted
+
+
+def test_a_head_is_swapped_whole_only_if_the_variable_is_most_of_what_it_holds():
+    rng = np.random.default_rng(0)
+    own, codes = rng.integers(5, size=2000), rng.normal(size=(2, 5, 8))
+    other = np.where(rng.random(2000) < 0.3, own, rng.integers(5, size=2000))
+    outputs = np.stack([codes[0, own], codes[0, own] + 2 * codes[1, other]], 1)
+    term, is_whole = contribution(outputs, own, [other])
+    assert is_whole.tolist() == [True, False]
+    change = np.diff(term(np.array([1, 3])), axis=0).reshape(2, 8)
+    np.testing.assert_allclose(change, [codes[0, 3] - codes[0, 1]] * 2, atol=0.01)
 
 
 def test_an_exception_that_takes_two_tests_is_found_among_noise():
@@ -144,6 +161,88 @@ def test_a_majority_with_unequal_votes_gets_those_votes():
     program = fields(subject)["program"]
     assert program.agreement >= 0.97
     assert [one.name for one in program.form.constants if not one.is_understood] == ["VOTES"]
+
+
+def test_the_answer_may_be_a_function_of_the_counts():
+    def draw(rng, length):
+        return rng.integers(4, size=length)
+
+    model = build([([], "token", "answer")], outputs=np.arange(built.TOKENS) % 4)
+    model.W_U.data *= -1
+    subject = built.subject(model, lambda x: [np.bincount(x, minlength=4).argmin()], draw, [7, 9])
+    program, predict, _ = confirmed(subject)
+    assert "rarest = np.argmin(counts[:VALUES], axis=0)" in program.source
+    assert predict([START, 0, 3, 1, 1, 2, 0, 3, SEPARATOR])[-1] == 2
+
+
+def test_a_head_may_favour_a_class_of_tokens():
+    def draw(rng, length):
+        return rng.permutation([2 * rng.integers(7), *rng.integers(VALUES, size=length - 1)])
+
+    is_even = (np.arange(POSITIONS) % 2 == 0) & (np.arange(POSITIONS) < VALUES)
+    scores = [("token", np.outer(SAME[SEPARATOR], 20 * is_even), "token")]
+    scores += [("token", np.outer(SAME[SEPARATOR], np.arange(POSITIONS)), "position")]
+    model = build([(scores, "token", "answer")])
+    program, predict, _ = confirmed(built.subject(model, lambda x: x[x % 2 == 0][-1:], draw))
+    assert "np.isin(token, [0, 2, 4, 6, 8, 10, 12])" in program.source
+    assert predict([START, 4, 3, 8, 5, 1, SEPARATOR])[-1] == 8
+
+
+def test_an_output_that_is_shifted_round_needs_no_table():
+    outputs = np.array([*np.roll(np.arange(VALUES), 5), START, SEPARATOR])
+    model = build([(back(2), "token", "answer")], outputs=outputs)
+    program, _, _ = confirmed(built.subject(model, lambda x: x[:1]))
+    assert f"answer = (two_back + 5) % {VALUES}" in program.source
+
+
+def test_swaps_reveal_a_token_that_the_network_reads_and_real_inputs_make_needless():
+    model = build([(back(1), "token", "answer")])
+    model.W_U.data[0, 5] = 100  # after a 0 it answers 5, which is what always precedes a 0
+    rng = np.random.default_rng(0)
+    pieces = [[5, 0], [5, 0], [5, 0], [1], [2], [3], [5]]
+    tokens = np.array(
+        [np.hstack([pieces[i] for i in rng.integers(7, size=9)])[:9] for _ in range(600)]
+    )
+    examples = SequenceExamples(tokens, np.where(np.arange(9), np.roll(tokens, 1, 1), -100))
+    subject = SequenceSubject(None, model, given=Samples(examples[:300], examples[300:]))
+    _, predict, _ = confirmed(subject)
+    assert predict([3, 0, 2])[1:] == [5, 0]
+
+
+class Classifier(torch.nn.Module):
+    """Its head fetches the largest token. No transformer of ours gives its logits."""
+
+    def __init__(self, pools):
+        super().__init__()
+        self.pools, self.embed = pools, torch.nn.Embedding.from_pretrained(torch.eye(VALUES))
+
+    def forward(self, tokens):
+        x = self.embed(tokens)[:, None]
+        keys = x @ torch.arange(VALUES, dtype=x.dtype)[:, None]
+        z = torch.nn.functional.scaled_dot_product_attention(10 * torch.ones_like(keys), keys, x)
+        return 10 * (z[:, 0].mean(1) if self.pools else z[:, 0]) ** 3
+
+
+@pytest.mark.parametrize("pools", [False, True])
+def test_any_module_with_attention_gets_a_program_even_if_it_answers_at_its_first_token(pools):
+    tokens = np.random.default_rng(0).integers(1, VALUES, size=(500, 5)) * (np.arange(5) > 0)
+    targets = np.where(np.arange(5) == 4 * pools, tokens.max(1, keepdims=True), -100)
+    found = gs.analyze(Classifier(pools), task=gs.sequences(tokens=tokens, targets=targets))
+    assert (found.program.agreement, found.program.examples > 200) == (1, True)
+    assert [(x.name, x.place, x.interchange) for x in found.program.steps] == [
+        ("largest", "head 0.0", 1)
+    ]
+
+
+@pytest.mark.slow
+def test_the_default_transformer_gets_a_short_program_on_a_task_of_the_users(tmp_path):
+    def spread(rng, length):
+        values = rng.integers(8, size=length).tolist()
+        return values, [max(values) - min(values)]
+
+    run = gs.train(gs.sequences(spread, min_length=2, length=6), out=tmp_path / "run", quiet=True)
+    assert run.analysis.program.agreement >= 0.98
+    assert run.analysis.program.numbers <= 20
 
 
 def test_a_head_without_a_mask_may_look_ahead():

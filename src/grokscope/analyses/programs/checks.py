@@ -37,7 +37,7 @@ def check(found: Found, subject: Subject) -> Checks | str:
         return f"the network gives one and the same answer to {percent(constant)} of the inputs"
     steps = [_interchange(found, x, trials, rng) for x in found.program.steps if x.place]
     is_found = any((one.interchange or 0) > (one.control or 0) + _ABOVE_CONTROL for one in steps)
-    if not is_found and not is_trivial:
+    if not (is_found or is_trivial or found.is_from_attention):
         return (
             f"a candidate gives the network's answer on {percent(agreement)} of {len(trials):,} "
             "inputs, but none of its variables could be found inside the network"

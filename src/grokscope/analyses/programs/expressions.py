@@ -20,7 +20,20 @@ Tree: TypeAlias = list[Any]
 
 NUMPY = (
     *("abs", "all", "any", "arange", "argmax", "argmin", "array", "clip", "cos", "cumsum", "exp"),
-    *("eye", "log", "max", "maximum", "mean", "min", "minimum", "outer", "prod", "round", "sign"),
+    *(
+        "eye",
+        "isin",
+        "log",
+        "max",
+        "maximum",
+        "mean",
+        "min",
+        "minimum",
+        "outer",
+        "prod",
+        "round",
+        "sign",
+    ),
     *("sin", "sqrt", "stack", "sum", "tanh", "trace", "where"),
 )
 """The functions that may be called as `np.NAME`. The only keyword that they take is `axis`."""

@@ -33,6 +33,8 @@ class Found(NamedTuple):
     """For a table, a mask of the cells that the program was fitted to. The checks avoid them."""
     shows_mechanism: bool = True
     """False if a lookup table could also pass the interchange of these variables."""
+    is_from_attention: bool = False
+    """Whether its rules describe attention, and so are more than a fit to the network's answers."""
 
 
 class Finder(Protocol):

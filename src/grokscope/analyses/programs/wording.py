@@ -39,7 +39,7 @@ def interchange(checks: Checks) -> str:
 
 def method(checks: Checks, summary: str) -> str:
     """State it as the network's method only if the network follows every swap."""
-    doubt = "A program gives its answers, but is only partly confirmed inside it: "
+    doubt = "A program gives its answers, but is not confirmed inside it: "
     is_sure = checks.is_confirmed or not checks.steps
     return summary if is_sure else doubt + summary[0].lower() + summary[1:]
 

@@ -24,6 +24,8 @@ class SequenceExamples:
     """A token or `NOT_ASKED`. In a formal language, whether each token may come next."""
     sizes: Int[np.ndarray, "examples"] | None = None
     """Each example's length as the task counts it, such as that of the list to copy."""
+    reads_ahead: bool = False
+    """Whether later tokens decide an answer, as when a classifier answers at its first token."""
 
     @classmethod
     def blank(cls, count: int, width: int, like: np.ndarray) -> Self:
@@ -40,6 +42,7 @@ class SequenceExamples:
         for end, one in zip(ends, parts, strict=True):
             cells = slice(end - len(one), end), slice(one.width)
             whole.tokens[cells], whole.targets[cells] = one.tokens, one.targets
+        whole = replace(whole, reads_ahead=parts[0].reads_ahead)
         sizes = [one.sizes for one in parts if one.sizes is not None]
         return replace(whole, sizes=np.concatenate(sizes)) if len(sizes) == len(parts) else whole
 
@@ -60,7 +63,7 @@ class SequenceExamples:
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         sizes = None if self.sizes is None else self.sizes[rows]
-        return type(self)(self.tokens[rows], self.targets[rows], sizes)
+        return type(self)(self.tokens[rows], self.targets[rows], sizes, self.reads_ahead)
 
     @property
     def width(self) -> int:
@@ -77,7 +80,9 @@ class SequenceExamples:
 
     @cached_property
     def lengths(self) -> Int[np.ndarray, "examples"]:
-        """The number of tokens up to the last asked position. A causal model needs no others."""
+        """The number of tokens that matter. For a causal model, those up to the last asked one."""
+        if self.reads_ahead:
+            return np.full(len(self), self.width)
         return np.asarray(self.is_asked.shape[1] - self.is_asked[:, ::-1].argmax(1))
 
     @property
@@ -109,6 +114,16 @@ class SequenceExamples:
         """A hash that is the same for copies of an example, however they are padded."""
         return np.asarray(self.prefix_keys()[np.arange(len(self)), self.lengths - 1])
 
+    def contradiction(self) -> tuple[int, int] | None:
+        """Return two examples with the same tokens that matter, and different last answers."""
+        order, ends = (
+            self.keys.argsort(kind="stable"),
+            self.width - self.is_asked[:, ::-1].argmax(1),
+        )
+        last = self.targets[order, ends[order] - 1].reshape(len(order), -1)
+        differ = (np.diff(self.keys[order]) == 0) & (last[1:] != last[:-1]).any(1)
+        return (int(order[i := differ.argmax()]), int(order[i + 1])) if differ.any() else None
+
     def distinct(self) -> Self:
         """Keep the first copy of each example."""
         return self[np.sort(np.unique(self.keys, return_index=True)[1])]
@@ -122,7 +137,7 @@ class SequenceExamples:
     def trimmed(self) -> Self:
         """Drop the positions after the last one that any example asks about."""
         width = self.lengths.max()
-        return type(self)(self.tokens[:, :width], self.targets[:, :width], self.sizes)
+        return replace(self, tokens=self.tokens[:, :width], targets=self.targets[:, :width])
 
     def answers(self, logits: Float[np.ndarray, "examples pos vocabulary"]) -> np.ndarray:
         """Return what a model with these logits answers, in the form of `targets`."""

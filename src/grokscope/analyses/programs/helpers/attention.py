@@ -40,6 +40,12 @@ def count(rule: Any, values: Any, size: int, ahead: bool = False) -> Any:
     return np.moveaxis(meets @ (query(values) == np.arange(size)), -1, 0).astype(np.int16)
 
 
+def ranked(counts: Any, rank: Any) -> Any:
+    """For each position, the item `rank` of its counted values in rising order. -1 is the last."""
+    so_far = np.cumsum(counts, axis=0)
+    return np.argmax(so_far > rank % np.maximum(so_far[-1], 1), axis=0)
+
+
 def only(tokens: Any, size: int) -> Any:
     """Say of each of `size` tokens whether it is one of these."""
     return np.isin(np.arange(size), tokens)

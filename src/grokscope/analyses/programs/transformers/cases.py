@@ -5,6 +5,7 @@ gain of Quinlan's FOIL (1990). Truth values are packed 64 to a word.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ def fit_cases(tests: Iterable[Option], answers: Iterable[Option]) -> list[Case]:
     cases = [Case((), search.usual_answer())]
     while len(cases) <= _MOST_CASES and (case := search.exception(is_right(cases))):
         cases = _pruned([*cases, case])
-    return cases
+    return search.with_cheapest_answers(cases)
 
 
 def is_right(cases: Sequence[Case]) -> np.ndarray:
@@ -51,6 +52,20 @@ class _Search:
 
     def usual_answer(self) -> Option:
         return max(self._answers, key=lambda one: one.holds.sum() * 0.98**one.cost)
+
+    def with_cheapest_answers(self, cases: list[Case]) -> list[Case]:
+        """Later cases may have left an answer so little to do that a simpler one does it."""
+        for i, (tests, answer) in enumerate(cases):
+            always, never = (answer._replace(holds=np.full_like(answer.holds, x)) for x in (1, 0))
+            best, worst = (
+                is_right([*cases[:i], Case(tests, x), *cases[i + 1 :]]) for x in (always, never)
+            )
+            decides = _packed(best & ~worst)
+            enough = _size(self._answer_bits & decides) >= _size(_packed(answer.holds) & decides)
+            usable = (x for x in compress(self._answers, enough) if x is answer or not x.table)
+            cheapest = min(usable, key=lambda one: one.cost)
+            cases = [*cases[:i], Case(tests, cheapest), *cases[i + 1 :]]
+        return cases
 
     def exception(self, is_right: np.ndarray) -> Case | None:
         right, errors = _packed(is_right), int((~is_right).sum())

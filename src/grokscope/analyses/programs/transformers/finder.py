@@ -11,7 +11,6 @@ import numpy as np
 from grokscope.analyses.base import Known
 from grokscope.analyses.causal.subjects import inside_of
 from grokscope.analyses.programs.finder import Found
-from grokscope.analyses.programs.result import ENOUGH
 from grokscope.analyses.programs.transformers.heads import Heads
 from grokscope.analyses.programs.transformers.network import Network
 from grokscope.analyses.programs.transformers.placing import Placed, Placer
@@ -24,9 +23,9 @@ from grokscope.tasks.sequences.examples import SequenceExamples
 from grokscope.tasks.sequences.predicting import predict
 
 _EXAMPLES, _PATTERN_ENTRIES = 1000, 4_000_000
-_RIVALS, _LARGE = 2, 1_500_000  # other programs that are tried, unless it has this many weights
+_RIVALS, _LARGE = 3, 1_500_000  # other programs that are tried, unless it has this many weights
 _PER_NUMBER, _NEW = 3, 20  # questions: for each number of a program, and to check it on
-_AS_GOOD, _BETTER = 0.003, 0.05  # in agreement, and in interchange accuracy
+_AS_GOOD, _WORTH_RIVALS = 0.003, 0.98  # in agreement
 _TOO_FEW = "it has too few different inputs to tell a program from a list of its answers"
 
 
@@ -44,28 +43,30 @@ def find(subject: Any, known: Known) -> Found | str | None:
         return _TOO_FEW
     variables = Variables(examples.tokens, is_input, vocabulary, ahead=not subject.is_causal)
     heads = Heads(network, variables, examples, answers)
-    search = Search(variables, heads, examples, answers[examples.is_asked])
+    search = Search(variables, heads, examples, given := answers[examples.is_asked])
+    placer = Placer(network, variables, heads.used, examples, given)
     is_small = sum(one.numel() for one in model.parameters()) < _LARGE
-    best = _truest(search, Placer(network, variables, heads.used, examples), _RIVALS * is_small)
+    best = _truest(search, placer, _RIVALS * is_small)
     # Without new inputs to check it on, only its brevity shows that a program is more than a list.
     seen, size = _questions(subject.samples.fit), max(best.program.numbers, len(best.program.steps))
     if len(seen) < _PER_NUMBER * size and len(_questions(subject.samples.fresh) - seen) < _NEW:
         return _TOO_FEW
-    return Found(best.program, best.swap)
+    has_heads = any(step.head is not None for step in best.program.steps)
+    return Found(best.program, best.swap, is_from_attention=has_heads)
 
 
 def _truest(search: Search, placer: Placer, rivals: int) -> Placed:
     """Many programs may give the same answers. Prefer one that the network follows under swaps."""
-    first, banned = search.best(), set[Variable]()
+    first, banned, relayed = search.best(), set[Variable](), set[Variable]()
     best = latest = placer.place(first)
-    for _ in range(rivals):
-        if not latest.weakest or best.interchange >= ENOUGH:
+    for _ in range(rivals if first.agreement >= _WORTH_RIVALS else 0):
+        if not (weakest := latest.weakest) or weakest in banned:
             break
-        banned.add(latest.weakest)
-        if (fit := search.best(banned)).agreement < first.agreement - _AS_GOOD:
-            break
-        if (latest := placer.place(fit)).interchange > best.interchange + _BETTER:
-            best = latest
+        # The answer may not be read from it, but from a later head that it steers.
+        (banned if weakest in relayed else relayed).add(weakest)
+        if (fit := search.best(banned, relayed)).agreement >= first.agreement - _AS_GOOD:
+            latest = placer.place(fit)
+            best = max(best, latest, key=lambda one: one.worth)
     return best
 
 
@@ -77,9 +78,10 @@ def _sample(examples: SequenceExamples, *, trim: bool) -> SequenceExamples:
 
 
 def _questions(examples: SequenceExamples) -> set[bytes]:
-    """Return the different beginnings of a sequence for which an answer is asked."""
+    """Return the different inputs that a model reads before one of its answers."""
     some = examples[:_EXAMPLES]
-    return {some.tokens[row, : end + 1].tobytes() for row, end in np.argwhere(some.is_asked)}
+    ends = ((row, None if some.reads_ahead else end + 1) for row, end in np.argwhere(some.is_asked))
+    return {some.tokens[row, :end].tobytes() for row, end in ends}
 
 
 def _is_padded(examples: SequenceExamples) -> bool:

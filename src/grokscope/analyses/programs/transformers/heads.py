@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from grokscope.analyses.programs.helpers.attention import key, query
-from grokscope.analyses.programs.transformers import rules
+from grokscope.analyses.programs.transformers import derived, rules
 from grokscope.analyses.programs.transformers.network import Network
 from grokscope.analyses.programs.transformers.patterns import Layer, Match
 from grokscope.analyses.programs.transformers.variables import Head, Support, Variable, Variables
@@ -17,7 +17,7 @@ Proposal: TypeAlias = tuple[Variable, Head, Support]
 _PATTERN_ENTRIES, _ABLATED = 100_000, 24
 _LEAST_EFFECT = 0.03  # as a share of the largest that a head has on the logits
 _LEAST_SHARE = 0.08  # of a head's attention, below which a rule is not that head's
-_KNOWN = {"token": 6, "position": 2, "counts": 1}  # how many variables a later head may compare
+_KNOWN = {"token": 6, "position": 2, "counts": 1, "number": 0}  # for a later head to compare
 _MOVED = 3  # and how many it may move
 
 
@@ -59,7 +59,7 @@ class Heads:
         """Return the candidates, starting with those that are simple and describe a head well."""
         found: list[Variable] = []
         for number in sorted({head.layer for head in self.used}):
-            heads, known = [x for x in self.used if x.layer == number], self._known(found)
+            heads, known = [x for x in self.used if x.layer == number], self._known(found, breadth)
             layer = Layer(self._variables, known, self._patterns[number])
             proposals = [x for head in heads for x in self._of_head(layer, head, known, breadth)]
             if breadth.is_wide:
@@ -71,14 +71,17 @@ class Heads:
             found = sorted(dict.fromkeys(found), key=lambda one: 5 * one.cost - one.share)
         return found
 
-    def _known(self, found: Sequence[Variable]) -> list[Variable]:
+    def _known(self, found: Sequence[Variable], breadth: Breadth) -> list[Variable]:
         """Return the few variables that a later layer is tried on, no two of them equal."""
         known: list[Variable] = []
-        for one in found:
+        # The token before is what later heads most often need, even if no head stands out for it.
+        for one in sorted(found, key=lambda one: one.name != "before"):
             alike = [x for x in (self._variables.token, *known) if x.kind == one.kind]
             is_new = all((x.value != one.value)[..., self._variables.is_input].any() for x in alike)
             if sum(x.kind == one.kind for x in known) < _KNOWN[one.kind] and is_new:
                 known.append(one)
+        for counts in [one for one in known if one.kind == "counts" and breadth.is_wide]:
+            known += [x for x in derived.statistics(self._variables, counts) if x.kind == "token"]
         return known
 
     def _of_head(
@@ -124,8 +127,14 @@ class Heads:
         variables, rule = self._variables, match.rule
         tokens = [variables.token, *(one for one in known if one.kind == "token")]
         if rule.preference:
-            values = tokens[:_MOVED] + [variables.position] * breadth.is_wide
-            yield from (self._fetched(match, value) for value in values)
+            fetched = ((value, self._fetched(match, value)) for value in tokens[:_MOVED])
+            yield from (new for old, new in fetched if (new.value != old.value).any())
+            if breadth.is_wide:
+                yield (found := self._fetched(match, variables.position))
+                code, comment = f"position - {found}", f"the distance back to {found}"
+                distance = variables.add("distance", "number", code, comment, 0)
+                distance.parts = (found,)
+                yield distance
             return
         yield from (rule.fetch(variables, value) for value in tokens[: breadth.averages])
         # Of tokens that are equally frequent, `argmax` takes the first, which must be no marker.

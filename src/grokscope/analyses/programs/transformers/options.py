@@ -1,12 +1,13 @@
 """What the last lines of a program may test, and what they may give as the answer."""
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations, product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from grokscope.analyses.programs.program import Constant
+from grokscope.analyses.programs.transformers import derived
 from grokscope.analyses.programs.transformers.rules import PERIODS
 from grokscope.analyses.programs.transformers.tables import usual_answers, vote_weights
 from grokscope.analyses.programs.transformers.variables import Variable, Variables
@@ -15,7 +16,7 @@ from grokscope.analyses.programs.transformers.vocabulary import NOTHING
 _COMPARED, _COUNTS = 8, 48  # how many variables of a kind are compared, and are taken apart
 _THRESHOLDS = 40
 _TABLE, _VOTERS = 400, 1000  # entries, and answers to fit weights to
-_RARE = 0.02
+_RARE, _OFTEN, _OFTEN_MODULO = 0.02, 0.2, 0.75  # shares of the answers
 _OPPOSITES = {"==": "!=", ">": "<="}
 _WORDS = {"==": "is", "!=": "is not", ">": "is above", "<=": "is at most"}
 
@@ -31,13 +32,20 @@ class Option(NamedTuple):
 
 class Options:
     def __init__(
-        self, variables: Variables, offered: Sequence[Variable], is_asked: np.ndarray
+        self,
+        variables: Variables,
+        offered: Sequence[Variable],
+        is_asked: np.ndarray,
+        *,
+        is_wide: bool,
     ) -> None:
-        self._variables, self._is_asked = variables, is_asked
-        self._costs = {one: one.cost + 1 - one.share for one in offered}
-        for counts in [one for one in offered if one.kind == "counts"][:_COUNTS]:
-            for derived in self._from_counts(counts):
-                self._costs[derived] = derived.cost + 1 - counts.share
+        """`is_wide` admits tables, arithmetic and more functions of the counts."""
+        self._variables, self._is_asked, self._is_wide = variables, is_asked, is_wide
+        self._costs = {one: one.cost + one.doubt for one in offered}
+        for rank, counts in enumerate([one for one in offered if one.kind == "counts"][:_COUNTS]):
+            is_leading = is_wide and rank < _COMPARED
+            self._offer(derived.tallies(variables, counts, of_all=is_leading))
+            self._offer(derived.statistics(variables, counts) if is_leading else ())
         self._costs = {variables.token: 0.0} | self._costs
 
     def tests(self) -> Iterator[Option]:
@@ -48,7 +56,7 @@ class Options:
             for token in named + vocabulary.symbols * (rank < _COMPARED):
                 right = vocabulary.code(token), vocabulary.words(token), token
                 yield from self._compare(variable, "==", right, 0.5 * (token not in named))
-        for some in (tokens[:_COMPARED], [position, *places][:_COMPARED]):
+        for some in (self._leading("token"), [position, *self._leading("position")]):
             for a, b in combinations(some, 2):
                 right, cost = (str(b), f"the {b}", self._at(b)), self._costs.get(b, 0)
                 yield from self._compare(a, "==", right, cost + 0.2)
@@ -67,7 +75,7 @@ class Options:
             for rest in range(period):
                 yield from self._compare(phase, "==", (str(rest), str(rest), rest), 1 + period / 10)
 
-    def answers(self, given: np.ndarray, *, tables: bool) -> Iterator[Option]:
+    def answers(self, given: np.ndarray) -> Iterator[Option]:
         """`given` are the network's answers at the asked positions."""
         vocabulary = self._variables.vocabulary
         if given.ndim == 2:
@@ -79,20 +87,27 @@ class Options:
             return
         for token in np.unique(given).tolist():
             yield Option(vocabulary.code(token), vocabulary.words(token), 0.5, given == token)
-        for variable in self._of_kind("token") + self._of_kind("number"):
-            cost, shifts = self._costs[variable], given - self._at(variable)
-            cost += variable.kind == "number"
-            yield Option(str(variable), f"the {variable}", cost, shifts == 0)
-            values, sizes = np.unique(shifts[shifts != 0], return_counts=True)
-            if len(values) and sizes.max() > len(given) / 5:
-                shift = int(values[sizes.argmax()])
-                code = f"{variable} {'+' if shift > 0 else '-'} {abs(shift)}"
-                yield Option(code, f"the {code}", cost + 1, shifts == shift)
-        if tables:
+        for variable in self._of_kind("token", "number", "position"):
+            cost, value = self._costs[variable] + (variable.kind != "token"), self._at(variable)
+            yield Option(str(variable), f"the {variable}", cost, given == value)
+            yield from _shifted(str(variable), value, cost, given)
+        if self._is_wide:
+            yield from self._sums(given)
             yield from self._tables(given)
 
+    def _sums(self, given: np.ndarray) -> Iterator[Option]:
+        for a, b in combinations(self._leading("token"), 2):
+            cost, (x, y) = 1 + self._costs[a] + self._costs[b], map(self._at, (a, b))
+            for code, value in {
+                f"{a} + {b}": x + y,
+                f"{a} - {b}": x - y,
+                f"{b} - {a}": y - x,
+            }.items():
+                yield Option(code, f"the {code}", cost, given == value)
+                yield from _shifted(code, value, cost, given)
+
     def _tables(self, given: np.ndarray) -> Iterator[Option]:
-        tokens, size = self._of_kind("token")[:_COMPARED], self._variables.vocabulary.size
+        tokens, size = self._leading("token"), self._variables.vocabulary.size
         for some in [*combinations(tokens, 1), *combinations(tokens, 2)]:
             if size ** len(some) <= _TABLE:
                 entries = usual_answers(indices := tuple(map(self._at, some)), given, size)
@@ -108,21 +123,16 @@ class Options:
             words = f"the token with the most weighted votes from the {counts}"
             yield Option(code, words, 4 + self._costs[counts], holds.argmax(0) == given, table)
 
-    def _from_counts(self, counts: Variable) -> Iterator[Variable]:
-        add, vocabulary = self._variables.add, self._variables.vocabulary
-        code, words = vocabulary.code, vocabulary.words
-        comment = f"the token that is most frequent in {counts}"
-        yield add("commonest", "token", f"np.argmax({counts}, axis=0)", comment, 0.3)
-        for token in vocabulary.notable:
-            name, comment = (
-                f"count_of_{code(token).lower()}",
-                f"how often {words(token)} occurs in {counts}",
-            )
-            yield add(name, "number", f"{counts}[{code(token)}]", comment, 0)
-        few = [one for one in vocabulary.notable if one in vocabulary.symbols]
-        for a, b in (pair for pair in product(few, few) if pair[0] < pair[1]):
-            comment = f"how many more times {words(a)} occurs than {words(b)} in {counts}"
-            yield add("surplus", "number", f"{counts}[{a}] - {counts}[{b}]", comment, 0.1)
+    def _offer(self, some: Iterable[Variable]) -> None:
+        self._costs |= {one: one.cost + one.doubt for one in some}
+
+    def _leading(self, *kinds: str) -> list[Variable]:
+        """Return the cheapest few that vary, no two of them equal."""
+        distinct: dict[bytes, Variable] = {}
+        for one in self._of_kind(*kinds):
+            if np.ptp(value := self._at(one)):
+                distinct.setdefault(value.tobytes(), one)
+        return [*distinct.values()][:_COMPARED]
 
     def _compare(
         self, variable: Variable, sign: str, right: tuple[str, str, int | np.ndarray], cost: float
@@ -137,11 +147,25 @@ class Options:
                 yield Option(f"{variable} {relation} {code}", text, cost, is_true)
                 cost += 0.02
 
-    def _of_kind(self, kind: str) -> list[Variable]:
-        return sorted((x for x in self._costs if x.kind == kind), key=self._costs.__getitem__)
+    def _of_kind(self, *kinds: str) -> list[Variable]:
+        return sorted((x for x in self._costs if x.kind in kinds), key=self._costs.__getitem__)
 
     def _at(self, variable: Variable) -> np.ndarray:
         return np.asarray(variable.value[..., self._is_asked])
+
+
+def _shifted(code: str, value: np.ndarray, cost: float, given: np.ndarray) -> Iterator[Option]:
+    """Yield it plus a constant, also modulo the number of answers, where those often fit."""
+    for modulus in (0, int(given.max()) + 1):
+        shifts = (given - value) % modulus if modulus else given - value
+        values, sizes = np.unique(shifts if modulus else shifts[shifts != 0], return_counts=True)
+        if len(values) and sizes.max() > len(given) * (_OFTEN_MODULO if modulus else _OFTEN):
+            shift = int(values[sizes.argmax()])
+            text = f"{code} {'+' if shift > 0 else '-'} {abs(shift)}" if shift else code
+            if modulus:
+                text = f"({text}) % {modulus}" if " " in text else f"{text} % {modulus}"
+            words = text if modulus else f"the {text}"
+            yield Option(text, words, cost + bool(shift) + bool(modulus), shifts == shift)
 
 
 def _table(name: str, entries: np.ndarray, comment: str) -> Constant:

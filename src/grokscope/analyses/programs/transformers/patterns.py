@@ -18,6 +18,8 @@ _LEAST = 0.03
 _FIRSTS, _SECONDS, _PAIRS = 5, 24, 8  # how many clauses are tried in each role
 _WITH_EXCEPTIONS = 2  # of a head's rules
 _CACHED = 600  # masks
+_MOST_CLASSED = 64  # symbols, among which a head may favour some
+_ALL = Rule((rules.ANYWHERE,))
 
 
 class Match(NamedTuple):
@@ -27,18 +29,23 @@ class Match(NamedTuple):
 
 
 class Layer:
-    """Attention to a first token that never varies moves nothing, so it is left out."""
+    """Attention to a first token that never varies moves nothing, so it is left out.
+
+    So is that of a query with a single key, which every rule would describe.
+    """
 
     def __init__(self, variables: Variables, known: Sequence[Variable], patterns: np.ndarray):
         """`patterns` are [head, example, query, key], on the first examples of `variables`."""
         self._variables, self._known, self._rows = variables, known, patterns.shape[1]
         self._is_key = key(variables.is_input[: self._rows].copy())
         self._is_key[..., 0] = len(np.unique(variables.token.value[:, 0])) > 1
-        self._patterns = patterns * self._is_key
+        has_choice = visible(self._is_key, patterns.shape[-1], variables.ahead).sum(-1) > 1
+        self._patterns = patterns * self._is_key * query(has_choice)
         self._totals = self._patterns.sum(-1)
         self._content = [*rules.content_clauses(variables, known)]
         self._keys, self._mass = lru_cache(_CACHED)(self._find_keys), cache(self._find_mass)
         self._overlap = cache(self._find_overlap)
+        self._sizes = cache(lambda rule: np.count_nonzero(self._keys(rule), axis=-1))
 
     def picks(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
         """Return rules that choose one key each. Each covers most of what those before it leave.
@@ -62,7 +69,11 @@ class Layer:
             masses = np.array([np.vdot(left, self._keys(one)[is_usual]) for one in candidates])
             costs = _PER_CLAUSE * np.array([one.cost for one in candidates])
             best = candidates[int(np.argmax(masses / (left.sum() + 1e-9) - costs))]
-        return found + [Match(one.rule) for one in found if one.exceptions and most > 1]
+        if most == 1:
+            return found
+        # A broad rule may cover the keys of a narrow one, which tells more.
+        narrow = sorted(candidates, key=lambda x: -self._telling(x, head, is_usual))[:most]
+        return found + [Match(x) for x in (*(one.rule for one in found if one.exceptions), *narrow)]
 
     def averages(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
         """Return rules over whose keys the head spreads its attention most evenly."""
@@ -88,26 +99,43 @@ class Layer:
         """Return all clauses, starting with those whose keys get the most attention."""
         attention = self._patterns[head] * query(is_query)
         every = [*rules.position_clauses(self._variables, self._known, attention), *self._content]
+        if len(self._variables.vocabulary.symbols) <= _MOST_CLASSED:
+            every += rules.class_clauses(self._variables, self._favoured(attention))
         return sorted(every, key=lambda one: -self._share(Rule((one,)), head, is_query))
 
     def _picking_rules(self, head: int, is_query: np.ndarray) -> list[Rule]:
         def telling(clauses: tuple[Clause, ...]) -> float:
-            """High if much attention falls on few keys."""
-            chance = np.count_nonzero(self._keys(Rule(clauses))[is_query]) / everything
-            return self._share(Rule(clauses), head, is_query) * float(-np.log(chance + 1e-3))
+            return self._telling(Rule(clauses), head, is_query)
 
-        everything = self._keys(Rule((rules.ANYWHERE,)))[is_query].sum() + 1
         every = self._clauses(head, is_query)
-        broad = [one for one in every if not one.is_single][:_SECONDS]
-        firsts = sorted(broad, key=lambda one: -telling((one,)))[:_FIRSTS]
+        wide = [one for one in every if not one.is_single]
+        narrow = sorted(wide, key=lambda one: -telling((one,)))[: _SECONDS // 2]
+        broad, firsts = [*dict.fromkeys(wide[:_SECONDS] + narrow)], narrow[:_FIRSTS]
         pairs = [(a, b) for i, a in enumerate(firsts) for b in broad if b not in firsts[: i + 1]]
         pairs.sort(key=telling, reverse=True)
         return [Rule((one,), rules.EARLIEST) for one in every if one.is_single] + [
             Rule(clauses, preference)
             for clauses, preference in product([*zip(broad), *pairs[:_PAIRS]], rules.PREFERENCES)
-            # The latest position so far, or before this one, is a fixed offset by another name.
-            if preference != rules.LATEST or not {*clauses} <= {rules.SO_FAR, rules.EARLIER}
+            if not Rule(clauses, preference).is_idle
         ]
+
+    def _telling(self, rule: Rule, head: int, is_query: np.ndarray) -> float:
+        """High if much attention falls on few keys."""
+        chance = self._sizes(rule)[is_query].sum() / (self._sizes(_ALL)[is_query].sum() + 1)
+        share = self._share(rule, head, is_query) - _PER_CLAUSE * rule.cost * bool(rule.preference)
+        return share * float(-np.log(chance + 1e-3))
+
+    def _favoured(self, attention: np.ndarray) -> list[int]:
+        """Return the symbols above the widest gap in the attention that each gets, if present."""
+        symbols, tokens = self._variables.vocabulary.symbols, self._at(self._variables.token)
+        got, due = (
+            np.bincount(tokens.ravel(), x.sum(1).ravel(), symbols[-1] + 1)
+            for x in (attention, self._keys(_ALL) * attention.sum(-1, keepdims=True))
+        )
+        rates = np.sqrt(got[symbols] / (due[symbols] + 1e-9))
+        ordered = np.sort(rates)
+        least = ordered[np.diff(ordered, prepend=ordered[0]).argmax()]
+        return [one for one, rate in zip(symbols, rates, strict=True) if rate >= least]
 
     def _best(self, candidates: Sequence[Rule], head: int, is_query: np.ndarray) -> Rule:
         return max(candidates, key=lambda x: self._share(x, head, is_query) - _PER_CLAUSE * x.cost)

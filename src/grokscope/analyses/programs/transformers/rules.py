@@ -10,6 +10,9 @@ from grokscope.analyses.programs.transformers.variables import Variable, Variabl
 
 PERIODS = (2, 3, 4, 5, 6)
 
+_LISTED = 8  # tokens, in a comment
+_TESTED = 5  # variables, whose being one token or another a rule may ask
+_RELATIONS = {">": "larger", "<": "smaller", "!=": "different"}
 _ORDINALS = {0: "own", 1: "before", 2: "two_back", 3: "three_back", -1: "after"}
 
 
@@ -57,6 +60,13 @@ class Rule(NamedTuple):
             (self.preference or EARLIEST).code
         )
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether its preference chooses nothing, or is a fixed offset by another name."""
+        if self.preference in (SMALLEST, LARGEST):
+            return any(one.code.startswith("key(token) ==") for one in self.clauses)
+        return self.preference == LATEST and {*self.clauses} <= {SO_FAR, EARLIER}
+
     def fetch(self, variables: Variables, value: Variable) -> Variable:
         """Return the variable that a head computes if it follows this rule and moves `value`."""
         where = " and ".join(one.words for one in self.clauses)
@@ -95,10 +105,14 @@ def content_clauses(variables: Variables, known: Sequence[Variable]) -> Iterator
         words = f"whose {at_key} equals the {at_query} here"
         cost = 1 + at_key.cost + at_query.cost
         yield Clause(f"key({at_key}) == query({at_query})", words, name, cost=cost)
-    for sign, name in ((">", "larger"), ("<", "smaller"), ("!=", "different")):
-        words = f"whose token is {name} {'from' if sign == '!=' else 'than'} the token here"
-        yield Clause(f"key(token) {sign} query(token)", words, name)
-    for at_key, token in product(tokens[:3], vocabulary.notable):
+    for (sign, name), other in product(_RELATIONS.items(), tokens):
+        words, cost = f"whose token is {name} {'from' if sign == '!=' else 'than'}", 1 + other.cost
+        yield Clause(
+            f"key(token) {sign} query({other})", f"{words} the {other} here", name, cost=cost
+        )
+        if other.name == "before":
+            yield Clause(f"key(token {sign} {other})", f"{words} its {other}", name, cost=cost)
+    for at_key, token in product(tokens[:_TESTED], vocabulary.notable):
         yield _has(variables, at_key, "==", token)
         if token in vocabulary.symbols:
             yield _has(variables, at_key, "!=", token)
@@ -114,12 +128,30 @@ def ordinary(variables: Variables) -> list[Clause]:
     return [Clause(f"key({flag})", "with an ordinary token")]
 
 
+def class_clauses(variables: Variables, tokens: Sequence[int]) -> list[Clause]:
+    """Return the clause that the token is one of these, unless a simpler one says so."""
+    if not 1 < len(tokens) < len(variables.vocabulary.symbols) - 1:
+        return []
+    code, comment = f"np.isin(token, {[*tokens]})", "whether the token is one of these"
+    flag = variables.add("is_wanted", "flag", code, comment, 0)
+    listed = ", ".join(map(variables.vocabulary.words, tokens))
+    words = (
+        f"whose token is one of {listed if len(tokens) <= _LISTED else f'the {len(tokens)} listed'}"
+    )
+    return [Clause(f"key({flag})", words, "wanted", cost=2)]
+
+
 def filters(variables: Variables, known: Sequence[Variable]) -> Iterator[Clause]:
     """Yield simple clauses on what earlier heads have left at the key."""
     vocabulary = variables.vocabulary
     for at_key in [one for one in known if one.kind == "token"][:2]:
         yield from (_has(variables, at_key, "==", token) for token in vocabulary.notable)
     yield from _seen(variables, known)
+    yield Clause("key(token) == query(token)", "whose token equals the token here")
+    for before in (one for one in known if one.name == "before"):
+        for sign, name in _RELATIONS.items():
+            words = f"whose token is {name} {'from' if sign == '!=' else 'than'} its {before}"
+            yield Clause(f"key(token {sign} {before})", words, name, cost=1 + before.cost)
 
 
 def _has(variables: Variables, at_key: Variable, sign: str, token: int) -> Clause:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Set
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from grokscope.analyses.programs.transformers.variables import Variable, Variabl
 from grokscope.tasks.sequences.examples import SequenceExamples
 
 _BREADTHS = (Breadth(1, 1), Breadth(3, 2), Breadth(8, 3))
-_GOOD, _FEW_CASES = 0.995, 4
+_GOOD, _FEW_CASES, _FEW_VARIABLES = 0.995, 4, 6
 _PER_LINE = 2  # examples, which one more line must get right
+_PER_TABLE = 4  # lines
 _MOST_STEPS = 20
 
 
@@ -25,6 +27,8 @@ class Fit(NamedTuple):
     agreement: float
     worth: float
     """The agreement, less a price for the length."""
+    source: Variables
+    """Where the cases' variables are looked up."""
 
 
 class Search:
@@ -36,15 +40,28 @@ class Search:
         self._is_asked = examples.is_asked
         self._options: dict[Breadth, list[list[Option]]] = {}
         self._needs = cache(lambda code: {x for x in variables.needed_by([code]) if x.heads})
+        self._reads = cache(variables.heads_read_by)
 
-    def best(self, banned: Set[Variable] = frozenset()) -> Fit:
-        """Start with each head's best rule, and admit weaker ones only if those are not enough."""
+    def best(
+        self, banned: Set[Variable] = frozenset(), relayed: Set[Variable] = frozenset()
+    ) -> Fit:
+        """Start with each head's best rule, and admit weaker ones only if those are not enough.
+
+        The `relayed` variables may be used, but only by later heads.
+        """
         best = None
-        for breadth in _BREADTHS[: 2 if banned else None]:
-            fit = self._simplest(self._only(self._offered(breadth), banned.isdisjoint))
+        for breadth in _BREADTHS[: 2 if banned or relayed else None]:
+            options = self._offered(breadth)
+            unusable, unread = (self._with_equals(some, options) for some in (banned, relayed))
+            options = self._only(options, unusable.isdisjoint)
+            options = [
+                [x for x in some if unread.isdisjoint(self._reads(x.code))] for some in options
+            ]
+            fit = self._simplest(options)
             if not best or fit.worth > best.worth:
                 best = fit
-            is_good = best.agreement >= _GOOD and len(best.cases) <= _FEW_CASES
+            is_short = len(best.cases) <= _FEW_CASES and len(best.variables) <= _FEW_VARIABLES
+            is_good = best.agreement >= _GOOD and is_short
             if is_good or (best is not fit and best.agreement >= ENOUGH):
                 break
         assert best
@@ -53,10 +70,21 @@ class Search:
     def _offered(self, breadth: Breadth) -> list[list[Option]]:
         """Return the tests and the answers."""
         if breadth not in self._options:
-            options = Options(self._variables, self._heads.variables(breadth), self._is_asked)
-            answers = options.answers(self._answers, tables=breadth.is_wide)
-            self._options[breadth] = [[*options.tests()], [*answers]]
+            offered = self._heads.variables(breadth)
+            options = Options(self._variables, offered, self._is_asked, is_wide=breadth.is_wide)
+            self._options[breadth] = [[*options.tests()], [*options.answers(self._answers)]]
         return self._options[breadth]
+
+    def _with_equals(self, some: Set[Variable], options: list[list[Option]]) -> set[Variable]:
+        """Add those that other rules give for the same layers, with the same values."""
+        offered = {x for each in options for one in each for x in self._needs(one.code)}
+        return {
+            x
+            for x, one in product(offered, some)
+            if x.kind == one.kind
+            and x.layer <= one.layer
+            and (x.value == one.value)[..., self._is_asked].all()
+        }
 
     def _only(
         self, options: list[list[Option]], allows: Callable[[set[Variable]], bool]
@@ -76,7 +104,12 @@ class Search:
         return best
 
     def _fit(self, tests: list[Option], answers: list[Option]) -> Fit:
-        cases = fit_cases(tests, answers)
+        if (cases := fit_cases(tests, answers))[0].answer.table:
+            plain = self._fit(tests, [one for one in answers if not one.table])
+            return max(plain, self._shortened(cases), key=lambda one: one.worth)
+        return self._shortened(cases)
+
+    def _shortened(self, cases: list[Case]) -> Fit:
         fits = [self._measured(cases[:end]) for end in range(1, len(cases) + 1)]
         # A rare case of a language, such as a limit on depth, may be common on longer inputs.
         is_exact = fits[-1].agreement == 1 and fits[-1].worth > 0
@@ -89,5 +122,6 @@ class Search:
         agreement, steps = float(1 - is_wrong.any(1).mean()), len(cases) + len(used)
         # A rule that describes its head badly counts as up to two more lines.
         size = steps + sum(2 * (1 - one.share) for one in used)
+        size += _PER_TABLE * bool(cases[0].answer.table)
         price = _PER_LINE * size / len(is_wrong) + (steps > _MOST_STEPS)
-        return Fit(cases, used, agreement, agreement - price)
+        return Fit(cases, used, agreement, agreement - price, self._variables)

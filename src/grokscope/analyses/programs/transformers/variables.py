@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -47,7 +48,7 @@ class Variable:
     heads: dict[Head, Support] = field(default_factory=dict)
     """The heads that may compute it."""
     parts: tuple["Variable", ...] = ()
-    """The variables between which it only switches, as its head follows several rules."""
+    """The variables that only serve to write it, as when its head follows several rules."""
 
     needs: tuple["Variable", ...] = field(default=(), repr=False)
     """All from which it is computed, each after those that it needs itself."""
@@ -56,6 +57,16 @@ class Variable:
     def share(self) -> float:
         """The most of any head's attention that its rule covers."""
         return max((one.share for one in self.heads.values()), default=1)
+
+    @property
+    def layer(self) -> int:
+        """That of the head which it describes best."""
+        return max(self.heads, key=self.heads.__getitem__).layer
+
+    @property
+    def doubt(self) -> float:
+        """How much of their attention is left unexplained, over all the heads that it needs."""
+        return sum(1 - one.share for one in (self, *self.needs) if one not in self.parts)
 
     def __str__(self) -> str:
         return self.key
@@ -71,6 +82,7 @@ class Variables:
         self.token = Variable("token", "token", "token", tokens.astype(np.int16))
         self.position = Variable("position", "position", "position", positions)
         self._by_key = {"token": self.token, "position": self.position}
+        self._numbers = count()
         self._by_expression: dict[str, Variable] = {}
         self._values: dict[str, Any] = {one.name: one.value for one in vocabulary.constants}
         self._values |= {key: one.value for key, one in self._by_key.items()}
@@ -78,14 +90,29 @@ class Variables:
     def add(self, name: str, kind: Kind, expression: str, comment: str, cost: float) -> Variable:
         """Return the variable with this expression, which is computed only once."""
         if expression not in self._by_expression:
-            key, value = f"v_{len(self._by_key)}_", self.evaluate(expression)
+            key, value = f"v_{next(self._numbers)}_", self.evaluate(expression)
             value = value if kind == "flag" else value.astype(np.int16)
             cost += max((one.cost for one in self.named_in(expression)), default=0)
             variable = Variable(key, name, kind, value, expression, comment, cost)
             variable.needs = tuple(self.needed_by([expression]))
-            self._by_key[key] = self._by_expression[expression] = variable
-            self._values[key] = value
+            self._keep(variable)
         return self._by_expression[expression]
+
+    def on_inputs(self, tokens: np.ndarray, given: Mapping[Variable, np.ndarray]) -> "Variables":
+        """Return these variables under their own keys, with the given values on other inputs."""
+        other = Variables(tokens, np.ones(tokens.shape, bool), self.vocabulary, ahead=self.ahead)
+        other._numbers = self._numbers
+        for one, value in given.items():
+            needs, parts = (tuple(other[x.key] for x in some) for some in (one.needs, one.parts))
+            other._keep(replace(one, value=value, needs=needs, parts=parts))
+        return other
+
+    def __getitem__(self, key: str) -> Variable:
+        return self._by_key[key]
+
+    def _keep(self, variable: Variable) -> None:
+        self._by_key[variable.key] = self._by_expression[variable.expression] = variable
+        self._values[variable.key] = variable.value
 
     def evaluate(self, expression: str, rows: int | None = None) -> np.ndarray:
         """Return an expression's value on all the examples, or on the first `rows`."""
@@ -102,6 +129,13 @@ class Variables:
         """Return all that these need, each after those that it needs itself."""
         named = (one for text in expressions for one in self.named_in(text))
         return [*dict.fromkeys(x for one in named for x in (*one.needs, one))]
+
+    def heads_read_by(self, expression: str) -> set[Variable]:
+        """Return the heads' variables that reach it through no other head."""
+        named = self.named_in(expression)
+        return {
+            x for one in named for x in ([one] if one.heads else self.heads_read_by(one.expression))
+        }
 
     def is_constant(self, variable: Variable) -> bool:
         values = variable.value[..., self.is_input]

@@ -37,7 +37,7 @@ class Vocabulary:
         self.symbols = [one for one in present if one not in self._names]
         given = np.flatnonzero(answers.any(0)) if examples.has_sets else np.unique(answers)
         self._set_size = answers.shape[1] if examples.has_sets else 0
-        self.size = max(int(max([*present, *given])) + 1, self._set_size)
+        self.size = max(int(max([examples.tokens.max(), *given])) + 1, self._set_size)
         if len(new := {*given.tolist()} - {*present}) == 1 and _ends(examples, answers, *new):
             self._names[new.pop()] = Name("END", "is only ever an answer, and nothing follows it")
         self._names[NOTHING] = Name("NOTHING", "what `attend` gives if no position meets its rule")
@@ -48,6 +48,11 @@ class Vocabulary:
         return self.markers + (self.symbols if len(self.symbols) <= _FEW else [])
 
     @property
+    def values(self) -> int:
+        """How many tokens there are up to the last symbol. Markers mostly come after those."""
+        return max(self.symbols, default=0) + 1
+
+    @property
     def constants(self) -> list[Constant]:
         named = [
             Constant(name=one.name, value=token, comment=one.comment)
@@ -56,6 +61,7 @@ class Vocabulary:
         return [
             *named,
             Constant(name="TOKENS", value=self.size, comment="how many different ones there are"),
+            Constant(name="VALUES", value=self.values, comment="the tokens below this are values"),
             Constant(name="OUTPUTS", value=self._set_size, comment="how many a set may hold"),
         ]
 

@@ -39,17 +39,19 @@ class Draft:
         self._variables, self._cases, self._has_sets = variables, cases, has_sets
         codes = [one.code for case in cases for one in (*case.tests, case.answer)]
         self._used = variables.needed_by(codes)
-        self._names, taken = {}, Counter[str]()
+        self.names: dict[str, str] = {}
+        """What the program calls each variable, by its key."""
+        taken = Counter[str]()
         for one in self._used:
             taken[one.name] += 1
-            self._names[one.key] = one.name + (f"_{taken[one.name]}" * (taken[one.name] > 1))
+            self.names[one.key] = one.name + (f"_{taken[one.name]}" * (taken[one.name] > 1))
         read = [one for code in codes for one in variables.named_in(code)]
         for one in self._used:
             read += [x for x in variables.named_in(one.expression) if x not in one.parts]
-        self.in_heads = {self._names[x.key]: x for x in self._used if x.heads and x in read}
+        self.in_heads = {self.names[x.key]: x for x in self._used if x.heads and x in read}
         """The variables that heads may hold, by name."""
         self.in_embeddings: dict[str, Place] = {
-            self._names[one.key]: "position"
+            self.names[one.key]: "position"
             for one in self._used
             if one.name == "phase" and "position" in embeddings
         }
@@ -73,10 +75,10 @@ class Draft:
         )
 
     def _step(self, variable: Variable, places: dict[str, Place]) -> Step:
-        name = self._names[variable.key]
+        name = self.names[variable.key]
         step = Step(
             name=name,
-            expression=renamed(variable.expression, self._names),
+            expression=renamed(variable.expression, self.names),
             comment=self._in_words(variable.comment),
         )
         if (place := places.get(name)) is None:
@@ -101,16 +103,14 @@ class Draft:
             code = "query(position >= 0) & " if self._has_sets else "0 * position + "
             return [Step(name="answer", expression=code + usual.code, comment="at every position")]
         words = f"{'usually ' * bool(exceptions)}{usual.words}{' may follow' * self._has_sets}"
-        lines = [(usual.code, "" if usual.code in self._names else words)]
+        lines = [(usual.code, "" if usual.code in self.names else words)]
         for tests, answer in exceptions:
             condition = all_of(one.code for one in tests)
             condition = f"query({condition})" if self._has_sets else condition
             words = f"but {_exception(Case(tests, answer))}"
             lines.append((f"np.where({condition}, {answer.code}, answer)", words))
         return [
-            Step(
-                name="answer", expression=renamed(code, self._names), comment=self._in_words(words)
-            )
+            Step(name="answer", expression=renamed(code, self.names), comment=self._in_words(words))
             for code, words in lines
         ]
 
@@ -120,29 +120,31 @@ class Draft:
         return self._in_words(" ".join([*sentences, self._about_answer()]))
 
     def _about(self, name: str, heads: Sequence[Head], *, is_first: bool) -> str:
-        variable, is_one = self.in_heads[name], len(heads) == 1
+        """Other heads may hold part of the variable, but their attention is not as it says."""
+        variable, least = self.in_heads[name], _support(self.in_heads[name], heads).share * _CLOSE
+        heads = [one for one in heads if _support(variable, [one]).share >= least]
+        is_one = len(heads) == 1
         who = _heads(heads).capitalize()
         if is_first:
             who = "An attention head" if is_one else "Attention heads"
             who += f" ({', '.join(map(str, heads))}, by layer and number)" * (len(heads) <= 4)
         verbs = ("count", "counts") if variable.kind == "counts" else ("fetch", "fetches")
-        what = (variable.parts or [variable])[0].comment
+        what = variable.comment
+        if variable.name == "distance":
+            what = f"the distance back to {variable.parts[0].comment}"
+        elif variable.parts:
+            what = f"{variable.parts[0].comment}, but for the exceptions in the program"
         scope = _support(variable, heads).scope
-        others = ", but for the exceptions in the program" * bool(variable.parts)
-        text = f"{who} {verbs[is_one]} {what} (`{name}`){others}."
+        text = f"{who} {verbs[is_one]} {self._spelt_out(what)} (`{name}`)."
         return f"{scope.capitalize()}, {text[0].lower()}{text[1:]}" if scope else text
 
     def _about_answer(self) -> str:
         (_, usual), *exceptions = self._cases
-
-        def explained(text: str) -> str:
-            for one in self._variables.named_in(text):
-                text = text if one.heads else text.replace(f"the {one}", one.comment)
-            return text
-
         if self._variables.named_in(usual.code) or re.search(_TOKEN, usual.code):
             is_last = [one.key for one in self.in_heads.values()][-1:] == [usual.code]
-            text = "That is the answer" if is_last else f"The answer is {explained(usual.words)}"
+            text = (
+                "That is the answer" if is_last else f"The answer is {self._spelt_out(usual.words)}"
+            )
             if sum(len(one.tests) for one in exceptions) > _MOST_TOLD:
                 return f"{text}, with {len(exceptions)} exception{'s' * (len(exceptions) > 1)}."
             told = ", and ".join(map(_exception, exceptions))
@@ -153,14 +155,21 @@ class Draft:
         if not inputs:
             return f"{what} does not depend on the input: it is always {usual.words}."
         on = (
-            f"the {x} here" if x in ("token", "position") else explained(f"the {x}") for x in inputs
+            f"the {x} here" if x in ("token", "position") else self._spelt_out(f"the {x}")
+            for x in inputs
         )
         return f"{what} depends only on {', and on '.join(on)}."
+
+    def _spelt_out(self, text: str) -> str:
+        """Say what a variable is, if the summary has not named it."""
+        for one in (x for x in self._variables.named_in(text) if not x.heads):
+            text = text.replace(f"the {one} here", one.comment).replace(f"the {one}", one.comment)
+        return text
 
     def _in_words(self, text: str) -> str:
         """Put variables' names in quotes, in place of an article."""
         text = re.sub(r"\bthe (v_\d+_)", r"\1", text)
-        return renamed(text, {key: f"`{name}`" for key, name in self._names.items()})
+        return renamed(text, {key: f"`{name}`" for key, name in self.names.items()})
 
 
 def _support(variable: Variable, heads: Sequence[Head]) -> Support:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -97,6 +98,13 @@ class GivenTask(SplitTask):
         """It gets every example as it was given, and a split only if the user gave one."""
         every = SequenceExamples.joined([self.stored.examples])
         samples = self.samples(self.usual_spec())._replace(every=every)
+        if (
+            every.contradiction()
+            and not (ahead := replace(every, reads_ahead=True)).contradiction()
+        ):
+            samples = samples._replace(every=(every := ahead), longer=None)
+            if (parts := self.stored.parts) is not None:
+                return Split.as_given(every, parts).samples(samples.labels)._replace(every=every)
         if self.stored.parts is not None:
             return samples
         fresh = every.distinct().shuffled(0)[::2][:FIT]
@@ -109,14 +117,12 @@ class GivenTask(SplitTask):
         )
 
     def warnings(self, data: DrawnBatches) -> list[str]:
-        examples = self.stored.examples
-        order = examples.keys.argsort(kind="stable")
-        last = examples.targets[order, examples.lengths[order] - 1].reshape(len(order), -1)
-        differ = (np.diff(examples.keys[order]) == 0) & (last[1:] != last[:-1]).any(1)
-        return super().warnings(data) + [
-            f"Rows {order[i]} and {order[i + 1]} have the same tokens up to their last answer, but "
-            "different answers. The model reads no further, so it cannot get both right."
-            for i in np.flatnonzero(differ)[:1]
+        if not (rows := self.stored.examples.contradiction()):
+            return super().warnings(data)
+        return [
+            *super().warnings(data),
+            f"Rows {rows[0]} and {rows[1]} have the same tokens up to their last answer, but "
+            "different answers. The model reads no further, so it cannot get both right.",
         ]
 
     def arrays(self) -> dict[str, np.ndarray]:

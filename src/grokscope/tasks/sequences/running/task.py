@@ -115,7 +115,7 @@ class RunningTask(SequenceTask):
         for start in range(0, spec.steps, _AT_ONCE):
             seeds = ((spec.split_seed, 0, step) for step in range(spec.steps)[start:][:_AT_ONCE])
             drawn = [draw_elements(self.group, spec.length, spec.batch_size, one) for one in seeds]
-            if not (examples := examples.without(SequenceExamples(*[np.vstack(drawn)] * 2))):
+            if not (examples := examples.without(SequenceExamples(seen := np.vstack(drawn), seen))):
                 break
         return examples
 

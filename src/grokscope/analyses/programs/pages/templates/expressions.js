@@ -88,6 +88,7 @@ const np = {
   array: (x) => x,
   clip: entrywise((x, low, high) => Math.min(Math.max(x, low ?? x), high ?? Infinity)),
   cumsum,
+  isin: (x, members) => each((one) => flat(members).includes(one), x),
   eye: (count) => range(count).map((i) => range(count).map((j) => +(i === j))),
   max: reduction((line) => line[best(1)(line)]),
   maximum: entrywise(Math.max),

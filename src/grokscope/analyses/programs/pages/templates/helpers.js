@@ -13,6 +13,11 @@ const helpers = {
     const meets = helpers.visible(rule, values.length, ahead);
     return range(size).map((value) => meets.map((row) => row.filter((one, s) => one && +values[s] === value).length));
   },
+  ranked: (counts, rank) =>
+    transposed(counts).map((column, t) => {
+      const soFar = cumsum(column), place = operators.Mod(isArray(rank) ? rank[t] : rank, Math.max(soFar.at(-1), 1));
+      return np.argmax(soFar.map((one) => one > place));
+    }),
   only: (tokens, size) => range(size).map((one) => flat(tokens).includes(one)),
 
   follow(nextState, token) {
