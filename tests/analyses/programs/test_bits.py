@@ -49,8 +49,11 @@ def test_a_parity_is_found_with_its_bits_and_its_neurons():
     program = confirmed(reader(lambda *bits: sum(bits) % 2, [2, 5, 11]))
     assert {k: v.tolist() for k, v in program.stored.items()} == {"POSITIONS": [2, 5, 11]}
     bits, parity, _ = program.steps
-    assert (bits.place, parity.expression) == ("hook_pre, 3 of 64 directions", "np.sum(bits) % 2")
-    assert parity.place == "hook_post, neurons 0, 1, 2, 3, 4, 5, 6, 7"
+    assert (bits.place, parity.expression) == (
+        "the input of the hidden neurons, in 3 of 64 directions",
+        "np.sum(bits) % 2",
+    )
+    assert parity.place == "the hidden neurons, numbers 0, 1, 2, 3, 4, 5, 6, 7"
 
 
 def test_two_swapped_outputs_show_in_the_program():

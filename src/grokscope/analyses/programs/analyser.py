@@ -10,7 +10,7 @@ from grokscope.analyses.programs.checks import check
 from grokscope.analyses.programs.finder import Finder, Found
 from grokscope.analyses.programs.labels import Labels
 from grokscope.analyses.programs.result import CheckedProgram, Checks, ProgramFields
-from grokscope.analyses.programs.source import constants_listing, listing, python_source
+from grokscope.analyses.programs.source import constants_listing, glossary, listing, python_source
 from grokscope.analyses.subject import SequenceSubject, Subject
 from grokscope.analyses.sweep_row import Column, SweepColumns, SweepRow
 from grokscope.results import SOLVED
@@ -75,6 +75,7 @@ class Programs(Analyser):
         values = {
             "panel": panel(program.form, subject),
             "constants": constants_listing(program.form),
+            "glossary": glossary(program.form),
             "method": wording.method(program, program.form.summary),
             "agreement": wording.agreement(program),
         }
@@ -85,7 +86,7 @@ class Programs(Analyser):
 
 
 def checked_program(found: Found, checks: Checks, subject: Subject) -> CheckedProgram:
-    form, evidence = found.program, [wording.agreement(checks), wording.interchange(checks)]
+    form, evidence = found.program, [wording.evidence(checks)]
     return CheckedProgram(
         **dict(checks),
         source=python_source(form, Labels.of(subject), evidence),

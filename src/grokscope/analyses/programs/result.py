@@ -45,9 +45,8 @@ class Checks(Result):
 
     @property
     def is_confirmed(self) -> bool:
-        """Whether the network follows the program under every swap that could be measured."""
-        measured = [one for one in self.steps if one.interchange is not None]
-        return bool(measured) and all(one.is_confirmed for one in measured)
+        """Whether each variable could be swapped, and the network followed the program."""
+        return bool(self.steps) and all(one.is_confirmed for one in self.steps)
 
 
 class CheckedProgram(Checks):

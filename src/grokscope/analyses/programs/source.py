@@ -45,8 +45,19 @@ def marked(code: str) -> str:
 
 
 def listing(program: Program) -> str:
-    """Return the constants and the steps, one line each where they fit."""
-    return "\n".join([*map(_short_constant, program.constants), *_steps(program.steps, _WIDTH - 4)])
+    """Return the constants and the steps, one line each where they fit, and the glossary."""
+    steps = _steps(program.steps, _WIDTH - 4)
+    legend = (
+        line for x, y in glossary(program).items() for line in _comment(f"{x}: {y}", _WIDTH - 4)
+    )
+    return "\n".join([*map(_short_constant, program.constants), *steps, *legend])
+
+
+def glossary(program: Program) -> dict[str, str]:
+    """Say what each helper that its lines call does, in the first line of its docstring."""
+    called = (name for step in program.steps for name in leaves(parse(step.expression), "call"))
+    texts = {name: inspect.getdoc(helpers()[name]) or "" for name in called if name in helpers()}
+    return {name: text[0].lower() + text.partition("\n")[0][1:] for name, text in texts.items()}
 
 
 def constants_listing(program: Program) -> str:
@@ -119,8 +130,7 @@ def _labels(program: Program, labels: Labels) -> Iterator[str]:
 
 
 def _helpers_used(program: Program) -> list[str]:
-    called = (name for step in program.steps for name in leaves(parse(step.expression), "call"))
-    used = [name for name in dict.fromkeys(called) if name in helpers()]
+    used = [*glossary(program)]
     for name in used:  # which grows, as helpers call others
         nodes = ast.walk(ast.parse(inspect.getsource(helpers()[name])))
         inside = dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name))

@@ -24,17 +24,16 @@ def agreement(checks: Checks) -> str:
 def interchange(checks: Checks) -> str:
     if not checks.steps:
         return _NO_VARIABLE
-    measured = [one for one in checks.steps if one.interchange is not None]
+    if not (measured := [one for one in checks.steps if one.interchange is not None]):
+        return "Too few swaps of its variables change an answer to test them inside the network."
     shares = _range([one.interchange or 0 for one in measured])
     controls = [one.control for one in measured if one.control is not None]
     control = f"after a random change: {_range(controls)}" if controls else _NO_CONTROL
-    text = (
-        "With a variable swapped in from another input, the network changes its answer as the "
-        f"program does in {shares} of cases ({control})."
-    )
-    if weak := [one.name for one in checks.steps if not one.is_confirmed]:
-        text += f" Not confirmed inside the network: {', '.join(weak)}."
-    return text
+    weak = ", ".join(f"`{one.name}`" for one in checks.steps if not one.is_confirmed)
+    return (
+        "When a variable is replaced by its value on another input, in both, the network's answer "
+        f"changes as the program's does in {shares} of cases ({control})."
+    ) + f" Not confirmed: {weak}." * bool(weak)
 
 
 def method(checks: Checks, summary: str) -> str:
@@ -45,17 +44,7 @@ def method(checks: Checks, summary: str) -> str:
 
 
 def evidence(checks: Checks) -> str:
-    """Say both in one short sentence each, for the summary."""
-    if not checks.steps:
-        return f"{agreement(checks)} {_NO_VARIABLE}"
-    measured = [one for one in checks.steps if one.interchange is not None]
-    shares = _range([one.interchange or 0 for one in measured])
-    controls = [one.control for one in measured if one.control is not None]
-    control = f"after a random change: {_range(controls)}" if controls else _NO_CONTROL
-    return (
-        f"{agreement(checks)} Given a variable's value from another input, the network follows "
-        f"the program in {shares} of cases ({control})."
-    )
+    return f"{agreement(checks)} {interchange(checks)}"
 
 
 def _range(shares: list[float]) -> str:

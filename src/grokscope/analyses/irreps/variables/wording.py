@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from grokscope.analyses.causal.sites import Site
+from grokscope.analyses.causal.sites import Place, Site
 
 _PLAIN = {
     r"hook_embed": "the embedding",
@@ -18,13 +18,17 @@ _PLAIN = {
 }
 
 
-def site_name(site: Site, positions: Sequence[str]) -> str:
-    """Return "the neurons of MLP 0 at =", or "the output of fc1" for a user's module."""
-    name = site.place.name
-    name = f"the {name}" if name.startswith("input of ") else f"the output of {name}"
+def place_name(place: Place) -> str:
+    """Return "the neurons of MLP 0", or "the output of fc1" for a user's module."""
     for pattern, words in _PLAIN.items():
-        if match := re.fullmatch(pattern, site.place.name):
-            name = match.expand(words)
+        if match := re.fullmatch(pattern, place.name):
+            return match.expand(words)
+    return f"the {'output of ' * (not place.name.startswith('input of '))}{place.name}"
+
+
+def site_name(site: Site, positions: Sequence[str]) -> str:
+    """Return the place's name with its position, as in "the neurons of MLP 0 at ="."""
+    name = place_name(site.place)
     if (position := _position_name(site, positions)) is None:
         return name
     return f"{name} {'of' if name == 'the embedding' else 'at'} {position}"

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from grokscope.analyses.causal.inside import Inside
 from grokscope.analyses.causal.sites import Patch, Site
+from grokscope.analyses.irreps.variables.wording import place_name
 from grokscope.analyses.programs.machines.subspaces import directions, sizes
 from grokscope.analyses.programs.program import Program
 
@@ -42,17 +43,20 @@ class Holder(ABC):
         return donors
 
 
+@dataclass(frozen=True, eq=False)
 class Part(Holder):
     """Some neurons, or a subspace."""
 
+    chief: Sequence[int] = ()
+    """For a subspace of a layer of neurons, those that hold most of the variable."""
+
     @property
     def description(self) -> str:
-        place, neurons = self.site.place, self.site.neurons
-        if not isinstance(neurons, list):
-            return f"{place.name}, {self.site.rank} of {self.site.width} directions"
-        if len(neurons) > _MOST_LISTED:
-            return f"{place.name}, {len(neurons)} of {place.width} neurons"
-        return f"{place.name}, neuron{'s' * (len(neurons) > 1)} {', '.join(map(str, neurons))}"
+        name, site = place_name(self.site.place), self.site
+        if isinstance(site.neurons, list):
+            return f"{name}, {_listed(site.neurons)}"
+        chief = f", mostly {_listed(self.chief)}" * bool(self.chief)
+        return f"{name}{chief}, in {site.rank} of {site.width} directions"
 
     def logits(self, tokens: np.ndarray, donors: np.ndarray, *, is_control: bool) -> Tensor:
         site = self.site.control() if is_control else self.site
@@ -74,7 +78,8 @@ class Apart(Holder):
 
     @property
     def description(self) -> str:
-        return f"{self.site.place.name}, {len(self.vectors)} of {self.site.width} directions"
+        name = place_name(self.site.place)
+        return f"{name}, in {len(self.vectors)} of {self.site.width} directions"
 
     def logits(self, tokens: np.ndarray, donors: np.ndarray, *, is_control: bool) -> Tensor:
         (own,), (given,) = (self.inside.read(one, [self.site]) for one in (tokens, donors))
@@ -129,12 +134,23 @@ class Holders:
             variances, most = means[which].var(0), _SMALL * site.width
             if variances.sum() <= _VISIBLE * activations.var(0).sum() + 1e-9:
                 continue
+            chief = []
             if _NEURONS.search(site.place.name):
                 order = np.argsort(-variances)
-                fewest = 1 + np.searchsorted(variances[order].cumsum(), _HELD * variances.sum())
+                fewest = 1 + int(
+                    np.searchsorted(variances[order].cumsum(), _HELD * variances.sum())
+                )
+                chief = sorted(order[:fewest].tolist())
                 for count in np.unique(np.ceil(fewest * _MORE).astype(int)):
                     if len(neurons := sorted(order[:count].tolist())) <= most:
                         yield Part(self._inside, replace(site, neurons=neurons))
             basis, rank = directions(activations, self._made)
             for size in (n for n in sizes(rank, site.width) if rank <= n <= min(most, 8 * rank)):
-                yield Part(self._inside, site.within(torch.from_numpy(basis[:, :size].copy())))
+                subspace = site.within(torch.from_numpy(basis[:, :size].copy()))
+                yield Part(self._inside, subspace, chief)
+
+
+def _listed(neurons: Sequence[int]) -> str:
+    if len(neurons) > _MOST_LISTED:
+        return f"{len(neurons)} of them"
+    return f"number{'s' * (len(neurons) > 1)} {', '.join(map(str, neurons))}"

@@ -24,7 +24,7 @@ def visible(rule: Any, length: int, ahead: bool = False) -> Any:
 
 
 def attend(rule: Any, values: Any, prefer: Any = None, ahead: bool = False) -> Any:
-    """For each position, the value at a position so far that meets the rule, or -1 if none does.
+    """For each position, the value at a position so far that meets the rule, or else -1.
 
     Of several, take the one where `prefer` is highest, and then the earliest.
     """
@@ -35,17 +35,17 @@ def attend(rule: Any, values: Any, prefer: Any = None, ahead: bool = False) -> A
 
 
 def count(rule: Any, values: Any, size: int, ahead: bool = False) -> Any:
-    """Row v says, for each position, how many positions so far meet the rule and have value v."""
+    """For each position, how many positions so far meet the rule. Row v counts the value v."""
     meets = visible(rule, values.shape[-1], ahead).astype(np.float32)
     return np.moveaxis(meets @ (query(values) == np.arange(size)), -1, 0).astype(np.int16)
 
 
 def ranked(counts: Any, rank: Any) -> Any:
-    """For each position, the item `rank` of its counted values in rising order. -1 is the last."""
+    """The counted value at this rank, where 0 is the smallest and -1 the largest."""
     so_far = np.cumsum(counts, axis=0)
     return np.argmax(so_far > rank % np.maximum(so_far[-1], 1), axis=0)
 
 
 def only(tokens: Any, size: int) -> Any:
-    """Say of each of `size` tokens whether it is one of these."""
+    """The set of these tokens, as a truth value for each of `size` tokens."""
     return np.isin(np.arange(size), tokens)

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def follow(next_state: np.ndarray, token: np.ndarray) -> np.ndarray:
-    """Start in state 0, and return the state after each token."""
+    """The state after each token, starting from state 0."""
     state, states = 0, []
     for one in token:
         state = next_state[state, one]
@@ -13,12 +13,12 @@ def follow(next_state: np.ndarray, token: np.ndarray) -> np.ndarray:
 
 
 def running_maximum(values: np.ndarray) -> np.ndarray:
-    """Return the largest value up to each position."""
+    """The largest value up to each position."""
     return np.maximum.accumulate(values)
 
 
 def running_product(permutations: np.ndarray) -> np.ndarray:
-    """Return where each item is after each permutation. p sends the item at place i to p[i]."""
+    """Where each item is after each permutation. p sends the item at place i to p[i]."""
     places, products = np.arange(permutations.shape[1]), []
     for permutation in permutations:
         places = permutation[places]
@@ -27,5 +27,5 @@ def running_product(permutations: np.ndarray) -> np.ndarray:
 
 
 def row_number(rows: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Return, for each row, the number of the first row of the table that equals it."""
+    """For each row, the number of the first row of the table that equals it."""
     return np.asarray(np.argmax(np.all(rows[:, None] == table, axis=2), axis=1))

@@ -16,7 +16,9 @@ class MatrixWriter(Writer):
     def write(self) -> str:
         group, weights = self.product.group, self.mechanism.weights
         self._all_matrices()
-        self.constant("SIZES", [group.irrep(name).dim for name in weights], "of the irreps' blocks")
+        self.constant(
+            "SIZES", [group.irrep(name).dim for name in weights], "of each irrep's matrices"
+        )
         self.weights(weights.values())
         factors = [self._matrix(axis) for axis in range(len(self.names))]
         product = " @ ".join(factors[axis] for axis in self.product.order)
@@ -24,11 +26,11 @@ class MatrixWriter(Writer):
         scores = "characters(product, matrices, SIZES) @ WEIGHTS"
         self.step("scores", scores, "highest where the matrices match")
         self.answer(self.product.outputs, [Term("best", np.arange(group.order))], None)
-        count = "one irrep" if len(weights) == 1 else f"{len(weights)} irreps"
+        count = "one such set" if len(weights) == 1 else f"{len(weights)} such sets"
         return (
             f"The network turns {listing([*self.names])} into matrices that multiply as the "
-            f"elements of {group.name} do ({count} of the group), multiplies those, and picks the "
-            "answer whose own matrices match best."
+            f"elements of {group.name} do (it uses {count}, called irreps), multiplies those, and "
+            "picks the answer whose own matrices match best."
         )
 
     def _all_matrices(self) -> None:
@@ -43,7 +45,7 @@ class MatrixWriter(Writer):
         else:
             words = words_of(group, generators, np.concatenate(factors))
             self.constant("WORDS", words, "a few elements, as exponents of the generators in turn")
-            self.step("few", "spell(WORDS, generators)", "")
+            self.step("few", "spell(WORDS, generators)", "the matrices of those elements")
             ends = np.cumsum([0, *map(len, factors)])
             lists = [f"few[{start}:{end}]" for start, end in itertools.pairwise(ends)]
         every = f"all_products([{', '.join(lists)}]{', first_fastest=True' * first_fastest})"
@@ -63,7 +65,9 @@ class MatrixWriter(Writer):
             name += f"_{len(names)}" * (name in names)
             matrices = irrep.matrices[generators].round(digits) + 0.0  # which turns -0.0 into 0.0
             names.append(
-                self.constant(name, matrices, "likewise" if names else f"the matrices of {labels}")
+                self.constant(
+                    name, matrices, "likewise" if names else f"for the generators {labels}"
+                )
             )
         self.step("generators", f"block_diagonal([{', '.join(names)}])", "")
 

@@ -45,7 +45,9 @@ class Writer(ABC):
     def weights(self, values: Iterable[float]) -> None:
         rounded = [float(f"{value:.3g}") for value in values]
         share = f"about {self.mechanism.logit_fve:.0%}"
-        self.constant("WEIGHTS", rounded, f"fitted to the logits, of which they explain {share}")
+        self.constant(
+            "WEIGHTS", rounded, f"fitted to the network's scores, of which they explain {share}"
+        )
 
     def step(self, name: str, expression: str, comment: str, variable: int | None = None) -> str:
         place = hook = None

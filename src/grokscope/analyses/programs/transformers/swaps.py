@@ -115,15 +115,12 @@ class Swaps:
         if (tokens == base.tokens).all(1).mean() > 0.5:  # the task has one input of each length
             drawn = rng.choice(self._symbols, tokens.shape)
             tokens = np.where(np.isin(tokens, self._symbols), drawn, tokens)
-        own, given = (self._values(_inputs(x))[name] for x in (base.tokens, tokens))
-        if (
-            not self._network.is_causal
-            and isinstance(place, tuple)
-            and not np.ptp(own, axis=-1).any()
-        ):
+        own, given = self._values(_inputs(base.tokens)), self._values(_inputs(tokens))[name]
+        if not (self._network.is_causal or isinstance(place, str) or np.ptp(given, axis=-1).any()):
             where = np.ones_like(where)  # every position holds it, and the answer may pool them
-        if (own == given)[..., base.is_asked].all():
-            # Only the length changes this variable, so the donors must be a little longer.
+        answers = self._values(_inputs(base.tokens), {name: given})["answer"]
+        if not _differ(answers, own["answer"])[base.is_asked].any():
+            # Only the length changes what this variable does, so donors must be a little longer.
             order = base.lengths.argsort(kind="stable")
             ranks = np.searchsorted(base.lengths[order], base.lengths, side="right")
             longer = base[order[np.minimum(ranks, len(base) - 1)]]

@@ -4,7 +4,7 @@ const { program, examples, labels, task } = panel;
 const isTable = program.kind === "table";
 const form = document.querySelector("#try form"), view = document.querySelector("#try .lines"), remarks = document.querySelector("#try .remarks");
 const fields = [...form.querySelectorAll("input")];
-const MOST_TOKENS = 300, MOST_NUMBERS = 130;
+const MOST_TOKENS = 300, MOST_NUMBERS = 130, MOST_SCORES = 5;
 
 const label = (index, names = labels.answers) => names[index] ?? String(index);
 const same = (x, y) => JSON.stringify(x) === JSON.stringify(y);
@@ -63,8 +63,15 @@ function matrixText(rows) {
 function valueText(value) {
   if (!isArray(value)) return rounded(value);
   const numbers = flat(value);
-  if (numbers.length > MOST_NUMBERS) return `${numbers.slice(0, 8).map(rounded).join(" ")} … (the first 8 of ${numbers.length})`;
+  if (numbers.length > MOST_NUMBERS) return `${shapeOf(value).join(" × ")} numbers, too many to show`;
   return rank(value) === 1 ? value.map(rounded).join("  ") : rank(value) > 2 ? value.map(valueText).join("\n\n") : matrixText(value);
+}
+
+// A table's answer is the best of its scores. They have labels if that is all there is to it.
+function bestScores(scores) {
+  const names = program.steps.at(-1).code === "np.argmax(scores)" ? labels.answers : [];
+  const best = range(scores.length).sort((i, j) => scores[j] - scores[i]).slice(0, MOST_SCORES);
+  return [...best.map((i) => `${rounded(scores[i])} for ${label(i, names)}`), `(the best ${best.length} of ${scores.length})`].join("\n");
 }
 
 const withinTurn = (angles) => operators.Mod(angles, 2 * Math.PI);
@@ -123,7 +130,7 @@ function answerRows(answer, given, found, stored) {
 function lineView(step, value, given, inside, stored, found) {
   const held = heldAt(step, inside, stored), isByPosition = step.axis !== null, asked = askedPositions(given, stored);
   const byPosition = (x) => (isByPosition ? (step.axis ? stack(x, step.axis) : x) : [x]);
-  const values = byPosition(value), text = step.name === "answer" ? answerText : valueText;
+  const values = byPosition(value), text = step.name === "answer" ? answerText : isTable && step.name === "scores" ? bestScores : valueText;
   const reads = held === undefined ? undefined : (isByPosition ? held : [held]).map((one, t) => (isArray(one) ? shapedLike(values[t], [...one]) : one));
   const top = isByPosition ? [["position", range(given.length).map(String), "soft"], ["token", given.map((one) => label(one)), "soft"], ["its number", given.some((one) => label(one) !== String(one)) && given.map(String), "soft"]] : [];
   const rows = step === program.steps.at(-1) ? answerRows(value, given, found, stored)
