@@ -41,8 +41,10 @@ def test_a_typed_pair_goes_through_the_program_and_the_network(group, irreps, tm
             second.fill(labels[b])
             answer = [labels[model(torch.tensor([a, b])).argmax()]]
             assert cells(page, -1, "network") == cells(page, -1, "program") == answer
-        best = page.locator("#try li").nth(-2).locator(".pair").inner_text().splitlines()[0]
-        assert best.endswith(f" for {answer[0]}")
+        (best,) = cells(page, -2, f"the best 5 of {len(labels)}")
+        assert best.splitlines()[0] == answer[0]
+        scores = (cells(page, -2, row)[0].split() for row in ("program", "network, less its mean"))
+        np.testing.assert_allclose(*(np.array(one, float) for one in scores), rtol=0.05, atol=0.1)
         steps = study.analysis.program.form.steps
         line = max(i for i, step in enumerate(steps) if step.place)
         computed = cells(page, line, "without whole turns") or cells(page, line, "program")

@@ -107,10 +107,8 @@ class SequenceBehaviour(Analyser):
             finding += f" Of a sample of its training sequences, it gets {percent(accuracy.train)}."
         seen = "No sequences are kept out of training, so it may have seen those that were tested."
         guess = f"Guessing gets {percent(accuracy.guessed)}." * (accuracy.sequences >= FEWEST)
-        if (
-            guess and round(accuracy.guessed * accuracy.sequences) == 1
-        ):  # which only reflects the sample
-            guess = "No two of them have the same answer."
+        if guess and round(accuracy.guessed * accuracy.sequences) == 1:
+            guess = "No fixed guess gets more than one."  # its share would only reflect the sample
         longer = result.lengths.verdict if result.lengths and result.outcome in LEARNED else ""
         return Claims(
             [finding],

@@ -126,7 +126,7 @@ def _moves(shares: dict[str, float]) -> str:
     fact = max(shares, key=shares.__getitem__)
     if shares[fact] < _MOST:
         return f"No one of the {', '.join(shares)} there explains half of what it moves."
-    return f"It moves the {fact} there, which explains {percent(shares[fact])} of the variance."
+    return f"The {fact} there explains {percent(shares[fact])} of the variance of its output."
 
 
 def _stillness(shift: list[list[float]]) -> list[str]:

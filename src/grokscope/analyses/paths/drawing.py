@@ -18,8 +18,9 @@ _ROLES = {  # the colour, the dashes, and where along its reader's lower side an
 }
 _CAPTION = (
     "Each line is a connection that was kept: the part above reads what the part below wrote. "
+    "A path is a chain of such lines, or a pair of chains that meet at a query and a key. "
     "A head compares its query with each position's key, and passes on the value of those that "
-    "match. Pale parts are not needed."
+    "match. Any pale part is not needed."
 )
 _ROW, _BOX = 70, 22  # pixels
 

@@ -15,6 +15,7 @@ from grokscope.analyses.programs.labels import Labels
 from grokscope.analyses.programs.program import Constant, Program, Step
 
 _WIDTH = 100
+_ON_PAGE = 24  # numbers of one constant
 _RESULTS = {
     "table": ("Take each input's index, and return the answer's.", "int(answer)"),
     "tokens": (
@@ -54,14 +55,16 @@ def listing(program: Program) -> str:
 
 
 def glossary(program: Program) -> dict[str, str]:
-    """Say what each helper that its lines call does, in the first line of its docstring."""
+    """Say what each helper that its lines call does, in the first paragraph of its docstring."""
     called = (name for step in program.steps for name in leaves(parse(step.expression), "call"))
     texts = {name: inspect.getdoc(helpers()[name]) or "" for name in called if name in helpers()}
-    return {name: text[0].lower() + text.partition("\n")[0][1:] for name, text in texts.items()}
+    firsts = {name: " ".join(text.partition("\n\n")[0].split()) for name, text in texts.items()}
+    return {name: text[0].lower() + text[1:] for name, text in firsts.items()}
 
 
 def constants_listing(program: Program) -> str:
-    return "\n".join(map(_short_constant, program.constants))
+    """Return the constants for the page, which has room for short lists."""
+    return "\n".join(_short_constant(one, _ON_PAGE) for one in program.constants)
 
 
 def remark(step: Step) -> str:
@@ -103,10 +106,11 @@ def _constant(constant: Constant) -> str:
     return "\n".join([*_comment(note, _WIDTH), code])
 
 
-def _short_constant(constant: Constant) -> str:
+def _short_constant(constant: Constant, always: int = 4) -> str:
+    """A long line gives only the shape, unless it has at most `always` numbers."""
     note = f"  # {note}" if (note := _constant_note(constant)) else ""
     value = str(constant.value)
-    if len(constant.name + value + note) > _WIDTH - 7 and np.size(constant.value) > 4:
+    if len(constant.name + value + note) > _WIDTH - 7 and np.size(constant.value) > always:
         value = f"[{' × '.join(map(str, np.shape(constant.value)))} numbers]"
     return f"{constant.name} = {value}{note}"
 

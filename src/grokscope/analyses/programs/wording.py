@@ -28,11 +28,13 @@ def interchange(checks: Checks) -> str:
         return "Too few swaps of its variables change an answer to test them inside the network."
     shares = _range([one.interchange or 0 for one in measured])
     controls = [one.control for one in measured if one.control is not None]
-    control = f"after a random change: {_range(controls)}" if controls else _NO_CONTROL
+    control = (
+        f"with a random change to the network: {_range(controls)}" if controls else _NO_CONTROL
+    )
     weak = ", ".join(f"`{one.name}`" for one in checks.steps if not one.is_confirmed)
     return (
-        "When a variable is replaced by its value on another input, in both, the network's answer "
-        f"changes as the program's does in {shares} of cases ({control})."
+        "Swapping one of its variables for another input's changes the program's answer and the "
+        f"network's alike in {shares} of cases ({control})."
     ) + f" Not confirmed: {weak}." * bool(weak)
 
 

@@ -82,8 +82,8 @@ def _how(analysis: SortingAnalysis, ordering: SortingHead | None) -> str:
 
 def _sure(head: SortingHead) -> str:
     return (
-        f"The next number gets {percent(head.ordering_score)} of a head's attention, and "
-        f"{percent(head.chance)} by chance. With that head's output replaced by its mean, the "
+        f"The number that is due next gets {percent(head.ordering_score)} of a head's attention "
+        f"({percent(head.chance)} by chance). With that head's output replaced by its mean, the "
         f"model sorts {percent(head.interventions.ablated)} of {head.lists:,} lists."
     )
 

@@ -93,7 +93,7 @@ def circles(
             first | {"mark": {"type": "point", "color": BLACK, "size": 36}},
             first | {"mark": {"type": "text", **inward}, "encoding": {"text": category("label")}},
         ]
-        caption = f"Each number is {k}/{group.order} of a turn on from the last."
+        caption = f"Each step round the group's cycle is {k}/{group.order} of a turn."
         if (overlap := math.gcd(k, group.order)) > 1:
             caption += f" {overlap} numbers share each place."
         if not is_round(data):

@@ -25,8 +25,7 @@ def visible(rule: Any, length: int, ahead: bool = False) -> Any:
 
 def attend(rule: Any, values: Any, prefer: Any = None, ahead: bool = False) -> Any:
     """For each position, the value at a position so far that meets the rule, or else -1.
-
-    Of several, take the one where `prefer` is highest, and then the earliest.
+    Of several, it takes the one where `prefer` is highest, and then the earliest.
     """
     meets = visible(rule, values.shape[-1], ahead)
     scores = meets if prefer is None else meets * key(prefer - prefer.min() + 1)

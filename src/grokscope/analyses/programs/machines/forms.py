@@ -89,7 +89,8 @@ class _Writer:
             each = f"each count from {low} to {high}"
         summary = f"The network keeps {name}, which starts at 0. {self._moves(steps)} "
         summary += self._reading(machine, counts, modulus)
-        constant = Constant(name="STEP", value=steps, comment="what each token adds to the count")
+        comment = f"what each token adds to the count{self._order(len(steps))}"
+        constant = Constant(name="STEP", value=steps, comment=comment)
         count = Step(name="count", expression=expression, comment="the count so far")
         program = self._program(summary, constant, count, index, each, answers)
         return Form(program, machine, name, [*map(str, counts)])
@@ -151,7 +152,7 @@ class _Writer:
         has_sets, values = self._traces.examples.has_sets, self._values(answers)
         constants, expression = [constant, *extra], index
         if has_sets:
-            comment = f"for {each}, a row with 1 for each token that may follow"
+            comment = f"for {each}, 1 for each token that may follow{self._order(values.shape[1])}"
             constants.append(Constant(name="MAY_FOLLOW", value=values, comment=comment))
             expression = f"MAY_FOLLOW[{index}]"
         elif ((values != np.arange(len(values))) & (answers != NO_ANSWER)).any():
@@ -167,6 +168,10 @@ class _Writer:
 
     def _token(self, token: int | np.integer) -> str:
         return f"“{self._labels.of_answer(np.asarray(token))}”"
+
+    def _order(self, count: int) -> str:
+        tokens = map(self._token, range(count))
+        return f": {', '.join(tokens)}" if count <= _MOST_NAMED else ""
 
     def _answer(self, kind: int) -> str:
         value = self._traces.kinds[kind]

@@ -69,6 +69,11 @@ def fit_readout(
     """`values` are the variable's on each input. Return None if no map gives them well."""
     if not isinstance(trials, SequenceTrials):
         wanted = np.array([np.ravel(one) for one in values])
+        # A map could learn each value by heart, so it is tested on values that it has not seen.
+        if wanted.dtype.kind == "f":
+            which = np.unique(wanted.round(6), axis=0, return_inverse=True)[1].ravel()
+            order = np.random.default_rng(0).permutation(which.max() + 1)[which].argsort()
+            vectors, wanted = vectors[order], wanted[order]
         positions = range(vectors.shape[1])
         each = [_fit(vectors[:, at], wanted, at) for at in positions]
         if not any(each) and wanted.dtype.kind == "f":

@@ -32,7 +32,9 @@ class AngleWriter(Writer):
             base, p = self._base, self._modulus
             comment = f"each of 1 to {p - 1} is a power of {base} mod {p}"
             self.step("powers", f"powers_mod({base}, {p})", comment)
-        self.step("unit", f"2 * np.pi * FREQUENCIES / {n}", "the angle of 1, at each frequency")
+        self.step(
+            "unit", f"2 * np.pi * FREQUENCIES / {n}", "the angle of one step, at each frequency"
+        )
         total = " ".join(self._angles(axis) for axis in range(len(self.names))).removeprefix("+ ")
         self.step("total", total.replace("- ", "-", total[0] == "-"), "", len(self.names))
         self.step("candidates", f"np.outer(np.arange({n}), unit)", "the angles of every result")

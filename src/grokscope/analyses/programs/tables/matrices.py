@@ -31,7 +31,13 @@ class MatrixWriter(Writer):
             f"The network turns {listing([*self.names])} into matrices that multiply as the "
             f"elements of {group.name} do (it uses {count}, called irreps), multiplies those, and "
             "picks the answer whose own matrices match best."
-        )
+        ) + " It stores only part of each matrix." * self._is_partial
+
+    @property
+    def _is_partial(self) -> bool:
+        """Whether an input takes up fewer directions than its matrices have entries that vary."""
+        whole = sum(self.product.group.irrep(name).rank for name in self.mechanism.weights)
+        return any(x and x.site.rank - x.others < whole for x in self.mechanism.variables[:-1])
 
     def _all_matrices(self) -> None:
         """Add the steps from the generators' matrices to every element's."""

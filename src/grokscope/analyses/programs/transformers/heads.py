@@ -134,6 +134,7 @@ class Heads:
                 code, comment = f"position - {found}", f"the distance back to {found}"
                 distance = variables.add("distance", "number", code, comment, 0)
                 distance.parts = (found,)
+                distance.gist = f"the distance back to {found.gist or found.comment}"
                 yield distance
             return
         yield from (rule.fetch(variables, value) for value in tokens[: breadth.averages])
@@ -155,4 +156,6 @@ class Heads:
             comment = f"{part} where the {variable} is {code}, {comment}"
         switch = variables.add("fetched", value.kind, expression, comment, 0)
         switch.parts = tuple(parts)
+        cases = (f"the {x} is {variables.vocabulary.code(y)}" for x, y, _ in match.exceptions)
+        switch.gist = f"{usual.comment}, except where {' or '.join(cases)}"
         return switch

@@ -41,7 +41,7 @@ SMALLEST, LARGEST = Preference("-token", "smallest"), Preference("token", "large
 PREFERENCES = (EARLIEST, LATEST, SMALLEST, LARGEST)
 
 SO_FAR = Clause("key(position) <= query(position)", "so far", cost=0)
-ANYWHERE = Clause("key(position) >= 0", "anywhere", cost=0)
+ANYWHERE = Clause("key(position) >= 0", "in the input", cost=0)
 EARLIER = Clause("key(position) < query(position)", "before this one")
 
 
@@ -80,7 +80,9 @@ class Rule(NamedTuple):
         if any(one.is_single for one in self.clauses):
             comment = f"the {value} at the position {where}"
         elif self.preference in (SMALLEST, LARGEST):
-            comment = f"the {self.preference.words} token at any position {where}"
+            is_said = variables.ahead or {*self.clauses} & {SO_FAR, EARLIER}
+            where = where if is_said else f"so far {where}"
+            comment = f"the {self.preference.words} token of the positions {where}"
             comment = comment if value.key == "token" else f"the {value} of {comment}"
         else:
             comment = f"the {value} at the {self.preference.words} position {where}"

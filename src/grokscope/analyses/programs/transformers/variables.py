@@ -49,7 +49,8 @@ class Variable:
     """The heads that may compute it."""
     parts: tuple["Variable", ...] = ()
     """The variables that only serve to write it, as when its head follows several rules."""
-
+    gist: str = ""
+    """What it is, without naming its parts."""
     needs: tuple["Variable", ...] = field(default=(), repr=False)
     """All from which it is computed, each after those that it needs itself."""
 

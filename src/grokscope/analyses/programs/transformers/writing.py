@@ -129,11 +129,7 @@ class Draft:
             who = "An attention head" if is_one else "Attention heads"
             who += f" ({', '.join(map(str, heads))}, by layer and number)" * (len(heads) <= 4)
         verbs = ("count", "counts") if variable.kind == "counts" else ("fetch", "fetches")
-        what = variable.comment
-        if variable.name == "distance":
-            what = f"the distance back to {variable.parts[0].comment}"
-        elif variable.parts:
-            what = f"{variable.parts[0].comment}, but for the exceptions in the program"
+        what = variable.gist or variable.comment
         scope = _support(variable, heads).scope
         text = f"{who} {verbs[is_one]} {self._spelt_out(what)} (`{name}`)."
         return f"{scope.capitalize()}, {text[0].lower()}{text[1:]}" if scope else text

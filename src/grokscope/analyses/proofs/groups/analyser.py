@@ -36,8 +36,8 @@ class GroupProof(NeedsWholeGroup):
             "all" if proof.lower_bound == 1 else f"at least {at_least(proof.lower_bound)} of all"
         )
         return claims._replace(
-            proven=f"Its weights guarantee the right answer on {share} {proof.total:,} pairs of "
-            f"{result.task}."
+            proven=f"A bound from its weights guarantees the right answer on {share} "
+            f"{proof.total:,} pairs of {result.task}."
         )
 
     def sweep_row(self, result: Analysis, curves: Curves) -> SweepRow:

@@ -4,7 +4,7 @@ const { program, examples, labels, task } = panel;
 const isTable = program.kind === "table";
 const form = document.querySelector("#try form"), view = document.querySelector("#try .lines"), remarks = document.querySelector("#try .remarks");
 const fields = [...form.querySelectorAll("input")];
-const MOST_TOKENS = 300, MOST_NUMBERS = 130, MOST_SCORES = 5;
+const MOST_TOKENS = 300, MOST_NUMBERS = 130, MOST_UNNUMBERED = 40, MOST_SCORES = 5;
 
 const label = (index, names = labels.answers) => names[index] ?? String(index);
 const same = (x, y) => JSON.stringify(x) === JSON.stringify(y);
@@ -64,24 +64,31 @@ function valueText(value) {
   if (!isArray(value)) return rounded(value);
   const numbers = flat(value);
   if (numbers.length > MOST_NUMBERS) return `${shapeOf(value).join(" × ")} numbers, too many to show`;
+  if (rank(value) === 1 && value.length > MOST_UNNUMBERED) return value.map((one, i) => `${i}:\u00a0${rounded(one)}`).join("   ");
   return rank(value) === 1 ? value.map(rounded).join("  ") : rank(value) > 2 ? value.map(valueText).join("\n\n") : matrixText(value);
 }
 
-// A table's answer is the best of its scores. They have labels if that is all there is to it.
-function bestScores(scores) {
-  const names = program.steps.at(-1).code === "np.argmax(scores)" ? labels.answers : [];
+// A table's answer is the best of its scores. If that is all there is to it, they are the logits.
+function scoreRows(scores, inside) {
+  const areLogits = program.steps.at(-1).code === "np.argmax(scores)", logits = areLogits && inside?.logits[0];
   const best = range(scores.length).sort((i, j) => scores[j] - scores[i]).slice(0, MOST_SCORES);
-  return [...best.map((i) => `${rounded(scores[i])} for ${label(i, names)}`), `(the best ${best.length} of ${scores.length})`].join("\n");
+  const column = (text) => [best.map(text).join("\n")];
+  return [
+    [`the best ${best.length} of ${scores.length}`, column((i) => (areLogits ? label(i) : `candidate ${i}`))],
+    ["program", column((i) => rounded(scores[i]))],
+    ["network, less its mean", logits && column((i) => rounded(logits[i] - np.mean(logits)))],
+  ];
 }
 
-const withinTurn = (angles) => operators.Mod(angles, 2 * Math.PI);
+// An angle just short of a whole turn is shown as one just below 0.
+const withinTurn = (angles) => each((one) => operators.Mod(one + 0.1, 2 * Math.PI) - 0.1, angles);
 const shapedLike = (model, numbers) => (isArray(model) ? model.map((one) => shapedLike(one, numbers)) : numbers.shift());
 
 // What the step's linear map reads at its place.
 function heldAt(step, inside, stored) {
   if (!step.readout) return undefined;
   const { weights, bias, classes, position, is_angle } = step.readout, rows = inside?.held.get(step.hook);
-  if (!rows) return step.stored[stored];
+  if (!rows) return is_angle && stored >= 0 ? withinTurn(step.stored[stored]) : step.stored[stored];
   step.map ??= nested(weights);
   const read = (row) => {
     const scores = linear(rank(row) > 1 && step.head !== null ? row[step.head] : flat(row), step.map, bias);
@@ -130,13 +137,14 @@ function answerRows(answer, given, found, stored) {
 function lineView(step, value, given, inside, stored, found) {
   const held = heldAt(step, inside, stored), isByPosition = step.axis !== null, asked = askedPositions(given, stored);
   const byPosition = (x) => (isByPosition ? (step.axis ? stack(x, step.axis) : x) : [x]);
-  const values = byPosition(value), text = step.name === "answer" ? answerText : isTable && step.name === "scores" ? bestScores : valueText;
+  const values = byPosition(value), text = step.name === "answer" ? answerText : valueText;
   const reads = held === undefined ? undefined : (isByPosition ? held : [held]).map((one, t) => (isArray(one) ? shapedLike(values[t], [...one]) : one));
   const top = isByPosition ? [["position", range(given.length).map(String), "soft"], ["token", given.map((one) => label(one)), "soft"], ["its number", given.some((one) => label(one) !== String(one)) && given.map(String), "soft"]] : [];
   const rows = step === program.steps.at(-1) ? answerRows(value, given, found, stored)
+    : isTable && step.name === "scores" ? scoreRows(value, inside)
     : [["program", values.map(text)], ["without whole turns", step.readout?.is_angle && values.map(withinTurn).map(text)], ["network", reads?.map((one, t) => (asked[t] === (step.readout.is_asked ?? asked[t]) ? text(one) : ""))], ["looks most at", isByPosition && attended(step, inside), "soft"]];
   const quality = step.readout && `${step.readout.classes ? "is right on" : "explains"} ${percent(step.readout.quality)} of ${step.readout.classes ? "other inputs" : "the variance"}`;
-  const note = [step.remark, reads && step.name !== "answer" && `The network's row is read there by a linear map, which ${quality}.`].filter(Boolean).join(". ");
+  const note = [step.remark, step.name !== "answer" && (reads ? `A linear map reads the network's value there, and ${quality}.` : step.hook && !step.readout && "We found no linear map that reads the whole value there, so the network's is not shown.")].filter(Boolean).join(". ");
   return element("li", {}, element("code", {}, `${step.name} = ${step.code}`), element("p", { className: "context" }, ...note.split("`").map((part, i) => (i % 2 ? element("i", {}, part) : part))), isByPosition ? strip([...top, ...rows]) : pair(rows));
 }
 
