@@ -50,9 +50,8 @@ def _orthogonalised(x: Float[Tensor, "*stack m n"]) -> Float[Tensor, "*stack m n
     if x.shape[-2] > x.shape[-1]:
         return _orthogonalised(x.mT).mT
     a, b, c = _COEFFICIENTS
-    stack = (x / x.norm(dim=(-2, -1), keepdim=True).clamp(min=1e-7)).reshape(-1, *x.shape[-2:])
+    x = x / x.norm(dim=(-2, -1), keepdim=True).clamp(min=1e-7)
     for _ in range(_ITERATIONS):
-        gram = stack @ stack.mT
-        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        stack = torch.baddbmm(stack, factor, stack, beta=a)
-    return stack.reshape(x.shape)
+        gram = x @ x.mT
+        x = a * x + (b * gram + c * gram @ gram) @ x
+    return x
