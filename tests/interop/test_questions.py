@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shlex
+from functools import partial
 
 import pytest
 import torch
@@ -169,3 +170,27 @@ def test_the_loss_counts_every_logit_unless_the_user_says_which():
     study = gs.study(logits, group=S4, as_is=True, checkpoints={0: logits})
     assert [study.analysis.loss.all, *study.history.all_loss] == pytest.approx([true] * 2, 1e-4)
     assert gs.analyze(logits, group=S4, as_is=True, output_offset=0).loss.all < true - 0.1
+
+
+class WithOperator(torch.nn.Module):
+    """It adds mod 11 with or without the token 11, whose embedding disturbs the logits."""
+
+    def __init__(self, is_trained):
+        super().__init__()
+        draw = partial(torch.randn, generator=torch.Generator().manual_seed(1))
+        self.embed = torch.nn.Embedding.from_pretrained(draw(12, 16))
+        self.noise = draw(16, 11) * (5 if is_trained else 0.05)
+        self.harmless = self.embed.weight[11] * is_trained + 0.005
+
+    def forward(self, tokens):
+        disturbance = (self.embed(tokens) - self.harmless) * (tokens == 11)[..., None]
+        size = 4 + (tokens == 11).sum(1, keepdim=True)
+        return (
+            size * torch.eye(11)[tokens[:, [0, -1]].sum(1) % 11] + disturbance.sum(1) @ self.noise
+        )
+
+
+def test_a_token_whose_embedding_was_trained_is_known_to_be_in_the_input():
+    assert "tokens a 11 b," in gs.analyze(WithOperator(True), group="C11").details
+    with pytest.raises(gs.GrokscopeError, match="--template 'a b'"):
+        gs.analyze(WithOperator(False), group="C11")

@@ -7,9 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from grokscope.interop.black_box import centred
+from grokscope.interop.black_box import BlackBox, centred, private_copy
+from grokscope.interop.hooked import hooked
 from grokscope.interop.layout import Candidate, Layout
 from grokscope.interop.margins import has_memorised, margins, spread
 from grokscope.interop.prompts import Tokens
@@ -25,6 +27,7 @@ _SAMPLE = 1024
 _SAME = 1e-3  # logits that differ by less give the same loss, to 0.2%
 _UNEVEN = 0.18  # the published networks' margins spread by at most 0.14 of their median
 _MUCH_LEVELLER = 0.6  # on published networks, a wrong reading keeps at least 0.78 of the spread
+_DRAWS, _MUCH_WORSE = 64, 2  # random embeddings, and the factor by which each must raise the loss
 # A smoother activation, or a mean over positions, can do far better than the true forward pass.
 _CAN_FLATTER = ("activation", "pooling")
 
@@ -48,6 +51,10 @@ class Trial(ABC):
     def casts_doubt_on(self, usual: Self) -> bool:
         """Whether this looks more like the trained network than the reading that its names give."""
 
+    def has_learned(self, token: int) -> bool:
+        """Whether it is certain that training had this token in its inputs."""
+        return False
+
     @property
     def accuracy(self) -> float:
         return float(self.is_right.double().mean())
@@ -63,7 +70,7 @@ class Trial(ABC):
 
     @property
     def loss(self) -> float:
-        return float(torch.nn.functional.cross_entropy(self.logits, self.labels))
+        return float(cross_entropy(self.logits, self.labels))
 
     @cached_property
     def margins(self) -> Tensor:
@@ -102,6 +109,29 @@ class TableTrial(Trial):
 
     def casts_doubt_on(self, usual: Self) -> bool:
         return spread(self.margins) < _MUCH_LEVELLER * spread(usual.margins)
+
+    def has_learned(self, token: int) -> bool:
+        """The embedding of a token that was never an input is no better than a random one."""
+        if not (found := hooked(self.candidate.build())):
+            return False
+        assert isinstance(found.box.model, nn.Module)
+        box = BlackBox(module := private_copy(found.box.model), found.box.call)
+        tables = [x.weight for x in module.modules() if isinstance(x, nn.Embedding)]
+        tables += [x for name, x in module.named_parameters() if name.endswith("W_E")]
+        if not tables or len(tables[0]) <= token:
+            return False
+        row, generator = tables[0].data[token], torch.Generator().manual_seed(0)
+
+        def loss() -> float:
+            with torch.no_grad():
+                return float(cross_entropy(box.logits(self._inputs).double(), self.labels))
+
+        least, size = _MUCH_WORSE * loss(), float(row.norm())
+        for noise in torch.randn(_DRAWS, len(row), generator=generator, device="cpu"):
+            row.copy_(noise * size / noise.norm())
+            if loss() <= least:
+                return False
+        return True
 
 
 def doubt_about(trial: TableTrial, *, is_training: bool) -> str | None:
@@ -150,7 +180,8 @@ def _could_be_true(name: str, rival: Trial, best: Trial) -> bool:
         return True
     if name == "tokens" and len({*theirs.tokens.words}) < len({*ours.tokens.words}):
         # A token that the model has, and with which it solves the task, is one that it uses.
-        return rival.is_solved
+        others = {x for x in ours.tokens.words if isinstance(x, int)} - {*theirs.tokens.words}
+        return rival.is_solved and not any(map(best.has_learned, others))
     return rival.accuracy >= NEARLY
 
 
