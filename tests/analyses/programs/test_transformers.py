@@ -257,6 +257,13 @@ def test_a_head_without_a_mask_may_look_ahead():
     assert predict([4, 1, 7])[:2] == [1, 7]
 
 
+def test_a_large_model_is_searched_only_on_request(monkeypatch):
+    monkeypatch.setattr("grokscope.analyses.programs.transformers.finder._LARGEST", 1000)
+    subject = built.subject(build([(back(2), "token", "answer")]))
+    assert "needs --deep" in fields(subject)["no_program"]
+    assert Programs().measure(subject, Known({}, None, True)).fields["program"].agreement == 1
+
+
 def test_a_list_of_answers_is_no_program():
     outputs = np.array([*np.random.default_rng(0).permutation(VALUES), START, SEPARATOR])
     tokens = np.arange(10 * VALUES)[:, None] % VALUES

@@ -36,7 +36,7 @@ def test_the_first_screen_answers_four_questions_with_the_runs_own_numbers(grokk
         "the 60 ways to reorder 5 things by an even number of swaps",
         f"Yes. The network generalised on A5: it gets {percent(analysis.accuracy.test)} of",
         f"only by step {analysis.dynamics.generalised:,}",
-        "and one like this comprehension",  # as a sweep would call it
+        "So short a delay is called comprehension",  # as a sweep would call it
         "How?",
         f"and without them {percent(analysis.usage.removed.accuracy.all)}",
         "Watch it work out one answer",

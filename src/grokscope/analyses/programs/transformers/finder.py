@@ -10,6 +10,7 @@ import numpy as np
 
 from grokscope.analyses.base import Known
 from grokscope.analyses.causal.subjects import inside_of
+from grokscope.analyses.heads.roles import cost
 from grokscope.analyses.programs.finder import Found
 from grokscope.analyses.programs.transformers.heads import Heads
 from grokscope.analyses.programs.transformers.network import Network
@@ -23,6 +24,7 @@ from grokscope.tasks.sequences.examples import SequenceExamples
 from grokscope.tasks.sequences.predicting import predict
 
 _EXAMPLES, _PATTERN_ENTRIES = 1000, 4_000_000
+_LARGEST = 10**9  # weights times heads
 _RIVALS, _LARGE = 3, 1_500_000  # other programs that are tried, unless it has this many weights
 _PER_NUMBER, _NEW = 3, 20  # questions: for each number of a program, and to check it on
 _AS_GOOD, _WORTH_RIVALS = 0.003, 0.98  # in agreement
@@ -34,6 +36,8 @@ def find(subject: Any, known: Known) -> Found | str | None:
         return None
     if not inside.attention_layers and not isinstance(subject.model, Transformer):
         return None
+    if cost(inside) > _LARGEST and not known.deep:
+        return "searching the heads of so large a model needs --deep"
     model, examples = subject.model, _sample(subject.samples.fit, trim=subject.is_causal)
     network = Network(inside, examples.tokens, is_causal=subject.is_causal)
     answers = predict(model, examples, is_causal=subject.is_causal)

@@ -98,11 +98,8 @@ class Options:
     def _sums(self, given: np.ndarray) -> Iterator[Option]:
         for a, b in combinations(self._leading("token"), 2):
             cost, (x, y) = 1 + self._costs[a] + self._costs[b], map(self._at, (a, b))
-            for code, value in {
-                f"{a} + {b}": x + y,
-                f"{a} - {b}": x - y,
-                f"{b} - {a}": y - x,
-            }.items():
+            values = {f"{a} + {b}": x + y, f"{a} - {b}": x - y, f"{b} - {a}": y - x}
+            for code, value in values.items():
                 yield Option(code, f"the {code}", cost, given == value)
                 yield from _shifted(code, value, cost, given)
 
@@ -126,10 +123,10 @@ class Options:
     def _offer(self, some: Iterable[Variable]) -> None:
         self._costs |= {one: one.cost + one.doubt for one in some}
 
-    def _leading(self, *kinds: str) -> list[Variable]:
+    def _leading(self, kind: str) -> list[Variable]:
         """Return the cheapest few that vary, no two of them equal."""
         distinct: dict[bytes, Variable] = {}
-        for one in self._of_kind(*kinds):
+        for one in self._of_kind(kind):
             if np.ptp(value := self._at(one)):
                 distinct.setdefault(value.tobytes(), one)
         return [*distinct.values()][:_COMPARED]

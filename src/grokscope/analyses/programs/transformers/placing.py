@@ -75,10 +75,8 @@ class Placer:
         real = Observed(examples.tokens, examples.is_asked, self._answers, values)
         if not (other := refit(fit, real, [*observe()])):
             return placed
-        corrected = self._place(other)[0]
-        return (
-            corrected._replace(weakest=placed.weakest) if corrected.worth > placed.worth else placed
-        )
+        corrected = self._place(other)[0]._replace(weakest=placed.weakest)
+        return max(placed, corrected, key=lambda one: one.worth)
 
     def _place(self, fit: Fit) -> tuple[Placed, Callable[[], Iterator[Observed]]]:
         draft = Draft(fit.source, fit.cases, self._network.embeddings, has_sets=self._base.has_sets)
@@ -92,9 +90,8 @@ class Placer:
         for name, place in [*places.items()] if fit.agreement >= ENOUGH else []:
             accuracy = partial(swaps.accuracy, name, base=self._base, donors=donors)
             if name in draft.in_heads:
-                places[name], scores[name] = self._heads(
-                    supports[name], _first_layer(draft.in_heads[name]), accuracy
-                )
+                first = _first_layer(draft.in_heads[name])
+                places[name], scores[name] = self._heads(supports[name], first, accuracy)
             else:
                 scores[name] = accuracy(place)
 

@@ -203,10 +203,8 @@ class Swaps:
         every = np.arange(donated.shape[2])[:, None]
         is_chosen = np.isin(every, [head.number for head in heads])
         is_known = np.isin(every, [x.number for x in self._described[swap.name] if x in heads])
-        is_whole, part = (
-            np.zeros((*donated.shape[:3], 1), bool),
-            np.zeros(donated.shape, np.float32),
-        )
+        part = np.zeros(donated.shape, np.float32)
+        is_whole = np.zeros_like(part[..., :1], bool)
         for is_asked, fit in enumerate(self._contributions(swap.name, at)):
             there = (swap.where & (swap.base.is_asked == is_asked))[rows, :width]
             if fit and there.any():
