@@ -43,7 +43,7 @@ class Pruned:
         model = copy.deepcopy(model).float().requires_grad_(False)
         self._rng = np.random.default_rng(0)
         self._set_size = examples.targets.shape[2] if examples.has_sets else None
-        self._is_padded = len({*examples.lengths}) > 1
+        self._is_padded = examples.is_padded
         examples = examples[self._rng.permutation(np.flatnonzero(examples.is_asked.any(1)))]
         sample = examples[: max(8, _CHECK_TOKENS // examples.lengths.max())]
         self._gated = Gated(model, self._batch(sample))

@@ -78,9 +78,7 @@ class SequenceTrials(Trials):
     def __init__(self, subject: SequenceSubject, examples: SequenceExamples) -> None:
         self._subject, self.inputs = subject, examples
         self.is_asked, self.targets = examples.is_asked, examples.targets
-        # Where all examples end alike, later tokens may be input that a model without a mask reads.
-        is_padded = len({*examples.lengths}) > 1
-        pairs = zip(examples.tokens, examples.lengths, strict=True)
+        pairs, is_padded = zip(examples.tokens, examples.lengths, strict=True), examples.is_padded
         self.rows = [row[:length] if is_padded else row for row, length in pairs]
 
     def pick(self, rows: np.ndarray) -> Self:

@@ -86,6 +86,11 @@ class SequenceExamples:
         return np.asarray(self.is_asked.shape[1] - self.is_asked[:, ::-1].argmax(1))
 
     @property
+    def is_padded(self) -> bool:
+        """If all end alike, any later tokens may be input that a model without a mask reads."""
+        return bool((self.lengths != self.lengths[:1]).any())
+
+    @property
     def task_lengths(self) -> Int[np.ndarray, "examples"]:
         """The `sizes` if they are known, and otherwise the `lengths`."""
         return self.lengths if self.sizes is None else self.sizes

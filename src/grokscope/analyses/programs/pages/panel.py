@@ -61,8 +61,7 @@ def _trials(subject: Subject) -> tuple[Trials, Trials]:
     fit, fresh = subject.samples.fit, subject.samples.fresh
     rows = np.random.default_rng(1).permutation(len(fit))[: int(_TOKENS // fit.lengths.mean()) + 1]
     shown = np.abs(fresh.lengths - _GOOD_LENGTH).argsort(kind="stable")[:_STORED]
-    is_padded = len({*fresh.lengths}) > 1
-    stored = fresh[shown].trimmed() if is_padded else fresh[shown]
+    stored = fresh[shown].trimmed() if fresh.is_padded else fresh[shown]
     return SequenceTrials(subject, fit[rows]), SequenceTrials(subject, stored)
 
 

@@ -41,7 +41,7 @@ def find(subject: Any, known: Known) -> Found | str | None:
     model, examples = subject.model, _sample(subject.samples.fit, trim=subject.is_causal)
     network = Network(inside, examples.tokens, is_causal=subject.is_causal)
     answers = predict(model, examples, is_causal=subject.is_causal)
-    is_input = (np.arange(examples.width) < examples.lengths[:, None]) | (not _is_padded(examples))
+    is_input = (np.arange(examples.width) < examples.lengths[:, None]) | (not examples.is_padded)
     vocabulary = Vocabulary(examples, is_input, answers[examples.is_asked], subject.samples.labels)
     if not vocabulary.symbols:
         return _TOO_FEW
@@ -78,7 +78,7 @@ def _sample(examples: SequenceExamples, *, trim: bool) -> SequenceExamples:
     most = int(np.clip(_PATTERN_ENTRIES // examples.width**2, 32, _EXAMPLES))
     asked = np.flatnonzero(examples.is_asked.any(1))
     some = examples[np.random.default_rng(0).permutation(asked)[:most]]
-    return some.trimmed() if trim and _is_padded(some) else some
+    return some.trimmed() if trim and some.is_padded else some
 
 
 def _questions(examples: SequenceExamples) -> set[bytes]:
@@ -86,7 +86,3 @@ def _questions(examples: SequenceExamples) -> set[bytes]:
     some = examples[:_EXAMPLES]
     ends = ((row, None if some.reads_ahead else end + 1) for row, end in np.argwhere(some.is_asked))
     return {some.tokens[row, :end].tobytes() for row, end in ends}
-
-
-def _is_padded(examples: SequenceExamples) -> bool:
-    return len({*examples.lengths}) > 1
