@@ -11,8 +11,8 @@ from grokscope.analyses.programs.trials import SequenceTrials, Trials
 from grokscope.figures.plot import pack
 
 _MOST_ENTRIES = 40_000  # of one map
-_GOOD = 0.8
-_RIDGE = 1e-4  # of the mean variance
+_RIGHT, _EXPLAINED = 0.8, 0.7  # of the inputs, or of the variance, from which a map is shown
+_RIDGES = 1e-4, 0.1  # of the mean variance
 
 
 class Readout(NamedTuple):
@@ -107,11 +107,16 @@ def _fit(vectors: np.ndarray, wanted: np.ndarray, position: int | None) -> Reado
     centred = vectors[:cut] - means[0]
     if not (scale := (gram := centred.T @ centred).diagonal().mean()) > 0:
         return None
-    weights = np.linalg.solve(gram + _RIDGE * scale * np.eye(len(gram)), centred.T @ goal[:cut])
-    found = Readout(position, np.vstack([weights, means[1] - means[0] @ weights]), classes, 0)
-    read = found.read(vectors[cut:])
-    if classes is None:
-        quality = 1 - ((read - goal[cut:]) ** 2).mean() / (goal.var(0).mean() or 1)
-    else:
-        quality = (read == wanted[cut:, 0]).mean()
-    return found._replace(quality=float(quality)) if quality >= _GOOD else None
+
+    def with_ridge(ridge: float) -> Readout:
+        weights = np.linalg.solve(gram + ridge * scale * np.eye(len(gram)), centred.T @ goal[:cut])
+        found = Readout(position, np.vstack([weights, means[1] - means[0] @ weights]), classes, 0)
+        read = found.read(vectors[cut:])
+        if classes is None:
+            quality = 1 - ((read - goal[cut:]) ** 2).mean() / (goal.var(0).mean() or 1)
+        else:
+            quality = (read == wanted[cut:, 0]).mean()
+        return found._replace(quality=float(quality))
+
+    best = max(map(with_ridge, _RIDGES), key=lambda one: one.quality)
+    return best if best.quality >= (_EXPLAINED if classes is None else _RIGHT) else None
