@@ -73,6 +73,20 @@ def test_one_layer_on_pairs(shape, order, count, threads):
     check(fused, fused.examples(a, b, labels), model, tokens, labels[:, None])
 
 
+@pytest.mark.parametrize("classes", [65, 97, 113, 120, 128, 150])
+@pytest.mark.parametrize("options", [{}, {"bias": True}, {"layer_norm": True, "d_model": 100}])
+def test_one_layer_on_many_pairs_and_wide_rows(classes, options):
+    """Neurons are flipped in large batches, and rows of about 120 have kernels of their own."""
+    shape = {"d_model": 24, "heads": 2, "d_head": 8, "d_mlp": 150} | options
+    model = perturbed(Transformer(31, n_ctx=3, d_vocab_out=classes, **shape), 0.1)
+    a, b, labels = random_columns([30, 30, classes], 500)
+    sequence = range(30), range(30), 30
+    fused = table_transformer(*arguments(model, 2), sequence=sequence, batch_size=500)
+    check(
+        fused, fused.examples(a, b, labels), model, np.stack([a, b, 0 * a + 30], 1), labels[:, None]
+    )
+
+
 SEQUENCES = [
     [range(9), 20],
     [range(9), range(9), 20],

@@ -20,7 +20,8 @@ from typing import NamedTuple
 import numpy as np
 
 from grokscope.kernels.compiler import inline, kernel
-from grokscope.kernels.products import multiply, transpose_bits
+from grokscope.kernels.products import multiply
+from grokscope.kernels.sparse import transpose_bits
 from grokscope.kernels.vectors import (
     BLOCK,
     Floats,

@@ -20,7 +20,8 @@ from grokscope.kernels.backward import Layer, Tile, masks_by_neuron, relu_backwa
 from grokscope.kernels.compiler import entry_point, inline, kernel, single_use
 from grokscope.kernels.loss import gradient_scale, loss_rows
 from grokscope.kernels.mlp_examples import Examples
-from grokscope.kernels.products import add, add_sparse_product, fill, multiply, transpose
+from grokscope.kernels.products import add, fill, multiply, transpose
+from grokscope.kernels.sparse import add_sparse_product
 from grokscope.kernels.vectors import (
     BLOCK,
     Floats,

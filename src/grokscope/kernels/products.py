@@ -11,27 +11,20 @@ import numpy as np
 from grokscope.kernels.compiler import inline, kernel
 from grokscope.kernels.host import WIDTH
 from grokscope.kernels.vectors import (
-    BLOCK,
     HALF_LINE,
     LINE,
     Floats,
-    Masks,
     Vector,
     full,
-    full_block,
     full_half,
     full_line,
     load,
-    load_block,
     load_like,
-    load_one,
-    lowest_bit,
     store,
     transpose_square,
 )
 
 _ROWS = 6  # the rows that `multiply` keeps in registers, and so the multiply-adds for each load
-_ONE = np.uint64(1)
 
 
 @kernel
@@ -88,75 +81,6 @@ def _multiply_strip(
 @inline
 def _clamp(row: int, rows: int) -> np.uint64:
     return np.uint64(min(row, rows - 1))
-
-
-@kernel
-def add_sparse_product(out: Floats, left: Floats, masks: Masks, right: Floats) -> None:
-    """out += left @ right, with `right` in panels and a mask for each 64 columns of `left`.
-
-    About half of a ReLU layer is zero, and the masks' bits mark the rest. Skipping the zeros costs
-    a load for each multiply-add, which only the L1 cache can supply, so the work goes in 64 x 64
-    pieces of `right` (16 KB).
-    """
-    for p in range(len(right)):
-        for b in range(masks.shape[1]):
-            piece, columns = right[p, b * BLOCK :], left[:, b * BLOCK :]
-            add_sparse_piece(out[:, p * BLOCK :], columns, masks[:, b], piece, False)
-
-
-@inline
-def add_sparse_piece(
-    out: Floats, left: Floats, masks: Masks, piece: Floats, transposed: bool
-) -> None:
-    """Add `left @ piece`, or `left.T @ piece`, to 64 columns of `out`, skipping masked zeros."""
-    for i in range(np.uint64(len(out))):
-        total, second, mask = load_block(out, i, 0), full_block(0), masks[i]
-        while mask:
-            k = lowest_bit(mask)
-            x = load_one(left, k, i) if transposed else load_one(left, i, k)
-            total += x * load_block(piece, k, 0)
-            mask &= mask - _ONE
-            # With AVX-512 a block is 4 registers, too few to hide a multiply-add's latency.
-            if WIDTH == BLOCK and mask:
-                k = lowest_bit(mask)
-                x = load_one(left, k, i) if transposed else load_one(left, i, k)
-                second += x * load_block(piece, k, 0)
-                mask &= mask - _ONE
-        store(out, i, 0, total + second if WIDTH == BLOCK else total)
-
-
-@inline
-def add_wide_sparse_piece(
-    out: Floats, left: Floats, masks: Masks, piece: Floats, transposed: bool
-) -> None:
-    """Do as `add_sparse_piece` on 128 columns, which only AVX-512 has the registers for."""
-    down, across = left.strides[0] // left.itemsize, 1
-    if transposed:
-        down, across = across, down
-    for i in range(len(out)):
-        low, high, mask = load_block(out, i, 0), load_block(out, i, BLOCK), masks[i]
-        while mask:
-            k = np.int64(lowest_bit(mask))
-            x = load_one(left, 0, i * down + k * across)
-            low += x * load_block(piece, k, 0)
-            high += x * load_block(piece, k, BLOCK)
-            mask &= mask - _ONE
-        store(out, i, 0, low)
-        store(out, i, BLOCK, high)
-
-
-@kernel
-def transpose_bits(square: Masks) -> None:
-    """Transpose a 64 x 64 bit matrix in place, by swapping ever smaller off-diagonal blocks."""
-    low = np.uint64(0xFFFFFFFF)
-    for size in (32, 16, 8, 4, 2, 1):
-        shift = np.uint64(size)
-        for corner in range(0, BLOCK, 2 * size):
-            for i in range(np.uint64(corner), np.uint64(corner + size)):
-                swapped = ((square[i] >> shift) ^ square[i + shift]) & low
-                square[i] ^= swapped << shift
-                square[i + shift] ^= swapped
-        low ^= low << (shift >> _ONE)
 
 
 @kernel

@@ -20,8 +20,8 @@ from grokscope.kernels.compiler import entry_point, inline, kernel, prepare
 from grokscope.kernels.hidden_layer import HiddenLayer, activate
 from grokscope.kernels.host import WIDTH
 from grokscope.kernels.layout import aligned, check_range, padded, to_panels
-from grokscope.kernels.products import add_sparse_product
 from grokscope.kernels.softmax import MASKED, exp
+from grokscope.kernels.sparse import add_sparse_product
 from grokscope.kernels.vectors import (
     BLOCK,
     Floats,

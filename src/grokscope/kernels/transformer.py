@@ -24,9 +24,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from grokscope.kernels.adamw import AdamW
-from grokscope.kernels.folded_pass import FoldedPass
 from grokscope.kernels.layout import check_range, sort_order
 from grokscope.kernels.loss import Loss
+from grokscope.kernels.one_layer_pass import OneLayerPass
 from grokscope.kernels.program.interpreter import Batches
 from grokscope.kernels.program.matrix import Matrix
 from grokscope.kernels.program.model import ProgramModel
@@ -107,11 +107,11 @@ class TableTransformer(FusedTransformer):
         if not self._is_folded:
             return inputs, TablePass(tape, model, tokens, self._batch_size).logits(symbols)
         orders = inputs.part(columns=slice(positions, -2)).split(positions)
-        return inputs, FoldedPass(tape, model).one_layer_logits(symbols, orders, tokens)
+        return inputs, OneLayerPass(tape, model, tokens, self._batch_size).logits(symbols, orders)
 
     @property
     def _is_folded(self) -> bool:
-        """Whether to use `FoldedPass`, whose tables save time only if they have few rows."""
+        """Whether to use `OneLayerPass`, whose tables save time only if they have few rows."""
         model, (*before, last) = self._model, self._tokens
         if model.layers != 1 or model.norm_after or len(last) > 1 or not before:
             return False

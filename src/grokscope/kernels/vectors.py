@@ -6,7 +6,7 @@ A vector is an LLVM value such as `<16 x float>`, which LLVM splits into the hos
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -26,6 +26,9 @@ LINE = 16
 """Floats in a cache line: the narrowest vector in most kernels."""
 
 HALF_LINE = 8
+
+REGISTER = LINE if WIDTH == BLOCK else HALF_LINE
+"""Floats in one register of AVX-512 or of AVX2."""
 
 Floats: TypeAlias = NDArray[np.float32]
 Masks: TypeAlias = NDArray[np.uint64]
@@ -146,7 +149,9 @@ def _full(call: Call) -> ir.Value:
 
 load, load_block, load_line = (instruction(VectorType(n))(_load) for n in (WIDTH, BLOCK, LINE))
 full, full_block, full_line = (instruction(VectorType(n))(_full) for n in (WIDTH, BLOCK, LINE))
-load_half_line = instruction(VectorType(HALF_LINE))(_load)
+load_half, load_half_line, load_register = (
+    instruction(VectorType(n))(_load) for n in (BLOCK // 2, HALF_LINE, REGISTER)
+)
 full_half = instruction(VectorType(BLOCK // 2))(_full)
 load_like = instruction(None)(_load)
 """`load_like(matrix, i, j, x)` has as many lanes as x."""
@@ -176,7 +181,7 @@ def load_one(call: Call) -> ir.Value:
 
 @instruction(types.none)
 def store(call: Call) -> None:
-    """`store(matrix, i, j, x)` writes a vector or a block."""
+    """`store(matrix, i, j, x)` writes a vector or one float."""
     call.builder.store(call.values[-1], call.address(call.values[-1].type), align=4)
 
 
@@ -262,22 +267,42 @@ def as_exponent(call: Call) -> ir.Value:
 
 @instruction(types.float32)
 def lane_sum(call: Call) -> ir.Value:
-    return _reduce(call, call.builder.fadd)
+    return _reduce(call.builder, call.values[0], call.builder.fadd)
+
+
+@instruction(types.float32)
+def dot(call: Call) -> ir.Value:
+    """`dot(*xs, *ys)`: the dot product of two rows that are each given as several vectors."""
+    builder, contract = call.builder, ["contract"]
+    parts = [
+        _lanes(builder, x, start, REGISTER)
+        for x in call.values
+        for start in range(0, x.type.count, REGISTER)
+    ]
+    xs, ys = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    products = [builder.fmul(x, y, flags=contract) for x, y in zip(xs, ys, strict=True)]
+    add = partial(builder.fadd, flags=contract)
+    chains = [reduce(add, products[i::3]) for i in range(3)]  # to hide a multiply-add's latency
+    return _reduce(builder, reduce(builder.fadd, chains), builder.fadd)
 
 
 @instruction(types.float32)
 def lane_max(call: Call) -> ir.Value:
-    builder = call.builder
-    return _reduce(call, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x))
+    builder, (values,) = call.builder, call.values
+    return _reduce(
+        builder, values, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x)
+    )
 
 
-def _reduce(call: Call, combine: Callable[[ir.Value, ir.Value], ir.Value]) -> ir.Value:
+def _reduce(builder: ir.IRBuilder, x: ir.Value, combine: Callable[..., ir.Value]) -> ir.Value:
     """Combine a vector's two halves until one lane is left."""
-    (x,) = call.values
     while half := x.type.count // 2:
-        low, high = (ir.VectorType(_INT, half)(list(range(i, i + half))) for i in (0, half))
-        x = combine(call.builder.shuffle_vector(x, x, low), call.builder.shuffle_vector(x, x, high))
-    return call.builder.extract_element(x, _INT(0))
+        x = combine(_lanes(builder, x, 0, half), _lanes(builder, x, half, half))
+    return builder.extract_element(x, _INT(0))
+
+
+def _lanes(builder: ir.IRBuilder, x: ir.Value, start: int, count: int) -> ir.Value:
+    return builder.shuffle_vector(x, x, ir.VectorType(_INT, count)([*range(start, start + count)]))
 
 
 @instruction(types.uint64)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grokscope.kernels import threads
+from grokscope.kernels import sparse, threads
 from grokscope.kernels.adamw import AdamW, update_rows
 from grokscope.kernels.compiler import entry_point, kernel, single_use
 from grokscope.kernels.products import multiply, transpose
@@ -23,6 +23,7 @@ class Op(IntEnum):
     ADD_AND_CLEAR = auto()
     ADD_TRANSPOSED = auto()
     ADD_SCALED_ROWS = auto()
+    ADD_SCALED_COLUMNS = auto()
     ADD_ROW_DOTS = auto()
     ADD_LOOKUP = auto()
     LOOKUP_BACKWARD = auto()
@@ -38,6 +39,7 @@ class Op(IntEnum):
     SMOOTH_BACKWARD = auto()
     ADD_SPARSE = auto()
     ADD_SPARSE_TRANSPOSED = auto()
+    ADD_MASKED_DOTS = auto()
     ATTEND = auto()
     ATTEND_BACKWARD = auto()
     ROTATE = auto()
@@ -143,6 +145,8 @@ def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
         transpose(a, b.T, keep)
     elif op == Op.ADD_SCALED_ROWS:
         ops.add_scaled_rows(a, b, c, keep)
+    elif op == Op.ADD_SCALED_COLUMNS:
+        ops.add_scaled_columns(a, b, c, keep)
     elif op == Op.ADD_ROW_DOTS:
         ops.add_row_dots(a, b, c)
     elif op == Op.ADD_LOOKUP:
@@ -170,7 +174,9 @@ def _execute(memory: Floats, job: np.ndarray, masks: Masks) -> None:
     elif op == Op.SMOOTH_BACKWARD:
         activations.smooth_backward(a, b)
     elif op == Op.ADD_SPARSE or op == Op.ADD_SPARSE_TRANSPOSED:
-        ops.add_sparse(a, b, c, masks, op == Op.ADD_SPARSE_TRANSPOSED)
+        sparse.add_sparse(a, b, c, masks, op == Op.ADD_SPARSE_TRANSPOSED)
+    elif op == Op.ADD_MASKED_DOTS:
+        sparse.add_masked_dots(a, b, c, d, keep)
     elif op == Op.ATTEND:
         spans, scale = view(memory, job[7]), view(memory, job[8])
         attention.forward(a, b, c, d, e, f, spans, option, scale[0, 0])

@@ -18,7 +18,7 @@ _OVERWRITING = {
 }
 _TAKING_KEEP = {
     *(Op.ADD_PRODUCT, Op.ADD, Op.ADD_AND_CLEAR, Op.ADD_TRANSPOSED, Op.ADD_SCALED_ROWS),
-    *(Op.ADD_LOOKUP, Op.LAYER_NORM_BACKWARD),
+    *(Op.ADD_SCALED_COLUMNS, Op.ADD_LOOKUP, Op.ADD_MASKED_DOTS, Op.LAYER_NORM_BACKWARD),
 }
 # The operations that can be split by rows, with the number of leading operands that are split.
 _ROW_BY_ROW = {
@@ -28,6 +28,7 @@ _ROW_BY_ROW = {
     Op.ADD_AND_CLEAR: 2,
     Op.ADD_TRANSPOSED: 2,
     Op.ADD_SCALED_ROWS: 3,
+    Op.ADD_SCALED_COLUMNS: 2,
     Op.ADD_ROW_DOTS: 3,
     Op.ADD_LOOKUP: 2,
     Op.LAYER_NORM: 3,

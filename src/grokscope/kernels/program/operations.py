@@ -9,19 +9,13 @@ matrices hold floats, which keeps all of a program's memory in one array.
 import numpy as np
 
 from grokscope.kernels.compiler import inline, kernel
-from grokscope.kernels.host import WIDTH
-from grokscope.kernels.products import add_sparse_piece, add_wide_sparse_piece, transpose_bits
 from grokscope.kernels.vectors import (
-    BLOCK,
     LINE,
     Floats,
-    Masks,
     Vector,
     full_line,
     lane_sum,
-    load_block,
     load_line,
-    nonzero_mask,
     store,
 )
 
@@ -90,6 +84,13 @@ def add_scaled_rows(out: Floats, x: Floats, scales: Floats, keep: bool) -> None:
 
 
 @kernel
+def add_scaled_columns(out: Floats, x: Floats, scales: Floats, keep: bool) -> None:
+    for i in range(len(out)):
+        for j in range(0, out.shape[1], LINE):
+            add_line(out, i, j, load_line(x, i, j) * load_line(scales, 0, j), keep)
+
+
+@kernel
 def add_row_dots(out: Floats, x: Floats, y: Floats) -> None:
     """Cut the rows into a block for each column of `out`, and add the blocks' dot products."""
     width = x.shape[1] // out.shape[1]
@@ -114,35 +115,3 @@ def lookup_backward(d_table: Floats, rows: Floats, d_out: Floats) -> None:
         row = int(rows[i, 0])
         for j in range(0, d_out.shape[1], LINE):
             add_line(d_table, row, j, load_line(d_out, i, j), True)
-
-
-@kernel
-def add_sparse(out: Floats, left: Floats, right: Floats, masks: Masks, transposed: bool) -> None:
-    """out += left @ right, or left.T @ right, skipping the zeros of `left`."""
-    for k in range(0, len(left) if transposed else left.shape[1], BLOCK):
-        # A piece of `right` stays in the L1 cache for as many rows as there are masks.
-        for i in range(0, len(out), len(masks)):
-            rows = slice(i, i + len(masks))
-            target, strip = out[rows], left[k:, rows] if transposed else left[rows, k:]
-            if transposed:
-                _column_masks(masks, strip)
-            else:
-                for row in range(len(strip)):
-                    masks[row] = nonzero_mask(load_block(strip, row, 0))
-            j = 0
-            while j < out.shape[1]:
-                if WIDTH == BLOCK and out.shape[1] - j > BLOCK:
-                    add_wide_sparse_piece(target[:, j:], strip, masks, right[k:, j:], transposed)
-                    j += 2 * BLOCK
-                else:
-                    add_sparse_piece(target[:, j:], strip, masks, right[k:, j:], transposed)
-                    j += BLOCK
-
-
-@inline
-def _column_masks(masks: Masks, x: Floats) -> None:
-    """For each column of x, mark which of the first 64 rows are not zero."""
-    for j in range(0, x.shape[1], BLOCK):
-        for i in range(BLOCK):
-            masks[j + i] = nonzero_mask(load_block(x, i, j)) if i < len(x) else np.uint64(0)
-        transpose_bits(masks[j:])

@@ -3,13 +3,15 @@
 An operation with an `out` adds to it. A matrix must be complete before anything reads it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from grokscope.kernels.program.activations import SMOOTH
 from grokscope.kernels.program.interpreter import Op
 from grokscope.kernels.program.matrix import Buffer, Job, Matrix
+from grokscope.kernels.sparse import prefers_dots
 from grokscope.kernels.vectors import LINE
 
 
@@ -38,6 +40,13 @@ class Tape:
         in_tile = any(source.in_tile for source in sources)
         return Buffer(rows, columns, "tile" if in_tile else "shared").whole
 
+    @contextmanager
+    def no_gradient(self) -> Iterator[None]:
+        """Leave the operations inside the block out of the backward pass."""
+        count = len(self._rules)
+        yield
+        del self._rules[count:]
+
     def add(self, out: Matrix, x: Matrix) -> None:
         self._emit(Op.ADD, out, x)
         self._rule(out, lambda d: self._emit(Op.ADD, d(x), d(out)))
@@ -56,8 +65,8 @@ class Tape:
     ) -> None:
         """out += left @ right.
 
-        In a tile, pass `sparse` if half of `left` is zeros, or `sparse_gradient` if half of the
-        gradient of `out` is. The latter needs a `right` whose transpose has no other gradient.
+        In a tile, pass `sparse` if `left` comes from a ReLU, or `sparse_gradient` if `out` goes
+        into one. The latter needs a `right` whose transpose has no other gradient.
         """
         right_t = self.transpose(right) if sparse_gradient else None
 
@@ -66,7 +75,9 @@ class Tape:
                 self._emit(Op.ADD_SPARSE, d(left), d(out), right_t)
                 self._emit(Op.ADD_SPARSE_TRANSPOSED, d(right_t), d(out), left)
                 return
-            if left.buffer.has_gradient:
+            if sparse and prefers_dots(out.columns):
+                self._emit(Op.ADD_MASKED_DOTS, d(left), d(out), right, left)
+            elif left.buffer.has_gradient:
                 self._emit(Op.ADD_PRODUCT, d(left), d(out), self._transposed(right))
             if sparse:
                 self._emit(Op.ADD_SPARSE_TRANSPOSED, d(right), left, d(out))
@@ -89,6 +100,20 @@ class Tape:
         self._emit(Op.ADD_SCALED_ROWS, out, x, scales)
         self._rule(out, lambda d: self._emit(Op.ADD_ROW_DOTS, d(scales), d(out), x))
         self._rule(out, lambda d: self._emit(Op.ADD_SCALED_ROWS, d(x), d(out), scales))
+
+    def scale_columns(self, x: Matrix, scales: Matrix) -> Matrix:
+        """Multiply each row of x by the row `scales`, which gets no gradient."""
+        self._emit(Op.ADD_SCALED_COLUMNS, out := self.zeros(x.rows, x.columns, x), x, scales)
+        self._rule(out, lambda d: self._emit(Op.ADD_SCALED_COLUMNS, d(x), d(out), scales))
+        return out
+
+    def by_sign(self, x: Matrix, positive: float, other: float) -> Matrix:
+        """Return one number where x is positive and another elsewhere. Use it in `no_gradient`."""
+        out, shape = self.zeros(x.rows, x.columns, x), (x.rows, x.columns)
+        self.add(out, self.constant(np.full(shape, positive - other)))
+        self._emit(Op.RELU_BACKWARD, out, x)
+        self.add(out, self.constant(np.full(shape, other)))
+        return out
 
     def add_row_dots(self, out: Matrix, x: Matrix, y: Matrix) -> None:
         self._emit(Op.ADD_ROW_DOTS, out, x, y)
