@@ -142,6 +142,19 @@ def test_stacks_and_kernels_move_as_pytorchs_muon_moves_their_matrices():
     torch.testing.assert_close([*stack, kernel.flatten(1)], apart, atol=0.01, rtol=0)  # bfloat16
 
 
+@pytest.mark.parametrize("shape", [(2, 2), (3, 70), (2, 3, 20, 9), (130, 150), (256, 64)])
+def test_compiled_muon_against_float64(shape):
+    rng, rates = np.random.default_rng(0), {"lr": 0.1, "weight_decay": 0.5, "momentum": 0.9}
+    fast, exact = (nn.Parameter(torch.ones(shape, dtype=x)) for x in (torch.float32, torch.float64))
+    both = Muon([fast], [], compiled=True, **rates), Muon([exact], [], **rates)
+    for size in 0, 1e-9, 1, 1e3:
+        exact.grad = torch.tensor(size * rng.normal(size=shape))
+        fast.grad = exact.grad.float()
+        for muon in both:
+            muon.step()
+        torch.testing.assert_close(fast.double(), exact, atol=1e-5, rtol=0)
+
+
 def test_a_state_for_other_matrices_is_refused():
     def stepped(*shape):
         (weights := nn.Parameter(torch.ones(shape))).grad = torch.ones(shape)

@@ -27,13 +27,14 @@ def padded(*shape: int) -> Floats:
     return memory[..., :rows, :columns]
 
 
-def to_panels(matrix: Floats) -> Floats:
+def write_panels(panels: Floats, matrix: Floats) -> None:
     """Cut a matrix into panels of 64 columns: [..., rows, columns] to [..., panel, rows, 64].
 
     A kernel that works on 64 columns at a time then reads memory in order, as prefetchers expect.
     """
-    padding = [(0, 0)] * (matrix.ndim - 1) + [(0, -matrix.shape[-1] % BLOCK)]
-    return np.pad(matrix, padding).reshape(*matrix.shape[:-1], -1, BLOCK).swapaxes(-2, -3)
+    for panel, start in enumerate(range(0, matrix.shape[-1], BLOCK)):
+        columns = matrix[..., start : start + BLOCK]
+        panels[..., panel, :, : columns.shape[-1]] = columns
 
 
 def from_panels(panels: Floats, columns: int) -> Floats:

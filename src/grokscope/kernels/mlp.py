@@ -38,7 +38,7 @@ from grokscope.kernels.layout import (
     from_panels,
     inverse_order,
     padded,
-    to_panels,
+    write_panels,
 )
 from grokscope.kernels.loss import Loss, Scores, loss_number, to_scores
 from grokscope.kernels.mlp_examples import Examples, lay_out
@@ -92,9 +92,10 @@ class FusedMLP:
             square={"relu": False, "square": True}[activation],
             loss=loss_number(loss),
         )
-        for name, view in self._views().items():
+        self._state = self._views()
+        for name, view in self._state.items():
             view[:] = state[name]
-        self._weights.unembed[:] = to_panels(state["W_U"])
+        write_panels(self._weights.unembed, state["W_U"])
         blank_logits = padded(1, panels * BLOCK)
         blank_logits[:, self._classes :] = softmax.MASKED
         self._shared = Shared(
@@ -114,19 +115,19 @@ class FusedMLP:
 
     def read(self) -> dict[str, Floats]:
         """Return a copy of the state."""
-        state = self._views() | {"W_U": from_panels(self._weights.unembed, self._classes)}
+        state = self._state | {"W_U": from_panels(self._weights.unembed, self._classes)}
         names = [*self._names, "W_in", "W_U", "b_in"]
         return {name: state[name].copy() for name in names if name in state}
 
     def load(self, weights: Mapping[str, Floats]) -> None:
         """Replace the weights, and leave the moments. No step may have begun."""
-        for name, view in self._views().items():
+        for name, view in self._state.items():
             view[0] = weights[name]
-        self._weights.unembed[0] = to_panels(weights["W_U"])
+        write_panels(self._weights.unembed[0], weights["W_U"])
 
     def first_moments(self) -> dict[str, Floats]:
         """Return Adam's first moments, perhaps as views. With beta1 = 0 they are the gradients."""
-        moments = {name: view[1] for name, view in self._views().items()}
+        moments = {name: view[1] for name, view in self._state.items()}
         return moments | {"W_U": from_panels(self._weights.unembed[1], self._classes)}
 
     def examples(self, *columns: np.ndarray) -> MLPBatches:

@@ -19,7 +19,7 @@ from grokscope.kernels import threads
 from grokscope.kernels.compiler import entry_point, inline, kernel, prepare
 from grokscope.kernels.hidden_layer import HiddenLayer, activate
 from grokscope.kernels.host import WIDTH
-from grokscope.kernels.layout import aligned, check_range, padded, to_panels
+from grokscope.kernels.layout import aligned, check_range, padded, write_panels
 from grokscope.kernels.softmax import MASKED, exp
 from grokscope.kernels.sparse import add_sparse_product
 from grokscope.kernels.vectors import (
@@ -90,7 +90,7 @@ class Scorer:
         width = classes + -classes % BLOCK
         self._panels = aligned(len(matrices), width // BLOCK, layer.width + 1, BLOCK)
         for panels, matrix in zip(self._panels, matrices, strict=True):
-            panels[:] = to_panels(matrix - matrix.mean(1, keepdims=True))
+            write_panels(panels, matrix - matrix.mean(1, keepdims=True))
         first = matrices[0].mean(1) if len(matrices) else np.zeros(layer.width + 1)
         self._mean_weights, self._mean_bias = aligned(1, layer.tables.shape[2]), float(first[-1])
         self._mean_weights[0, : layer.width] = first[:-1]

@@ -9,7 +9,7 @@ Numba's own `parallel=True` would reset PyTorch's thread count, and kill forked 
 
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,14 +41,18 @@ class Team:
         self._helpers, self._pool = threads - 1, ThreadPoolExecutor(threads, "grokscope")
 
     def run(self, entry: Callable[..., None], *arguments: Any, first_job: int = 0) -> None:
-        """Call `entry(counters, *arguments)` on every thread. Earlier jobs count as finished."""
+        """Call `entry(counters, *arguments)` on every thread. Earlier jobs count as finished.
+
+        It returns when `claim_job` says that all jobs are finished. A helper may still be on its
+        way in or out, but it has nothing left to do.
+        """
         counters = new_counters() + first_job
         others = [self._pool.submit(entry, counters, *arguments) for _ in range(self._helpers)]
         try:
             entry(counters, *arguments)
-        finally:
-            for other in others:
-                other.result()
+        except BaseException:  # such as Ctrl-C, after which the caller may read the weights
+            wait(others)
+            raise
 
 
 def new_counters() -> Counters:
@@ -57,17 +61,17 @@ def new_counters() -> Counters:
 
 @kernel
 def claim_job(counters: Counters, needs: Counters, steps: int) -> int:
-    """Wait until the next job can start, and return its number, or -1 if none is left.
+    """Wait until the next job can start, and return its number, or -1 once all are finished.
 
     A job needs all earlier steps, and the first `needs[job]` jobs of its own.
     """
-    spins = 0
+    spins, total = 0, len(needs) * steps
     while True:
         number: int = _read(counters, _CLAIMED)
-        if number == len(needs) * steps:
-            return -1
         job = number % len(needs)
-        if _read(counters, _FINISHED) >= number - job + needs[job]:
+        if _read(counters, _FINISHED) == total:
+            return -1
+        if number < total and _read(counters, _FINISHED) >= number - job + needs[job]:
             if _compare_and_swap(counters, _CLAIMED, number, number + 1):
                 return number
         elif spins < _SPINS:

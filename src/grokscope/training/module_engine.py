@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, Protocol
 
@@ -73,7 +74,7 @@ class ModuleEngine:
         # PyTorch's idle threads would spin on the kernel's cores.
         with torch_threads(1 if self._compiled else torch.get_num_threads()):
             for step in range(self._step, self._step + steps):
-                with seeded(self._spec.seed, step, device=self._device):  # for dropout and the like
+                with self._seeded(step):
                     self._take_step(step)
                 self._step += 1
 
@@ -94,6 +95,12 @@ class ModuleEngine:
         averages = {_AVERAGE + name: to_numpy(one) for name, one in self._averages.items()}
         probed = probe(self._model, self._spec, self._parts, self._data, self._device)
         return to_arrays(self._optimizers) | averages | probed
+
+    def _seeded(self, step: int) -> AbstractContextManager[None]:
+        """Seed dropout and the like. Our kernels and optimisers draw no random numbers."""
+        if self._compiled and not self._parts.optimizer:
+            return nullcontext()
+        return seeded(self._spec.seed, step, device=self._device)
 
     def _take_step(self, step: int) -> None:
         self._set_rates(step)
@@ -152,17 +159,17 @@ class ModuleEngine:
         """That part only scales the logits, which lowers the loss and changes no answer."""
         for weights in self._weights.values():
             if (gradient := weights.grad) is not None:
-                along = gradient.flatten() @ weights.flatten()
-                size = (weights.flatten() @ weights.flatten()).clamp(min=_TINY)
-                gradient.addcmul_(weights, along / size, value=-1)
+                flat = weights.flatten()
+                along = gradient.flatten().dot(flat) / flat.dot(flat).clamp_(min=_TINY)
+                gradient.addcmul_(weights, along, value=-1)
 
     def _amplify_slow_gradients(self) -> None:
         for name, weights in self._weights.items():
             if (gradient := weights.grad) is not None:
-                average = self._averages.setdefault(name, gradient.clone())
-                gradient.add_(
-                    average.lerp_(gradient, 1 - _GROKFAST_DECAY), alpha=self._spec.grokfast
-                )
+                if name not in self._averages:
+                    self._averages[name] = gradient.clone()
+                average = self._averages[name].lerp_(gradient, 1 - _GROKFAST_DECAY)
+                gradient.add_(average, alpha=self._spec.grokfast)
 
 
 def _needs_closure(optimizer: torch.optim.Optimizer) -> bool:

@@ -66,7 +66,8 @@ def make_optimizers(
             "Muon trains the matrices between the embeddings and the unembedding, and none was "
             "found in this model. Use another optimizer."
         )
-    return [Muon(among(hidden), among(roles.kernels), momentum=spec.beta1, **shared), adam]
+    shared |= {"momentum": spec.beta1, "compiled": bool(fused)}
+    return [Muon(among(hidden), among(roles.kernels), **shared), adam]
 
 
 def _traced_roles(spec: RunSpec, model: nn.Module, data: Data) -> Roles:
