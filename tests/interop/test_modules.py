@@ -9,6 +9,7 @@ from interop.support import EXPECTED, KNOWN, S4, cosines
 from torch import nn
 
 import grokscope as gs
+from grokscope.analyses.causal.compiled import is_compiled
 from grokscope.interop import stand_in
 from grokscope.interop.black_box import as_network
 
@@ -133,6 +134,40 @@ def test_a_stand_in_gives_the_proof_and_the_module_gives_the_loss():
     assert study.analysis.certificate.lower_bound == 1
     found = study.circuit.network.run(*all_pairs(24).T).logits
     assert torch.equal(found, module(all_pairs(24)).double())
+
+
+class Large(nn.Module):
+    """Gives `gs.MLP`'s logits on C211, nearly: it breaks each tie towards the right answer."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner = gs.MLP(211, d_model=4, d_mlp=8)
+        self.inner.W_U.data[:, 1::2] = self.inner.W_U.data[:, :-1:2]
+
+    def forward(self, pairs):
+        logits = self.inner(pairs)
+        is_right = nn.functional.one_hot(pairs.sum(1) % 211, 211)
+        return logits + 2e-5 * is_right * logits.abs()
+
+
+def test_a_module_with_other_row_means_is_not_scored_by_its_stand_in():
+    module = nn.Sequential(gs.MLP(211, d_model=4, d_mlp=8), nn.LogSoftmax(1))
+    network = gs.study(module, group="C211", as_is=True).circuit.network
+    assert isinstance(network, stand_in.StandIn)
+    assert not is_compiled(network)
+
+
+def test_the_module_decides_the_close_answers_of_a_compiled_stand_in():
+    study = gs.study(module := Large(), group="C211", as_is=True)
+    assert is_compiled(study.circuit.network)
+    pairs = all_pairs(211)
+    logits, labels = module(pairs).detach().double(), pairs.sum(1) % 211
+    right = logits.gather(1, labels[:, None])
+    is_right = (logits >= right - 1.2e-5 * right.abs()).sum(1) == 1  # closer is a tie
+    assert is_right.sum() > 100
+    assert study.analysis.accuracy.all * len(pairs) == pytest.approx(is_right.sum().item())
+    loss = nn.functional.cross_entropy(logits, labels).item()
+    assert study.analysis.loss.all == pytest.approx(loss, rel=1e-5)
 
 
 def test_nothing_is_proven_from_a_sample_or_about_half_precision(monkeypatch):

@@ -75,8 +75,9 @@ class BlackBox(Network):
             if place := by_event.get(event.name):
                 found[place] = place.rows(event.value).clone()
 
-        with torch.no_grad():
-            self.logits(inputs, keep)
+        if isinstance(self.model, nn.Module):
+            with torch.no_grad(), trace(self.model, keep):
+                self.call.output(self.model, inputs)
         return found
 
     def logits_after(

@@ -43,11 +43,16 @@ class Call(NamedTuple):
         output = self.output(model, inputs).movedim(self.batch_axis, 0)
         return output.reshape(len(inputs[0]), -1, output.shape[-1])
 
+    def chosen(
+        self, model: Callable[..., Any], inputs: Sequence[Tensor]
+    ) -> Float[Tensor, "batch classes"]:
+        """Run the model. The result is a view of its output, which its next call may overwrite."""
+        return self.slices(model, inputs)[:, self.slice_index, self.tokens.outputs]
+
     def logits(
         self, model: Callable[..., Any], inputs: Sequence[Tensor]
     ) -> Float[Tensor, "batch classes"]:
-        chosen = self.slices(model, inputs)[:, self.slice_index, self.tokens.outputs]
-        return chosen.to(torch.float64, copy=True)
+        return self.chosen(model, inputs).to(torch.float64, copy=True)
 
     def _arguments(self, tokens: Tensor) -> tuple[Tensor, ...]:
         if self.form == "tokens":

@@ -1,13 +1,14 @@
 """One of our own models in place of a user's module, which allows more analyses.
 
-The logits, and so every accuracy and loss, still come from the module.
+The logits still come from the module. A large MLP that matches it on every input is scored by the
+compiled kernels, and the module then decides the inputs on which the two could answer differently.
 """
 
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,23 +25,41 @@ from grokscope.interop.state_dicts import all_tensors
 from grokscope.interop.weight_layouts import weight_layouts
 from grokscope.models.folded import Prompt, freeze, random_inputs
 from grokscope.models.mlp import MLP
-from grokscope.models.network import Activations, Network, Readout
+from grokscope.models.network import Activations, FoldedLayer, Network, Readout
+from grokscope.models.parts import NeuronLayer
 from grokscope.models.transformer import Transformer
 from grokscope.spec import Options
 
 MOST_INPUTS = 2**20
 """A module with more inputs than this is compared on a sample."""
 
-_SAMPLE, _SPOT_CHECK = 2**15, 64
+_SAMPLE, _SPOT_CHECK, _BLOCK = 2**15, 64, 512  # inputs
 _MOST_KEPT = 2**23  # logits
 _ON_AVERAGE, _AT_WORST = 1e-5, 1e-4  # differences, relative to the logits
 _TIE = 1e-12
 
 
+class _Match(NamedTuple):
+    answers_agree: bool
+    tolerance: float | None
+    """How far a logit may differ, or None if the rows differ by constants."""
+
+
 class StandIn(Network):
-    def __init__(self, module: BlackBox, rebuilt: Network, logits: Tensor | None = None) -> None:
-        """`logits` are the module's for every input, if they were few enough to keep."""
-        self.module, self._rebuilt, self._logits = module, rebuilt, logits
+    def __init__(
+        self,
+        module: BlackBox,
+        rebuilt: Network,
+        logits: Tensor | None = None,
+        tolerance: float | None = None,
+    ) -> None:
+        """Stand in for a module.
+
+        `logits` are the module's for every input, if they were few enough to keep. `tolerance` is
+        as in `FoldedLayer`, if it holds on every input.
+        """
+        self.module, self._rebuilt = module, rebuilt
+        self._logits, self._tolerance = logits, tolerance
         self.sizes, self.classes = module.sizes, module.classes
         self.embeddings, self.positions = rebuilt.embeddings, rebuilt.positions
         self.squared_weights = rebuilt.squared_weights
@@ -50,6 +69,14 @@ class StandIn(Network):
         with torch.no_grad():
             logits = self.module.logits(inputs) if self._logits is None else self._logits[inputs]
         return inside._replace(logits=logits.to(inside.logits.dtype))
+
+    def neurons(self, *inputs: Int[Tensor, "batch"]) -> NeuronLayer:
+        return self._rebuilt.neurons(*inputs)
+
+    def folded_layer(self) -> FoldedLayer | None:
+        if self._tolerance is None or not (layer := self._rebuilt.folded_layer()):
+            return None
+        return layer._replace(tolerance=self._tolerance)
 
     def readout(self) -> Readout | None:
         return self._rebuilt.readout()
@@ -71,7 +98,7 @@ def own_form(box: BlackBox) -> Network | None:
     prompt = Prompt(*tokens.shape, tokens.words, tokens.offsets[0], tokens.output_offset)
     fast, inputs = freeze(module, prompt), random_inputs(box.sizes, _SPOT_CHECK)
     with torch.no_grad():
-        return fast if agree(box.logits(inputs), fast.run(*inputs).logits.double()) else None
+        return fast if _compare(box.logits(inputs), fast.run(*inputs).logits) else None
 
 
 def find_stand_in(box: BlackBox, module: nn.Module, hints: Options) -> Candidate | None:
@@ -104,24 +131,27 @@ def verified(box: BlackBox, rebuilt: Network) -> tuple[Network, str | None]:
     total = math.prod(box.sizes)
     is_whole = total <= MOST_INPUTS
     kept: list[Tensor] | None = [] if is_whole and total * box.classes <= _MOST_KEPT else None
-    blocks = input_blocks(box.sizes) if is_whole else _sample_blocks(box.sizes)
-    answers_agree = True
+    blocks = input_blocks(box.sizes, _BLOCK) if is_whole else _sample_blocks(box.sizes)
+    matches = []
     for inputs in blocks:
         with torch.no_grad():
-            theirs, ours = box.logits(inputs), rebuilt.run(*inputs).logits.double()
-        if not agree(theirs, ours):
-            return box, None
-        answers_agree &= _answers_agree(theirs, ours)
+            theirs = box.call.chosen(box.model, inputs)
+            if not (match := _compare(theirs, rebuilt.run(*inputs).logits)):
+                return box, None
+        matches.append(match)
         if kept is not None:
-            kept.append(theirs)
+            kept.append(theirs.to(torch.float64, copy=True))
     logits = torch.cat(kept).reshape(*box.sizes, -1) if kept else None
+    tolerances = [match.tolerance for match in matches if match.tolerance is not None]
+    tolerance = max(tolerances) if is_whole and len(tolerances) == len(matches) else None
+    answers_agree = all(match.answers_agree for match in matches)
     no_proof = None if answers_agree else "Rounding decides some of the module's answers."
     if not is_whole:
         no_proof = (
             f"Its neurons are read from a rebuilt network, which was compared with the module on "
             f"only {_SAMPLE:,} random inputs out of {total:,}, so nothing is proven."
         )
-    return StandIn(box, rebuilt, logits), no_proof
+    return StandIn(box, rebuilt, logits, tolerance), no_proof
 
 
 def is_plain(module: object) -> bool:
@@ -146,10 +176,24 @@ def is_plain(module: object) -> bool:
     return is_precise and structure(module) == structure(module.with_weights(module.state_dict()))
 
 
-def agree(theirs: Float[Tensor, "batch c"], ours: Float[Tensor, "batch c"]) -> bool:
-    """Whether two sets of logits are the same, up to rounding and a constant in each row."""
-    scale = centred(theirs).abs().amax(1).mean()
-    return bool(centred(theirs - ours).abs().max() <= _AT_WORST * scale)
+def _compare(theirs: Float[Tensor, "batch c"], ours: Float[Tensor, "batch c"]) -> _Match | None:
+    """Return None unless the logits are the same, up to rounding and a constant in each row."""
+    theirs = theirs.detach().to(torch.promote_types(theirs.dtype, ours.dtype))
+    (shift, _, off), (_, top, size) = _spread(theirs - ours), _spread(theirs)
+    if not off.max() <= (tolerance := _AT_WORST * size.mean()):
+        return None
+    is_shifted = (shift.abs() + off).max() > tolerance
+    # Both choose the largest logit, if its lead is well above the differences and their rounding.
+    near = top - 4 * off - 1e-6 * (top.abs() + shift.abs())
+    is_close = torch.from_numpy((theirs.numpy() >= near.numpy()[:, None]).sum(1, np.int32) > 1)
+    answers_agree = _answers_agree(theirs[is_close].double(), ours[is_close].double())
+    return _Match(answers_agree, None if is_shifted else float(tolerance))
+
+
+def _spread(x: Float[Tensor, "batch c"]) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each row's mean, its maximum, and the largest distance from its mean."""
+    mean, top = x.mean(1), x.amax(1)
+    return mean, top, torch.maximum(top - mean, mean - x.amin(1))
 
 
 def _with_tokens_of(box: BlackBox, layout: Layout) -> Layout:

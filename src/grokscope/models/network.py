@@ -43,6 +43,8 @@ class FoldedLayer(NamedTuple):
     left: Float[Tensor, "size neurons"]
     right: Float[Tensor, "size neurons"]
     activation: str
+    tolerance: float = 0
+    """How far a logit from these neurons may be from that of `Network.run`."""
 
 
 class Network(ABC):

@@ -41,7 +41,7 @@ class Renumbered(Network):
         if not (inner := self.inner.folded_layer()):
             return None
         left, right = self._pick(inner[:2])
-        return FoldedLayer(left, right, inner.activation)
+        return inner._replace(left=left, right=right)
 
     def readout(self) -> Readout | None:
         inner = self.inner.readout()

@@ -76,7 +76,8 @@ class CompiledScorer:
     def __call__(self, batch: Examples) -> Scored:
         found = self._scorer(torch.stack([*batch.inputs, batch.targets], 1).numpy())
         right, top, wrong_sum, squares, means = map(torch.from_numpy, found)
-        return Scored(score_margins(right, top, wrong_sum), right[0] + means, squares)
+        scores = score_margins(right, top, wrong_sum)
+        return Scored(scores, right[0] + means, squares, right[0] - top[0])
 
 
 def _matrix(

@@ -18,7 +18,7 @@ _TIE = 100  # units of rounding
 
 
 class Scored(NamedTuple):
-    """A batch's scores. The compiled scorer gives two more measures, if nothing is edited."""
+    """A batch's scores. The compiled scorer gives three more measures, if nothing is edited."""
 
     scores: Float[Tensor, "variants batch 3"]
     """As from `score_logits`."""
@@ -26,6 +26,8 @@ class Scored(NamedTuple):
     """The target's logit."""
     energy: Float[Tensor, "batch"] | None = None
     """The sum of the squares of the centred logits."""
+    margins: Float[Tensor, "batch"] | None = None
+    """The target's logit, less the largest other."""
 
 
 def batch_size(per_example: int) -> int:

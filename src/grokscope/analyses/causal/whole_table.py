@@ -4,8 +4,10 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import torch
 from jaxtyping import Bool, Float, Int
 
+from grokscope.analyses.causal import scoring
 from grokscope.analyses.causal.engine import score_batches
 from grokscope.analyses.causal.examples import Examples
 from grokscope.analyses.causal.variants import Variant
@@ -40,7 +42,23 @@ def score_cells(network: Network, values: Int[np.ndarray, "*sizes"]) -> CellScor
         if scored.right is not None and scored.energy is not None:
             right[cells] = scored.right.numpy()
             energy += float(scored.energy.double().sum())
+        if scored.margins is not None and (layer := network.folded_layer()) and layer.tolerance:
+            # These scores are a stand-in's, so the module decides where the two could disagree.
+            margins, doubt = scored.margins.numpy(), 4 * layer.tolerance
+            is_close = (margins >= -doubt) & ((margins <= doubt) | ~is_right[cells])
+            _run_again(network, values, tuple(one[is_close] for one in cells), is_right)
     if not np.isfinite(loss.sum() + energy):
         raise GrokscopeError(NOT_FINITE)
     _KNOWN[network] = values, (found := CellScores(loss, is_right, right, energy))
     return found
+
+
+def _run_again(
+    network: Network, values: np.ndarray, cells: tuple[np.ndarray, ...], out: np.ndarray
+) -> None:
+    """Write whether `Network.run` is right on each of these cells."""
+    size = scoring.batch_size(network.classes)
+    for start in range(0, len(cells[0]), size):
+        some = tuple(one[start : start + size] for one in cells)
+        logits = network.run(*map(torch.from_numpy, some)).logits
+        out[some] = scoring.is_right(logits, torch.from_numpy(values[some]).long())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from grokscope.analyses.causal.edits import Add, Edit, Rows
@@ -13,10 +13,9 @@ from grokscope.analyses.irreps.results.layers import Layer, Layers, Shares
 from grokscope.analyses.irreps.spectrum import Spectrum, ratio
 from grokscope.interop.hooked import HookedNetwork
 from grokscope.interop.places import Place
-from grokscope.interop.search import input_blocks
 from grokscope.models.network import Network
 
-_BLOCK = 2**23  # activations held at once
+_BLOCK = 2**21  # activations held at once, unless one row of the table has more
 _SAMPLE = 512  # pairs on which each ablation is scored
 _LISTED = 0.02  # of the variance: a share of the answer, or of an irrep, that is worth a look
 _ABOVE_CHANCE = 3
@@ -28,20 +27,23 @@ class _Means:
     """One place's mean activation for each a, each b and each ab, and its variance."""
 
     def __init__(self, order: int, first: Float[Tensor, "pos width"]) -> None:
-        self._origin = first  # subtracting it keeps the sums of squares precise
-        self._sums = first.new_zeros(3, order, *first.shape, dtype=torch.float64)
-        self.squares = self._sums.new_zeros(len(first))
+        # Subtracting an origin keeps the sums precise enough in float32.
+        self._origin = first.to(torch.promote_types(first.dtype, torch.float32))
+        self._sums = self._origin.new_zeros(3, order, *first.shape)
+        self.squares = first.new_zeros(len(first), dtype=torch.float64)
 
-    def add(self, keys: Sequence[Tensor], values: Float[Tensor, "batch pos width"]) -> None:
-        moved = (values - self._origin).double()
-        for sums, key in zip(self._sums, keys, strict=True):
-            sums.index_add_(0, key, moved)
-        self.squares += moved.square().sum((0, 2))
+    def add(self, a: int, by_ab: Int[Tensor, "b"], values: Float[Tensor, "b pos width"]) -> None:
+        """Add a row of the table. `by_ab` lists its columns in the order of their products."""
+        moved = values - self._origin
+        self._sums[0, a] = moved.sum(0)
+        self._sums[1] += moved
+        self._sums[2] += moved.index_select(0, by_ab)
+        self.squares += torch.linalg.vector_norm(moved, dim=2).double().square().sum(0)
 
     def parts(self, position: int) -> tuple[Float[Tensor, "3 n width"], Tensor]:
         """Return what a, b and ab add to the mean, and the total variance."""
         n = self._sums.shape[1]
-        means = self._sums[:, :, position] / n
+        means = self._sums[:, :, position].double() / n
         mean = means[0].mean(0)
         variance = self.squares[position] / n**2 - mean.square().sum()
         is_constant = variance <= _CONSTANT * self._origin[position].double().square().sum()
@@ -92,11 +94,14 @@ def activation_count(network: HookedNetwork) -> int:
 def _all_means(network: HookedNetwork, spectrum: Spectrum) -> dict[Place, _Means]:
     n, box = spectrum.group.order, network.box
     found: dict[Place, _Means] = {}
-    for a, b in input_blocks((n, n), _BLOCK // activation_count(network) + 1):
-        for place, values in box.values(network.inputs(a, b), box.places).items():
+    elements, by_ab = torch.arange(n, device="cpu"), spectrum.table.argsort(1)
+    for rows in elements.split(_BLOCK // (n * activation_count(network)) + 1):
+        inputs = network.inputs(rows.repeat_interleave(n), elements.repeat(len(rows)))
+        for place, values in box.values(inputs, box.places).items():
             if place not in found:
                 found[place] = _Means(n, values[0].clone())
-            found[place].add((a, b, spectrum.table[a, b]), values)
+            for a, row in zip(rows.tolist(), values.split(n), strict=True):
+                found[place].add(a, by_ab[a], row)
     return found
 
 
