@@ -64,9 +64,11 @@ def test_a_head_is_swapped_whole_only_if_the_variable_is_most_of_what_it_holds()
 
 def test_an_exception_that_takes_two_tests_is_found_among_noise():
     truths = np.random.default_rng(0).random((30, 500)) < 0.5
-    tests = [Option(str(i), "", 1, row) for i, row in enumerate(truths)]
+    tests = [Option.of(str(i), "", 1, row) for i, row in enumerate(truths)]
     is_special = truths[3] & truths[17]
-    cases = fit_cases(tests, [Option("x", "", 0, ~is_special), Option("y", "", 0, is_special)])
+    cases = fit_cases(
+        tests, [Option.of("x", "", 0, ~is_special), Option.of("y", "", 0, is_special)]
+    )
     assert [{one.code for one in case.tests} for case in cases] == [set(), {"3", "17"}]
     assert is_right(cases).all()
 

@@ -1,7 +1,7 @@
 """Fit a usual answer and a few exceptions to a network's answers.
 
 This is a decision list. Each exception's tests are found by a beam search, led by the information
-gain of Quinlan's FOIL (1990). Truth values are packed 64 to a word.
+gain of Quinlan's FOIL (1990).
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from grokscope.analyses.programs.transformers.bits import packed, shared, size
 from grokscope.analyses.programs.transformers.options import Option
 
 _MOST_CASES, _MOST_TESTS = 10, 3
@@ -46,32 +47,32 @@ def is_right(cases: Sequence[Case]) -> np.ndarray:
 class _Search:
     def __init__(self, tests: list[Option], answers: list[Option]) -> None:
         self._tests, self._answers = tests, answers
-        self._test_bits = np.stack([_packed(one.holds) for one in tests])
-        self._answer_bits = np.stack([_packed(one.holds) for one in answers])
+        self._test_bits, self._answer_bits = _stacked(tests), _stacked(answers)
         self._costs = np.array([one.cost for one in tests])
+        self._discounts = _PER_COST ** np.array([one.cost for one in answers])
 
     def usual_answer(self) -> Option:
-        return max(self._answers, key=lambda one: one.holds.sum() * 0.98**one.cost)
+        pairs = zip(self._answers, size(self._answer_bits).tolist(), strict=True)
+        return max(pairs, key=lambda pair: pair[1] * 0.98 ** pair[0].cost)[0]
 
     def with_cheapest_answers(self, cases: list[Case]) -> list[Case]:
         """Later cases may have left an answer so little to do that a simpler one does it."""
         for i, (tests, answer) in enumerate(cases):
-            always, never = (answer._replace(holds=np.full_like(answer.holds, x)) for x in (1, 0))
+            always, never = (Option.of("", "", 0, np.full_like(answer.holds, x)) for x in (1, 0))
             best, worst = (
                 is_right([*cases[:i], Case(tests, x), *cases[i + 1 :]]) for x in (always, never)
             )
-            decides = _packed(best & ~worst)
-            enough = _size(self._answer_bits & decides) >= _size(_packed(answer.holds) & decides)
+            decides = packed(best & ~worst)
+            enough = size(self._answer_bits & decides) >= size(packed(answer.holds) & decides)
             usable = (x for x in compress(self._answers, enough) if x is answer or not x.table)
             cheapest = min(usable, key=lambda one: one.cost)
             cases = [*cases[:i], Case(tests, cheapest), *cases[i + 1 :]]
         return cases
 
     def exception(self, is_right: np.ndarray) -> Case | None:
-        right, errors = _packed(is_right), int((~is_right).sum())
-        mendable = _size(self._answer_bits & ~right)
-        discounts = _PER_COST ** np.array([one.cost for one in self._answers])
-        best, top = None, 0.0
+        right, errors = packed(is_right), int((~is_right).sum())
+        mendable = size(self._answer_bits & ~right)
+        discounts, best, top = self._discounts, None, 0.0
         for index in np.argsort(-mendable * discounts)[:_ANSWERS_TRIED]:
             answer, bits = self._answers[index], self._answer_bits[index]
             if mendable[index] * discounts[index] <= max(top, _FEWEST) or answer.table:
@@ -87,19 +88,24 @@ class _Search:
         """Return tests that hold where an answer mends errors, and not where it makes new ones."""
         best: tuple[float, tuple[int, ...]] = 0, ()
         beam: list[tuple[tuple[int, ...], np.ndarray, np.ndarray]] = [((), mended, broken)]
-        useful = np.flatnonzero(_size(self._test_bits & mended) > max(_FEWEST, least))
-        bits, costs = self._test_bits[useful], self._costs[useful]
+        mends = shared(self._test_bits, mended, np.ones(len(self._tests), bool))
+        useful = np.flatnonzero(mends > max(_FEWEST, least))
+        bits, costs, mends = self._test_bits[useful], self._costs[useful], mends[useful]
         for depth in range(1, _MOST_TESTS + 1 if len(useful) else 0):
             grown = []
             for chosen, good, bad in beam:
-                plus, minus = _size(bits & good), _size(bits & bad)
                 discount = _PER_COST ** (costs + costs[[*chosen]].sum())
+                # A test is left out once it cannot beat the best, even if it breaks nothing.
+                may_win = np.minimum(mends, size(good)) * discount > best[0]
+                plus = shared(bits, good, may_win) if chosen else mends * may_win
+                plus[plus * discount <= best[0]] = 0
+                minus = shared(bits, bad, plus > 0)
                 gains = plus - _PER_BROKEN * minus
                 scores = np.where(gains >= max(_FEWEST + depth, least), gains * discount, 0)
                 best = max(
                     best, (scores.max(), (*chosen, int(scores.argmax()))), key=lambda x: x[0]
                 )
-                before = _precision(_size(good), _size(bad))
+                before = _precision(size(good), size(bad))
                 promise = plus * np.log(_precision(plus, minus) / before) * discount
                 promise[(minus == 0) | (plus * discount * _PER_COST <= best[0])] = 0
                 grown += [
@@ -126,19 +132,13 @@ def _distinct(options: Iterable[Option]) -> list[Option]:
     """Of options that hold at the same positions, keep the cheapest."""
     cheapest: dict[bytes, Option] = {}
     for option in options:
-        bits = np.packbits(option.holds).tobytes()
-        if bits not in cheapest or option.cost < cheapest[bits].cost:
-            cheapest[bits] = option
+        if option.cost < cheapest.setdefault(option.bits, option).cost:
+            cheapest[option.bits] = option
     return [*cheapest.values()]
 
 
-def _packed(holds: np.ndarray) -> np.ndarray:
-    bits = np.packbits(holds)
-    return np.concatenate([bits, np.zeros(-len(bits) % 8, np.uint8)]).view(np.uint64)
-
-
-def _size(bits: np.ndarray) -> np.ndarray:
-    return np.asarray(np.bitwise_count(bits).sum(-1, dtype=np.int64))
+def _stacked(options: Sequence[Option]) -> np.ndarray:
+    return np.frombuffer(b"".join(one.bits for one in options), np.uint64).reshape(len(options), -1)
 
 
 def _precision(plus: np.ndarray, minus: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ class Search:
         self._variables, self._heads, self._answers = variables, heads, answers
         self._is_asked = examples.is_asked
         self._options: dict[Breadth, list[list[Option]]] = {}
-        self._needs = cache(lambda code: {x for x in variables.needed_by([code]) if x.heads})
+        self._needs = cache(lambda names: {x for x in variables.needed_by([names]) if x.heads})
         self._reads = cache(variables.heads_read_by)
 
     def best(
@@ -53,10 +53,8 @@ class Search:
         for breadth in _BREADTHS[: 2 if banned or relayed else None]:
             options = self._offered(breadth)
             unusable, unread = (self._with_equals(some, options) for some in (banned, relayed))
-            options = self._only(options, unusable.isdisjoint)
-            options = [
-                [x for x in some if unread.isdisjoint(self._reads(x.code))] for some in options
-            ]
+            options = _only(options, unusable.isdisjoint, self._needs)
+            options = _only(options, unread.isdisjoint, self._reads)
             fit = self._simplest(options)
             if not best or fit.worth > best.worth:
                 best = fit
@@ -77,7 +75,7 @@ class Search:
 
     def _with_equals(self, some: Set[Variable], options: list[list[Option]]) -> set[Variable]:
         """Add those that other rules give for the same layers, with the same values."""
-        offered = {x for each in options for one in each for x in self._needs(one.code)}
+        offered = {x for names in _names(options if some else []) for x in self._needs(names)}
         return {
             x
             for x, one in product(offered, some)
@@ -86,11 +84,6 @@ class Search:
             and (x.value == one.value)[..., self._is_asked].all()
         }
 
-    def _only(
-        self, options: list[list[Option]], allows: Callable[[set[Variable]], bool]
-    ) -> list[list[Option]]:
-        return [[one for one in some if allows(self._needs(one.code))] for some in options]
-
     def _simplest(self, options: list[list[Option]]) -> Fit:
         """Fit the cases, and then try to do without each head's variable that they use."""
         best = self._fit(*options)
@@ -98,7 +91,8 @@ class Search:
         if best.agreement >= ENOUGH and len(used) > 1:
             allowed = {*used}
             for variable in sorted(used, key=lambda one: -one.cost):
-                fit = self._fit(*self._only(options, (allowed - {variable}).issuperset))
+                fewer = _only(options, (allowed - {variable}).issuperset, self._needs)
+                fit = self._fit(*fewer)
                 if fit.worth >= best.worth:
                     best, allowed = fit, allowed - {variable}
         return best
@@ -125,3 +119,17 @@ class Search:
         size += _PER_TABLE * bool(cases[0].answer.table)
         price = _PER_LINE * size / len(is_wrong) + (steps > _MOST_STEPS)
         return Fit(cases, used, agreement, agreement - price, self._variables)
+
+
+def _names(options: list[list[Option]]) -> set[str]:
+    return {one.names for some in options for one in some}
+
+
+def _only(
+    options: list[list[Option]],
+    allows: Callable[[set[Variable]], bool],
+    variables: Callable[[str], set[Variable]],
+) -> list[list[Option]]:
+    """Keep the options whose variables are allowed."""
+    allowed = {names for names in _names(options) if allows(variables(names))}
+    return [[one for one in some if one.names in allowed] for some in options]
