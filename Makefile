@@ -25,7 +25,7 @@ test-slow: .venv/has-test .venv/has-slow  ## Browser, installation and long runs
 	$(PYTEST) -m slow
 
 benchmark: .venv/has-slow  ## The tables of docs/results/performance.md. Needs quiet cores for an hour
-	for name in step power explained scaling overheads sweeps certified monitor sequences optimizers sequence_growth own_module; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in step power explained scaling overheads sweeps certified monitor sequences optimizers sequence_growth own_module finding; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 format: .venv/has-test
 	$(BIN)/ruff check --fix-only

@@ -2,7 +2,8 @@
 
     python benchmarks/finding.py [TASK ...]
 
-Each run is a new process, timed from its launch to its report. Pruning the paths counts as finding.
+Each run is a new process, timed from its launch to its report. The program does not depend on the
+pruned paths, whose time is given apart.
 """
 
 import argparse
@@ -42,27 +43,28 @@ OWN = {
 
 
 def run_here(task):
-    """Print the seconds of finding, and whether there is a program."""
+    """Print the seconds of pruning and of finding, and whether there is a program."""
     from grokscope.analyses.paths.analyser import PrunedPaths
     from grokscope.analyses.programs.analyser import Programs
     from grokscope.analyses.programs.machines.analyser import StateMachines
     from grokscope.analyses.programs.tables.route import Routes
 
-    spent = []
+    spent = {}
 
-    def timed(measure):
-        def wrapper(*arguments):
-            began, result = time.perf_counter(), measure(*arguments)
-            spent.append(time.perf_counter() - began)
+    def timed(analyser):
+        def measure(*arguments, untimed=analyser.measure):
+            began, result = time.perf_counter(), untimed(*arguments)
+            spent[analyser] = time.perf_counter() - began
             return result
 
-        return wrapper
+        return measure
 
     for analyser in PrunedPaths, Routes, StateMachines, Programs:
-        analyser.measure = timed(analyser.measure)
+        analyser.measure = timed(analyser)
     with tempfile.TemporaryDirectory() as out:
         run = gs.train(OWN[task]() if task in OWN else task, out=out, quiet=True)
-        print(json.dumps([sum(spent), run.analysis.program is not None]))
+        pruning = spent.pop(PrunedPaths, 0)
+        print(json.dumps([pruning, sum(spent.values()), run.analysis.program is not None]))
 
 
 def main():
@@ -72,12 +74,15 @@ def main():
     arguments = parser.parse_args()
     if arguments.here:
         return run_here(*arguments.tasks)
-    print("| Task | Has a program | Finding, s | The rest, s |", "|---" * 4 + "|", sep="\n")
+    print("| Task | Has a program | Finding, s | Pruning, s | The rest, s |\n" + "|---" * 5 + "|")
     for task in arguments.tasks:
         began = time.perf_counter()
         printed = subprocess.check_output([sys.executable, __file__, "--here", task])
-        (finding, has_program), whole = json.loads(printed), time.perf_counter() - began
-        print(f"| {task} | {has_program} | {finding:.1f} | {whole - finding:.1f} |", flush=True)
+        pruning, finding, has_program = json.loads(printed)
+        rest = time.perf_counter() - began - pruning - finding
+        print(
+            f"| {task} | {has_program} | {finding:.1f} | {pruning:.1f} | {rest:.1f} |", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -49,6 +49,9 @@ def contenders(name):
         quick = prepared(task, {"device": "cpu", **LARGE_GROUPS_RECIPE})
         (engine := make_engine(*quick)).advance(5000)
         found[LATE] = ours(quick[0], data, Checkpoint(5000, engine.state()), hardware)
+    elif spec.model == "transformer":  # at the start, more of its ReLUs can be skipped
+        (engine := make_engine(*fused)).advance(3000)
+        found[LATE] = ours(spec, data, Checkpoint(3000, engine.state()), hardware)
     n, d, h, pairs = data.classes, spec.d_model, spec.d_mlp, len(data.train.labels)
     return 6 * pairs * h * n + 12 * n * d * h, found
 

@@ -15,6 +15,7 @@ from grokscope.tasks.sequences.examples import SequenceExamples
 
 _EXAMPLES, _LONGER, _PAIRS = 2000, 500, 400
 _FEWEST = 20  # inputs or changed answers, below which a share says nothing
+_FIRST, _HOPELESS = 201, 0.5  # inputs, and the agreement on those below which no more are tried
 _SHOWN = 3
 _ABOVE_CONTROL = 0.1  # the interchange accuracy that shows a variable to have a part in the answer
 
@@ -23,13 +24,14 @@ def check(found: Found, subject: Subject) -> Checks | str:
     """Return the measurements, or a clause on why this is not the network's program."""
     rng = np.random.default_rng(0)
     trials, longer, are_fresh = _trials(found, subject, rng)
-    network, program = trials.network_answers(), trials.program_answers(found.program)
-    agreement = float(trials.agree(network, program).mean())
-    if agreement < ENOUGH:
-        return (
-            f"the best candidate gives the network's answer on only {percent(agreement)} of "
-            f"{len(trials):,} inputs, and {ENOUGH:.0%} are needed"
-        )
+    first = trials.pick(np.arange(len(trials))[:: len(trials) // _FIRST + 1])
+    for some, least in (first, _HOPELESS), (trials, ENOUGH):
+        network, program = some.network_answers(), some.program_answers(found.program)
+        if (agreement := float(some.agree(network, program).mean())) < least:
+            return (
+                f"the best candidate gives the network's answer on only {percent(agreement)} of "
+                f"{len(some):,} inputs, and {ENOUGH:.0%} are needed"
+            )
     constant = _commonest_share(trials, network)
     # In a language such as 1*, the same tokens may always follow, so there is no variable to find.
     is_trivial = constant == 1 and network.ndim == 3 and trials.agree(network, trials.targets).all()

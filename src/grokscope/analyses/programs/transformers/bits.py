@@ -22,6 +22,6 @@ def shared(rows: np.ndarray, bits: np.ndarray, is_wanted: np.ndarray) -> np.ndar
     """Count the true values that each wanted row shares with `bits`. The other rows get 0."""
     counts, wanted = np.zeros(len(rows), np.int64), np.flatnonzero(is_wanted)
     for start in range(0, len(wanted), step := _BLOCK // len(bits) + 1):
-        block = rows.take(some := wanted[start : start + step], 0)
+        block = rows[some := wanted[start : start + step]]
         counts[some] = size(np.bitwise_and(block, bits, out=block))
     return counts

@@ -18,6 +18,7 @@ _BEAM, _ANSWERS_TRIED = 3, 5
 _PER_BROKEN = 3  # mended answers that an exception must bring for each one that it breaks
 _PER_COST = 0.93  # what is left of a gain, for each unit of cost
 _FEWEST = 2  # mended answers, and one more for each test
+_MOST_WORDS, _ENOUGH_ERRORS = 1_400_000, 400  # of all tests together, and to search among
 _SLIGHT = 0.1  # of the errors that are left
 
 
@@ -30,7 +31,7 @@ class Case(NamedTuple):
 def fit_cases(tests: Iterable[Option], answers: Iterable[Option]) -> list[Case]:
     search = _Search(_distinct(tests), _distinct(answers))
     cases = [Case((), search.usual_answer())]
-    while len(cases) <= _MOST_CASES and (case := search.exception(is_right(cases))):
+    while len(cases) <= _MOST_CASES and (case := search.exception(cases)):
         cases = _pruned([*cases, case])
     return search.with_cheapest_answers(cases)
 
@@ -69,12 +70,23 @@ class _Search:
             cases = [*cases[:i], Case(tests, cheapest), *cases[i + 1 :]]
         return cases
 
-    def exception(self, is_right: np.ndarray) -> Case | None:
-        right, errors = packed(is_right), int((~is_right).sum())
-        mendable = size(self._answer_bits & ~right)
+    def exception(self, cases: list[Case]) -> Case | None:
+        """Find a case to add. A large search starts on a part of the positions, with enough errors."""
+        right = is_right(cases)
+        words = int(np.searchsorted(np.cumsum(~right), _ENOUGH_ERRORS)) // 64 + 1
+        case = self._exception(right, words := max(words, _MOST_WORDS // len(self._tests)))
+        if not case or 64 * words >= len(right):
+            return case
+        is_borne_out = is_right([*cases, case]).sum() - right.sum() >= _SLIGHT * (~right).sum()
+        return case if is_borne_out else self._exception(right, len(right))
+
+    def _exception(self, is_right: np.ndarray, words: int) -> Case | None:
+        right, errors = packed(is_right)[:words], int((~is_right[: 64 * words]).sum())
+        answer_bits = self._answer_bits[:, :words]
+        mendable = size(answer_bits & ~right)
         discounts, best, top = self._discounts, None, 0.0
         for index in np.argsort(-mendable * discounts)[:_ANSWERS_TRIED]:
-            answer, bits = self._answers[index], self._answer_bits[index]
+            answer, bits = self._answers[index], answer_bits[index]
             if mendable[index] * discounts[index] <= max(top, _FEWEST) or answer.table:
                 continue
             score, tests = self._tests_for(bits & ~right, ~bits & right, _SLIGHT * errors)
@@ -88,9 +100,10 @@ class _Search:
         """Return tests that hold where an answer mends errors, and not where it makes new ones."""
         best: tuple[float, tuple[int, ...]] = 0, ()
         beam: list[tuple[tuple[int, ...], np.ndarray, np.ndarray]] = [((), mended, broken)]
-        mends = shared(self._test_bits, mended, np.ones(len(self._tests), bool))
+        bits = self._test_bits[:, : len(mended)]
+        mends = shared(bits, mended, np.ones(len(bits), bool))
         useful = np.flatnonzero(mends > max(_FEWEST, least))
-        bits, costs, mends = self._test_bits[useful], self._costs[useful], mends[useful]
+        bits, costs, mends = bits[useful], self._costs[useful], mends[useful]
         for depth in range(1, _MOST_TESTS + 1 if len(useful) else 0):
             grown = []
             for chosen, good, bad in beam:

@@ -50,8 +50,8 @@ class Heads:
         """Those that change the logits."""
         # Heads may share one job, so each layer gets one more pattern, which is theirs together.
         has_answer = True if examples.has_sets else key(tokens) == query(answers[:rows])
-        self._patterns = [
-            np.concatenate([one, one.mean(0, keepdims=True) * has_answer])
+        self._layers = [
+            Layer(variables, np.concatenate([one, one.mean(0, keepdims=True) * has_answer]))
             for one in network.patterns(tokens)
         ]
 
@@ -60,7 +60,7 @@ class Heads:
         found: list[Variable] = []
         for number in sorted({head.layer for head in self.used}):
             heads, known = [x for x in self.used if x.layer == number], self._known(found, breadth)
-            layer = Layer(self._variables, known, self._patterns[number])
+            layer = self._layers[number].knowing(known)
             proposals = [x for head in heads for x in self._of_head(layer, head, known, breadth)]
             if breadth.is_wide:
                 proposals += self._of_layer(layer, heads, known, breadth)

@@ -68,7 +68,9 @@ class Options:
         """`is_wide` admits tables, arithmetic and more functions of the counts."""
         self._variables, self._is_wide = variables, is_wide
         self._costs = {one: one.cost + one.doubt for one in offered}
-        self._at = cache(lambda variable: variable.value[..., is_asked])
+        asked = np.flatnonzero(is_asked)
+        self._every = packed(np.ones(len(asked), bool))
+        self._at = cache(lambda x: x.value.reshape(*x.value.shape[:-2], -1).take(asked, -1))
         for rank, counts in enumerate([one for one in offered if one.kind == "counts"][:_COUNTS]):
             is_leading = is_wide and rank < _COMPARED
             self._offer(derived.tallies(variables, counts, of_all=is_leading))
@@ -93,7 +95,7 @@ class Options:
                 side = _Side(str(b), f"the {b}", {"==": cost + 0.2, ">": cost + 0.6}, str(b))
                 yield from self._compare(a, [self._at(b)], [side])
         for variable in [*self._of_kind("number"), position, *places]:
-            found = np.unique(self._at(variable))
+            found, _ = _tally(self._at(variable))
             values = found[np.argsort(abs(found))][:_THRESHOLDS].tolist()
             # A test of a position is unlikely to hold at other lengths.
             costs = (0.05 * min(abs(x), 10) + 2 * (variable.kind == "position") for x in values)
@@ -170,7 +172,7 @@ class Options:
         """Yield the tests of a variable against each side's value, and their opposites."""
         left, name, own = self._at(variable), str(variable), 1 + self._costs.get(variable, 0)
         right = np.array(values, left.dtype).reshape(len(values), -1)
-        equal, above, every = map(packed, (left == right, left > right, np.ones(len(left), bool)))
+        equal, above, every = packed(left == right), packed(left > right), self._every
         rows = {"==": equal, "!=": equal ^ every, ">": above, "<=": above ^ every}
         is_rare = (size(equal) / len(left) <= _RARE).tolist()
         for i, side in enumerate(sides):
@@ -190,14 +192,22 @@ def _shifted(code: str, value: np.ndarray, cost: float, given: np.ndarray) -> It
     """Yield it plus a constant, also modulo the number of answers, where those often fit."""
     for modulus in (0, int(given.max()) + 1):
         shifts = (given - value) % modulus if modulus else given - value
-        values, sizes = np.unique(shifts if modulus else shifts[shifts != 0], return_counts=True)
-        if len(values) and sizes.max() > len(given) * (_OFTEN_MODULO if modulus else _OFTEN):
+        values, sizes = _tally(shifts)
+        sizes = sizes if modulus else sizes * (values != 0)
+        if sizes.max() > len(given) * (_OFTEN_MODULO if modulus else _OFTEN):
             shift = int(values[sizes.argmax()])
             text = f"{code} {'+' if shift > 0 else '-'} {abs(shift)}" if shift else code
             if modulus:
                 text = f"({text}) % {modulus}" if " " in text else f"{text} % {modulus}"
             words = text if modulus else f"the {text}"
             yield Option.of(text, words, cost + bool(shift) + bool(modulus), shifts == shift)
+
+
+def _tally(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct numbers and their counts, faster than `np.unique` for small ones."""
+    lowest = int(numbers.min())
+    counts = np.bincount(numbers.astype(np.intp) - lowest)
+    return (np.flatnonzero(counts) + lowest).astype(numbers.dtype), counts[counts > 0]
 
 
 def _table(name: str, entries: np.ndarray, comment: str) -> Constant:

@@ -1,9 +1,10 @@
 """Which rules describe the attention patterns of one layer's heads."""
 
+import copy
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,24 +29,39 @@ class Match(NamedTuple):
     """Other rules, for the queries at which a variable is some marker."""
 
 
+class _Queries(NamedTuple):
+    indices: np.ndarray
+    attention: list[float]
+    """Each head's, summed over these queries."""
+    keys: int
+    """How many they can see, together."""
+
+
 class Layer:
     """Attention to a first token that never varies moves nothing, so it is left out.
 
     So is that of a query with a single key, which every rule would describe.
     """
 
-    def __init__(self, variables: Variables, known: Sequence[Variable], patterns: np.ndarray):
+    def __init__(self, variables: Variables, patterns: np.ndarray):
         """`patterns` are [head, example, query, key], on the first examples of `variables`."""
-        self._variables, self._known, self._rows = variables, known, patterns.shape[1]
+        self._variables, self._rows = variables, patterns.shape[1]
         self._is_key = key(variables.is_input[: self._rows].copy())
         self._is_key[..., 0] = len(np.unique(variables.token.value[:, 0])) > 1
         has_choice = visible(self._is_key, patterns.shape[-1], variables.ahead).sum(-1) > 1
         self._patterns = patterns * self._is_key * query(has_choice)
         self._totals = self._patterns.sum(-1)
-        self._content = [*rules.content_clauses(variables, known)]
+        self._known: Sequence[Variable] = ()
+        self._content: list[Clause] = []
         self._keys, self._mass = lru_cache(_CACHED)(self._find_keys), cache(self._find_mass)
-        self._overlap = cache(self._find_overlap)
+        self._overlap, self._queries = cache(self._find_overlap), cache(self._find_queries)
         self._sizes = cache(lambda rule: np.count_nonzero(self._keys(rule), axis=-1))
+
+    def knowing(self, known: Sequence[Variable]) -> Self:
+        """Return it with rules on these earlier variables. The copies share what they measure."""
+        layer = copy.copy(self)
+        layer._known, layer._content = known, [*rules.content_clauses(self._variables, known)]
+        return layer
 
     def picks(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
         """Return rules that choose one key each. Each covers most of what those before it leave.
@@ -104,6 +120,7 @@ class Layer:
         return sorted(every, key=lambda one: -self._share(Rule((one,)), head, is_query))
 
     def _picking_rules(self, head: int, is_query: np.ndarray) -> list[Rule]:
+        @cache
         def telling(clauses: tuple[Clause, ...]) -> float:
             return self._telling(Rule(clauses), head, is_query)
 
@@ -121,7 +138,8 @@ class Layer:
 
     def _telling(self, rule: Rule, head: int, is_query: np.ndarray) -> float:
         """High if much attention falls on few keys."""
-        chance = self._sizes(rule)[is_query].sum() / (self._sizes(_ALL)[is_query].sum() + 1)
+        queries = self._queries(is_query.tobytes())
+        chance = self._sizes(rule).take(queries.indices).sum() / (queries.keys + 1)
         share = self._share(rule, head, is_query) - _PER_CLAUSE * rule.cost * bool(rule.preference)
         return share * float(-np.log(chance + 1e-3))
 
@@ -171,7 +189,13 @@ class Layer:
         return self._mean(self._mass(rule)[head], head, is_query)
 
     def _mean(self, mass: np.ndarray, head: int, is_query: np.ndarray) -> float:
-        return float(mass[is_query].sum() / (self._totals[head][is_query].sum() + 1e-9))
+        queries = self._queries(is_query.tobytes())
+        return float(mass.take(queries.indices).sum() / (queries.attention[head] + 1e-9))
+
+    def _find_queries(self, is_query: bytes) -> _Queries:
+        indices = np.flatnonzero(np.frombuffer(is_query, bool))
+        attention = [totals.take(indices).sum() for totals in self._totals]
+        return _Queries(indices, attention, self._sizes(_ALL).take(indices).sum())
 
     def _find_keys(self, rule: Rule) -> np.ndarray:
         variables, (first, *rest) = self._variables, rule.clauses
