@@ -73,7 +73,8 @@ def main():
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.here:
-        return run_here(*arguments.tasks)
+        run_here(*arguments.tasks)
+        return
     print("| Task | Has a program | Finding, s | Pruning, s | The rest, s |\n" + "|---" * 5 + "|")
     for task in arguments.tasks:
         began = time.perf_counter()

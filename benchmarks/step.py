@@ -49,16 +49,23 @@ def contenders(name):
         quick = prepared(task, {"device": "cpu", **LARGE_GROUPS_RECIPE})
         (engine := make_engine(*quick)).advance(5000)
         found[LATE] = ours(quick[0], data, Checkpoint(5000, engine.state()), hardware)
-    elif spec.model == "transformer":  # at the start, more of its ReLUs can be skipped
-        (engine := make_engine(*fused)).advance(3000)
-        found[LATE] = ours(spec, data, Checkpoint(3000, engine.state()), hardware)
     n, d, h, pairs = data.classes, spec.d_model, spec.d_mlp, len(data.train.labels)
     return 6 * pairs * h * n + 12 * n * d * h, found
+
+
+def after_training(name, steps=3000):
+    """A new transformer's neurons hardly depend on the input, which makes its steps too fast."""
+    task, settings = CASES[name]
+    spec, data, start, hardware = prepared(task, settings | {"preset": "paper", "device": "cpu"})
+    (engine := make_engine(spec, data, start, hardware)).advance(steps)
+    return ours(spec, data, Checkpoint(steps, engine.state()), hardware)
 
 
 def row(name, rounds):
     dense_flop, makers = contenders(name)
     check_agreement({name: make for name, make in makers.items() if name != LATE})
+    if name.endswith("transformer"):
+        makers[FUSED] = after_training(name)
     times = take_turns(makers, rounds)
     peak = np.median([fma_peak(usable_cores()) for _ in range(5)])
     ratios = {peer: f"{np.median(np.divide(one, times[FUSED])):.1f}" for peer, one in times.items()}

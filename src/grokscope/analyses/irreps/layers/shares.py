@@ -95,12 +95,12 @@ def _all_means(network: HookedNetwork, spectrum: Spectrum) -> dict[Place, _Means
     n, box = spectrum.group.order, network.box
     found: dict[Place, _Means] = {}
     elements, by_ab = torch.arange(n, device="cpu"), spectrum.table.argsort(1)
-    for rows in elements.split(_BLOCK // (n * activation_count(network)) + 1):
+    for rows in torch.split(elements, _BLOCK // (n * activation_count(network)) + 1):
         inputs = network.inputs(rows.repeat_interleave(n), elements.repeat(len(rows)))
         for place, values in box.values(inputs, box.places).items():
             if place not in found:
                 found[place] = _Means(n, values[0].clone())
-            for a, row in zip(rows.tolist(), values.split(n), strict=True):
+            for a, row in zip(rows.tolist(), torch.split(values, n), strict=True):
                 found[place].add(a, by_ab[a], row)
     return found
 

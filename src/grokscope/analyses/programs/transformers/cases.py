@@ -71,7 +71,7 @@ class _Search:
         return cases
 
     def exception(self, cases: list[Case]) -> Case | None:
-        """Find a case to add. A large search starts on a part of the positions, with enough errors."""
+        """Find a case to add. A large search starts on the first positions with enough errors."""
         right = is_right(cases)
         words = int(np.searchsorted(np.cumsum(~right), _ENOUGH_ERRORS)) // 64 + 1
         case = self._exception(right, words := max(words, _MOST_WORDS // len(self._tests)))

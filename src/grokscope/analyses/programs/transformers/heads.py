@@ -60,7 +60,7 @@ class Heads:
         found: list[Variable] = []
         for number in sorted({head.layer for head in self.used}):
             heads, known = [x for x in self.used if x.layer == number], self._known(found, breadth)
-            layer = self._layers[number].knowing(known)
+            (layer := self._layers[number]).use(known)
             proposals = [x for head in heads for x in self._of_head(layer, head, known, breadth)]
             if breadth.is_wide:
                 proposals += self._of_layer(layer, heads, known, breadth)

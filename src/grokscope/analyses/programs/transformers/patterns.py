@@ -1,10 +1,9 @@
 """Which rules describe the attention patterns of one layer's heads."""
 
-import copy
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import product
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,11 +56,9 @@ class Layer:
         self._overlap, self._queries = cache(self._find_overlap), cache(self._find_queries)
         self._sizes = cache(lambda rule: np.count_nonzero(self._keys(rule), axis=-1))
 
-    def knowing(self, known: Sequence[Variable]) -> Self:
-        """Return it with rules on these earlier variables. The copies share what they measure."""
-        layer = copy.copy(self)
-        layer._known, layer._content = known, [*rules.content_clauses(self._variables, known)]
-        return layer
+    def use(self, known: Sequence[Variable]) -> None:
+        """From now on, try the rules on these variables of earlier layers."""
+        self._known, self._content = known, [*rules.content_clauses(self._variables, known)]
 
     def picks(self, head: int, is_query: np.ndarray, most: int) -> list[Match]:
         """Return rules that choose one key each. Each covers most of what those before it leave.
