@@ -40,6 +40,7 @@ _ROW_BY_ROW = {
 }
 _PIECE = 8192  # the fewest floats that are worth a job of their own: some microseconds
 _DEPTH = 32  # multiply-adds of a product that take about as long as one float of the others
+_GAP = 4096  # floats between two workers' buffers
 _ROWS = 6  # the rows that a product does at a time
 
 
@@ -65,10 +66,13 @@ class LinkedTape:
         update = [Job(Op.UPDATE, (w, *self._moments[w], tape.gradient(w))) for w in tape.parameters]
 
         jobs = [*tape.forward, *tape.backward, *tiles, *sums, *update]
-        buffers = dict.fromkeys(matrix.buffer for job in jobs for matrix in job.operands)
-        sizes = [self._copies(one) * one.rows * one.stride for one in buffers]
-        self._starts = dict(zip(buffers, accumulate(sizes, initial=0), strict=False))
-        self._memory = aligned(sum(sizes))
+        used = dict.fromkeys(matrix.buffer for job in jobs for matrix in job.operands)
+        # A worker's buffers lie together, or its core would prefetch what another one is writing.
+        buffers = sorted(used, key=lambda one: one.scope != "shared")
+        sizes = {one: one.rows * one.stride for one in buffers}
+        self._starts = dict(zip(buffers, accumulate(sizes.values(), initial=0), strict=False))
+        self._own = _GAP + sum(size for one, size in sizes.items() if one.scope != "shared")
+        self._memory = aligned(sum(sizes.values()) + (self._workers - 1) * self._own)
         for buffer in buffers:
             if buffer.values is not None:
                 self._array(buffer)[:] = buffer.values
@@ -81,9 +85,6 @@ class LinkedTape:
     def state(self, parameter: Matrix) -> list[Floats]:
         """Return views of a parameter's weights and of Adam's two moments."""
         return [self._array(one.buffer) for one in (parameter, *self._moments[parameter])]
-
-    def _copies(self, buffer: Buffer) -> int:
-        return 1 if buffer.scope == "shared" else self._workers
 
     def _array(self, buffer: Buffer) -> Floats:
         flat = self._memory[self._starts[buffer] :][: buffer.rows * buffer.stride]
@@ -141,7 +142,7 @@ class LinkedTape:
         for op, operands, worker, keep, option in jobs:
             rows.append((op, worker, keep, option, 0))
             for buffer, offset, *shape in operands:
-                copy = worker % self._copies(buffer) * buffer.rows * buffer.stride
+                copy = 0 if buffer.scope == "shared" else worker * self._own
                 rows.append((self._starts[buffer] + copy + offset, *shape))
             rows += [(0, 0, 0, 0, 0)] * (OPERANDS - len(operands))
         return np.array(rows, np.int64).reshape(-1, 1 + OPERANDS, 5)
