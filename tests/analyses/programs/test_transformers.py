@@ -14,6 +14,7 @@ import grokscope as gs
 from grokscope.analyses.base import Known
 from grokscope.analyses.programs.analyser import Programs
 from grokscope.analyses.programs.helpers.attention import attend, count, key, query, ranked
+from grokscope.analyses.programs.transformers.bits import packed, shared
 from grokscope.analyses.programs.transformers.cases import fit_cases, is_right
 from grokscope.analyses.programs.transformers.contributions import contribution
 from grokscope.analyses.programs.transformers.options import Option
@@ -62,8 +63,29 @@ def test_a_head_is_swapped_whole_only_if_the_variable_is_most_of_what_it_holds()
     np.testing.assert_allclose(change, [codes[0, 3] - codes[0, 1]] * 2, atol=0.01)
 
 
-def test_an_exception_that_takes_two_tests_is_found_among_noise():
-    truths = np.random.default_rng(0).random((30, 500)) < 0.5
+@given(st.integers(1, 200), st.integers(1, 30), st.integers(0, 9))
+def test_packed_truths_are_counted_as_plain_ones(positions, rows, seed):
+    truths = np.random.default_rng(seed).random((rows + 1, positions)) < 0.5
+    (*_, last), is_wanted = truths, np.arange(rows + 1) % 3 > 0
+    counts = shared(packed(truths), packed(last), is_wanted)
+    np.testing.assert_array_equal(counts, (truths & last).sum(1) * is_wanted)
+    np.testing.assert_array_equal(Option.of("", "", 0, last).holds, last)
+
+
+def test_an_exception_that_holds_only_on_the_first_positions_is_not_taken(monkeypatch):
+    monkeypatch.setattr("grokscope.analyses.programs.transformers.cases._MOST_WORDS", 0)
+    is_special = np.random.default_rng(0).random(8000) < 0.4
+    misleading = is_special ^ (np.arange(8000) >= 2000)
+    tests = [Option.of("cheap", "", 1, misleading), Option.of("true", "", 2, is_special)]
+    answers = [Option.of("x", "", 0, ~is_special), Option.of("y", "", 0, is_special)]
+    cases = fit_cases(tests, answers)
+    assert [[one.code for one in case.tests] for case in cases] == [[], ["true"]]
+
+
+@pytest.mark.parametrize("most_words", [0, 10**6])
+def test_an_exception_that_takes_two_tests_is_found_among_noise(most_words, monkeypatch):
+    monkeypatch.setattr("grokscope.analyses.programs.transformers.cases._MOST_WORDS", most_words)
+    truths = np.random.default_rng(0).random((30, 5000)) < 0.5
     tests = [Option.of(str(i), "", 1, row) for i, row in enumerate(truths)]
     is_special = truths[3] & truths[17]
     cases = fit_cases(

@@ -47,7 +47,8 @@ def find(subject: Any, known: Known) -> Found | str | None:
         return _TOO_FEW
     variables = Variables(examples.tokens, is_input, vocabulary, ahead=not subject.is_causal)
     heads = Heads(network, variables, examples, answers)
-    search = Search(variables, heads, examples, given := answers[examples.is_asked])
+    given = answers[examples.is_asked]
+    search = Search(variables, heads, examples, given, deep=known.deep)
     placer = Placer(network, variables, heads.used, examples, given)
     is_small = sum(one.numel() for one in model.parameters()) < _LARGE
     best = _truest(search, placer, _RIVALS * is_small)

@@ -171,7 +171,7 @@ class Options:
     ) -> Iterator[Option]:
         """Yield the tests of a variable against each side's value, and their opposites."""
         left, name, own = self._at(variable), str(variable), 1 + self._costs.get(variable, 0)
-        right = np.array(values, left.dtype).reshape(len(values), -1)
+        right = np.array(values).astype(left.dtype).reshape(len(values), -1)
         equal, above, every = packed(left == right), packed(left > right), self._every
         rows = {"==": equal, "!=": equal ^ every, ">": above, "<=": above ^ every}
         is_rare = (size(equal) / len(left) <= _RARE).tolist()

@@ -19,6 +19,7 @@ _GOOD, _FEW_CASES, _FEW_VARIABLES = 0.995, 4, 6
 _PER_LINE = 2  # examples, which one more line must get right
 _PER_TABLE = 4  # lines
 _MOST_STEPS = 20
+_MANY_TESTS = 50_000  # beyond which a broader search takes seconds, and needs --deep
 
 
 class Fit(NamedTuple):
@@ -33,11 +34,17 @@ class Fit(NamedTuple):
 
 class Search:
     def __init__(
-        self, variables: Variables, heads: Heads, examples: SequenceExamples, answers: np.ndarray
+        self,
+        variables: Variables,
+        heads: Heads,
+        examples: SequenceExamples,
+        answers: np.ndarray,
+        *,
+        deep: bool,
     ) -> None:
         """`answers` are the network's, at the asked positions."""
         self._variables, self._heads, self._answers = variables, heads, answers
-        self._is_asked = examples.is_asked
+        self._is_asked, self._deep = examples.is_asked, deep
         self._options: dict[Breadth, list[list[Option]]] = {}
         self._needs = cache(lambda names: {x for x in variables.needed_by([names]) if x.heads})
         self._reads = cache(variables.heads_read_by)
@@ -61,6 +68,8 @@ class Search:
             is_short = len(best.cases) <= _FEW_CASES and len(best.variables) <= _FEW_VARIABLES
             is_good = best.agreement >= _GOOD and is_short
             if is_good or (best is not fit and best.agreement >= ENOUGH):
+                break
+            if len(options[0]) > _MANY_TESTS and not self._deep:
                 break
         assert best
         return best
