@@ -2,7 +2,8 @@
 
     python benchmarks/breakdown.py
 
-A transformer's operations are timed by running its program with one kind left in.
+A transformer's operations are timed by running its program with one kind left in, on what a whole
+step has left in its buffers.
 """
 
 import time
@@ -32,10 +33,12 @@ def engine_for(case):
 
 
 def transformer(case):
-    engine = engine_for(case)
+    (engine := engine_for(case)).advance(1000)  # at the start, more ReLUs can be skipped
     linked, whole = engine._model._linked, engine._model._linked.training
 
     def time_of(jobs, tile_jobs):
+        linked.training = whole
+        engine._model.train(engine._parts["train"], 0, [0.0])
         kept = {"jobs": whole.jobs[jobs], "tile_jobs": whole.tile_jobs[:, tile_jobs].copy()}
         linked.training = whole._replace(**kept, needs=np.zeros(jobs.sum(), np.int64))
         return milliseconds(engine._model.train, engine._parts["train"], 0, [0.0])
@@ -50,9 +53,8 @@ def transformer(case):
 
 def mlp(case):
     engine = engine_for(case)
-    forward, step = (
-        milliseconds(engine._model.train, engine._parts["train"], 0, lr) for lr in ([], [0.0])
-    )
+    forward = milliseconds(engine._model.evaluate, engine._parts["train"])
+    step = milliseconds(engine._model.train, engine._parts["train"], 0, [0.0])
     one_pair = engine._model.examples(*np.zeros((3, 1), int))
     fixed = milliseconds(engine._model.train, one_pair, 0, [0.0])
     print(f"{case}: {step:.1f} ms. Forward {forward:.1f}, and weights alone {fixed:.1f}.")

@@ -166,20 +166,22 @@ def main():
     parser.add_argument("--heads", type=int, default=4)
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
     options = parser.parse_args()
-    peers, heads = ["plain PyTorch", "torch.compile", "JAX"], options.heads
-    print(machine(), f"| Step | Fused, ms | {' | '.join(peers)} |", "|---" * 5 + "|", sep="\n")
+    peers, first = ["plain PyTorch", "torch.compile", "JAX"], "the first row"
+    columns = " | ".join(["Step", "Fused, ms", "Times the first row's", *peers])
+    print(machine(), f"| {columns} |", "|---" * 6 + "|", sep="\n")
+    usual = SETTINGS | {"heads": options.heads, "d_head": 64 // options.heads}
     for name, change in CASES.items():
-        settings = SETTINGS | change | {"heads": heads, "d_head": 64 // heads}
-        spec, data, start, _ = fused = prepared("copy", settings)
+        spec, data, start, _ = fused = prepared("copy", usual | change)
         makers = {"fused": ours(*fused), "plain PyTorch": plain_torch(spec, data, start.weights)}
         if not change:
             makers["JAX"] = jitted_jax(spec, data, start.weights)
         if not (change or options.no_compile):
             makers["torch.compile"] = plain_torch(spec, data, start.weights, compiled=True)
         check_agreement(makers)
-        times = take_turns(makers, options.rounds)
+        times = take_turns(makers | {first: ours(*prepared("copy", usual))}, options.rounds)
         ratios = {peer: f"{np.median(one / times['fused']):.1f}×" for peer, one in times.items()}
-        cells = f"{np.median(times['fused']) * 1e3:.2f}", *(ratios.get(peer, "") for peer in peers)
+        own = np.median(times["fused"]) * 1e3, np.median(times["fused"] / times[first])
+        cells = *(f"{one:.2f}" for one in own), *(ratios.get(peer, "") for peer in peers)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
