@@ -81,6 +81,13 @@ def prepare(entry: Any, arguments: tuple[Any, ...], on_compile: Callable[[], Non
                 raise
 
 
+def call(entry: Any, *arguments: Any) -> Any:
+    """Call an entry point, with `prepare` before its first call."""
+    if not entry.signatures:
+        prepare(entry, arguments, lambda: None)
+    return entry(*arguments)
+
+
 def cache_folder() -> Path | None:
     """Return the first writable cache folder for this version of the kernels, or None.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from grokscope.kernels.compiler import entry_point, inline, prepare
+from grokscope.kernels.compiler import call, entry_point, inline
 from grokscope.kernels.host import WIDTH
 from grokscope.kernels.layout import aligned, check_range
 from grokscope.kernels.vectors import BLOCK, Floats, load, maximum, store
@@ -31,10 +31,7 @@ class HiddenLayer(NamedTuple):
         check_range(products, n)
         sums, squares = np.zeros((3, n, padded_width)), np.zeros(padded_width)
         table = np.array(products, np.int32, order="C").reshape(n, n)
-        arguments = self, table, aligned(1, padded_width), sums, squares
-        if not _sum.signatures:  # type: ignore[attr-defined]
-            prepare(_sum, arguments, lambda: None)
-        _sum(*arguments)
+        call(_sum, self, table, aligned(1, padded_width), sums, squares)
         return sums[..., : self.width], squares[: self.width]
 
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from grokscope.kernels import threads
-from grokscope.kernels.compiler import entry_point, kernel, prepare
+from grokscope.kernels.compiler import call, entry_point, kernel
 from grokscope.kernels.layout import padded
 from grokscope.kernels.products import multiply, transpose
 from grokscope.kernels.vectors import BLOCK, LINE, Floats, load_line, store
@@ -21,11 +21,9 @@ class NewtonSchulz:
     def __call__(self, stack: Floats) -> Floats:
         out = np.empty_like(stack)
         copies, squares = self._buffers(*stack.shape[-2:])
-        if not _iterate.signatures:  # type: ignore[attr-defined]
-            prepare(_iterate, (copies, squares, *self._numbers), lambda: None)
         for index in np.ndindex(stack.shape[:-2]):
             copies[0] = stack[index]
-            out[index] = copies[_iterate(copies, squares, *self._numbers)]
+            out[index] = copies[call(_iterate, copies, squares, *self._numbers)]
         return out
 
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from grokscope.kernels import threads
-from grokscope.kernels.compiler import entry_point, inline, kernel, prepare
+from grokscope.kernels.compiler import call, entry_point, inline, kernel
 from grokscope.kernels.hidden_layer import HiddenLayer, activate
 from grokscope.kernels.host import WIDTH
 from grokscope.kernels.layout import aligned, check_range, padded, write_panels
@@ -135,9 +135,7 @@ class Scorer:
             *(self._layer, self._mean_weights, self._panels, rows, self._variants),
             *(*self._local.buffers, scores, moments),
         )
-        if not _run.signatures:  # type: ignore[attr-defined]
-            prepare(_run, arguments, lambda: None)
-        _run(*arguments)
+        call(_run, *arguments)
         right, top, wrong_sum = scores.swapaxes(0, 1)
         return Scores(right, top, wrong_sum, moments[0], moments[1] + self._mean_bias)
 
