@@ -318,3 +318,13 @@ def test_published_models_get_short_programs_that_hold_on_longer_inputs(publishe
     assert min(program.agreement, program.agreement_longer) >= 0.98
     assert program.lines <= 25
     assert program.numbers <= 50
+
+
+def test_a_search_that_was_cut_short_says_so(monkeypatch):
+    monkeypatch.setattr("grokscope.analyses.programs.transformers.search._MANY_TESTS", 0)
+    model = Transformer(built.TOKENS, n_ctx=POSITIONS, d_model=32, heads=2, d_head=16, d_mlp=32)
+    for weights in model.parameters():
+        weights.data *= 4
+    subject = built.subject(model)
+    assert "--deep searches further" in fields(subject)["no_program"]
+    assert "--deep" not in Programs().measure(subject, Known({}, None, True)).fields["no_program"]

@@ -42,7 +42,8 @@ class Programs(Analyser):
                 if checks.is_confirmed and checks.agreement >= SOLVED:
                     break
             elif isinstance(checks, str):
-                reason = checks
+                advice = found.advice if isinstance(found, Found) else ""
+                reason = f"{checks}; {advice}" if advice else checks
         if not passed:
             return _none(reason)
         best, checks = max(passed, key=lambda one: (one[1].is_confirmed, one[1].agreement))

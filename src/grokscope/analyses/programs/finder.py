@@ -35,6 +35,8 @@ class Found(NamedTuple):
     """False if a lookup table could also pass the interchange of these variables."""
     is_from_attention: bool = False
     """Whether its rules describe attention, and so are more than a fit to the network's answers."""
+    advice: str = ""
+    """A clause on what might find a better program, for when this one fails the checks."""
 
 
 class Finder(Protocol):

@@ -57,7 +57,8 @@ def find(subject: Any, known: Known) -> Found | str | None:
     if len(seen) < _PER_NUMBER * size and len(_questions(subject.samples.fresh) - seen) < _NEW:
         return _TOO_FEW
     has_heads = any(step.head is not None for step in best.program.steps)
-    return Found(best.program, best.swap, is_from_attention=has_heads)
+    advice = "--deep searches further" * search.was_cut_short
+    return Found(best.program, best.swap, is_from_attention=has_heads, advice=advice)
 
 
 def _truest(search: Search, placer: Placer, rivals: int) -> Placed:

@@ -45,6 +45,7 @@ class Search:
         """`answers` are the network's, at the asked positions."""
         self._variables, self._heads, self._answers = variables, heads, answers
         self._is_asked, self._deep = examples.is_asked, deep
+        self.was_cut_short = False
         self._options: dict[Breadth, list[list[Option]]] = {}
         self._needs = cache(lambda names: {x for x in variables.needed_by([names]) if x.heads})
         self._reads = cache(variables.heads_read_by)
@@ -70,6 +71,7 @@ class Search:
             if is_good or (best is not fit and best.agreement >= ENOUGH):
                 break
             if len(options[0]) > _MANY_TESTS and not self._deep:
+                self.was_cut_short |= breadth != _BREADTHS[-1]
                 break
         assert best
         return best
